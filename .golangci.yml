@@ -1,0 +1,30 @@
+version: "2"
+run:
+  timeout: 10m
+  allow-parallel-runners: true
+linters:
+  default: standard
+  enable: [copyloopvar, depguard, errorlint, misspell, nolintlint, revive, unconvert, unparam, usetesting]
+  exclusions:
+    presets: [comments, std-error-handling]
+  settings:
+    # Imports run one way: see docs/architecture.md.
+    depguard:
+      rules:
+        lang:
+          files: ["${base-path}/lang/**"]
+          deny: [{pkg: sonde/bpf}, {pkg: sonde/usym}, {pkg: sonde/codegen}, {pkg: sonde/runtime}]
+        bpf:
+          files: ["${base-path}/bpf/**"]
+          deny: [{pkg: sonde/lang}, {pkg: sonde/usym}, {pkg: sonde/codegen}, {pkg: sonde/runtime}]
+        usym:
+          files: ["${base-path}/usym/**"]
+          deny: [{pkg: sonde/lang}, {pkg: sonde/bpf}, {pkg: sonde/codegen}, {pkg: sonde/runtime}]
+        codegen:
+          files: ["${base-path}/codegen/**"]
+          deny: [{pkg: sonde/usym}, {pkg: sonde/runtime}]
+        cmd:
+          files: ["${base-path}/cmd/**"]
+          deny: [{pkg: sonde/bpf}, {pkg: sonde/usym}, {pkg: sonde/codegen}]
+formatters:
+  enable: [gofmt]

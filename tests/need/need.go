@@ -1,0 +1,38 @@
+// Package need skips a test that this machine cannot run, and says why.
+// With CI=true such a skip is a failure.
+package need
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"testing"
+)
+
+// Skip ends a test that cannot run here for the given reason.
+func Skip(t testing.TB, format string, args ...any) {
+	t.Helper()
+	reason := fmt.Sprintf(format, args...)
+	if os.Getenv("CI") == "true" {
+		t.Fatalf("cannot skip with CI=true: %s", reason)
+	}
+	t.Skip(reason)
+}
+
+// Root skips the test unless it may load programs into the kernel.
+func Root(t testing.TB) {
+	t.Helper()
+	if os.Geteuid() != 0 {
+		Skip(t, "needs root")
+	}
+}
+
+// Program returns the path of a program on PATH, or skips the test.
+func Program(t testing.TB, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(name)
+	if err != nil {
+		Skip(t, "needs %s", name)
+	}
+	return path
+}
