@@ -1,0 +1,32 @@
+/* Types, attributes and helpers for every C file of the library. */
+#pragma once
+
+#include <linux/types.h>
+
+#include <linux/bpf.h>
+
+#include <bpf/bpf_helpers.h>
+
+typedef __u8 u8;
+typedef __u16 u16;
+typedef __u32 u32;
+typedef __u64 u64;
+typedef __s32 s32;
+typedef __s64 s64;
+typedef _Bool bool;
+#define true 1
+#define false 0
+
+/* Verified once however often it is called. On Linux 5.10 it takes and returns only scalars. */
+#define GLOBAL __attribute__((noinline))
+/* Takes and returns anything, but is verified again at each call. */
+#define STATIC static __attribute__((noinline))
+#define INLINE static inline __attribute__((always_inline))
+
+/* Hides what the compiler knows of a value, so that it keeps a bounds check the verifier needs. */
+#define OPAQUE(value) asm volatile("" : "+r"(value))
+
+/* An atomic add whose result is unused: the only atomic operation that Linux 5.10 has. */
+#define ATOMIC_ADD(place, amount) ((void)__sync_fetch_and_add(&(place), (amount)))
+
+#define READ_ONCE(place) (*(volatile typeof(place) *)&(place))

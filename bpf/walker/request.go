@@ -1,0 +1,59 @@
+package walker
+
+// The library functions that generated code calls. Each keeps to the BPF calling
+// convention and returns its result in R0.
+const (
+	// UserStack takes the program's context and an encoded Request, and returns an identity.
+	UserStack = "sonde_ustack"
+	// KernelStack takes the same as UserStack, and returns an identity.
+	KernelStack = "sonde_kstack"
+	// UserSymbol takes a user address and an encoded Request, and returns an identity.
+	UserSymbol = "sonde_usym"
+	// ProcessID returns the current process's id in sonde's pid namespace, or 0 if it has none there.
+	ProcessID = "sonde_pid"
+	// ThreadID is ProcessID for the current thread.
+	ThreadID = "sonde_tid"
+)
+
+// An identity stands for a stack or a user symbol. Zero is the empty stack. From the top,
+// it has one bit that marks it as provisional, the number of frames, and a hash of them.
+const (
+	Provisional = 1 << 63
+	DepthShift  = 52
+	DepthMask   = 1<<11 - 1
+)
+
+// MaxDepth is the most frames that a stack can have.
+const MaxDepth = 1024
+
+// A Context says where a program's context keeps the user registers. It matters only on a
+// kernel without type information, where the task's own copy cannot be found.
+type Context uint8
+
+// The kinds of context.
+const (
+	NoRegisters   Context = iota
+	UserRegisters         // uprobe, uretprobe and usdt
+	Sample                // perf_event programs
+)
+
+// A Request holds what is constant about one use of ustack, kstack or usym.
+type Request struct {
+	// Probe is the id of the probe. It travels beside the frames, and is no part of the identity.
+	Probe uint32
+	// Limit is the N of ustack(N), at most MaxDepth. With zero, the max_stack_depth setting
+	// applies, and a deeper user stack is marked as truncated.
+	Limit uint16
+	// Addresses makes the identity cover the address space, for the modes that print addresses.
+	Addresses bool
+	Context   Context
+}
+
+// Encode returns the request as the library takes it.
+func (r Request) Encode() uint64 {
+	word := uint64(r.Probe)<<32 | uint64(r.Context)<<24 | uint64(r.Limit)
+	if r.Addresses {
+		word |= 1 << 16
+	}
+	return word
+}
