@@ -1,0 +1,45 @@
+package cfi
+
+// Row holds from its file offset up to the next row's.
+type Row struct {
+	Offset uint32
+	Rule   Compact
+}
+
+// Compact is a rule as the kernel's walker reads it: the kind in bits 0-3,
+// B in bits 4-11 and N in bits 12-31. Unless the kind says otherwise, the
+// return address is at CFA-8 and the caller's rbp at CFA-8B, or unchanged
+// if B is 0.
+type Compact uint32
+
+// Kind says how a compact rule finds the caller's frame.
+type Kind uint8
+
+// The kinds of compact rule.
+const (
+	Ask          Kind = iota // only the user-space walker can tell
+	SP                       // CFA = rsp + 8N
+	BP                       // CFA = rbp + 8N
+	Outermost                // there is no caller: the walk is whole
+	PLT                      // CFA = rsp + 8, and 8 more if pc&15 >= N
+	Signal                   // the kernel's ucontext is at rsp
+	Realigned                // CFA = *(rbp - 8N), and the caller's rbp = *rbp
+	FramePointer             // no rules: try rbp, and check the result
+	Switch                   // as BP, but the CFA may lie on another stack
+)
+
+const (
+	shiftB, maxB = 4, 1<<8 - 1
+	shiftN, maxN = 12, 1<<20 - 1
+)
+
+// Pack builds a compact rule, or Ask if n or b is out of range.
+func Pack(kind Kind, n, b int64) Compact {
+	if n < 0 || n > maxN || b < 0 || b > maxB {
+		return Compact(Ask)
+	}
+	return Compact(kind) | Compact(b)<<shiftB | Compact(n)<<shiftN
+}
+
+// Kind returns the rule's kind.
+func (c Compact) Kind() Kind { return Kind(c & (1<<shiftB - 1)) }
