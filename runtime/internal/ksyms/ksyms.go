@@ -1,0 +1,193 @@
+// Package ksyms names the running kernel's addresses, those of modules and BPF
+// programs included, from /proc/kallsyms.
+package ksyms
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"os"
+	"slices"
+	"sort"
+	"strconv"
+	"sync"
+	"time"
+)
+
+// rereadInterval limits how often an unknown address has the list read again.
+const rereadInterval = 5 * time.Second
+
+// ErrHidden reports that the kernel lists every address as zero.
+var ErrHidden = errors.New("kernel addresses are hidden: /proc/kallsyms shows them only with CAP_SYSLOG, and with sysctl kernel.kptr_restrict below 2")
+
+// Symbol is one of the kernel's symbols.
+type Symbol struct {
+	Name string
+	// Module is "" for the kernel proper, and "bpf" for a BPF program.
+	Module  string
+	Address uint64
+	// Kind is nm's letter: 't' or 'T' for code.
+	Kind byte
+}
+
+// IsFunction reports whether the symbol is code.
+func (s Symbol) IsFunction() bool {
+	return s.Kind == 't' || s.Kind == 'T' || s.Kind == 'w' || s.Kind == 'W'
+}
+
+// Table is the kernel's symbols. The zero value is ready, and reads nothing
+// until it is asked. It is safe for concurrent use.
+type Table struct {
+	mu   sync.Mutex
+	list *list
+	read time.Time
+}
+
+// Preload starts reading in the background. The kernel takes about 100 ms to
+// write the list, so a script that prints kernel names calls this at attach.
+func (t *Table) Preload() { go t.current() }
+
+// Err says why names are unavailable, if they are.
+func (t *Table) Err() error { return t.current().err }
+
+// Resolve returns the symbol that holds an address.
+func (t *Table) Resolve(address uint64) (Symbol, bool) {
+	if s, ok := t.current().resolve(address); ok || address < kernelStart {
+		return s, ok
+	}
+	// A module or BPF program may have been loaded since.
+	t.mu.Lock()
+	if t.list != nil && t.list.err == nil && time.Since(t.read) > rereadInterval {
+		t.list = nil
+	}
+	t.mu.Unlock()
+	return t.current().resolve(address)
+}
+
+// Lookup returns the symbol with a name, the lowest if several share it.
+func (t *Table) Lookup(name string) (Symbol, error) {
+	l := t.current()
+	if l.err != nil {
+		return Symbol{}, l.err
+	}
+	for _, e := range l.entries {
+		if l.name(e) == name {
+			return l.symbol(e), nil
+		}
+	}
+	return Symbol{}, fmt.Errorf("the kernel has no symbol %q", name)
+}
+
+// All lists every symbol in address order. Names are listed even where addresses are hidden.
+func (t *Table) All() iter.Seq[Symbol] {
+	return func(yield func(Symbol) bool) {
+		l := t.current()
+		for _, e := range l.entries {
+			if !yield(l.symbol(e)) {
+				return
+			}
+		}
+	}
+}
+
+func (t *Table) current() *list {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.list == nil {
+		t.list, t.read = readList("/proc/kallsyms"), time.Now()
+	}
+	return t.list
+}
+
+// list is one reading of the symbols, packed: there are some 200,000.
+type list struct {
+	entries []entry
+	names   string
+	modules []string
+	err     error
+}
+
+type entry struct {
+	address uint64
+	name    uint32
+	module  uint16
+	length  uint16
+}
+
+// The kind is stored as the byte before the name.
+func (l *list) name(e entry) string { return l.names[e.name : e.name+uint32(e.length)] }
+
+func (l *list) symbol(e entry) Symbol {
+	return Symbol{Name: l.name(e), Module: l.modules[e.module], Address: e.address, Kind: l.names[e.name-1]}
+}
+
+func readList(path string) *list {
+	file, err := os.Open(path)
+	if err != nil {
+		return &list{err: fmt.Errorf("kernel symbols are unavailable: %w", err)}
+	}
+	defer file.Close()
+	return parseList(file)
+}
+
+// parseList reads lines of the form "ADDRESS KIND NAME[\t[MODULE]]".
+func parseList(text io.Reader) *list {
+	l := &list{modules: []string{""}}
+	var names []byte
+	modules := map[string]uint16{"": 0}
+	lines := bufio.NewScanner(text)
+	lines.Buffer(make([]byte, 32<<10), 32<<10)
+	for lines.Scan() {
+		digits, rest, _ := bytes.Cut(lines.Bytes(), []byte(" "))
+		address, err := strconv.ParseUint(string(digits), 16, 64)
+		if err != nil || len(rest) < 3 {
+			continue
+		}
+		name, module, _ := bytes.Cut(rest[2:], []byte("\t"))
+		module = bytes.Trim(module, "[]")
+		index, known := modules[string(module)]
+		if !known {
+			index = uint16(len(l.modules))
+			modules[string(module)], l.modules = index, append(l.modules, string(module))
+		}
+		names = append(names, rest[0])
+		l.entries = append(l.entries, entry{address, uint32(len(names)), index, uint16(len(name))})
+		names = append(names, name...)
+	}
+	l.names = string(names)
+	slices.SortFunc(l.entries, func(a, b entry) int {
+		return cmp.Or(cmp.Compare(a.address, b.address), cmp.Compare(a.name, b.name))
+	})
+	if err := lines.Err(); err != nil {
+		l.err = fmt.Errorf("reading kernel symbols: %w", err)
+	} else if len(l.entries) == 0 || l.entries[len(l.entries)-1].address == 0 {
+		l.err = ErrHidden
+	}
+	return l
+}
+
+// maxSymbolSize stands in for the sizes that the list lacks, after the last
+// symbol of the kernel or a module.
+const maxSymbolSize = 32 << 10
+
+func (l *list) resolve(address uint64) (Symbol, bool) {
+	next := sort.Search(len(l.entries), func(i int) bool { return l.entries[i].address > address })
+	if next == 0 || address < kernelStart || l.entries[next-1].address < kernelStart {
+		return Symbol{}, false
+	}
+	e := l.entries[next-1]
+	last := next == len(l.entries) || l.entries[next].module != e.module || l.modules[e.module] == "bpf"
+	if last && address-e.address >= maxSymbolSize {
+		return Symbol{}, false
+	}
+	// Of aliases, the kernel lists its preferred name first.
+	first := next - 1
+	for first > 0 && l.entries[first-1].address == e.address {
+		first--
+	}
+	return l.symbol(l.entries[first]), true
+}

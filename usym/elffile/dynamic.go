@@ -1,0 +1,95 @@
+package elffile
+
+import (
+	"debug/elf"
+	"path"
+	"strings"
+)
+
+const (
+	maxPath         = 4096
+	maxDynamicBytes = 1 << 16
+)
+
+// Interpreter returns the path of the dynamic loader, or "" for a static file.
+func (f *File) Interpreter() string {
+	s := f.Segment(elf.PT_INTERP)
+	if s == nil {
+		return ""
+	}
+	data, _ := f.Read(s.Off, min(s.Filesz, maxPath))
+	return string(cString(data, 0))
+}
+
+// Needed returns the sonames of the libraries that the file links to directly.
+func (f *File) Needed() []string { return f.dynamicStrings(elf.DT_NEEDED) }
+
+// RunPath returns the folders that the file names for finding its libraries.
+func (f *File) RunPath() []string {
+	lists := f.dynamicStrings(elf.DT_RUNPATH)
+	if lists == nil {
+		lists = f.dynamicStrings(elf.DT_RPATH)
+	}
+	origin := path.Dir(f.Path)
+	expand := strings.NewReplacer("$ORIGIN", origin, "${ORIGIN}", origin)
+	var folders []string
+	for _, list := range lists {
+		folders = append(folders, strings.Split(expand.Replace(list), ":")...)
+	}
+	return folders
+}
+
+func (f *File) dynamicStrings(tag elf.DynTag) []string {
+	tags := f.dynamic()
+	var texts []string
+	for _, offset := range tags[tag] {
+		if data, err := f.ReadAddress(tags.first(elf.DT_STRTAB)+offset, maxPath); err == nil {
+			texts = append(texts, string(cString(data, 0)))
+		}
+	}
+	return texts
+}
+
+// dynamicTags holds the values of the dynamic segment's entries.
+type dynamicTags map[elf.DynTag][]uint64
+
+func (d dynamicTags) first(tag elf.DynTag) uint64 {
+	if len(d[tag]) == 0 {
+		return 0
+	}
+	return d[tag][0]
+}
+
+// dynamic reads the segment, not the section, so that it needs no section table.
+func (f *File) dynamic() dynamicTags {
+	s := f.Segment(elf.PT_DYNAMIC)
+	if s == nil {
+		return nil
+	}
+	data, _ := f.Read(s.Off, min(s.Filesz, maxDynamicBytes))
+	tags := dynamicTags{}
+	for word := f.WordSize(); len(data) >= 2*word; data = data[2*word:] {
+		tag := elf.DynTag(f.Word(data))
+		if tag == elf.DT_NULL {
+			break
+		}
+		tags[tag] = append(tags[tag], f.Word(data[word:]))
+	}
+	return tags
+}
+
+// WordSize returns the size of an address in the file.
+func (f *File) WordSize() int {
+	if f.Class == elf.ELFCLASS32 {
+		return 4
+	}
+	return 8
+}
+
+// Word decodes the address at the start of data.
+func (f *File) Word(data []byte) uint64 {
+	if f.Class == elf.ELFCLASS32 {
+		return uint64(f.ByteOrder.Uint32(data))
+	}
+	return f.ByteOrder.Uint64(data)
+}

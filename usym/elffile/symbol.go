@@ -1,0 +1,181 @@
+package elffile
+
+import (
+	"bytes"
+	"debug/elf"
+	"fmt"
+	"iter"
+)
+
+// maxName bounds a symbol's name, so that a table without NULs stays cheap to scan.
+const maxName = 1 << 16
+
+// Symbol is a function, variable or label that a file defines.
+type Symbol struct {
+	// Name is as the linker spells it, less any "@VERSION".
+	Name    string
+	Address uint64
+	Size    uint64
+	Type    elf.SymType
+	Bind    elf.SymBind
+	// Old marks a version that is kept only for programs linked long ago.
+	Old bool
+}
+
+// IsFunction reports whether the symbol is code. An IFUNC's address is that of its resolver.
+func (s Symbol) IsFunction() bool { return s.Type == elf.STT_FUNC || s.Type == elf.STT_GNU_IFUNC }
+
+// SymbolTable is a symbol table as the file stores it. Entries are decoded on
+// demand, because debug/elf's string for each of them costs a large program
+// hundreds of milliseconds.
+type SymbolTable struct {
+	file                     *File
+	entries, names, versions []byte
+}
+
+// SymbolTables reads .symtab and .dynsym, those that the file has, in that order.
+func (f *File) SymbolTables() ([]*SymbolTable, error) {
+	var tables []*SymbolTable
+	for _, kind := range []elf.SectionType{elf.SHT_SYMTAB, elf.SHT_DYNSYM} {
+		table, err := f.symbolTable(kind)
+		if err != nil {
+			return tables, err
+		}
+		if table != nil {
+			tables = append(tables, table)
+		}
+	}
+	return tables, nil
+}
+
+func (f *File) symbolTable(kind elf.SectionType) (*SymbolTable, error) {
+	entries := f.sectionOfType(kind)
+	if entries == nil {
+		return nil, nil
+	}
+	names := f.sectionAt(int(entries.Link))
+	if names == nil || names.Type != elf.SHT_STRTAB {
+		return nil, fmt.Errorf("%s: corrupt ELF file: %s has no string table", f.Path, entries.Name)
+	}
+	t := &SymbolTable{file: f}
+	var err error
+	if t.entries, err = entries.Data(); err != nil {
+		return nil, err
+	}
+	if t.names, err = names.Data(); err != nil {
+		return nil, err
+	}
+	if versions := f.sectionOfType(elf.SHT_GNU_VERSYM); versions != nil && kind == elf.SHT_DYNSYM {
+		if t.versions, err = versions.Data(); err != nil {
+			return nil, err
+		}
+	}
+	return t, nil
+}
+
+// Len returns the number of entries.
+func (t *SymbolTable) Len() int { return len(t.entries) / t.entrySize() }
+
+func (t *SymbolTable) entrySize() int {
+	if t.file.Class == elf.ELFCLASS32 {
+		return elf.Sym32Size
+	}
+	return elf.Sym64Size
+}
+
+// Unnamed decodes entry i without its name. It reports false for what has no
+// address in this file: imports, constants, thread-local data, file names.
+func (t *SymbolTable) Unnamed(i int) (Symbol, bool) {
+	entry, order := t.entries[i*t.entrySize():], t.file.ByteOrder
+	var s Symbol
+	if t.file.Class == elf.ELFCLASS32 {
+		s.Address, s.Size = uint64(order.Uint32(entry[4:])), uint64(order.Uint32(entry[8:]))
+		entry = entry[12:]
+	} else {
+		s.Address, s.Size = order.Uint64(entry[8:]), order.Uint64(entry[16:])
+		entry = entry[4:]
+	}
+	s.Type, s.Bind = elf.ST_TYPE(entry[0]), elf.ST_BIND(entry[0])
+	section := elf.SectionIndex(order.Uint16(entry[2:]))
+	defined := section != elf.SHN_UNDEF && (section < elf.SHN_LORESERVE || section == elf.SHN_XINDEX)
+	return s, defined && (s.IsFunction() || s.Type == elf.STT_OBJECT || s.Type == elf.STT_NOTYPE)
+}
+
+// Symbol decodes entry i with its name.
+func (t *SymbolTable) Symbol(i int) Symbol {
+	s, _ := t.Unnamed(i)
+	name, version, versioned := bytes.Cut(cString(t.nameOnwards(i), 0), []byte("@"))
+	s.Name = string(name)
+	s.Old = versioned && !bytes.HasPrefix(version, []byte("@"))
+	if 2*i+2 <= len(t.versions) {
+		s.Old = elf.VersionIndex(t.file.ByteOrder.Uint16(t.versions[2*i:])).IsHidden()
+	}
+	return s
+}
+
+// nameOnwards returns the string table from where entry i's name starts.
+func (t *SymbolTable) nameOnwards(i int) []byte {
+	start := min(int(t.file.ByteOrder.Uint32(t.entries[i*t.entrySize():])), len(t.names))
+	return t.names[start:min(start+maxName, len(t.names))]
+}
+
+// All lists the named symbols that the table defines.
+func (t *SymbolTable) All() iter.Seq[Symbol] { return t.WithPrefix("") }
+
+// WithPrefix is All for the names that start with prefix, and skips the rest cheaply.
+func (t *SymbolTable) WithPrefix(prefix string) iter.Seq[Symbol] {
+	return func(yield func(Symbol) bool) {
+		wanted := []byte(prefix)
+		for i := range t.Len() {
+			if !bytes.HasPrefix(t.nameOnwards(i), wanted) {
+				continue
+			}
+			if _, ok := t.Unnamed(i); !ok {
+				continue
+			}
+			if s := t.Symbol(i); s.Name != "" && !yield(s) {
+				return
+			}
+		}
+	}
+}
+
+// Symbols returns the symbols of all the file's tables whose names start with
+// prefix, each name once for each of its addresses.
+func (f *File) Symbols(prefix string) ([]Symbol, error) {
+	type identity struct {
+		name    string
+		address uint64
+	}
+	tables, err := f.SymbolTables()
+	var found []Symbol
+	seen := map[identity]int{}
+	for _, table := range tables {
+		for s := range table.WithPrefix(prefix) {
+			if at, again := seen[identity{s.Name, s.Address}]; again {
+				found[at].Old = found[at].Old && s.Old
+				continue
+			}
+			seen[identity{s.Name, s.Address}] = len(found)
+			found = append(found, s)
+		}
+	}
+	return found, err
+}
+
+// Lookup returns the symbols with exactly this name, current versions first.
+// Static functions and symbol versions can give one name several addresses.
+func (f *File) Lookup(name string) ([]Symbol, error) {
+	candidates, err := f.Symbols(name)
+	var current, old []Symbol
+	for _, s := range candidates {
+		switch {
+		case s.Name != name:
+		case s.Old:
+			old = append(old, s)
+		default:
+			current = append(current, s)
+		}
+	}
+	return append(current, old...), err
+}
