@@ -1,0 +1,59 @@
+// Package features finds out what the running kernel can do, by trying it.
+// Each trial runs at most once, when its answer is first needed.
+package features
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// A Feature is something that only some kernels have. Its value is the name that
+// --info shows and --no-feature takes.
+type Feature string
+
+// The features. The table in trials.go describes each.
+const (
+	Kprobes       Feature = "kprobe"
+	Uprobes       Feature = "uprobe"
+	Fentry        Feature = "fentry"
+	Iterators     Feature = "iter"
+	KprobeMulti   Feature = "kprobe_multi"
+	KprobeSession Feature = "kprobe_session"
+	UprobeMulti   Feature = "uprobe_multi"
+	Cookies       Feature = "cookie"
+	FuncIP        Feature = "get_func_ip"
+	Loop          Feature = "loop"
+	ForEachKey    Feature = "for_each_map_elem"
+	PerCPUElement Feature = "lookup_percpu_elem"
+	TAIClock      Feature = "get_tai_ns"
+	TaskRegisters Feature = "task_pt_regs"
+	AtomicFetch   Feature = "atomic_fetch"
+	GrowingMaps   Feature = "growing_maps"
+)
+
+// A Set answers for one run. It is safe for concurrent use.
+type Set struct {
+	answers map[Feature]func() bool
+}
+
+// New returns the kernel's features, less the named ones.
+func New(disabled ...string) (*Set, error) {
+	set := &Set{answers: map[Feature]func() bool{}}
+	var names []string
+	for _, trial := range Trials() {
+		set.answers[trial.Feature] = sync.OnceValue(func() bool { return trial.run() == nil })
+		names = append(names, string(trial.Feature))
+	}
+	for _, name := range disabled {
+		if !slices.Contains(names, name) {
+			return nil, fmt.Errorf("unknown feature %q: the features are %s", name, strings.Join(names, ", "))
+		}
+		set.answers[Feature(name)] = func() bool { return false }
+	}
+	return set, nil
+}
+
+// Has reports whether sonde may use the feature.
+func (s *Set) Has(feature Feature) bool { return s.answers[feature]() }

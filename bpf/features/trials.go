@@ -1,0 +1,118 @@
+package features
+
+import (
+	"errors"
+	"math"
+	"os"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+	probe "github.com/cilium/ebpf/features"
+	"github.com/cilium/ebpf/link"
+	"golang.org/x/sys/unix"
+)
+
+// A Trial is the test of one feature.
+type Trial struct {
+	Feature Feature
+	Summary string
+	run     func() error
+}
+
+// Trials lists every feature.
+func Trials() []Trial {
+	return []Trial{
+		{Kprobes, "kprobe and kretprobe", eventSource("kprobe")},
+		{Uprobes, "uprobe, uretprobe and usdt", eventSource("uprobe")},
+		{Fentry, "fentry and fexit", tracing(ebpf.AttachTraceFEntry, "bpf_fentry_test1")},
+		{Iterators, "iter", tracing(ebpf.AttachTraceIter, "task")},
+		{KprobeMulti, "many kprobes in one link", probe.HaveBPFLinkKprobeMulti},
+		{KprobeSession, "a kprobe and its kretprobe in one link", probe.HaveBPFLinkKprobeSession},
+		{UprobeMulti, "many uprobes in one link", uprobeMulti},
+		{Cookies, "one program for many attach points", helper(asm.FnGetAttachCookie)},
+		{FuncIP, "the address of the probed function", helper(asm.FnGetFuncIp)},
+		{Loop, "loops that the verifier checks once", helper(asm.FnLoop)},
+		{ForEachKey, "loops over a map", helper(asm.FnForEachMapElem)},
+		{PerCPUElement, "reading another CPU's map value", helper(asm.FnMapLookupPercpuElem)},
+		{TAIClock, "nsecs(tai)", helper(asm.FnKtimeGetTaiNs)},
+		{TaskRegisters, "user registers without kernel types", helper(asm.FnTaskPtRegs)},
+		{AtomicFetch, "atomic exchange and fetch-and-add", atomicFetch},
+		{GrowingMaps, "maps that take memory as they fill", growingMaps},
+	}
+}
+
+func eventSource(name string) func() error {
+	return func() error {
+		_, err := os.Stat("/sys/bus/event_source/devices/" + name)
+		return err
+	}
+}
+
+func helper(function asm.BuiltinFunc) func() error {
+	return func() error {
+		if function == asm.FnGetFuncIp || function == asm.FnGetAttachCookie {
+			return probe.HaveProgramHelper(ebpf.Kprobe, function)
+		}
+		return probe.HaveProgramHelper(ebpf.RawTracepoint, function)
+	}
+}
+
+// load loads the body, followed by "return 0".
+func load(spec ebpf.ProgramSpec, body ...asm.Instruction) (*ebpf.Program, error) {
+	spec.Name, spec.License = "sonde_trial", "GPL"
+	spec.Instructions = append(body, asm.Mov.Imm(asm.R0, 0), asm.Return())
+	return ebpf.NewProgramWithOptions(&spec, ebpf.ProgramOptions{LogDisabled: true})
+}
+
+func loads(spec ebpf.ProgramSpec, body ...asm.Instruction) error {
+	program, err := load(spec, body...)
+	if err != nil {
+		return err
+	}
+	return program.Close()
+}
+
+func tracing(attach ebpf.AttachType, target string) func() error {
+	return func() error { return loads(ebpf.ProgramSpec{Type: ebpf.Tracing, AttachType: attach, AttachTo: target}) }
+}
+
+// uprobeMulti also wants the link's pid filter to cover a whole process, not one thread.
+// The kernel commit that made it so (46ba0e49b642) also began to refuse a negative pid.
+func uprobeMulti() error {
+	if err := probe.HaveBPFLinkUprobeMulti(); err != nil {
+		return err
+	}
+	program, err := load(ebpf.ProgramSpec{Type: ebpf.Kprobe, AttachType: ebpf.AttachTraceUprobeMulti})
+	if err != nil {
+		return err
+	}
+	defer program.Close()
+	folder, err := link.OpenExecutable("/")
+	if err != nil {
+		return err
+	}
+	_, err = folder.UprobeMulti(nil, program, &link.UprobeMultiOptions{Addresses: []uint64{1}, PID: math.MaxUint32})
+	if errors.Is(err, unix.EINVAL) {
+		return nil
+	}
+	return ebpf.ErrNotSupported
+}
+
+func atomicFetch() error {
+	return loads(ebpf.ProgramSpec{Type: ebpf.RawTracepoint},
+		asm.Mov.Imm(asm.R1, 0),
+		asm.StoreMem(asm.RFP, -8, asm.R1, asm.DWord),
+		asm.FetchAdd.Mem(asm.RFP, asm.R1, asm.DWord, -8),
+	)
+}
+
+// growingMaps asks with a perf_event program, which a kernel whose allocator is unsafe
+// there refuses. Other kinds it accepts, with a warning in its log.
+func growingMaps() error {
+	hash, err := ebpf.NewMap(&ebpf.MapSpec{Type: ebpf.Hash, KeySize: 8, ValueSize: 8, MaxEntries: 1, Flags: unix.BPF_F_NO_PREALLOC})
+	if err != nil {
+		return err
+	}
+	defer hash.Close()
+	return loads(ebpf.ProgramSpec{Type: ebpf.PerfEvent}, asm.LoadMapPtr(asm.R1, hash.FD()))
+}

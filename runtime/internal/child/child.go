@@ -1,0 +1,173 @@
+// Package child runs the command of -c.
+//
+// The child is started under ptrace, which stops it once exec has succeeded. So its pid and
+// its program are known before the script is compiled, and yet none of its instructions
+// runs before the probes are live, and no probe sees it while it is still a copy of sonde.
+// The kernel kills the child when the thread that started it ends, so it cannot outlive sonde.
+package child
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// grace is how long a child has to end after SIGTERM.
+const grace = time.Second
+
+// Options says how to run the command.
+type Options struct {
+	// Stdout takes the child's output. The other two streams are sonde's own.
+	Stdout *os.File
+	// User is the account to run as, or nil for sonde's own.
+	User *User
+}
+
+// A Child is a command that was started and is held until Release.
+type Child struct {
+	name    string
+	process *os.Process
+	release chan bool // true lets the child run, and false kills it
+	done    chan struct{}
+	failure error
+}
+
+// Start starts the command and holds it before its first instruction.
+func Start(command string, options Options) (*Child, error) {
+	argv, err := split(command)
+	if err != nil {
+		return nil, fmt.Errorf("-c: %w", err)
+	}
+	c := &Child{name: argv[0], release: make(chan bool, 1), done: make(chan struct{})}
+	started := make(chan error)
+	go func() {
+		// Only the thread that started the child may detach from it.
+		runtime.LockOSThread()
+		defer close(c.done)
+		err := c.start(argv, options)
+		started <- err
+		if err == nil {
+			c.failure = c.supervise()
+		}
+	}()
+	if err := <-started; err != nil {
+		return nil, fmt.Errorf("cannot run %s: %w", c.name, cause(err))
+	}
+	return c, nil
+}
+
+// cause strips the wrappers that repeat the program's name.
+func cause(err error) error {
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	return err
+}
+
+func (c *Child) start(argv []string, options Options) error {
+	path, err := exec.LookPath(argv[0])
+	if err != nil && !errors.Is(err, exec.ErrDot) { // The shell does honour "." in PATH.
+		return err
+	}
+	attributes := &os.ProcAttr{
+		Files: []*os.File{os.Stdin, options.Stdout, os.Stderr},
+		Sys:   &syscall.SysProcAttr{Ptrace: true, Pdeathsig: unix.SIGKILL},
+	}
+	if options.User != nil {
+		attributes.Sys.Credential, attributes.Env = &options.User.Credential, options.User.environment()
+	}
+	c.process, err = os.StartProcess(path, argv, attributes)
+	if errors.Is(err, unix.ENOEXEC) {
+		// The shell takes a file with no #! line for a script of its own.
+		c.process, err = os.StartProcess("/bin/sh", append([]string{"sh", path}, argv[1:]...), attributes)
+	}
+	if errors.Is(err, unix.EPERM) {
+		return errors.New("holding it until the probes are live needs ptrace, which is not permitted here")
+	}
+	if err != nil {
+		return err
+	}
+	return c.awaitExec()
+}
+
+// awaitExec waits for the stop that follows exec. It passes on any other signal.
+func (c *Child) awaitExec() error {
+	for {
+		var status unix.WaitStatus
+		_, err := unix.Wait4(c.process.Pid, &status, 0, nil)
+		switch {
+		case errors.Is(err, unix.EINTR):
+		case err != nil:
+			return err
+		case !status.Stopped():
+			return errors.New("it ended before it began")
+		case status.StopSignal() == unix.SIGTRAP:
+			// This holds even for a set-user-id program, whose exec clears Pdeathsig.
+			return unix.PtraceSetOptions(c.process.Pid, unix.PTRACE_O_EXITKILL)
+		default:
+			if err := unix.PtraceCont(c.process.Pid, int(status.StopSignal())); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (c *Child) supervise() error {
+	if !<-c.release || unix.PtraceDetach(c.process.Pid) != nil {
+		_ = c.process.Kill() // It fails only if the child is already dead.
+	}
+	state, err := c.process.Wait()
+	if err != nil {
+		return err
+	}
+	switch status := state.Sys().(syscall.WaitStatus); {
+	case status.Signaled():
+		return fmt.Errorf("%s was ended by %s", c.name, unix.SignalName(status.Signal()))
+	case !state.Success():
+		return fmt.Errorf("%s exited with status %d", c.name, state.ExitCode())
+	}
+	return nil
+}
+
+// PID returns the child's process id.
+func (c *Child) PID() int { return c.process.Pid }
+
+// Release lets the child run.
+func (c *Child) Release() { c.decide(true) }
+
+// decide settles the fate of a held child. Only the first call counts.
+func (c *Child) decide(run bool) {
+	select {
+	case c.release <- run:
+	default:
+	}
+}
+
+// Done is closed when the child has ended.
+func (c *Child) Done() <-chan struct{} { return c.done }
+
+// Failure says how a child that has ended went wrong. It is nil if it succeeded.
+func (c *Child) Failure() error {
+	<-c.done
+	return c.failure
+}
+
+// Stop ends the child: with SIGTERM, and with SIGKILL if it is still held or does not comply.
+func (c *Child) Stop() {
+	c.decide(false)
+	// Signals fail only if the child is already dead.
+	_ = c.process.Signal(unix.SIGTERM)
+	_ = c.process.Signal(unix.SIGCONT)
+	select {
+	case <-c.done:
+	case <-time.After(grace):
+		_ = c.process.Kill()
+		<-c.done
+	}
+}
