@@ -1,0 +1,77 @@
+// Package tests runs sonde on the real kernel. Each file under cases/ is one testscript,
+// with the commands of commands_test.go added. README.md describes them.
+package tests
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"sonde/bpf/features"
+	"sonde/tests/need"
+)
+
+var (
+	binary = flag.String("sonde", "", "the `program` to test, in place of a new build")
+	guest  = flag.Bool("guest", false, "also run cases/guest, which traces the whole machine")
+	update = flag.Bool("update", false, "rewrite the expected files of failing cmp commands")
+)
+
+func TestCases(t *testing.T) {
+	need.Root(t)
+	need.Program(t, "gcc")
+	workloads, err := filepath.Abs("workloads")
+	if err != nil {
+		t.Fatal(err)
+	}
+	programs := install(t)
+	folders, _ := filepath.Glob("cases/*")
+	for _, folder := range folders {
+		if topic := filepath.Base(folder); topic != "guest" || *guest {
+			t.Run(topic, func(t *testing.T) {
+				testscript.Run(t, testscript.Params{
+					Dir:                 folder,
+					Cmds:                commands(workloads, programs),
+					Condition:           condition,
+					UpdateScripts:       *update,
+					RequireExplicitExec: true,
+					Setup: func(env *testscript.Env) error {
+						env.Setenv("PATH", programs+string(os.PathListSeparator)+env.Getenv("PATH"))
+						env.Values[caseKey{}] = &state{t: env.T().(testing.TB), processes: map[string]*process{}}
+						return nil
+					},
+				})
+			})
+		}
+	}
+}
+
+// install returns a folder that holds the sonde under test.
+func install(t *testing.T) string {
+	folder := t.TempDir()
+	target := filepath.Join(folder, "sonde")
+	command := exec.Command("cp", *binary, target)
+	if *binary == "" {
+		command = exec.Command("go", "build", "-o", target, "sonde/cmd/sonde")
+		command.Env = append(os.Environ(), "CGO_ENABLED=0")
+	}
+	if output, err := command.CombinedOutput(); err != nil {
+		t.Fatalf("%s: %v\n%s", command, err, output)
+	}
+	return folder
+}
+
+// condition makes each feature of --info a condition, such as [uprobe_multi].
+func condition(name string) (bool, error) {
+	if !slices.ContainsFunc(features.Trials(), func(trial features.Trial) bool { return string(trial.Feature) == name }) {
+		return false, fmt.Errorf("unknown condition %q", name)
+	}
+	set, err := features.New()
+	return err == nil && set.Has(features.Feature(name)), err
+}
