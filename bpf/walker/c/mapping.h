@@ -1,0 +1,212 @@
+/*
+ * From an address to a file and an offset, by the kernel's own tree of mappings.
+ *
+ * User space hears of a new mapping late, and never of a removed one, so any copy of the
+ * mappings that it kept for us could be stale. The tree cannot be. It is read without its
+ * lock, through reads that cannot fault: a search that races with a change may go astray,
+ * so its result counts only if that mapping belongs to this address space and holds the address.
+ * bpf_find_vma would be simpler, but works once per event with interrupts off, and not
+ * at all while another thread maps or unmaps.
+ *
+ * A file is known by a key, a hash of what identifies its inode and changes with its content.
+ */
+#pragma once
+
+#include "state.h"
+
+#define VM_EXEC 0x4
+#define VM_HUGETLB 0x400000
+
+/* From linux/maple_tree.h: a pointer to a node carries the node's type in its low bits. */
+#define MAPLE_NODE_MASK 255ULL
+#define MAPLE_TYPE(pointer) ((pointer) >> 3 & 15)
+#define MAPLE_LEAF 1
+#define MAPLE_WITH_GAPS 3
+#define MAPLE_MAX_HEIGHT 8
+#define RB_MAX_HEIGHT 40
+
+/* A node is a parent, N pivots and N+1 slots. A pivot is the last address under its slot. */
+GLOBAL u64 maple_child(u32 slot, u64 node, u64 address)
+{
+	WALK(slot, 0);
+	u64 pivots = MAPLE_TYPE(node) == MAPLE_WITH_GAPS ? 9 : 15;
+	u64 i;
+
+	if (bpf_probe_read_kernel(w->node, sizeof(w->node), (void *)(node & ~MAPLE_NODE_MASK)))
+		return 0;
+#pragma nounroll
+	for (i = 0; i < pivots; i++) {
+		u64 pivot = w->node[(1 + i) & 31];
+
+		/* Unused pivots are zero. */
+		if (address <= pivot || (i && !pivot))
+			break;
+	}
+	return w->node[(1 + pivots + i) & 31];
+}
+
+INLINE u64 search_maple_tree(u32 slot, u64 node, u64 address)
+{
+#pragma nounroll
+	for (int height = 0; height < MAPLE_MAX_HEIGHT && node; height++) {
+		u64 child = maple_child(slot, node, address);
+
+		if (MAPLE_TYPE(node) == MAPLE_LEAF)
+			return child;
+		node = child;
+	}
+	return 0;
+}
+
+/* Returns the node itself if its mapping holds the address. A node is a parent, then right, then left. */
+GLOBAL u64 rb_child(u64 node, u64 address)
+{
+	u64 vma = node - settings.at.vma_node;
+
+	if (address < MEMBER(vma, vma_start))
+		return kernel_word(node + 16);
+	return address < MEMBER(vma, vma_end) ? node : kernel_word(node + 8);
+}
+
+INLINE u64 search_rb_tree(u64 node, u64 address)
+{
+#pragma nounroll
+	for (int height = 0; height < RB_MAX_HEIGHT && node; height++) {
+		u64 child = rb_child(node, address);
+
+		if (child == node)
+			return node - settings.at.vma_node;
+		node = child;
+	}
+	return 0;
+}
+
+/* Returns the vm_area_struct that holds the address, or 0, and leaves its range in w->mapping. */
+GLOBAL u64 find_vma(u32 slot, u64 address)
+{
+	WALK(slot, 0);
+
+#pragma nounroll
+	for (int attempt = 0; attempt < 2; attempt++) {
+		u64 root = MEMBER(w->mm, mm_tree);
+		u64 vma = settings.have_maple_tree ? search_maple_tree(slot, root, address) : search_rb_tree(root, address);
+
+		if (!vma)
+			continue;
+		w->mapping.start = MEMBER(vma, vma_start);
+		w->mapping.size = MEMBER(vma, vma_end) - w->mapping.start;
+		if (address - w->mapping.start < w->mapping.size && MEMBER(vma, vma_mm) == w->mm)
+			return vma;
+	}
+	w->mapping.size = 0;
+	return 0;
+}
+
+GLOBAL u64 file_key(u64 file)
+{
+	u64 inode = MEMBER(file, file_inode);
+	u64 key = mix(MEMBER(inode, inode_sb), 0);
+
+	key = mix(key, MEMBER(inode, inode_number));
+	key = mix(key, MEMBER(inode, inode_size));
+	key = mix(key, MEMBER(inode, inode_ctime_sec));
+	/* The bit above the nanoseconds changes when someone looks at the time. */
+	return mix(key, MEMBER(inode, inode_ctime_nsec) & 0x3fffffff);
+}
+
+INLINE void describe_anonymous(struct walk *w)
+{
+	w->mapping.file = 0;
+	w->mapping.bias = 0;
+	w->mapping.salt = mix(w->space, 0);
+}
+
+u64 table_code_offset(u64 file);
+
+/* A program that moves its code to huge pages leaves it at the same addresses, with no file behind them. */
+INLINE bool describe_moved_code(struct walk *w, u64 address)
+{
+	u64 start = MEMBER(w->mm, mm_start_code);
+
+	if (address < start || address >= MEMBER(w->mm, mm_end_code))
+		return false;
+	w->mapping.file = file_key(MEMBER(w->mm, mm_exe_file));
+
+	u64 offset = table_code_offset(w->mapping.file);
+
+	/* Until the file's table is loaded its offsets are unknown, and must not be remembered. */
+	if (offset == ~0ULL) {
+		w->mapping.size = 0;
+		return false;
+	}
+	w->mapping.bias = start - offset;
+	return true;
+}
+
+enum found { NOT_MAPPED, MAPPED, MOVED_CODE };
+
+/* Sets w->mapping to the one that holds the address. */
+GLOBAL int find_mapping(u32 slot, u64 address)
+{
+	WALK(slot, NOT_MAPPED);
+
+#pragma nounroll
+	for (u32 i = 0; i < RECENT_MAPPINGS && i < w->found; i++) {
+		if (address - w->recent[i].start < w->recent[i].size) {
+			w->mapping = w->recent[i];
+			return MAPPED;
+		}
+	}
+
+	u64 vma = settings.have_types ? find_vma(slot, address) : 0;
+
+	if (!vma) {
+		w->mapping.size = 0;
+		w->mapping.executable = false;
+		describe_anonymous(w);
+		return NOT_MAPPED;
+	}
+
+	u64 flags = MEMBER(vma, vma_flags);
+	u64 file = MEMBER(vma, vma_file);
+
+	w->mapping.executable = flags & VM_EXEC;
+	if (file && !(flags & VM_HUGETLB)) {
+		w->mapping.file = file_key(file);
+		w->mapping.bias = w->mapping.start - MEMBER(vma, vma_pgoff) * PAGE_SIZE;
+	} else if (w->mapping.start == MEMBER(w->mm, mm_vdso)) {
+		w->mapping.file = VDSO_KEY;
+		w->mapping.bias = w->mapping.start;
+	} else if (!describe_moved_code(w, address)) {
+		describe_anonymous(w);
+		if (!w->mapping.size)
+			return MOVED_CODE;
+	}
+	if (w->mapping.file)
+		w->mapping.salt = w->mapping.file;
+	w->recent[w->found++ % RECENT_MAPPINGS] = w->mapping;
+	return MAPPED;
+}
+
+/* Makes the walk's mappings those of the current task. Returns false if it has no address space. */
+INLINE bool enter_space(struct walk *w)
+{
+	w->mapping.size = 0;
+	if (!settings.have_types) {
+		w->space = bpf_get_current_pid_tgid() >> 32;
+		return w->space;
+	}
+	w->task = bpf_get_current_task();
+	w->mm = MEMBER(w->task, task_mm);
+	if (!w->mm)
+		return false;
+
+	u64 space = MEMBER(w->mm, mm_id);
+	u32 changes = settings.have_change_count ? MEMBER(w->mm, mm_changes) : 0;
+
+	if (!settings.have_change_count || space != w->space || changes != w->changes)
+		w->found = 0;
+	w->space = space;
+	w->changes = changes;
+	return true;
+}

@@ -1,0 +1,126 @@
+/* Layouts and codes that user space shares. bpf2go makes Go types of them. */
+#pragma once
+
+#include "base.h"
+
+#define MAX_DEPTH 1024
+#define PAGE_SIZE 4096
+#define MAX_RETURNS 64 /* the kernel's limit on nested uretprobes */
+
+#define PROVISIONAL (1ULL << 63)
+#define DEPTH_SHIFT 52
+#define HASH_MASK ((1ULL << DEPTH_SHIFT) - 1)
+
+#define VDSO_KEY 1
+
+enum mode { MODE_AUTO, MODE_USER, MODE_FP };
+
+/* How a walk ended. Each has a counter. A stack with no frames has its outcome for an identity. */
+enum outcome {
+	NO_SPACE, /* a kernel thread, or a task that has let go of its memory */
+	WHOLE,
+	CUT, /* at the N of ustack(N) */
+	TOO_DEEP,
+	UNREADABLE,
+	NO_RULES,
+	IN_EXECVE,
+	NO_REGISTERS,
+	NOT_64_BIT,
+	NO_SCRATCH,
+	NO_ROOM, /* for a snapshot */
+	/* With these, user space finishes the walk from a snapshot. */
+	ASK_TABLE,
+	ASK_RULE,
+	ASK_MAPPING,
+	ASK_ALWAYS,
+	/* These count other things. */
+	UNSENT,
+	RULE_SEARCHES,
+	COUNTERS,
+	WALKING = COUNTERS,
+};
+
+enum record_kind { USER_STACK, KERNEL_STACK, USER_SYMBOL, SNAPSHOT_MEMORY, SNAPSHOT_REGISTERS };
+
+struct frame {
+	u64 address;
+	u64 file;   /* its key, or 0 for code with no file */
+	u32 offset; /* of the address, in the file */
+	u32 exact;  /* 0 for a return address */
+};
+
+/* Frames follow. With a provisional identity, it is the last record of a snapshot. */
+struct stack_header {
+	enum record_kind kind;
+	enum outcome outcome;
+	u64 identity;
+	u64 time;
+	u64 probe_address; /* where the task was, which in a uprobe gives away the load address */
+	u32 pid;
+	u32 probe;
+	u32 depth;
+	u32 limit; /* 0 for the default */
+};
+
+/* At most a page of bytes follows. */
+struct memory_header {
+	enum record_kind kind;
+	u32 size;
+	u64 identity;
+	u64 address;
+};
+
+/* struct pt_regs of x86-64. */
+struct registers {
+	u64 r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di;
+	u64 orig_ax, ip, cs, flags, sp, ss;
+};
+
+/* A return address that a uretprobe has replaced with its trampoline. */
+struct pending_return {
+	u64 place;
+	u64 address;
+};
+
+/* Pending returns follow. */
+struct registers_header {
+	enum record_kind kind;
+	u32 returns;
+	u64 identity;
+	u64 trampoline;
+	u32 walked;   /* frames that lie above these registers. If any, only ip, sp and bp hold. */
+	u32 exact;    /* 0 if ip is a return address */
+	u32 cut;      /* whether max_snapshot_bytes ended the copy */
+	u32 in_execve;
+	struct registers registers;
+};
+
+/* Offsets of the members of kernel structures that the walker reads. */
+struct offsets {
+	u32 task_flags, task_stack, task_mm, task_utask, task_fsbase, task_altstack, task_altstack_size;
+	u32 task_leader, task_pid, pid_level, pid_numbers, upid_size, upid_nr, upid_ns;
+	u32 mm_tree, mm_changes, mm_id, mm_vdso, mm_start_code, mm_end_code, mm_start_stack, mm_exe_file, mm_xol_area;
+	u32 vma_start, vma_end, vma_mm, vma_flags, vma_pgoff, vma_file, vma_node;
+	u32 file_inode, inode_sb, inode_number, inode_size, inode_ctime_sec, inode_ctime_nsec;
+	u32 xol_address, utask_returns, utask_active, utask_probe_address, utask_xol_address;
+	u32 return_place, return_address, return_next;
+};
+
+/* Constant for a run, so the verifier drops the code for other kernels and modes. */
+struct settings {
+	u64 seed;
+	u64 pid_ns_device, pid_ns_inode; /* 0 in the initial namespace */
+	u32 max_depth;
+	u32 max_snapshot_bytes;
+	u32 buffer_bytes;
+	enum mode mode;
+	bool have_types, have_uprobes, have_maple_tree, have_change_count, have_task_registers;
+	struct offsets at;
+};
+
+/* What user space learns by test-running a program, and what it tells the library later. */
+struct exchange {
+	u64 pid_ns, pid_level, registers_offset;
+	u64 file, offset;
+	u64 epoch; /* raised to have every stack sent again */
+};

@@ -1,0 +1,236 @@
+/*
+ * Snapshots: what user space needs to finish a walk that the kernel cannot.
+ *
+ * A snapshot is several records with one provisional identity: pages of the stack, the
+ * registers with the pending uretprobes, and last the frames found so far. It starts from
+ * the task's own registers, since a full rule may need any of them, unless the walk has
+ * already passed much of the stack.
+ *
+ * A page that cannot be read is not the stack's end, for a large frame may leave pages
+ * untouched. Nor does the end make a read fail. So the end is worked out beforehand.
+ *
+ * Snapshots leave an eighth of the buffer to finished stacks. Once it is half full, only
+ * processes that hold less than a sixteenth of it may add more.
+ */
+#pragma once
+
+#include "mapping.h"
+#include "store.h"
+#include "task_amd64.h"
+
+#define PAGES_PER_CALL 32
+#define MAX_COPY_CALLS 64
+#define MAX_STACK_BYTES (MAX_COPY_CALLS * PAGES_PER_CALL * PAGE_SIZE)
+#define MAX_FPU_STATE 16384
+#define MAX_FRAME_POINTER_HOPS 64
+#define SHARES 256
+
+struct share {
+	u64 bytes;
+	u64 until; /* the position in the buffer past which user space has read them all */
+};
+
+ARRAY(sonde_shares, struct share, SHARES);
+
+INLINE struct share *own_share(void)
+{
+	return element(&sonde_shares, (bpf_get_current_pid_tgid() >> 32) % SHARES);
+}
+
+INLINE u64 buffered(void)
+{
+	return bpf_ringbuf_query(&sonde_stacks, BPF_RB_AVAIL_DATA);
+}
+
+GLOBAL int has_room(void)
+{
+	struct share *share = own_share();
+
+	if (!share)
+		return false;
+	if ((s64)(bpf_ringbuf_query(&sonde_stacks, BPF_RB_CONS_POS) - share->until) >= 0)
+		share->bytes = 0;
+	return buffered() < settings.buffer_bytes / 2 || share->bytes < settings.buffer_bytes / 16;
+}
+
+enum copy { COPY_DONE, COPY_MORE, COPY_FAILED };
+
+GLOBAL int copy_page(u32 slot)
+{
+	WALK(slot, COPY_FAILED);
+	u64 address = w->copy_from, size = PAGE_SIZE - address % PAGE_SIZE;
+
+	if (address >= w->copy_to)
+		return COPY_DONE;
+	if (w->copied >= settings.max_snapshot_bytes) {
+		w->start.cut = true;
+		return COPY_DONE;
+	}
+	if (size > w->copy_to - address)
+		size = w->copy_to - address;
+	OPAQUE(size);
+	if (size > PAGE_SIZE)
+		return COPY_FAILED;
+	w->copy_from += size;
+	if (bpf_probe_read_user(w->window, size, (void *)address))
+		return COPY_MORE;
+	w->copied += size;
+	w->memory = (struct memory_header){SNAPSHOT_MEMORY, size, w->start.identity, address};
+	if (buffered() > settings.buffer_bytes - settings.buffer_bytes / 8 ||
+	    bpf_ringbuf_output(&sonde_stacks, &w->memory, sizeof(w->memory) + size, BPF_RB_NO_WAKEUP))
+		return COPY_FAILED;
+	return COPY_MORE;
+}
+
+GLOBAL int copy_pages(u32 slot)
+{
+	enum copy copy = COPY_MORE;
+
+#pragma nounroll
+	for (int i = 0; i < PAGES_PER_CALL && copy == COPY_MORE; i++)
+		copy = copy_page(slot);
+	return copy;
+}
+
+INLINE bool on_signal_stack(struct walk *w, u64 sp)
+{
+	return settings.have_types && sp - MEMBER(w->task, task_altstack) < MEMBER(w->task, task_altstack_size);
+}
+
+/* Returns an address at or above the outermost frame of the stack that holds sp. */
+GLOBAL u64 stack_end(u32 slot, u64 sp)
+{
+	WALK(slot, sp);
+
+	if (!settings.have_types)
+		return sp + settings.max_snapshot_bytes;
+	if (on_signal_stack(w, sp))
+		return MEMBER(w->task, task_altstack) + MEMBER(w->task, task_altstack_size);
+
+	u64 arguments = MEMBER(w->mm, mm_start_stack) + 16;
+
+	if (arguments - sp <= MAX_STACK_BYTES)
+		return arguments;
+
+	/* A thread's own data lies above its stack. */
+	u64 end = find_vma(slot, sp) ? w->mapping.start + w->mapping.size : sp + MAX_STACK_BYTES;
+	u64 thread = MEMBER(w->task, task_fsbase);
+
+	return thread > sp && thread < end ? thread : end;
+}
+
+GLOBAL int copy_stack(u32 slot, u64 sp)
+{
+	WALK(slot, false);
+	enum copy copy = COPY_MORE;
+
+	/* An epilogue's rules still point at registers that it has popped. */
+	w->copy_from = (sp - RED_ZONE) & ~7ULL;
+	w->copy_to = stack_end(slot, sp);
+#pragma nounroll
+	for (int i = 0; i < MAX_COPY_CALLS && copy == COPY_MORE; i++)
+		copy = copy_pages(slot);
+	return copy != COPY_FAILED;
+}
+
+/* Returns the stack pointer that a signal interrupted. Its frame is near the signal stack's top, and names that stack. */
+GLOBAL u64 interrupted_stack(u64 base, u64 top)
+{
+	u64 context = (top & ~63ULL) - UCONTEXT_BELOW_FPU;
+
+#pragma nounroll
+	for (int i = 0; i < MAX_FPU_STATE / 64; i++, context -= 64)
+		if (user_word(context + UCONTEXT_STACK) == base)
+			return user_word(context + UCONTEXT_SP);
+	return 0;
+}
+
+/* Returns where a chain of frame pointers goes on in another stack, as Go's does from its system stack, or 0. */
+GLOBAL u64 chained_stack(u64 bp, u64 sp, u64 end)
+{
+	if (bp < sp || bp >= end)
+		return 0;
+#pragma nounroll
+	for (int hop = 0; hop < MAX_FRAME_POINTER_HOPS; hop++) {
+		bp = user_word(bp);
+		if (bp - sp >= end - sp)
+			return bp && user_word(bp) - bp - 1 < settings.max_snapshot_bytes ? bp : 0;
+	}
+	return 0;
+}
+
+INLINE bool copy_stacks(u32 slot, struct walk *w)
+{
+	struct registers *r = &w->start.registers;
+
+	if (!copy_stack(slot, r->sp))
+		return false;
+
+	u64 other = on_signal_stack(w, r->sp) ? interrupted_stack(MEMBER(w->task, task_altstack), w->copy_to)
+					      : chained_stack(r->bp, r->sp, w->copy_to);
+
+	if (!other)
+		return true;
+	w->copied = 0;
+	return copy_stack(slot, other);
+}
+
+GLOBAL int send_registers(u32 slot)
+{
+	WALK(slot, false);
+	u64 pending = w->returns, n;
+
+#pragma nounroll
+	for (n = 0; n < MAX_RETURNS && pending; n++) {
+		w->pending[n].place = MEMBER(pending, return_place);
+		w->pending[n].address = MEMBER(pending, return_address);
+		pending = MEMBER(pending, return_next);
+	}
+	w->start.kind = SNAPSHOT_REGISTERS;
+	w->start.returns = n;
+	w->start.trampoline = w->trampoline;
+	w->start.in_execve = in_execve(w);
+	n = READ_ONCE(w->start.returns);
+	return n <= MAX_RETURNS &&
+	       !bpf_ringbuf_output(&sonde_stacks, &w->start, sizeof(w->start) + n * sizeof(w->pending[0]), BPF_RB_NO_WAKEUP);
+}
+
+INLINE void choose_start(struct walk *w, enum outcome outcome)
+{
+	struct registers *r = &w->start.registers;
+
+	w->start.cut = false;
+	w->start.walked = 0;
+	w->start.exact = true;
+	if (outcome == ASK_RULE || w->sp - r->sp < settings.max_snapshot_bytes / 2 || !w->header.depth)
+		return;
+	/* The frame at pc has been noted already if its mapping was found. */
+	w->start.walked = w->header.depth - (w->mapping.size && w->mapping.executable);
+	w->start.exact = w->exact;
+	r->ip = w->pc;
+	r->sp = w->sp;
+	r->bp = w->bp;
+}
+
+/* Returns the provisional identity, or 0 if there was no room. */
+GLOBAL u64 take_snapshot(u32 slot, enum outcome outcome)
+{
+	WALK(slot, 0);
+
+	if (!has_room())
+		return 0;
+
+	u64 serial = ++w->snapshots << 16 | (u16)slot;
+	u64 identity = PROVISIONAL | (u64)w->header.depth << DEPTH_SHIFT | (serial & HASH_MASK);
+
+	w->start.identity = identity;
+	w->copied = 0;
+	choose_start(w, outcome);
+
+	bool sent = copy_stacks(slot, w) && send_registers(slot) && !send_stack(w, identity, outcome, BPF_RB_FORCE_WAKEUP);
+	struct share *share = own_share();
+
+	if (share)
+		*share = (struct share){share->bytes + w->copied, bpf_ringbuf_query(&sonde_stacks, BPF_RB_PROD_POS)};
+	return sent ? identity : 0;
+}

@@ -1,0 +1,124 @@
+/* The walker's maps, and the state of one walk. */
+#pragma once
+
+#include "scratch.h"
+#include "shared.h"
+
+const volatile struct settings walker_settings SEC(".rodata.walker");
+#define settings walker_settings
+
+volatile struct exchange walker_exchange SEC(".data.walker");
+#define exchange walker_exchange
+
+#define RECENT_MAPPINGS 8
+
+struct mapping {
+	u64 start, size;
+	u64 bias; /* an address less this is an offset in the file */
+	u64 file; /* its key, or 0 */
+	u64 salt; /* added to an offset, names code: the key, or the address space's own */
+	u64 executable;
+};
+
+/* It lives in a map, so that every step can be a GLOBAL function that takes the slot's index. */
+struct walk {
+	struct scratch_claim claim;
+	u64 task, mm;
+	u64 pc, sp, bp;
+	u64 hash;
+	u64 address_mask; /* all ones if the identity covers addresses */
+	u64 trampoline, returns;
+	u64 callback_bp; /* see RULE_CALLBACK */
+	u32 exact; /* 0 if pc is a return address */
+	u32 limit;
+
+	/* Mappings outlast the walk while the address space and its count of changes stay the same. */
+	u32 changes;
+	u64 space;
+	u64 found;
+	struct mapping mapping;
+	struct mapping recent[RECENT_MAPPINGS];
+	u64 node[32];
+
+	u64 copy_from, copy_to, copied;
+	u64 snapshots;
+	struct registers_header start;
+	struct pending_return pending[MAX_RETURNS];
+
+	u64 window_start, window_size;
+	struct memory_header memory;
+	union {
+		u8 window[PAGE_SIZE + sizeof(u64)];
+		u64 addresses[MAX_DEPTH];
+	};
+
+	struct stack_header header;
+	struct frame frames[MAX_DEPTH];
+};
+
+#define ARRAY(name, value, entries)               \
+	struct {                                  \
+		__uint(type, BPF_MAP_TYPE_ARRAY); \
+		__uint(max_entries, entries);     \
+		__uint(key_size, sizeof(u32));    \
+		__uint(value_size, sizeof(value)); \
+	} name SEC(".maps")
+
+/* User space sizes these two. */
+ARRAY(sonde_walks, struct walk, 0);
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+} sonde_stacks SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, COUNTERS);
+	__type(key, u32);
+	__type(value, u64);
+} sonde_outcomes SEC(".maps");
+
+INLINE void *element(void *array, u32 index)
+{
+	return bpf_map_lookup_elem(array, &index);
+}
+
+/* Declares w. The slot is always there, but the verifier needs the test. */
+#define WALK(slot, otherwise)                         \
+	struct walk *w = element(&sonde_walks, slot); \
+	if (!w)                                       \
+	return otherwise
+
+INLINE void count(enum outcome outcome)
+{
+	u64 *counter = element(&sonde_outcomes, outcome);
+
+	if (counter)
+		ATOMIC_ADD(*counter, 1);
+}
+
+/* One round of the hash: a bijection of the state for each word, so order matters. */
+INLINE u64 mix(u64 state, u64 word)
+{
+	state = (state ^ word) * 0x9e3779b97f4a7c15ULL;
+	return state ^ state >> 29;
+}
+
+/* A read that fails gives zero. */
+INLINE u64 kernel_word(u64 address)
+{
+	u64 word;
+
+	bpf_probe_read_kernel(&word, sizeof(word), (void *)address);
+	return word;
+}
+
+INLINE u64 user_word(u64 address)
+{
+	u64 word;
+
+	bpf_probe_read_user(&word, sizeof(word), (void *)address);
+	return word;
+}
+
+#define MEMBER(object, name) kernel_word((object) + settings.at.name)

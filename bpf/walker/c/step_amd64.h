@@ -1,0 +1,202 @@
+/*
+ * The walk itself: note the frame, find its rule, and move to the caller.
+ *
+ * The usual frame takes no helper call. Its mapping is the last frame's, its rule is cached,
+ * and its return address lies in a window that holds the rest of the stack's current page.
+ * Everything rarer is a GLOBAL function, which the verifier looks at once.
+ * usym/unwind takes the same steps, and is the reference.
+ */
+#pragma once
+
+#include "mapping.h"
+#include "rules.h"
+#include "store.h"
+#include "task_amd64.h"
+
+#define FRAMES_PER_CALL 8
+
+GLOBAL int fill_window(u32 slot, u64 address)
+{
+	WALK(slot, false);
+	u64 size = PAGE_SIZE - address % PAGE_SIZE;
+
+	OPAQUE(size);
+	if (size < sizeof(u64) || size > PAGE_SIZE)
+		size = sizeof(u64);
+	w->window_start = address;
+	w->window_size = size - (sizeof(u64) - 1);
+	if (!bpf_probe_read_user(w->window, size, (void *)address))
+		return true;
+	w->window_size = 0;
+	return false;
+}
+
+INLINE bool read_stack(u32 slot, struct walk *w, u64 address, u64 *word)
+{
+	u64 at = address - w->window_start;
+
+	if (at >= w->window_size) {
+		if (!fill_window(slot, address))
+			return false;
+		at = 0;
+	}
+	OPAQUE(at);
+	*word = *(u64 *)&w->window[at % PAGE_SIZE];
+	return true;
+}
+
+/* Moves to the caller of the frame that ends at cfa. Its rbp is saved that many bytes below, or is unchanged. */
+INLINE enum outcome leave_frame(u32 slot, struct walk *w, u64 cfa, u64 saved_bp)
+{
+	if (saved_bp && !read_stack(slot, w, cfa - saved_bp, &w->bp))
+		return UNREADABLE;
+	if (!read_stack(slot, w, cfa - 8, &w->pc))
+		return UNREADABLE;
+	w->sp = cfa;
+	w->exact = false;
+	return WALKING;
+}
+
+INLINE enum outcome leave_signal_frame(u32 slot, struct walk *w)
+{
+	u64 context = w->sp;
+
+	/* Nothing called the code that returns from a signal, so its address is not after a call. */
+	w->frames[(w->header.depth - 1) % MAX_DEPTH].exact = true;
+	if (!read_stack(slot, w, context + UCONTEXT_BP, &w->bp) || !read_stack(slot, w, context + UCONTEXT_SP, &w->sp) ||
+	    !read_stack(slot, w, context + UCONTEXT_IP, &w->pc))
+		return UNREADABLE;
+	w->exact = true;
+	return WALKING;
+}
+
+/* At a function's first or last instruction, or in one with no frame, rbp would skip the caller. */
+INLINE bool may_be_frameless(u32 slot, struct walk *w)
+{
+	u64 top;
+
+	if (!read_stack(slot, w, w->sp, &top) || top == w->bp)
+		return true;
+	find_mapping(slot, top);
+
+	bool code = w->mapping.executable;
+
+	find_mapping(slot, w->pc);
+	return code;
+}
+
+/* User space can decode instructions, so every doubt goes there. */
+INLINE enum outcome follow_frame_pointer(u32 slot, struct walk *w)
+{
+	u64 caller;
+
+	if (w->bp % 8 || w->bp < w->sp || (w->exact && w->mapping.file && may_be_frameless(slot, w)))
+		return ASK_RULE;
+	if (!read_stack(slot, w, w->bp, &caller) || !read_stack(slot, w, w->bp + 8, &caller) || !caller)
+		return ASK_RULE;
+	return leave_frame(slot, w, w->bp + 16, 16);
+}
+
+/* Go's code on the system stack was called from a goroutine's stack, and the reverse after a callback from C. */
+INLINE enum outcome switch_stacks(u32 slot, struct walk *w, u64 rule)
+{
+	u64 bp = RULE_KIND(rule) == RULE_SWITCH && w->callback_bp ? w->callback_bp : w->bp;
+
+	/* The goroutine's stack may have moved while C held a pointer to it. */
+	w->callback_bp = RULE_KIND(rule) == RULE_CALLBACK ? w->sp + 8 * RULE_N(rule) : 0;
+	return leave_frame(slot, w, bp + 16, 16);
+}
+
+GLOBAL int leave_unusual_frame(u32 slot, u64 rule)
+{
+	WALK(slot, NO_SCRATCH);
+	u64 cfa;
+
+	switch (RULE_KIND(rule)) {
+	case RULE_OUTERMOST:
+		return WHOLE;
+	case RULE_SIGNAL:
+		return leave_signal_frame(slot, w);
+	case RULE_PLT:
+		return leave_frame(slot, w, w->sp + (w->pc % 16 >= RULE_N(rule) ? 16 : 8), 0);
+	case RULE_REALIGNED:
+		if (!read_stack(slot, w, w->bp - 8 * RULE_N(rule), &cfa))
+			return UNREADABLE;
+		return cfa > w->sp ? leave_frame(slot, w, cfa, cfa - w->bp) : ASK_RULE;
+	case RULE_FRAME_POINTER:
+		return follow_frame_pointer(slot, w);
+	case RULE_SWITCH:
+	case RULE_CALLBACK:
+		return switch_stacks(slot, w, rule);
+	default:
+		return rule == NO_TABLE ? ASK_TABLE : ASK_RULE;
+	}
+}
+
+/* Finds the mapping of a frame that is not in the last one's. */
+GLOBAL int enter_mapping(u32 slot)
+{
+	WALK(slot, NO_SCRATCH);
+
+	if (!w->pc && !w->exact)
+		return WHOLE;
+	if (find_mapping(slot, w->pc - 1 + w->exact) == MOVED_CODE)
+		return ASK_TABLE;
+	return w->mapping.executable ? WALKING : ASK_MAPPING;
+}
+
+INLINE enum outcome step(u32 slot, struct walk *w)
+{
+	if (w->pc == w->trampoline && !w->exact)
+		w->pc = real_return_address(w->returns, w->sp - 8) ?: w->trampoline;
+
+	/* A return address may lie past the end of the function that made the call. */
+	u64 code = w->pc - 1 + w->exact;
+
+	if (code - w->mapping.start >= w->mapping.size) {
+		enum outcome outcome = enter_mapping(slot);
+
+		if (outcome != WALKING)
+			return outcome;
+	}
+	if (w->header.depth >= w->limit)
+		return TOO_DEEP;
+	add_frame(w, w->pc, w->exact);
+	if (w->header.depth == w->header.limit)
+		return CUT;
+
+	u64 rule = w->mapping.file ? find_rule(w->mapping.file, code - w->mapping.bias) : RULE_FRAME_POINTER;
+
+	if (RULE_KIND(rule) != RULE_SP && RULE_KIND(rule) != RULE_BP)
+		return leave_unusual_frame(slot, rule);
+
+	u64 cfa = (RULE_KIND(rule) == RULE_SP ? w->sp : w->bp) + 8 * RULE_N(rule);
+
+	return cfa > w->sp ? leave_frame(slot, w, cfa, RULE_SAVED_BP(rule)) : ASK_RULE;
+}
+
+GLOBAL int take_steps(u32 slot)
+{
+	WALK(slot, NO_SCRATCH);
+
+#pragma nounroll
+	for (int i = 0; i < FRAMES_PER_CALL; i++) {
+		enum outcome outcome = step(slot, w);
+
+		if (outcome != WALKING)
+			return outcome;
+	}
+	return WALKING;
+}
+
+INLINE enum outcome walk_frames(u32 slot)
+{
+#pragma nounroll
+	for (int i = 0; i <= MAX_DEPTH / FRAMES_PER_CALL; i++) {
+		enum outcome outcome = take_steps(slot);
+
+		if (outcome != WALKING)
+			return outcome;
+	}
+	return TOO_DEEP;
+}

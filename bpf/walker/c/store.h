@@ -1,0 +1,93 @@
+/*
+ * A stack's identity, and sending each distinct stack to user space once.
+ *
+ * The set of identities already sent is only a cache, four entries to a bucket: a stack that
+ * falls out of it is sent again. One that found the buffer full is tried again at its next event.
+ */
+#pragma once
+
+#include "pids.h"
+#include "state.h"
+
+#define SENT_BUCKETS 65536
+#define SENT_WAYS 4
+
+ARRAY(sonde_sent, u64[SENT_WAYS], SENT_BUCKETS);
+
+#define REQUEST_LIMIT(request) ((u16)(request))
+#define REQUEST_ADDRESSES(request) ((request) >> 16 & 1)
+#define REQUEST_CONTEXT(request) ((u8)((request) >> 24))
+#define REQUEST_PROBE(request) ((request) >> 32)
+
+INLINE void start_stack(struct walk *w, enum record_kind kind, u64 request)
+{
+	w->header.kind = kind;
+	w->header.depth = 0;
+	w->header.probe = REQUEST_PROBE(request);
+	w->header.limit = REQUEST_LIMIT(request);
+	w->limit = REQUEST_LIMIT(request) ?: settings.max_depth;
+	w->address_mask = -REQUEST_ADDRESSES(request);
+	w->hash = mix(settings.seed + kind, kind == KERNEL_STACK ? 0 : w->space & w->address_mask);
+}
+
+/* Adds a frame in w->mapping. */
+INLINE void add_frame(struct walk *w, u64 address, u64 exact)
+{
+	u64 depth = w->header.depth, offset = address - w->mapping.bias;
+
+	OPAQUE(depth);
+	w->frames[depth % MAX_DEPTH] = (struct frame){address, w->mapping.file, offset, exact};
+	w->header.depth = depth + 1;
+	w->hash = mix(w->hash, (w->mapping.salt + offset + exact) ^ (address << 16 & w->address_mask));
+}
+
+INLINE long send_stack(struct walk *w, u64 identity, enum outcome outcome, u64 flags)
+{
+	w->header.identity = identity;
+	w->header.outcome = outcome;
+	w->header.time = bpf_ktime_get_ns();
+	w->header.pid = sonde_pid();
+	w->header.probe_address = w->start.registers.ip;
+
+	u64 depth = w->header.depth;
+
+	OPAQUE(depth);
+	if (depth > MAX_DEPTH)
+		return -1;
+	return bpf_ringbuf_output(&sonde_stacks, &w->header, sizeof(w->header) + depth * sizeof(struct frame), flags);
+}
+
+/* Returns the identity of a finished stack. */
+GLOBAL u64 store_stack(u32 slot, enum outcome outcome)
+{
+	WALK(slot, NO_SCRATCH);
+	u64 depth = w->header.depth;
+
+	if (!depth)
+		return outcome;
+
+	u64 hash = mix(mix(w->hash, outcome), 0);
+	u64 identity = depth << DEPTH_SHIFT | (hash & HASH_MASK);
+	u64 *bucket = element(&sonde_sent, hash % SENT_BUCKETS);
+	u64 mark = identity ^ exchange.epoch;
+
+	if (!bucket)
+		return NO_SCRATCH;
+#pragma unroll
+	for (int way = 0; way < SENT_WAYS; way++)
+		if (bucket[way] == mark)
+			return identity;
+
+	/* User space looks often enough by itself, unless stacks pour in. */
+	bool filling = bpf_ringbuf_query(&sonde_stacks, BPF_RB_AVAIL_DATA) > settings.buffer_bytes / 8;
+
+	if (send_stack(w, identity, outcome, filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP)) {
+		count(UNSENT);
+		return identity;
+	}
+#pragma unroll
+	for (int way = SENT_WAYS - 1; way > 0; way--)
+		bucket[way] = bucket[way - 1];
+	bucket[0] = mark;
+	return identity;
+}

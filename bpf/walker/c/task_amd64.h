@@ -1,0 +1,137 @@
+/* Where a user-space walk starts: the task's registers, as uprobes have left them. */
+#pragma once
+
+#include "state.h"
+
+#define USER_CS 0x33
+#define USER_SS 0x2b
+#define SYS_EXECVE 59
+#define SYS_BPF 321
+#define SYS_EXECVEAT 322
+#define RED_ZONE 128
+
+#define PF_KTHREAD 0x200000
+
+/* Where the kernel's signal frame keeps things, from its ucontext. */
+#define UCONTEXT_STACK 16
+#define UCONTEXT_BP 120
+#define UCONTEXT_SP 160
+#define UCONTEXT_IP 168
+/* The ucontext lies this far below the saved FPU state, which is aligned to 64 bytes. */
+#define UCONTEXT_BELOW_FPU 448
+
+/* The first slot of the page where uprobes single-step holds the uretprobe trampoline. */
+#define XOL_SLOT_SIZE 128
+#define TRAMPOLINE_SYSCALL_END 13
+#define TRAMPOLINE_PUSHES 24
+
+/* The registers lie at the top of the kernel stack, whose size and padding vary. Runs as sonde itself, within bpf(2). */
+INLINE bool learn_registers_offset(u64 task)
+{
+	u64 stack = MEMBER(task, task_stack);
+
+#pragma nounroll
+	for (u64 size = 8192; size <= 65536; size *= 2) {
+#pragma nounroll
+		for (u64 padding = 0; padding <= 32; padding += 8) {
+			u64 offset = size - padding - sizeof(struct registers);
+			struct registers *r = (void *)(stack + offset);
+
+			if (kernel_word((u64)&r->orig_ax) == SYS_BPF && (u16)kernel_word((u64)&r->cs) == USER_CS &&
+			    (u16)kernel_word((u64)&r->ss) == USER_SS) {
+				exchange.registers_offset = offset;
+				return true;
+			}
+		}
+	}
+	return false;
+}
+
+INLINE void read_task_registers(struct walk *w)
+{
+	u64 registers = settings.have_task_registers ? bpf_task_pt_regs(bpf_get_current_task_btf())
+						     : MEMBER(w->task, task_stack) + exchange.registers_offset;
+
+	bpf_probe_read_kernel(&w->start.registers, sizeof(struct registers), (void *)registers);
+}
+
+INLINE bool in_execve(struct walk *w)
+{
+	return w->start.registers.orig_ax == SYS_EXECVE || w->start.registers.orig_ax == SYS_EXECVEAT;
+}
+
+/* Returns the address that a uretprobe took from this place on the stack, or 0. */
+GLOBAL u64 real_return_address(u64 pending, u64 place)
+{
+#pragma nounroll
+	for (int i = 0; i < MAX_RETURNS && pending; i++) {
+		if (MEMBER(pending, return_place) == place)
+			return MEMBER(pending, return_address);
+		pending = MEMBER(pending, return_next);
+	}
+	return 0;
+}
+
+/* Notes the pending uretprobes, and moves a task that is in the uprobes' page back to its own code. */
+GLOBAL int undo_uprobes(u32 slot, u64 utask)
+{
+	WALK(slot, 0);
+	struct registers *r = &w->start.registers;
+	u64 page = MEMBER(MEMBER(w->mm, mm_xol_area), xol_address);
+
+	if (!page)
+		return 0;
+	w->trampoline = page;
+	w->returns = MEMBER(utask, utask_returns);
+	if (r->ip - page <= TRAMPOLINE_SYSCALL_END && w->returns) {
+		u64 sp = MEMBER(w->returns, return_place) + 8;
+
+		if (sp - r->sp <= TRAMPOLINE_PUSHES) {
+			r->sp = sp;
+			r->ip = MEMBER(w->returns, return_address);
+		}
+	} else if (r->ip - page < PAGE_SIZE && MEMBER(utask, utask_active)) {
+		u64 stepped = r->ip - MEMBER(utask, utask_xol_address);
+
+		if (stepped < XOL_SLOT_SIZE)
+			r->ip = MEMBER(utask, utask_probe_address) + stepped;
+	}
+	return 0;
+}
+
+/* Returns WALKING once the walk stands at the innermost frame. Without types, the caller has set the registers. */
+INLINE enum outcome start_at_task(u32 slot, struct walk *w)
+{
+	struct registers *r = &w->start.registers;
+
+	w->trampoline = ~0ULL;
+	w->returns = 0;
+	if (settings.have_types) {
+		/* A kernel thread may have borrowed an address space. */
+		if (MEMBER(w->task, task_flags) & PF_KTHREAD)
+			return NO_SPACE;
+		read_task_registers(w);
+		/* Workers that the kernel starts within a process, as for io_uring, never run its code. */
+		if (!r->ip && !r->sp)
+			return NO_SPACE;
+
+		u64 utask = settings.have_uprobes ? MEMBER(w->task, task_utask) : 0;
+
+		if (utask)
+			undo_uprobes(slot, utask);
+		/* The registers are still the old program's, but the address space is the new one's. */
+		if (in_execve(w) && !MEMBER(w->mm, mm_start_code))
+			return IN_EXECVE;
+	}
+	if ((r->cs & 3) != 3)
+		return NO_REGISTERS;
+	if ((u16)r->cs != USER_CS)
+		return NOT_64_BIT;
+	w->pc = r->ip;
+	w->sp = r->sp;
+	w->bp = r->bp;
+	w->exact = true;
+	w->callback_bp = 0;
+	w->window_size = 0;
+	return WALKING;
+}

@@ -1,0 +1,115 @@
+package walker
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+	"unsafe"
+
+	"github.com/cilium/ebpf/ringbuf"
+	"golang.org/x/sys/unix"
+)
+
+// The records' layouts, which c/shared.h describes.
+type (
+	// Kind tells the records apart.
+	Kind = walkerRecordKind
+	// StackHeader describes a stack.
+	StackHeader = walkerStackHeader
+	// Frame is a frame as the kernel found it.
+	Frame = walkerFrame
+	// Start is where a snapshot's walk begins.
+	Start = walkerRegistersHeader
+	// PendingReturn is a return address that a uretprobe has replaced.
+	PendingReturn = walkerPendingReturn
+)
+
+// The kinds of stack.
+const (
+	KindUser   = walkerRecordKindUSER_STACK
+	KindKernel = walkerRecordKindKERNEL_STACK
+	KindSymbol = walkerRecordKindUSER_SYMBOL
+)
+
+// A Receiver takes the walker's records. Its arguments hold only during the call.
+type Receiver interface {
+	// Memory is a piece of a snapshot's stack, within one page.
+	Memory(identity, address uint64, bytes []byte)
+	// Registers follows a snapshot's memory.
+	Registers(start *Start, returns []PendingReturn)
+	// Stack is a finished stack, or with a provisional identity the end of a snapshot.
+	Stack(header *StackHeader, frames []Frame)
+}
+
+// A Reader reads the buffer of stacks and snapshots.
+type Reader struct {
+	ring   *ringbuf.Reader
+	fd     int
+	record ringbuf.Record
+}
+
+// NewReader creates the buffer if no program has yet.
+func (w *Walker) NewReader() (*Reader, error) {
+	buffer, err := w.loader.Map(walkerMapSondeStacks)
+	if err != nil {
+		return nil, err
+	}
+	ring, err := ringbuf.NewReader(buffer)
+	if err != nil {
+		return nil, err
+	}
+	ring.SetDeadline(time.Unix(0, 1))
+	return &Reader{ring: ring, fd: buffer.FD()}, nil
+}
+
+// FD returns a descriptor that becomes readable when records need prompt attention.
+func (r *Reader) FD() int { return r.fd }
+
+// Drain hands over every record that was begun before the call, and does not wait for more.
+func (r *Reader) Drain(to Receiver) error {
+	for left := r.ring.AvailableBytes(); left > 0; {
+		err := r.ring.ReadInto(&r.record)
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		left -= unix.BPF_RINGBUF_HDR_SZ + (len(r.record.RawSample)+7)&^7
+		if err := decode(r.record.RawSample, to); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Close unmaps the buffer.
+func (r *Reader) Close() error { return r.ring.Close() }
+
+func decode(record []byte, to Receiver) error {
+	switch kind := Kind(binary.NativeEndian.Uint32(record)); kind {
+	case walkerRecordKindSNAPSHOT_MEMORY:
+		header, bytes := view[walkerMemoryHeader, byte](record)
+		to.Memory(header.Identity, header.Address, bytes)
+	case walkerRecordKindSNAPSHOT_REGISTERS:
+		to.Registers(view[Start, PendingReturn](record))
+	case KindUser, KindKernel, KindSymbol:
+		to.Stack(view[StackHeader, Frame](record))
+	default:
+		return fmt.Errorf("stack record of unknown kind %d", kind)
+	}
+	return nil
+}
+
+// view reads a record in place, as a header and the items after it.
+func view[Header, Item any](record []byte) (*Header, []Item) {
+	header := (*Header)(unsafe.Pointer(&record[0]))
+	rest := record[unsafe.Sizeof(*header):]
+	if len(rest) == 0 {
+		return header, nil
+	}
+	var item Item
+	return header, unsafe.Slice((*Item)(unsafe.Pointer(&rest[0])), uintptr(len(rest))/unsafe.Sizeof(item))
+}

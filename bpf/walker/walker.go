@@ -1,0 +1,210 @@
+package walker
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"sync"
+	"unsafe"
+
+	"github.com/cilium/ebpf"
+	"golang.org/x/sys/unix"
+
+	"sonde/bpf/ktypes"
+	"sonde/bpf/loader"
+)
+
+// A Mode says who walks user stacks.
+type Mode = walkerMode
+
+// The modes, as the unwind setting names them.
+const (
+	Auto          = walkerModeMODE_AUTO
+	User          = walkerModeMODE_USER
+	FramePointers = walkerModeMODE_FP
+)
+
+// VDSOKey stands for the vDSO where a file's key would.
+const VDSOKey = 1
+
+const (
+	settingsSection = ".rodata.walker"
+	exchangeSection = ".data.walker"
+	// initialPIDNamespace is the kernel's PROC_PID_INIT_INO.
+	initialPIDNamespace = 0xEFFFFFFC
+)
+
+// Options are the settings of a run that bear on the walker.
+type Options struct {
+	Mode             Mode
+	MaxDepth         uint32
+	MaxSnapshotBytes uint32
+	// BufferBytes is the size of the buffer for stacks and snapshots: a power of two, of whole pages.
+	BufferBytes uint32
+	// TaskRegisters says whether bpf_task_pt_regs may be used.
+	TaskRegisters bool
+}
+
+// A Walker is the C library, set up for this kernel. Its maps belong to the loader.
+type Walker struct {
+	loader   *loader.Loader
+	library  *ebpf.CollectionSpec
+	settings walkerSettings
+
+	mu       sync.Mutex // for the exchange section, which holds one answer at a time
+	identify *ebpf.Program
+}
+
+// New gives the library to the loader, and creates nothing in the kernel. Until UseTypes
+// succeeds, user stacks start from a probe's context and are all finished from snapshots.
+func New(l *loader.Loader, options Options) (*Walker, error) {
+	library, err := loadWalker()
+	if err != nil {
+		return nil, err
+	}
+	if library.Maps[walkerMapSondeWalks].MaxEntries, err = loader.ScratchSlots(); err != nil {
+		return nil, err
+	}
+	library.Maps[walkerMapSondeStacks].MaxEntries = options.BufferBytes
+	library.Maps[walkerMapSondeTables].InnerMap = tableSpec(1)
+	l.AddLibrary(library)
+
+	w := &Walker{loader: l, library: library, settings: walkerSettings{
+		Seed:              rand.Uint64(),
+		MaxDepth:          options.MaxDepth,
+		MaxSnapshotBytes:  options.MaxSnapshotBytes,
+		BufferBytes:       options.BufferBytes,
+		Mode:              options.Mode,
+		HaveTaskRegisters: options.TaskRegisters,
+	}}
+	var namespace unix.Stat_t
+	if unix.Stat("/proc/self/ns/pid", &namespace) == nil && namespace.Ino != initialPIDNamespace {
+		w.settings.PidNsDevice, w.settings.PidNsInode = namespace.Dev, namespace.Ino
+	}
+	return w, w.publish(w.settings)
+}
+
+// publish makes programs that are loaded from now on see these settings.
+func (w *Walker) publish(settings walkerSettings) error {
+	if !settings.HaveTypes && settings.Mode == Auto {
+		settings.Mode = User
+	}
+	section := w.library.Maps[settingsSection].Copy()
+	section.Contents = []ebpf.MapKV{{Key: uint32(0), Value: &settings}}
+	err := w.loader.Drop(settingsSection)
+	w.loader.Declare(section)
+	return err
+}
+
+// UseTypes lets the library read the kernel's structures, and checks on sonde's own
+// process that it reads them rightly. After an error the walker goes on without them.
+func (w *Walker) UseTypes(kernel *ktypes.Kernel) error {
+	typed := w.settings
+	if err := findOffsets(kernel, &typed); err != nil {
+		return err
+	}
+	if err := w.publish(typed); err != nil {
+		return err
+	}
+	if err := w.calibrate(); err != nil {
+		return errors.Join(err, w.publish(w.settings))
+	}
+	w.settings = typed
+	return nil
+}
+
+func (w *Walker) calibrate() error {
+	program, err := w.loader.Load(w.library.Programs[walkerProgSondeCalibrate])
+	if err != nil {
+		return err
+	}
+	defer program.Close()
+	found, err := program.Run(&ebpf.RunOptions{})
+	if err != nil {
+		return fmt.Errorf("look for the user registers: %w", err)
+	}
+	if found == 0 {
+		return errors.New("the user registers are not where the kernel's types put them")
+	}
+	if w.identify, err = w.loader.Load(w.library.Programs[walkerProgSondeIdentify]); err != nil {
+		return err
+	}
+	self, err := os.Open("/proc/self/exe")
+	if err != nil {
+		return err
+	}
+	defer self.Close()
+	_, err = w.FileKey(self)
+	return err
+}
+
+// Tables reports whether the kernel follows tables of rules, so that they are worth loading.
+func (w *Walker) Tables() bool { return w.Keys() && w.settings.Mode == Auto }
+
+// Keys reports whether frames come with their files' keys.
+func (w *Walker) Keys() bool { return w.settings.HaveTypes }
+
+// FileKey returns the key by which the kernel now knows a file. It maps the file and has the
+// walker's own code look at the mapping, so the answer holds on overlayfs too, where stat(2)
+// describes another inode. A change to the inode, even to its links, changes the key.
+func (w *Walker) FileKey(file *os.File) (uint64, error) {
+	const offset = 1 << 20 // need not lie within the file, and tests the walker's arithmetic
+	page, err := unix.Mmap(int(file.Fd()), offset, os.Getpagesize(), unix.PROT_READ, unix.MAP_PRIVATE)
+	if err != nil {
+		return 0, fmt.Errorf("map %s: %w", file.Name(), err)
+	}
+	defer unix.Munmap(page) //nolint:errcheck // it cannot fail for a whole mapping of ours
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	address := uint64(uintptr(unsafe.Pointer(&page[0])))
+	mapped, err := w.identify.Run(&ebpf.RunOptions{Context: address})
+	if err != nil {
+		return 0, err
+	}
+	answer, err := w.readExchange()
+	if err == nil && (mapped == 0 || answer.File == 0 || answer.Offset != offset) {
+		err = errors.New("the kernel's mappings are not laid out as its types say")
+	}
+	return answer.File, err
+}
+
+func (w *Walker) readExchange() (exchange walkerExchange, err error) {
+	section, err := w.loader.Map(exchangeSection)
+	if err != nil {
+		return exchange, err
+	}
+	err = section.Lookup(uint32(0), &exchange)
+	return exchange, err
+}
+
+// Resend makes the kernel send each stack once more, at its next event.
+func (w *Walker) Resend() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	exchange, err := w.readExchange()
+	if err != nil {
+		return err
+	}
+	exchange.Epoch++
+	return w.loader.Existing(exchangeSection).Put(uint32(0), &exchange)
+}
+
+// Counts returns how often each outcome has occurred.
+func (w *Walker) Counts() (counts [NumCounters]uint64, err error) {
+	outcomes := w.loader.Existing(walkerMapSondeOutcomes)
+	for i := 0; outcomes != nil && i < len(counts); i++ {
+		var byCPU []uint64
+		if err := outcomes.Lookup(uint32(i), &byCPU); err != nil {
+			return counts, err
+		}
+		for _, n := range byCPU {
+			counts[i] += n
+		}
+	}
+	return counts, nil
+}
+
+// Close releases what the loader does not own.
+func (w *Walker) Close() error { return w.identify.Close() }
