@@ -19,6 +19,14 @@ func (r *Registers) Set(register cfi.Register, value uint64) {
 	r.Known |= 1 << register
 }
 
+func (r *Registers) has(register cfi.Register) bool { return r.Known&(1<<register) != 0 }
+
+func (r *Registers) get(register cfi.Register) (value uint64, known bool) {
+	return r.Values[register], r.has(register)
+}
+
+func (r *Registers) forget(register cfi.Register) { r.Known &^= 1 << register }
+
 // Process is what a walk sees of the traced process.
 type Process interface {
 	// Word reads the 8 bytes at an address, which need not be aligned.

@@ -1,0 +1,207 @@
+package cfi
+
+import "sonde/usym/internal/wire"
+
+// The call-frame instructions (DW_CFA_*). The first three carry an operand in
+// their low six bits.
+const (
+	opAdvance = 0x40
+	opOffset  = 0x80
+	opRestore = 0xc0
+	lowBits   = 0x3f
+
+	opNop              = 0x00
+	opSetLocation      = 0x01
+	opAdvance1         = 0x02
+	opAdvance2         = 0x03
+	opAdvance4         = 0x04
+	opOffsetExtended   = 0x05
+	opRestoreExtended  = 0x06
+	opUndefined        = 0x07
+	opSameValue        = 0x08
+	opRegister         = 0x09
+	opRememberState    = 0x0a
+	opRestoreState     = 0x0b
+	opCFA              = 0x0c
+	opCFARegister      = 0x0d
+	opCFAOffset        = 0x0e
+	opCFAExpression    = 0x0f
+	opExpression       = 0x10
+	opOffsetSigned     = 0x11
+	opCFASigned        = 0x12
+	opCFAOffsetSigned  = 0x13
+	opValueOffset      = 0x14
+	opValueOffsetSign  = 0x15
+	opValueExpression  = 0x16
+	opArgumentsSize    = 0x2e // GNU
+	opNegativeOffset   = 0x2f // GNU
+	maxRememberedDepth = 64
+)
+
+// machine runs call-frame instructions, which edit the pass's rule and now
+// and then say how far the rule so far holds.
+type machine struct {
+	*pass
+	wire.Decoder
+	location uint64
+	initial  state // as the CIE left it
+}
+
+// evaluate gives the pass the rules of one FDE, whose CIE the pass holds.
+// From a corrupt instruction on, the function counts as a gap.
+func (p *pass) evaluate(f fde) {
+	p.rule, p.remembered = Rule{Form: Called}, p.remembered[:0]
+	p.rule.CFA.Register = NumRegisters
+	if p.cie.signal {
+		p.rule.Form = Trampoline
+	}
+	m := machine{pass: p, location: f.start}
+	for _, program := range [...]wire.Decoder{p.cie.program, f.program} {
+		m.Decoder, m.initial = program, p.rule.state
+		for m.More() {
+			if !m.step() {
+				return
+			}
+		}
+		if m.Failed {
+			p.rule = Rule{Form: Gap}
+			break
+		}
+	}
+	p.hold(f.end)
+}
+
+// step runs one instruction, and reports whether the pass wants more.
+func (m *machine) step() bool {
+	if m.fuel--; m.fuel < 0 {
+		m.Fail()
+		return true
+	}
+	switch op := m.Byte(); {
+	case op >= opRestore:
+		m.restore(uint64(op & lowBits))
+	case op >= opOffset:
+		m.set(uint64(op&lowBits), AtOffset, m.factored(int64(m.ULEB())))
+	case op >= opAdvance:
+		return m.moveTo(m.location + uint64(op&lowBits)*m.cie.codeAlignment)
+	case op >= opAdvance1 && op <= opAdvance4:
+		return m.moveTo(m.location + m.Unsigned(1<<(op-opAdvance1))*m.cie.codeAlignment)
+	case op == opSetLocation:
+		return m.moveTo(readPointer(&m.Decoder, m.cie.encoding, m.cie.section.address))
+	default:
+		m.edit(op)
+	}
+	return true
+}
+
+func (m *machine) moveTo(location uint64) bool {
+	if m.Failed || location < m.location {
+		m.Fail()
+		return true
+	}
+	m.location = location
+	return m.hold(location)
+}
+
+func (m *machine) edit(op byte) {
+	cfa := &m.rule.CFA
+	switch op {
+	case opNop:
+	case opArgumentsSize: // matters only to code that resumes in the frame
+		m.ULEB()
+
+	case opCFA:
+		*cfa = CFA{Register: m.register(), Offset: m.narrow(int64(m.ULEB()))}
+	case opCFASigned:
+		*cfa = CFA{Register: m.register(), Offset: m.factored(m.SLEB())}
+	case opCFARegister:
+		// After an expression this is against the standard, but hand-written
+		// assembly does it, and means the offset that was last set.
+		cfa.Register, cfa.Computed = m.register(), false
+	case opCFAOffset:
+		cfa.Offset = m.narrow(int64(m.ULEB()))
+	case opCFAOffsetSigned:
+		cfa.Offset = m.factored(m.SLEB())
+	case opCFAExpression:
+		cfa.Expression, cfa.Computed = m.expression(), true
+
+	case opOffsetExtended:
+		m.set(m.ULEB(), AtOffset, m.factored(int64(m.ULEB())))
+	case opOffsetSigned:
+		m.set(m.ULEB(), AtOffset, m.factored(m.SLEB()))
+	case opNegativeOffset:
+		m.set(m.ULEB(), AtOffset, m.factored(-int64(m.ULEB())))
+	case opValueOffset:
+		m.set(m.ULEB(), IsOffset, m.factored(int64(m.ULEB())))
+	case opValueOffsetSign:
+		m.set(m.ULEB(), IsOffset, m.factored(m.SLEB()))
+	case opRegister:
+		m.set(m.ULEB(), InRegister, int32(m.register()))
+	case opExpression:
+		m.set(m.ULEB(), AtExpression, m.expression())
+	case opValueExpression:
+		m.set(m.ULEB(), IsExpression, m.expression())
+	case opUndefined:
+		m.set(m.ULEB(), Undefined, 0)
+	case opSameValue:
+		m.set(m.ULEB(), Same, 0)
+	case opRestoreExtended:
+		m.restore(m.ULEB())
+
+	case opRememberState:
+		if m.remembered = append(m.remembered, m.rule.state); len(m.remembered) > maxRememberedDepth {
+			m.Fail()
+		}
+	case opRestoreState:
+		if last := len(m.remembered) - 1; last >= 0 {
+			m.rule.state, m.remembered = m.remembered[last], m.remembered[:last]
+		} else {
+			m.Fail()
+		}
+	default:
+		m.Fail()
+	}
+}
+
+// column returns where a DWARF column's rule is kept. Vector registers and
+// the like have no place: no walk needs them.
+func (m *machine) column(number uint64) (Register, bool) {
+	if number == m.cie.returnColumn {
+		return RIP, true
+	}
+	return Register(number), number < uint64(RIP)
+}
+
+func (m *machine) set(number uint64, how How, operand int32) {
+	if register, ok := m.column(number); ok {
+		m.rule.Columns[register] = Column{how, operand}
+	}
+}
+
+func (m *machine) restore(number uint64) {
+	if register, ok := m.column(number); ok {
+		m.rule.Columns[register] = m.initial.Columns[register]
+	}
+}
+
+func (m *machine) register() Register { return Register(min(m.ULEB(), uint64(NumRegisters))) }
+
+func (m *machine) expression() int32 {
+	code := m.Block()
+	if m.fuel -= len(code); m.fuel < 0 {
+		m.Fail()
+		code = nil
+	}
+	return m.rule.addExpression(code)
+}
+
+func (m *machine) factored(offset int64) int32 {
+	return m.narrow(int64(m.narrow(offset)) * int64(m.narrow(m.cie.dataAlignment)))
+}
+
+func (m *machine) narrow(value int64) int32 {
+	if value != int64(int32(value)) {
+		m.Fail()
+	}
+	return int32(value)
+}

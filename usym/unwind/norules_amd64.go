@@ -1,0 +1,133 @@
+package unwind
+
+import (
+	"golang.org/x/arch/x86/x86asm"
+
+	"sonde/usym/cfi"
+	"sonde/usym/internal/insn"
+)
+
+// gap is a stretch of a process's code that has no rules.
+type gap struct {
+	start, end uint64
+	framed     bool // the code keeps frame pointers
+}
+
+func gapAround(address uint64, code Code, rule *cfi.Rule) gap {
+	g := gap{start: address, end: address + 1, framed: rule.Form == cfi.Framed}
+	if rule.End > rule.Start {
+		g.start, g.end = address-code.Offset+rule.Start, address-code.Offset+rule.End
+	}
+	return g
+}
+
+func (g gap) holds(address uint64) bool { return address >= g.start && address < g.end }
+
+// stepWithoutRules has two means, the frame pointer and reading the code.
+// Where the kernel's walker would follow rbp, so does this one.
+func (w *Walker) stepWithoutRules(code Code, g gap) Outcome {
+	framed, byPointer := w.followFramePointer()
+	byPointer = byPointer && (g.framed || w.callsInto(framed.Values[cfi.RIP], code, g))
+	if code.Table != nil && (!byPointer || !g.framed || w.frameMayBeUnset()) {
+		switch caller, outcome := w.tracer.trace(w, g); outcome {
+		case Whole:
+			return Whole
+		case stepped:
+			w.registers, w.exact, w.byFramePointer = caller, false, false
+			return stepped
+		}
+	}
+	if byPointer {
+		w.registers, w.exact, w.byFramePointer = framed, false, true
+		return stepped
+	}
+	// The ABI has the outermost frame clear rbp. Only in a chain of frame
+	// pointers does a zero mean that: elsewhere it is a value like any other.
+	if rbp, known := w.registers.get(cfi.RBP); known && rbp == 0 && w.byFramePointer && g.framed && code.Table != nil {
+		return Whole
+	}
+	return NoRules
+}
+
+// frameMayBeUnset reports whether the function seems to be in its prologue or
+// epilogue, or to have none. Then rbp is its caller's, and would skip a frame.
+func (w *Walker) frameMayBeUnset() bool {
+	if !w.exact {
+		return false
+	}
+	top, ok := w.process.Word(w.registers.Values[cfi.RSP])
+	return ok && (top == w.registers.Values[cfi.RBP] || w.process.Locate(top-1).Mapped)
+}
+
+func (w *Walker) followFramePointer() (caller Registers, ok bool) {
+	rbp, known := w.registers.get(cfi.RBP)
+	if !known || rbp%cfi.WordSize != 0 || rbp < w.registers.Values[cfi.RSP] {
+		return caller, false
+	}
+	caller, outcome := w.popFrame(rbp)
+	return caller, outcome == stepped && w.process.Locate(caller.Values[cfi.RIP]-1).Mapped
+}
+
+// popFrame returns the caller of a frame that starts with the saved rbp.
+// Where the other registers were saved is not known.
+func (w *Walker) popFrame(frame uint64) (caller Registers, outcome Outcome) {
+	rbp, hasRBP := w.process.Word(frame)
+	pc, hasPC := w.process.Word(frame + cfi.WordSize)
+	if !hasRBP || !hasPC {
+		return caller, Unreadable
+	}
+	caller.Set(cfi.RBP, rbp)
+	caller.Set(cfi.RIP, pc)
+	caller.Set(cfi.RSP, frame+2*cfi.WordSize)
+	return caller, stepped
+}
+
+// callsInto reports whether the call before a return address can have led
+// into a gap. One that names another function of the file shows that rbp
+// belongs to that function, and that following it would skip a frame.
+func (w *Walker) callsInto(returnAddress uint64, callee Code, g gap) bool {
+	call, ok := w.callBefore(returnAddress)
+	if !ok {
+		return w.isReturnAddress(returnAddress)
+	}
+	target, direct := insn.Target(&call, returnAddress-uint64(call.Len))
+	if !direct || g.holds(target) {
+		return true
+	}
+	code := w.process.Locate(target)
+	if code.Table == nil || code.Table == callee.Table {
+		return false
+	}
+	first, ok := w.tracer.decode(code) // a PLT entry, perhaps
+	return ok && (first.Op == x86asm.JMP || first.Op == x86asm.NOP)
+}
+
+// isReturnAddress reports whether code can be returned to at an address.
+func (w *Walker) isReturnAddress(address uint64) bool {
+	code := w.process.Locate(address - 1)
+	if code.Table == nil {
+		return code.Mapped // generated code, which cannot be read
+	}
+	if _, ok := w.callBefore(address); ok {
+		return true
+	}
+	// The kernel, and whoever makes a stack, plant a return address without a call.
+	rule := w.rule(code)
+	return rule.Form == cfi.Trampoline || rule.IsOutermost()
+}
+
+// callBefore returns a call instruction that ends at an address.
+func (w *Walker) callBefore(address uint64) (x86asm.Inst, bool) {
+	code := w.process.Locate(address - 1)
+	if code.Table == nil {
+		return x86asm.Inst{}, false
+	}
+	// Prefixes do not change a call's length, so they need not be seen.
+	for _, length := range [...]uint64{5, 2, 3, 4, 6, 7} {
+		inst, ok := w.tracer.decode(Code{true, code.Table, code.Offset + 1 - length})
+		if ok && inst.Op == x86asm.CALL && uint64(inst.Len) == length {
+			return inst, true
+		}
+	}
+	return x86asm.Inst{}, false
+}

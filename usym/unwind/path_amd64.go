@@ -1,0 +1,213 @@
+package unwind
+
+import (
+	"golang.org/x/arch/x86/x86asm"
+
+	"sonde/usym/cfi"
+)
+
+// A path is one way in which code may go on. It tracks the instructions that
+// save, restore and move the stack. Any other loses what it writes.
+type path struct {
+	Registers
+	process Process
+
+	// stores are the path's first writes to the stack. A function saves
+	// registers before it does anything else, and only those writes matter.
+	stores    [24]store
+	numStores int
+
+	called        bool  // the path has come back from a call
+	compared      value // what the last instruction compared with zero
+	pushedFromGOT bool  // the last instruction pushed a word of the program's data
+}
+
+type value struct {
+	bits  uint64
+	known bool
+}
+
+func (v value) plus(offset uint64) value { return value{v.bits + offset, v.known} }
+
+type store struct {
+	address uint64
+	value   value
+}
+
+// dwarfOrder maps the order in which instructions number registers to DWARF's.
+var dwarfOrder = [...]cfi.Register{
+	cfi.RAX, cfi.RCX, cfi.RDX, cfi.RBX, cfi.RSP, cfi.RBP, cfi.RSI, cfi.RDI,
+	cfi.R8, cfi.R9, cfi.R10, cfi.R11, cfi.R12, cfi.R13, cfi.R14, cfi.R15,
+}
+
+// Registers that instructions write without naming them.
+const (
+	lostToSyscall  = 1<<cfi.RAX | 1<<cfi.RCX | 1<<cfi.R11
+	lostImplicitly = 1<<cfi.RAX | 1<<cfi.RCX | 1<<cfi.RDX | 1<<cfi.RSI | 1<<cfi.RDI
+	lostToCall     = lostImplicitly | 1<<cfi.R8 | 1<<cfi.R9 | 1<<cfi.R10 | 1<<cfi.R11
+)
+
+// registerOf returns the general register that an operand is all or part of.
+func registerOf(operand x86asm.Arg) (register cfi.Register, whole, ok bool) {
+	r, _ := operand.(x86asm.Reg)
+	switch {
+	case r >= x86asm.AX && r <= x86asm.R15: // 16 each of 2, 4 and 8 bytes
+		return dwarfOrder[(r-x86asm.AX)%16], r >= x86asm.RAX, true
+	case r >= x86asm.AH && r <= x86asm.R15B:
+		return dwarfOrder[r-x86asm.AH], false, true
+	case r >= x86asm.AL && r <= x86asm.BL:
+		return dwarfOrder[r-x86asm.AL], false, true
+	}
+	return 0, false, false
+}
+
+// execute runs an instruction that is not a jump or a return.
+func (p *path) execute(inst *x86asm.Inst) {
+	to, from := inst.Args[0], inst.Args[1]
+	p.compared, p.pushedFromGOT = value{}, false
+	switch inst.Op {
+	case x86asm.NOP:
+	case x86asm.CALL:
+		p.Known, p.called = p.Known&^lostToCall, true
+	case x86asm.SYSCALL:
+		p.Known &^= lostToSyscall
+	case x86asm.PUSH, x86asm.PUSHFQ:
+		memory, _ := to.(x86asm.Mem)
+		p.pushedFromGOT = memory.Base == x86asm.RIP
+		p.push(p.read(to))
+	case x86asm.POP, x86asm.POPFQ:
+		p.write(to, p.pop())
+	case x86asm.LEAVE:
+		p.assign(cfi.RSP, p.register(cfi.RBP))
+		p.assign(cfi.RBP, p.pop())
+	case x86asm.MOV:
+		p.write(to, p.read(from))
+	case x86asm.LEA:
+		p.write(to, p.address(from))
+	case x86asm.XCHG:
+		a, b := p.read(to), p.read(from)
+		p.write(to, b)
+		p.write(from, a)
+	case x86asm.ADD, x86asm.SUB, x86asm.AND:
+		p.write(to, calculate(inst.Op, p.read(to), p.read(from)))
+	case x86asm.TEST, x86asm.CMP:
+		if inst.Op == x86asm.TEST && to == from || inst.Op == x86asm.CMP && from == x86asm.Imm(0) {
+			p.compared = p.read(to)
+		}
+	default:
+		p.lose(inst)
+	}
+}
+
+// lose forgets what an instruction that is not tracked may write.
+func (p *path) lose(inst *x86asm.Inst) {
+	p.Known &^= lostImplicitly
+	switch inst.Op {
+	case x86asm.MUL, x86asm.DIV, x86asm.IDIV, x86asm.BT: // these only read their operands
+		return
+	case x86asm.CPUID:
+		p.forget(cfi.RBX)
+	case x86asm.MULX, x86asm.XADD:
+		p.write(inst.Args[1], value{})
+	}
+	if _, _, isRegister := registerOf(inst.Args[0]); isRegister {
+		p.write(inst.Args[0], value{})
+	}
+}
+
+func calculate(op x86asm.Op, a, b value) value {
+	result := value{a.bits & b.bits, a.known && b.known}
+	switch op {
+	case x86asm.ADD:
+		result.bits = a.bits + b.bits
+	case x86asm.SUB:
+		result.bits = a.bits - b.bits
+	}
+	return result
+}
+
+// takes reports whether a conditional jump is known to be taken. That is how
+// the child of a clone is told from its parent.
+func (p *path) takes(op x86asm.Op) bool {
+	zero := p.compared.bits == 0
+	return p.compared.known && (op == x86asm.JE && zero || op == x86asm.JNE && !zero)
+}
+
+func (r *Registers) register(register cfi.Register) value {
+	return value{r.Values[register], r.has(register)}
+}
+
+func (r *Registers) assign(register cfi.Register, v value) {
+	if r.Set(register, v.bits); !v.known {
+		r.forget(register)
+	}
+}
+
+func (p *path) read(operand x86asm.Arg) value {
+	if constant, ok := operand.(x86asm.Imm); ok {
+		return value{uint64(constant), true}
+	}
+	if register, whole, _ := registerOf(operand); whole {
+		return p.register(register)
+	}
+	return p.load(p.address(operand))
+}
+
+func (p *path) write(operand x86asm.Arg, v value) {
+	if register, whole, ok := registerOf(operand); ok {
+		p.assign(register, value{v.bits, v.known && whole})
+	} else if memory, _ := operand.(x86asm.Mem); memory.Base == x86asm.RSP {
+		p.store(p.address(operand), v)
+	}
+}
+
+// address returns where a memory operand of the form "register plus offset" lies.
+func (p *path) address(operand x86asm.Arg) value {
+	memory, _ := operand.(x86asm.Mem)
+	base, whole, _ := registerOf(memory.Base)
+	if !whole || memory.Index != 0 || memory.Segment != 0 {
+		return value{}
+	}
+	// x86asm does not extend the sign of a 32-bit displacement.
+	return p.register(base).plus(uint64(int32(memory.Disp)))
+}
+
+func (p *path) load(address value) value {
+	if !address.known {
+		return value{}
+	}
+	for _, s := range p.stores[:p.numStores] {
+		if s.address == address.bits {
+			return s.value
+		}
+	}
+	bits, ok := p.process.Word(address.bits)
+	return value{bits, ok}
+}
+
+func (p *path) store(address, v value) {
+	if !address.known {
+		return
+	}
+	for i := range p.numStores {
+		if p.stores[i].address == address.bits {
+			p.stores[i].value = v
+			return
+		}
+	}
+	if p.numStores < len(p.stores) {
+		p.stores[p.numStores] = store{address.bits, v}
+		p.numStores++
+	}
+}
+
+func (p *path) push(v value) {
+	p.Values[cfi.RSP] -= cfi.WordSize
+	p.store(p.register(cfi.RSP), v)
+}
+
+func (p *path) pop() value {
+	top := p.load(p.register(cfi.RSP))
+	p.Values[cfi.RSP] += cfi.WordSize
+	return top
+}

@@ -1,0 +1,188 @@
+package unwind
+
+import "sonde/usym/cfi"
+
+// Walker walks stacks, one at a time. The zero value is ready. It caches the
+// rules that it has used, and allocates only for those that it has not.
+type Walker struct {
+	process   Process
+	registers Registers
+	exact     bool // the pc is not a return address
+
+	// switches counts the steps that did not lead up the stack.
+	switches int
+	// byFramePointer says that the last step followed rbp.
+	byFramePointer bool
+	// goroutineFrame, if not 0, is where the Go code that called C has its
+	// frame now. The rbp that C saved is stale if a callback moved the stack.
+	goroutineFrame uint64
+
+	cache  *[cacheSize]cachedRule
+	tracer tracer
+}
+
+const (
+	cacheBits = 11
+	cacheSize = 1 << cacheBits
+
+	// maxSwitches is far more stacks than a thread nests. It ends a cycle.
+	maxSwitches = 64
+
+	// stepped is what a step returns when it has found the caller.
+	stepped = NumOutcomes
+)
+
+type cachedRule struct {
+	table  *cfi.Table
+	offset uint64
+	rule   cfi.Rule
+}
+
+// Walk appends at most limit frames, innermost first, starting with that of
+// the registers themselves. It needs at least the pc and the stack pointer.
+func (w *Walker) Walk(frames []Frame, registers Registers, process Process, limit int) ([]Frame, Outcome) {
+	if !registers.has(cfi.RIP) || !registers.has(cfi.RSP) {
+		return frames, UnknownRegister
+	}
+	w.process, w.registers, w.exact = process, registers, true
+	w.switches, w.byFramePointer, w.goroutineFrame = 0, false, 0
+	defer func() { w.process = nil }()
+	for depth := 0; ; depth++ {
+		frame := Frame{w.registers.Values[cfi.RIP], w.exact}
+		code := process.Locate(frame.place())
+		switch {
+		case !code.Mapped && depth > 0:
+			return frames, Unmapped
+		case depth >= limit:
+			return frames, Limit
+		case !code.Mapped:
+			return append(frames, frame), Unmapped
+		}
+		rule := w.rule(code)
+		frames = append(frames, Frame{frame.Address, frame.Exact || rule.Form == cfi.Trampoline})
+		var outcome Outcome
+		if rule.HasRules() {
+			outcome = w.stepByRule(rule, code)
+		} else {
+			outcome = w.stepWithoutRules(code, gapAround(frame.place(), code, rule))
+		}
+		if outcome != stepped {
+			return frames, outcome
+		}
+	}
+}
+
+// place returns an address within the frame's current instruction. After a
+// call that never returns, the return address is in some other function.
+func (f Frame) place() uint64 {
+	if f.Exact {
+		return f.Address
+	}
+	return f.Address - 1
+}
+
+// anonymous is the rule for code that has no file.
+var anonymous = cfi.Rule{Form: cfi.Framed}
+
+// rule returns the rule for some code. It is valid until the next call.
+func (w *Walker) rule(code Code) *cfi.Rule {
+	if code.Table == nil {
+		return &anonymous
+	}
+	if w.cache == nil {
+		w.cache = new([cacheSize]cachedRule)
+	}
+	const goldenRatio = 0x9e3779b97f4a7c15
+	slot := &w.cache[code.Offset*goldenRatio>>(64-cacheBits)]
+	if slot.table != code.Table || slot.offset != code.Offset {
+		*slot = cachedRule{code.Table, code.Offset, code.Table.Rule(code.Offset)}
+	}
+	return &slot.rule
+}
+
+func (w *Walker) stepByRule(rule *cfi.Rule, code Code) Outcome {
+	if rule.IsOutermost() {
+		return Whole
+	}
+	var caller Registers
+	var outcome Outcome
+	switch rule.Form {
+	case cfi.Switched, cfi.CallbackToGo:
+		caller, outcome = w.switchStacks(rule)
+	default:
+		caller, outcome = w.apply(rule, code, &w.registers)
+	}
+	if outcome != stepped {
+		return outcome
+	}
+	pc := caller.Values[cfi.RIP]
+	if pc == 0 && rule.Form != cfi.Trampoline {
+		// Those who make a stack by hand end it so.
+		return Whole
+	}
+	if caller.Values[cfi.RSP] <= w.registers.Values[cfi.RSP] && !w.maySwitch(rule, &caller) {
+		return NoProgress
+	}
+	w.registers, w.byFramePointer = caller, false
+	w.exact = rule.Form == cfi.Trampoline || rule.Form == cfi.Injected
+	return stepped
+}
+
+// maySwitch reports whether the caller's frame can be believed not to lie
+// above the callee's, as when the two are on different stacks.
+func (w *Walker) maySwitch(rule *cfi.Rule, caller *Registers) bool {
+	pc := caller.Values[cfi.RIP]
+	if w.switches++; w.switches > maxSwitches || pc == w.registers.Values[cfi.RIP] && caller.Values[cfi.RSP] == w.registers.Values[cfi.RSP] {
+		return false
+	}
+	return rule.Form != cfi.Called || w.isReturnAddress(pc)
+}
+
+// switchStacks steps out of Go's assembly that runs code on another stack.
+func (w *Walker) switchStacks(rule *cfi.Rule) (Registers, Outcome) {
+	frame, known := w.registers.get(cfi.RBP)
+	if rule.Form == cfi.CallbackToGo {
+		w.goroutineFrame = w.registers.Values[cfi.RSP] + uint64(rule.CFA.Offset)
+	} else if w.goroutineFrame != 0 {
+		frame, known, w.goroutineFrame = w.goroutineFrame, true, 0
+	}
+	if !known {
+		return Registers{}, UnknownRegister
+	}
+	return w.popFrame(frame)
+}
+
+// apply computes the caller's registers by a rule. A register that cannot be
+// had is left unknown, which matters only if a later rule needs it.
+func (w *Walker) apply(rule *cfi.Rule, code Code, callee *Registers) (caller Registers, outcome Outcome) {
+	e := evaluator{process: w.process, registers: callee, code: code}
+	var cfa uint64
+	if rule.CFA.Computed {
+		cfa, outcome = e.evaluate(rule.Expression(rule.CFA.Expression))
+	} else {
+		cfa, outcome = e.register(uint64(rule.CFA.Register))
+		cfa += uint64(rule.CFA.Offset)
+	}
+	if outcome != stepped {
+		return caller, outcome
+	}
+	if rule.Columns[cfi.RIP].How == cfi.Same {
+		return caller, BadRule
+	}
+	caller = *callee
+	caller.Set(cfi.RSP, cfa)
+	for register := range cfi.NumRegisters {
+		if rule.Columns[register].How == cfi.Same {
+			continue
+		}
+		switch value, outcome := e.column(rule, rule.Columns[register], cfa); {
+		case outcome == stepped:
+			caller.Set(register, value)
+		case register == cfi.RIP || register == cfi.RSP:
+			return caller, outcome
+		default:
+			caller.forget(register)
+		}
+	}
+	return caller, stepped
+}
