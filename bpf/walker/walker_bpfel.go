@@ -201,7 +201,8 @@ type walkerStackHeader struct {
 	Pid          uint32
 	Probe        uint32
 	Depth        uint32
-	Limit        uint32
+	Limit        uint16
+	Addresses    uint16
 }
 
 // Names of all BPF objects in the ELF.

@@ -59,7 +59,8 @@ struct stack_header {
 	u32 pid;
 	u32 probe;
 	u32 depth;
-	u32 limit; /* 0 for the default */
+	u16 limit;     /* 0 for the default */
+	u16 addresses; /* whether the identity covers them */
 };
 
 /* At most a page of bytes follows. */

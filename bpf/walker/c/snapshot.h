@@ -98,10 +98,8 @@ INLINE bool on_signal_stack(struct walk *w, u64 sp)
 }
 
 /* Returns an address at or above the outermost frame of the stack that holds sp. */
-GLOBAL u64 stack_end(u32 slot, u64 sp)
+INLINE u64 stack_end(u32 slot, struct walk *w, u64 sp)
 {
-	WALK(slot, sp);
-
 	if (!settings.have_types)
 		return sp + settings.max_snapshot_bytes;
 	if (on_signal_stack(w, sp))
@@ -126,7 +124,7 @@ GLOBAL int copy_stack(u32 slot, u64 sp)
 
 	/* An epilogue's rules still point at registers that it has popped. */
 	w->copy_from = (sp - RED_ZONE) & ~7ULL;
-	w->copy_to = stack_end(slot, sp);
+	w->copy_to = stack_end(slot, w, sp);
 #pragma nounroll
 	for (int i = 0; i < MAX_COPY_CALLS && copy == COPY_MORE; i++)
 		copy = copy_pages(slot);

@@ -3,7 +3,8 @@
  *
  * The usual frame takes no helper call. Its mapping is the last frame's, its rule is cached,
  * and its return address lies in a window that holds the rest of the stack's current page.
- * Everything rarer is a GLOBAL function, which the verifier looks at once.
+ * Everything rarer is a GLOBAL function, which the verifier looks at once. Calls nest six
+ * deep at most, of the kernel's eight, which leaves the script one level of its own.
  * usym/unwind takes the same steps, and is the reference.
  */
 #pragma once
@@ -77,12 +78,11 @@ INLINE bool may_be_frameless(u32 slot, struct walk *w)
 
 	if (!read_stack(slot, w, w->sp, &top) || top == w->bp)
 		return true;
-	find_mapping(slot, top);
 
-	bool code = w->mapping.executable;
+	u64 vma = find_vma(slot, top);
 
-	find_mapping(slot, w->pc);
-	return code;
+	w->mapping.size = 0;
+	return vma && MEMBER(vma, vma_flags) & VM_EXEC;
 }
 
 /* User space can decode instructions, so every doubt goes there. */
@@ -134,10 +134,8 @@ GLOBAL int leave_unusual_frame(u32 slot, u64 rule)
 }
 
 /* Finds the mapping of a frame that is not in the last one's. */
-GLOBAL int enter_mapping(u32 slot)
+INLINE enum outcome enter_mapping(u32 slot, struct walk *w)
 {
-	WALK(slot, NO_SCRATCH);
-
 	if (!w->pc && !w->exact)
 		return WHOLE;
 	if (find_mapping(slot, w->pc - 1 + w->exact) == MOVED_CODE)
@@ -154,7 +152,7 @@ INLINE enum outcome step(u32 slot, struct walk *w)
 	u64 code = w->pc - 1 + w->exact;
 
 	if (code - w->mapping.start >= w->mapping.size) {
-		enum outcome outcome = enter_mapping(slot);
+		enum outcome outcome = enter_mapping(slot, w);
 
 		if (outcome != WALKING)
 			return outcome;

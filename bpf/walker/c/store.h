@@ -25,6 +25,7 @@ INLINE void start_stack(struct walk *w, enum record_kind kind, u64 request)
 	w->header.depth = 0;
 	w->header.probe = REQUEST_PROBE(request);
 	w->header.limit = REQUEST_LIMIT(request);
+	w->header.addresses = REQUEST_ADDRESSES(request);
 	w->limit = REQUEST_LIMIT(request) ?: settings.max_depth;
 	w->address_mask = -REQUEST_ADDRESSES(request);
 	w->hash = mix(settings.seed + kind, kind == KERNEL_STACK ? 0 : w->space & w->address_mask);

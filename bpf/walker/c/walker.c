@@ -41,6 +41,8 @@ GLOBAL u64 walk_user_stack(u32 slot, u64 request)
 
 	if (outcome == WALKING)
 		outcome = settings.mode == MODE_USER ? note_first_frame(slot, w) : walk_frames(slot);
+	if (outcome == UNREADABLE && in_execve(w))
+		outcome = IN_EXECVE;
 	if (outcome >= ASK_TABLE && !(identity = take_snapshot(slot, outcome)))
 		outcome = NO_ROOM;
 	count(outcome);
