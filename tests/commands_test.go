@@ -45,6 +45,7 @@ func commands(workloads, built string) map[string]command {
 		"interrupt": plain(0, interrupt),
 		"gone":      plain(1, gone),
 		"capture":   plain(3, capture),
+		"chains":    plain(0, chains),
 	}
 }
 
