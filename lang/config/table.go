@@ -1,0 +1,88 @@
+package config
+
+import (
+	"math"
+	"sync"
+
+	"sonde/lang/types"
+)
+
+// MaxStringLength is the largest max_strlen.
+const MaxStringLength = 1 << 20
+
+// Settings returns the table of settings: bpftrace's in the order of its config record, then sonde's own.
+var Settings = sync.OnceValue(func() []Setting { return append(bpftraceSettings(), ownSettings()...) })
+
+func unstable(field func(*Config) *Strictness) value {
+	return oneOf(field, Enable, Warn, Error, "true=enable", "false=error", "1=enable", "0=error")
+}
+
+func bpftraceSettings() []Setting {
+	const most = math.MaxInt32
+	return []Setting{
+		{Name: "cpp_demangle", Default: "true", value: boolean(func(c *Config) *bool { return &c.CppDemangle }),
+			Doc: "Demangle C++ and Rust names."},
+		{Name: "lazy_symbolication", Default: "true", value: boolean(func(c *Config) *bool { return &c.LazySymbolication }),
+			Doc: "No effect: symbols always load when first needed."},
+		{Name: "print_maps_on_exit", Default: "true", value: boolean(func(c *Config) *bool { return &c.PrintMapsOnExit }),
+			Doc: "Print every map when the run ends."},
+		{Name: "use_blazesym", Default: "false", value: boolean(func(c *Config) *bool { return &c.UseBlazesym }),
+			Doc: "No effect: sonde names frames itself."},
+		{Name: "show_debug_info", Default: "false", value: boolean(func(c *Config) *bool { return &c.ShowDebugInfo }),
+			Doc: "Add files, lines and inlined frames to stacks."},
+		{Name: "log_size", Default: "1000000", value: number(0, most, func(c *Config) *int { return &c.LogSize }),
+			Doc: "Bytes kept of the verifier's log."},
+		{Name: "max_bpf_progs", Default: "1024", value: number(0, most, func(c *Config) *int { return &c.MaxBPFProgs }),
+			Doc: "The most programs that a script may compile to."},
+		{Name: "max_cat_bytes", Formerly: "cat_bytes_max", Default: "10240", value: number(0, most, func(c *Config) *int { return &c.MaxCatBytes }),
+			Doc: "The most bytes that one `cat` prints."},
+		{Name: "max_map_keys", Formerly: "map_keys_max", Default: "131072", value: number(1, most, func(c *Config) *int { return &c.MaxMapKeys }),
+			Doc: "The most keys in a map that is not declared with `let`."},
+		{Name: "max_probes", Default: "1024", value: number(0, most, func(c *Config) *int { return &c.MaxProbes }),
+			Doc: "The most probes that a script may attach."},
+		{Name: "max_strlen", Formerly: "strlen", Default: "1024", value: number(1, MaxStringLength, func(c *Config) *int { return &c.MaxStrlen }),
+			Doc: "Bytes that `str`, `buf` and `path` read at most."},
+		{Name: "on_stack_limit", Default: "32", value: number(0, most, func(c *Config) *int { return &c.OnStackLimit }),
+			Doc: "The size of the largest value kept on the BPF stack; larger ones go to scratch memory."},
+		{Name: "perf_rb_pages", Default: "0", value: number(0, most, func(c *Config) *int { return &c.PerfRBPages }),
+			Doc: "Pages in the buffer of output events. With 0, sonde chooses."},
+		{Name: "str_trunc_trailer", Default: "..", value: anyText(func(c *Config) *string { return &c.StrTruncTrailer }),
+			Doc: "Printed after a string that was cut short."},
+		{Name: "unstable_import_statement", Formerly: "unstable_import", Default: "enable", value: unstable(func(c *Config) *Strictness { return &c.UnstableImport }),
+			Doc: "Whether `import` is allowed."},
+		{Name: "unstable_tseries", Default: "warn", value: unstable(func(c *Config) *Strictness { return &c.UnstableTSeries }),
+			Doc: "Whether `tseries` is allowed."},
+		{Name: "unstable_typeinfo", Default: "enable", value: unstable(func(c *Config) *Strictness { return &c.UnstableTypeinfo }),
+			Doc: "Whether `typeinfo` is allowed."},
+		{Name: "unstable_dw_ustack", Default: "enable", value: unstable(func(c *Config) *Strictness { return &c.UnstableDwUstack }),
+			Doc: "Whether `dw_ustack` is allowed."},
+		{Name: "missing_probes", Default: "error", value: oneOf(func(c *Config) *Strictness { return &c.MissingProbes }, Error, Warn, Ignore),
+			Doc: "What to do about a probe that does not exist or cannot be attached."},
+		{Name: "stack_mode", Default: "bpftrace",
+			value: oneOf(func(c *Config) *types.StackMode { return &c.StackMode }, types.BpftraceMode, types.PerfMode, types.RawMode, types.BuildIDMode),
+			Doc:   "How stacks are printed, unless the call says otherwise."},
+		{Name: "license", Default: "GPL",
+			value: oneOf(func(c *Config) *string { return &c.License }, "GPL", "GPL v2", "GPL and additional rights", "Dual BSD/GPL", "Dual MIT/GPL", "Dual MPL/GPL"),
+			Doc:   "The licence that programs declare to the kernel."},
+		{Name: "cache_user_symbols", Default: "1",
+			value: oneOf(func(c *Config) *SymbolCache { return &c.CacheUserSymbols }, CachePerPID, CachePerProgram, CacheNone, "0="+CacheNone, "1="+CacheDefault),
+			Doc:   "Who shares resolved names. 0 is `NONE`; 1 is `PER_PROGRAM` with ASLR off, else `PER_PID`."},
+	}
+}
+
+func ownSettings() []Setting {
+	return []Setting{
+		{Name: "unwind", Default: "auto", value: oneOf(func(c *Config) *Unwind { return &c.Unwind }, UnwindAuto, UnwindUser, UnwindFP),
+			Doc: "How `ustack` walks: in the kernel where it can, always in user space, or by frame pointers."},
+		{Name: "max_stack_depth", Default: "512", value: number(1, 1<<16, func(c *Config) *int { return &c.MaxStackDepth }),
+			Doc: "The most frames in a stack."},
+		{Name: "max_snapshot_bytes", Default: "262144", value: number(4096, 1<<26, func(c *Config) *int { return &c.MaxSnapshotBytes }),
+			Doc: "The most stack memory copied out for a walk in user space."},
+		{Name: "unwind_table_bytes", Default: "67108864", value: number(4096, 1<<36, func(c *Config) *int { return &c.UnwindTableBytes }),
+			Doc: "Kernel memory for unwinding rules."},
+		{Name: "drop_error_only_stacks", Default: "false", value: boolean(func(c *Config) *bool { return &c.DropErrorOnlyStacks }),
+			Doc: "Leave out stacks that are nothing but a `[truncated]` line."},
+		{Name: "sideband", Default: "true", value: boolean(func(c *Config) *bool { return &c.Sideband }),
+			Doc: "Follow mmap, exec, fork and exit, so that frames keep their names after a process changes or ends."},
+	}
+}

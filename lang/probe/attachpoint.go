@@ -1,0 +1,94 @@
+package probe
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"sonde/lang/diag"
+)
+
+// AttachPoint is one parsed probe of a block. Path, Group and Name may hold wildcards.
+type AttachPoint struct {
+	Kind Kind
+	Span diag.Span
+
+	Path  string // uprobe, usdt: the binary or library. iter: where to pin it
+	Group string // a kernel module, a tracepoint's category, a USDT's provider, or "cpp" for a uprobe
+	Name  string // the function, event, iterator, test, benchmark or signal
+
+	Address uint64 // kprobe and uprobe when Name is empty; watchpoint
+	Offset  uint64 // kprobe, uprobe: from the start of Name
+
+	Source       string // uprobe by source line
+	Line, Column int
+
+	Unit  string // interval, profile: "hz", "s", "ms", "us", or empty for nanoseconds
+	Count uint64 // interval, profile: in Unit. software, hardware: events a sample, 0 for the default
+
+	ProgramID uint32 // fentry:bpf; 0 for any
+	Length    int    // watchpoint
+	Mode      string // watchpoint: of "r", "w" and "x"
+}
+
+var unitNanoseconds = map[string]uint64{"": 1, "us": 1e3, "ms": 1e6, "s": 1e9}
+
+// Period returns the nanoseconds between two runs of an interval or profile probe.
+func (ap AttachPoint) Period() uint64 {
+	if ap.Unit == "hz" {
+		return max(1, 1e9/ap.Count)
+	}
+	return ap.Count * unitNanoseconds[ap.Unit]
+}
+
+// HasWildcard reports whether ap is a pattern.
+func (ap AttachPoint) HasWildcard() bool { return strings.Contains(ap.Path+ap.Group+ap.Name, "*") }
+
+// String spells ap with its type's full name.
+func (ap AttachPoint) String() string {
+	parts := []string{string(ap.Kind)}
+	add := func(present bool, format string, args ...any) {
+		if present {
+			parts = append(parts, fmt.Sprintf(format, args...))
+		}
+	}
+	switch {
+	case ap.Kind == Self:
+		return "self:signal:" + ap.Name
+	case ap.Kind == Watchpoint:
+		return fmt.Sprintf("watchpoint:%#x:%d:%s", ap.Address, ap.Length, ap.Mode)
+	case ap.Source != "":
+		add(true, "%s@%s:%d", ap.Path, ap.Source, ap.Line)
+		add(ap.Column != 0, "%d", ap.Column)
+		return strings.Join(parts, ":")
+	}
+	add(ap.Path != "" && ap.Kind != Iter, "%s", ap.Path)
+	add(ap.Group != "", "%s", ap.Group)
+	add(ap.ProgramID != 0, "%d", ap.ProgramID)
+	add(ap.Name != "", "%s", ap.Name)
+	add(ap.Name == "" && ap.Address != 0, "%#x", ap.Address)
+	add(ap.Path != "" && ap.Kind == Iter, "%s", ap.Path)
+	add(ap.Unit != "", "%s", ap.Unit)
+	add(ap.Count != 0, "%d", ap.Count)
+	if ap.Offset != 0 {
+		parts[len(parts)-1] += "+" + strconv.FormatUint(ap.Offset, 10)
+	}
+	return strings.Join(parts, ":")
+}
+
+// Match reports whether name fits pattern, in which each * stands for any text.
+func Match(pattern, name string) bool {
+	first, rest, wild := strings.Cut(pattern, "*")
+	if !wild {
+		return pattern == name
+	}
+	name, ok := strings.CutPrefix(name, first)
+	for ok {
+		var piece string
+		if piece, rest, wild = strings.Cut(rest, "*"); !wild {
+			return strings.HasSuffix(name, piece)
+		}
+		_, name, ok = strings.Cut(name, piece)
+	}
+	return false
+}

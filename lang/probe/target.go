@@ -1,0 +1,50 @@
+package probe
+
+import "sonde/lang/types"
+
+// Target is one place that an attach point expanded to.
+type Target struct {
+	// AttachPoint has no wildcard left, and its String is the value of the probe builtin.
+	// For a uprobe or USDT, Address is set to the instruction's address in the ELF file.
+	AttachPoint
+	// Detail is the host's own, and comes back unread in the checked program.
+	Detail any
+}
+
+// Signature is what a target passes to its block.
+type Signature struct {
+	// Args are the fields of args. They are also arg0, arg1... of a raw tracepoint and a USDT.
+	// For an iterator they are the fields of ctx.
+	Args []Arg
+	// Result is fexit's retval; nil if the function returns nothing.
+	Result *Arg
+}
+
+// Arg is one typed argument.
+type Arg struct {
+	Name string
+	Type *types.Type
+	Location
+}
+
+// Storage is the way an argument is found.
+type Storage uint8
+
+// The ways, in terms of a Location's fields.
+const (
+	InContext  Storage = iota // at Offset in the program's context
+	InSlot                    // in the 8 bytes at Offset of the context, read whole: fentry and raw tracepoints
+	InDataLoc                 // a tracepoint's __data_loc at Offset; the value is the data's address
+	InRegister                // in Register, shifted right by Offset bits
+	InMemory                  // in user memory at Register + Index*Scale + Offset
+	Immediate                 // Offset itself
+)
+
+// Location says where an argument is. Registers have the names that reg() takes.
+type Location struct {
+	Storage  Storage
+	Offset   int64
+	Register string
+	Index    string // may be empty
+	Scale    int
+}
