@@ -27,6 +27,8 @@ type File struct {
 	elf.FileHeader
 	// Path is the file's name within its view.
 	Path string
+	// View is the view that the file was opened through.
+	View *View
 	// Segments are the program headers.
 	Segments []elf.ProgHeader
 	// Damage says why the section table was ignored. Such a file still runs,
@@ -45,17 +47,15 @@ func Open(path string) (*File, error) {
 	return (*View)(nil).Open(path)
 }
 
-// New reads the headers of an open regular file, and takes it over: the file
-// is closed on failure, and otherwise by Close.
+// New reads the headers of an open regular file. If it succeeds, the file is
+// closed by Close.
 func New(file *os.File, path string) (*File, error) {
 	info, err := file.Stat()
 	if err != nil {
-		file.Close()
 		return nil, err
 	}
 	f, err := parse(path, file, info.Size())
 	if err != nil {
-		file.Close()
 		return nil, err
 	}
 	f.os = file

@@ -76,6 +76,9 @@ func (f *File) symbolTable(kind elf.SectionType) (*SymbolTable, error) {
 // Len returns the number of entries.
 func (t *SymbolTable) Len() int { return len(t.entries) / t.entrySize() }
 
+// Bytes returns the memory that the table holds.
+func (t *SymbolTable) Bytes() int { return len(t.entries) + len(t.names) + len(t.versions) }
+
 func (t *SymbolTable) entrySize() int {
 	if t.file.Class == elf.ELFCLASS32 {
 		return elf.Sym32Size

@@ -39,6 +39,7 @@ func (v *View) Close() {
 	if v != nil {
 		unix.Close(v.root)
 		unix.Close(v.namespace)
+		v.root, v.namespace = -1, -1 // files keep a pointer to their view
 	}
 }
 
@@ -48,7 +49,18 @@ func (v *View) Open(path string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return New(file, path)
+	f, err := New(file, path)
+	if err != nil {
+		file.Close()
+		return nil, err
+	}
+	f.View = v
+	return f, nil
+}
+
+// Reopen returns a second descriptor for an open file.
+func Reopen(file *os.File) (*os.File, error) {
+	return (*View)(nil).OpenRegular(descriptorPath(int(file.Fd())))
 }
 
 // OpenRegular opens a regular file for reading. Symbolic links cannot lead out

@@ -1,0 +1,123 @@
+package sideband
+
+import (
+	"encoding/binary"
+	"fmt"
+	"os"
+	"sync/atomic"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"sonde/usym/space"
+)
+
+const (
+	headerSize = 8
+	// maxRecord is more than a mapping's record with the longest path.
+	maxRecord = unix.PathMax + 256
+)
+
+var native = binary.NativeEndian
+
+// ring is one CPU's buffer of records.
+type ring struct {
+	fd      int
+	memory  []byte
+	control *unix.PerfEventMmapPage
+	data    []byte
+	// last is the time of the latest record that was read.
+	last    uint64
+	wrapped []byte
+}
+
+func openRing(cpu, size int) (*ring, error) {
+	// Build ids are not asked for: they take the place of the inode, which is what tells copies apart.
+	attr := unix.PerfEventAttr{
+		Type:        unix.PERF_TYPE_SOFTWARE,
+		Config:      unix.PERF_COUNT_SW_DUMMY,
+		Size:        uint32(unsafe.Sizeof(unix.PerfEventAttr{})),
+		Sample_type: unix.PERF_SAMPLE_TIME,
+		Bits: unix.PerfBitMmap | unix.PerfBitMmap2 | unix.PerfBitComm | unix.PerfBitCommExec | unix.PerfBitTask |
+			unix.PerfBitSampleIDAll | unix.PerfBitUseClockID | unix.PerfBitWatermark,
+		Clockid: unix.CLOCK_MONOTONIC,
+		Wakeup:  1,
+	}
+	fd, err := unix.PerfEventOpen(&attr, -1, cpu, -1, unix.PERF_FLAG_FD_CLOEXEC)
+	if err != nil {
+		return nil, fmt.Errorf("perf_event_open: %w", err)
+	}
+	page := os.Getpagesize()
+	memory, err := unix.Mmap(fd, 0, page+size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	if err != nil {
+		unix.Close(fd)
+		return nil, fmt.Errorf("mapping the buffer: %w", err)
+	}
+	return &ring{fd: fd, memory: memory, control: (*unix.PerfEventMmapPage)(unsafe.Pointer(&memory[0])), data: memory[page:], last: now()}, nil
+}
+
+func (r *ring) close() {
+	unix.Munmap(r.memory) //nolint:errcheck // it was mapped by openRing
+	unix.Close(r.fd)
+}
+
+// read appends the ring's records.
+func (r *ring) read(records []space.Record) []space.Record {
+	start, head := r.control.Data_tail, atomic.LoadUint64(&r.control.Data_head)
+	for tail := start; tail < head; {
+		raw := r.recordAt(tail)
+		tail += uint64(len(raw))
+		r.last = native.Uint64(raw[len(raw)-8:])
+		if record, ok := decode(raw, r.last); ok {
+			records = append(records, record)
+		}
+	}
+	atomic.StoreUint64(&r.control.Data_tail, head)
+	// The kernel reports a loss only along with the CPU's next record, which may
+	// be too late. A ring that was nearly full tells as much now.
+	if atomic.LoadUint64(&r.control.Data_head)-start > uint64(len(r.data)-maxRecord) {
+		records = append(records, space.Record{Kind: space.Lost, Time: r.last})
+	}
+	return records
+}
+
+func (r *ring) recordAt(position uint64) []byte {
+	// Records are 8-byte aligned, so a header never wraps.
+	from := r.data[position%uint64(len(r.data)):]
+	size := int(native.Uint16(from[6:]))
+	if size <= len(from) {
+		return from[:size]
+	}
+	r.wrapped = append(append(r.wrapped[:0], from...), r.data[:size-len(from)]...)
+	return r.wrapped
+}
+
+// decode reads the layouts of perf_event_open(2). It leaves out what changes no
+// address space, and processes outside sonde's pid namespace, whose pid is zero.
+func decode(raw []byte, time uint64) (space.Record, bool) {
+	kind, misc, body := native.Uint32(raw), native.Uint16(raw[4:]), raw[headerSize:len(raw)-8]
+	id := func(offset int) int { return int(int32(native.Uint32(body[offset:]))) }
+	record := space.Record{Time: time}
+	switch kind {
+	case unix.PERF_RECORD_MMAP2:
+		record.Kind, record.Pid, record.Thread = space.Mapped, id(0), id(4)
+		record.Start, record.Offset = native.Uint64(body[8:]), native.Uint64(body[24:])
+		record.End = record.Start + native.Uint64(body[16:])
+		record.Device = unix.Mkdev(native.Uint32(body[32:]), native.Uint32(body[36:]))
+		record.Inode, record.Generation = native.Uint64(body[40:]), native.Uint64(body[48:])
+		record.Path = unix.ByteSliceToString(body[64:])
+	case unix.PERF_RECORD_COMM:
+		if misc&unix.PERF_RECORD_MISC_COMM_EXEC != 0 {
+			record.Kind, record.Pid = space.Executed, id(0)
+		}
+	case unix.PERF_RECORD_FORK:
+		if id(0) == id(8) {
+			record.Kind, record.Pid, record.Parent = space.Forked, id(0), id(4)
+		}
+	case unix.PERF_RECORD_EXIT:
+		if id(0) == id(8) {
+			record.Kind, record.Pid = space.Exited, id(0)
+		}
+	}
+	return record, record.Pid > 0
+}

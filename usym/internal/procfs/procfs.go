@@ -1,0 +1,107 @@
+// Package procfs reads what /proc says of processes' mappings.
+package procfs
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// VDSO is the name of the vDSO's mapping.
+const VDSO = "[vdso]"
+
+// Region is one line of a maps file.
+type Region struct {
+	Start, End, Offset uint64
+	Device, Inode      uint64
+	Executable         bool
+	Path               string
+}
+
+// Now reads CLOCK_MONOTONIC, the clock of events and side-band records.
+func Now() uint64 {
+	var now unix.Timespec
+	unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) //nolint:errcheck // this clock always exists
+	return uint64(now.Nano())
+}
+
+// Processes lists the ids of all processes.
+func Processes() []int { return numbersIn("/proc") }
+
+// Exists reports whether any thread of a process is left, a zombie included.
+func Exists(pid int) bool { return !errors.Is(unix.Kill(pid, 0), unix.ESRCH) }
+
+// MappedFile returns the path that opens the file behind a mapping.
+func MappedFile(thread int, start, end uint64) string {
+	return fmt.Sprintf("/proc/%d/map_files/%x-%x", thread, start, end)
+}
+
+// Maps returns a process's mappings, and the thread through which they were
+// read: a main thread that has exited shows none. A kernel thread and a process
+// that has gone have none.
+func Maps(pid int) (thread int, regions []Region) {
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/maps", pid))
+	if err != nil || len(text) > 0 {
+		return pid, parseMaps(string(text))
+	}
+	for _, thread := range numbersIn(fmt.Sprintf("/proc/%d/task", pid)) {
+		if thread == pid {
+			continue
+		}
+		if text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/maps", thread)); len(text) > 0 {
+			return thread, parseMaps(string(text))
+		}
+	}
+	return pid, nil
+}
+
+// OwnMaps returns sonde's mappings, also when /proc belongs to an outer pid namespace.
+func OwnMaps() []Region {
+	text, _ := os.ReadFile("/proc/self/maps")
+	return parseMaps(string(text))
+}
+
+func numbersIn(folder string) []int {
+	file, err := os.Open(folder)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	names, _ := file.Readdirnames(0)
+	var numbers []int
+	for _, name := range names {
+		if n, err := strconv.Atoi(name); err == nil {
+			numbers = append(numbers, n)
+		}
+	}
+	return numbers
+}
+
+// parseMaps reads lines of the form "START-END PERMS OFFSET MAJOR:MINOR INODE PATH".
+func parseMaps(text string) []Region {
+	regions := make([]Region, 0, strings.Count(text, "\n"))
+	for line := range strings.Lines(text) {
+		field := func(end string) (text string) {
+			text, line, _ = strings.Cut(line, end)
+			return text
+		}
+		number := func(end string, base int) uint64 {
+			n, _ := strconv.ParseUint(field(end), base, 64)
+			return n
+		}
+		r := Region{Start: number("-", 16), End: number(" ", 16)}
+		r.Executable = strings.Contains(field(" "), "x")
+		r.Offset = number(" ", 16)
+		r.Device = unix.Mkdev(uint32(number(":", 16)), uint32(number(" ", 16)))
+		r.Inode = number(" ", 10)
+		r.Path = strings.ReplaceAll(strings.TrimLeft(field("\n"), " "), `\012`, "\n")
+		if r.Start < r.End {
+			regions = append(regions, r)
+		}
+	}
+	return regions
+}

@@ -1,0 +1,91 @@
+package store
+
+import (
+	"fmt"
+	"os"
+	"strings"
+)
+
+// maxCachedNames bounds the cache, which starts afresh when it is full.
+const maxCachedNames = 1 << 16
+
+// CacheMode says how long names are kept and who shares them. It never changes a name.
+type CacheMode uint8
+
+// The values of the cache_user_symbols setting.
+const (
+	// PerPID keeps names for each process apart, until it has exited.
+	PerPID CacheMode = iota
+	// PerProgram shares a file's names among all processes that map it.
+	PerProgram
+	// NoCache looks every name up again.
+	NoCache
+)
+
+// ParseCacheMode reads the cache_user_symbols setting. "" and "1" give the default.
+func ParseCacheMode(setting string) (CacheMode, error) {
+	switch strings.ToUpper(setting) {
+	case "PER_PID":
+		return PerPID, nil
+	case "PER_PROGRAM":
+		return PerProgram, nil
+	case "NONE", "0":
+		return NoCache, nil
+	case "", "1":
+		if aslr, _ := os.ReadFile("/proc/sys/kernel/randomize_va_space"); string(aslr) == "0\n" {
+			return PerProgram, nil
+		}
+		return PerPID, nil
+	}
+	return 0, fmt.Errorf("invalid value %q for cache_user_symbols: use PER_PID, PER_PROGRAM, NONE, 0 (none) or 1 (the default)", setting)
+}
+
+type nameCache struct {
+	mode CacheMode
+	// byOwner is keyed by pid, or by zero when names are shared.
+	byOwner      map[int]map[Frame]Name
+	entries      int
+	hits, misses uint64
+}
+
+func (c *nameCache) owner(pid int) int {
+	if c.mode == PerPID {
+		return pid
+	}
+	return 0
+}
+
+func (c *nameCache) get(pid int, frame Frame) (Name, bool) {
+	name, ok := c.byOwner[c.owner(pid)][frame]
+	if ok {
+		c.hits++
+	} else {
+		c.misses++
+	}
+	return name, ok
+}
+
+func (c *nameCache) put(pid int, frame Frame, name Name) {
+	if c.mode == NoCache {
+		return
+	}
+	if c.byOwner == nil || c.entries == maxCachedNames {
+		c.reset()
+	}
+	owner := c.owner(pid)
+	if c.byOwner[owner] == nil {
+		c.byOwner[owner] = map[Frame]Name{}
+	}
+	c.byOwner[owner][frame] = name
+	c.entries++
+}
+
+func (c *nameCache) reset() { c.byOwner, c.entries = map[int]map[Frame]Name{}, 0 }
+
+// ForgetProcess drops the names that were kept for a process alone.
+func (s *Store) ForgetProcess(pid int) {
+	if c := &s.cache; c.mode == PerPID {
+		c.entries -= len(c.byOwner[pid])
+		delete(c.byOwner, pid)
+	}
+}

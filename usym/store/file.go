@@ -1,0 +1,176 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"sonde/usym/elffile"
+)
+
+var errOverwritten = errors.New("it was overwritten after it was mapped")
+
+// File is one version of one file. It outlives its descriptor, and the file itself.
+type File struct {
+	// Path is the name under which the file was first seen.
+	Path string
+
+	store *Store
+	// stamp is zero for a file that could never be opened.
+	stamp   stamp
+	buildID string
+	// seen is where to look for the file when it is closed, unless that was tried.
+	seen  Sighting
+	tried bool
+	keys  []sightingKey
+
+	descriptor *os.File
+	image      *elffile.File
+	// problem says why there is no image.
+	problem error
+	debug   *elffile.File
+	// debugSought is set once sonde's own view has been searched.
+	debugSought bool
+	tables      *tables
+
+	// held has the frames that will be asked for, with their names once they are read.
+	held           map[place]*Name
+	wanted, warned bool
+}
+
+// Open returns the file's contents, which the caller must close. It fails if
+// the file cannot be had, is not an ELF file, or has been overwritten.
+func (f *File) Open() (*elffile.File, error) {
+	image, err := f.contents()
+	if err != nil {
+		return nil, err
+	}
+	return image.Hold(), nil
+}
+
+// OpenDebug returns the file's separate debug file, which the caller must close, or nil.
+func (f *File) OpenDebug() *elffile.File {
+	if debug := f.debugFile(); debug != nil {
+		return debug.Hold()
+	}
+	return nil
+}
+
+// BuildID returns the GNU build id in hexadecimal, or "".
+func (f *File) BuildID() string {
+	if f.buildID == "" {
+		f.contents()
+	}
+	return f.buildID
+}
+
+// Seen says where the file can be found now, in case it has been closed.
+func (f *File) Seen(s Sighting) {
+	if f.descriptor == nil && f.image == nil && s != f.seen {
+		f.seen, f.tried = s, false
+	}
+}
+
+// contents returns the parsed file, having made sure that it is still the one that was mapped.
+func (f *File) contents() (*elffile.File, error) {
+	if f == f.store.vdso {
+		return f.image, f.problem
+	}
+	if f.descriptor == nil && !f.tried {
+		f.store.reopen(f)
+	}
+	if f.descriptor == nil {
+		return nil, f.problem
+	}
+	f.store.touch(f)
+	if !f.unchanged() {
+		return nil, fmt.Errorf("%s: %w", f.Path, errOverwritten)
+	}
+	if f.image == nil && f.problem == nil {
+		f.parse()
+	}
+	return f.image, f.problem
+}
+
+func (f *File) parse() {
+	if f.image, f.problem = elffile.New(f.descriptor, f.Path); f.problem == nil {
+		f.buildID = f.image.BuildID()
+	}
+}
+
+// unchanged reports whether the open descriptor still has the contents that were mapped.
+func (f *File) unchanged() bool {
+	if f == f.store.vdso {
+		return true
+	}
+	now, err := stampOf(f.descriptor)
+	if err != nil || now.size != f.stamp.size || now.modified != f.stamp.modified {
+		return false
+	}
+	if now == f.stamp {
+		return true
+	}
+	// Renaming or deleting a file moves only its change time, but so can a copy that keeps times.
+	if f.image != nil && f.image.BuildID() != f.buildID {
+		return false
+	}
+	f.stamp = now
+	f.store.byStamp.Add(now, f)
+	return true
+}
+
+func (f *File) debugFile() *elffile.File {
+	if f.debug == nil && !f.debugSought {
+		if image, err := f.contents(); err == nil {
+			f.debug, f.debugSought = image.DebugFile(elffile.DebugSearch{Folders: f.store.options.DebugFolders}), true
+		}
+	}
+	return f.debug
+}
+
+// searchView looks for the debug file in another view at once, since the view may not last.
+func (f *File) searchView(view *elffile.View) {
+	if view == nil || f.debug != nil {
+		return
+	}
+	if image, err := f.contents(); err == nil {
+		f.debug, f.debugSought = image.DebugFile(elffile.DebugSearch{View: view, Folders: f.store.options.DebugFolders}), true
+	}
+}
+
+// retire reads the names that are still owed, and closes the file.
+func (f *File) retire() {
+	if _, probed := f.store.probed[f]; probed {
+		return
+	}
+	f.store.retiring = f
+	for at, name := range f.held {
+		if name == nil {
+			read := f.readName(at)
+			f.held[at] = &read
+		}
+	}
+	f.store.retiring = nil
+	f.release()
+	f.store.counters.closed++
+}
+
+func (f *File) release() {
+	if f.image != nil {
+		f.image.Close()
+	} else {
+		f.descriptor.Close()
+	}
+	if f.debug != nil {
+		f.debug.Close()
+	}
+	f.tables.close()
+	// With the descriptor gone, the kernel may give its numbers to another file.
+	for _, key := range f.keys {
+		if f.store.bySighting[key] == f {
+			delete(f.store.bySighting, key)
+		}
+	}
+	f.descriptor, f.image, f.debug, f.tables, f.keys, f.problem = nil, nil, nil, nil, nil, nil
+	f.debugSought, f.tried = false, false
+}

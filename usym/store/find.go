@@ -1,0 +1,291 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"sonde/usym/elffile"
+	"sonde/usym/internal/procfs"
+)
+
+// maxKeys bounds the paths under which one file is recognised without opening it.
+const maxKeys = 16
+
+var errReplaced = errors.New("another file has taken its place")
+
+// Sighting is what the kernel says of a file that a process maps.
+type Sighting struct {
+	// Thread is the thread that has the mapping.
+	Thread int
+	// Ancestors are the nearest parents, whose views stand in once the process is gone.
+	Ancestors  [3]int
+	Start, End uint64
+	Path       string
+	// Device tells files apart, but is never compared with stat's, which overlayfs changes.
+	Device, Inode uint64
+	// Generation is zero if it is unknown.
+	Generation uint64
+	// Time is when the file was mapped, by CLOCK_MONOTONIC. It is zero for a
+	// mapping that is known to exist now.
+	Time uint64
+}
+
+type sightingKey struct {
+	device, inode, generation uint64
+	path                      string
+}
+
+func (s Sighting) key() sightingKey { return sightingKey{s.Device, s.Inode, s.Generation, s.Path} }
+
+// stamp identifies one version of a file.
+type stamp struct {
+	device, inode           uint64
+	size, modified, changed int64
+}
+
+func stampFrom(stat *unix.Stat_t) stamp {
+	return stamp{stat.Dev, stat.Ino, stat.Size, stat.Mtim.Nano(), stat.Ctim.Nano()}
+}
+
+func stampOf(file *os.File) (stamp, error) {
+	var stat unix.Stat_t
+	err := unix.Fstat(int(file.Fd()), &stat)
+	return stampFrom(&stat), err
+}
+
+// Find returns the file behind a mapping. One that cannot be had is a File
+// too, with a path and no names.
+func (s *Store) Find(seen Sighting) *File {
+	key := seen.key()
+	if f := s.bySighting[key]; f != nil && f.matches(seen) {
+		s.touch(f)
+		return f
+	}
+	// A file that eluded an earlier sighting is filled in, if it has not changed since.
+	f, sought := s.missing.Get(key)
+	descriptor, at, err := open(seen)
+	if !sought || f.stamp != (stamp{}) || err == nil && seen.Time != 0 && since(at.changed, f.seen.Time) {
+		f = &File{Path: seen.Path, store: s, seen: seen}
+	}
+	if err != nil {
+		f.problem, f.tried = err, true
+		s.missing.Add(key, f)
+		s.counters.missing++
+		return f
+	}
+	s.missing.Remove(key)
+	f = s.adopt(descriptor, at, f)
+	if len(f.keys) < maxKeys && s.bySighting[key] != f {
+		f.keys, s.bySighting[key] = append(f.keys, key), f
+	}
+	f.searchContainer(seen)
+	return f
+}
+
+// matches reports whether an open file with a sighting's numbers is the file that was seen.
+func (f *File) matches(seen Sighting) bool {
+	if seen.Time != 0 {
+		return f.unchanged() && !(since(f.stamp.modified, seen.Time) && since(f.stamp.changed, seen.Time))
+	}
+	// /proc has no generations, and btrfs repeats inode numbers in each subvolume.
+	var stat unix.Stat_t
+	err := unix.Stat(procfs.MappedFile(seen.Thread, seen.Start, seen.End), &stat)
+	return f.unchanged() && (err != nil || stampFrom(&stat) == f.stamp)
+}
+
+// adopt gives an open descriptor to the File that has its stamp, or else to fresh.
+func (s *Store) adopt(descriptor *os.File, at stamp, fresh *File) *File {
+	f, known := s.byStamp.Get(at)
+	if !known {
+		f = fresh
+	}
+	s.install(f, descriptor, at)
+	return f
+}
+
+func (s *Store) install(f *File, descriptor *os.File, at stamp) {
+	if f.descriptor != nil {
+		descriptor.Close()
+	} else {
+		f.descriptor, f.stamp, f.problem = descriptor, at, nil
+		s.counters.opened++
+	}
+	s.byStamp.Add(at, f)
+	s.touch(f)
+}
+
+func (s *Store) touch(f *File) {
+	if _, probed := s.probed[f]; !probed && f != s.retiring {
+		f.wanted = true
+		s.open.Add(f, struct{}{})
+	}
+}
+
+// reopen tries once to open a closed file where it was last seen.
+func (s *Store) reopen(f *File) {
+	f.tried = true
+	if f.stamp == (stamp{}) && f.seen.Time == 0 {
+		return // there is nothing to check a candidate against
+	}
+	seen := f.seen
+	if f.stamp != (stamp{}) {
+		seen.Time = 0 // the stamp is the better check
+	}
+	if seen.Path == "" {
+		seen.Path, seen.Inode = f.Path, f.stamp.inode
+	}
+	descriptor, at, err := open(seen)
+	if err != nil {
+		f.problem = err
+		return
+	}
+	if f.stamp != (stamp{}) && !f.sameVersion(descriptor, at) {
+		descriptor.Close()
+		f.problem = fmt.Errorf("%s: %w", f.Path, errReplaced)
+		return
+	}
+	s.install(f, descriptor, at)
+	f.searchContainer(seen)
+}
+
+// sameVersion reports whether a descriptor has the contents that f had before it was closed.
+func (f *File) sameVersion(descriptor *os.File, at stamp) bool {
+	if at.size != f.stamp.size || at.modified != f.stamp.modified {
+		return false
+	}
+	if at.changed == f.stamp.changed || f.buildID == "" {
+		return true
+	}
+	image, err := elffile.New(descriptor, f.Path)
+	return err == nil && image.BuildID() == f.buildID
+}
+
+// searchContainer finds the debug file of a file that sonde's own view lacks.
+func (f *File) searchContainer(seen Sighting) {
+	var stat unix.Stat_t
+	if f.debugSought || unix.Stat(f.Path, &stat) == nil && stampFrom(&stat) == f.stamp {
+		return
+	}
+	for view := range views(seen) {
+		f.searchView(view)
+		return
+	}
+}
+
+// open finds the file of a sighting, and returns it only if it is the one that was mapped.
+func open(seen Sighting) (*os.File, stamp, error) {
+	var problem error
+	for c := range candidates(seen) {
+		if c.err == nil {
+			var at stamp
+			if at, c.err = verify(c, seen); c.err == nil {
+				return c.file, at, nil
+			}
+			c.file.Close()
+		}
+		if problem == nil && !c.mapped {
+			problem = c.err
+		}
+	}
+	return nil, stamp{}, problem
+}
+
+type candidate struct {
+	file *os.File
+	err  error
+	// mapped says that the file came from the process, not from a path.
+	mapped bool
+}
+
+// candidates opens each place where a file may be, the surest first.
+func candidates(seen Sighting) iter.Seq[candidate] {
+	return func(yield func(candidate) bool) {
+		try := func(view *elffile.View, path string, mapped bool) bool {
+			file, err := view.OpenRegular(path)
+			return yield(candidate{file, err, mapped})
+		}
+		if !try(nil, procfs.MappedFile(seen.Thread, seen.Start, seen.End), true) {
+			return
+		}
+		for view := range views(seen) {
+			if !try(view, seen.Path, false) {
+				return
+			}
+		}
+		if !try(nil, seen.Path, false) || !try(nil, fmt.Sprintf("/proc/%d/exe", seen.Thread), true) {
+			return
+		}
+		// The mapping may have been split or joined since it was recorded.
+		thread, regions := procfs.Maps(seen.Thread)
+		for _, r := range regions {
+			if r.Inode == seen.Inode && r.Device == seen.Device {
+				try(nil, procfs.MappedFile(thread, r.Start, r.End), true)
+				return
+			}
+		}
+	}
+}
+
+// views lists the views of a sighting's process and ancestors, those that are alive.
+func views(seen Sighting) iter.Seq[*elffile.View] {
+	return func(yield func(*elffile.View) bool) {
+		for _, pid := range append([]int{seen.Thread}, seen.Ancestors[:]...) {
+			view, err := elffile.OpenView(pid)
+			if err != nil {
+				continue
+			}
+			more := yield(view)
+			view.Close()
+			if !more {
+				return
+			}
+		}
+	}
+}
+
+func verify(c candidate, seen Sighting) (stamp, error) {
+	at, err := stampOf(c.file)
+	switch {
+	case err != nil:
+		return at, err
+	case at.inode != seen.Inode && !(c.mapped && stillMapped(seen)), !sameGeneration(c.file, seen.Generation):
+		return at, fmt.Errorf("%s: %w", seen.Path, errReplaced)
+	// Deleting or renaming a file moves its change time too, which says nothing of one that is still mapped.
+	case seen.Time != 0 && since(at.changed, seen.Time) && (!c.mapped || since(at.modified, seen.Time)):
+		return at, fmt.Errorf("%s: %w", seen.Path, errOverwritten)
+	}
+	return at, nil
+}
+
+// stillMapped serves file systems whose stat shows other inode numbers than
+// their mappings do, such as an overlay of several file systems.
+func stillMapped(seen Sighting) bool {
+	_, regions := procfs.Maps(seen.Thread)
+	for _, r := range regions {
+		if r.Start == seen.Start && r.End == seen.End {
+			return r.Inode == seen.Inode && r.Device == seen.Device
+		}
+	}
+	return false
+}
+
+// sameGeneration tells a file from a later one that reuses its inode number, where the file system can.
+func sameGeneration(file *os.File, recorded uint64) bool {
+	if recorded == 0 {
+		return true
+	}
+	generation, err := unix.IoctlGetInt(int(file.Fd()), getInodeGeneration)
+	return err != nil || uint32(generation) == uint32(recorded)
+}
+
+// since reports whether a file's timestamp lies between a monotonic time and
+// now. One in the future comes from another clock, and proves nothing.
+func since(timestamp int64, monotonic uint64) bool {
+	age := time.Now().UnixNano() - timestamp
+	return age >= 0 && uint64(age) < procfs.Now()-monotonic
+}

@@ -1,0 +1,164 @@
+package store
+
+import (
+	"sonde/usym/elffile"
+	"sonde/usym/internal/symindex"
+)
+
+// Kind says what sort of address a frame holds.
+type Kind uint8
+
+// The kinds of address.
+const (
+	// Exact is an instruction: the top of a stack, or the argument of usym.
+	Exact Kind = iota
+	// Return is a return address, which belongs to the call before it.
+	Return
+	// Data lies outside the code. It may be in no part of the file, so the
+	// frame's Offset is a virtual address.
+	Data
+)
+
+// Frame is a place in a file. It means the same in every process.
+type Frame struct {
+	File   *File
+	Offset uint64
+	Kind   Kind
+}
+
+type place struct {
+	offset uint64
+	kind   Kind
+}
+
+// Name is what is known of a frame.
+type Name struct {
+	// Symbol is "" if no symbol holds the frame.
+	Symbol string
+	// Offset is the frame's distance from the start of its symbol or, without
+	// one, from the start of its function. It is zero if neither is known.
+	Offset uint64
+	// Source is the frame's line within Symbol, if that is known.
+	Source
+	// Inlined lists the functions that were inlined at the frame, innermost first.
+	Inlined []Inline
+}
+
+// Source is a line of source code.
+type Source struct {
+	File string
+	Line int
+}
+
+// Inline is an inlined function, and the line within it.
+type Inline struct {
+	Function string
+	Source
+}
+
+// Hold promises that Name can name a frame later, whatever becomes of its file
+// or process. Call it for each frame of a stack that is stored.
+func (s *Store) Hold(frame Frame) {
+	f, at := frame.File, place{frame.Offset, frame.Kind}
+	if _, held := f.held[at]; held {
+		return
+	}
+	if f.held == nil {
+		f.held = map[place]*Name{}
+	}
+	f.held[at] = nil
+	// An open descriptor does not save the symbols from being overwritten in place.
+	f.loadTables()
+}
+
+// Name names a frame that was seen in a process.
+func (s *Store) Name(frame Frame, pid int) Name {
+	if name, ok := s.cache.get(pid, frame); ok {
+		return name
+	}
+	f, at := frame.File, place{frame.Offset, frame.Kind}
+	var name Name
+	if read := f.held[at]; read != nil {
+		name = *read
+	} else {
+		name = f.readName(at)
+	}
+	// A file that is missing may yet turn up.
+	if f.tables != nil || f.held[at] != nil {
+		s.cache.put(pid, frame, name)
+	}
+	return name
+}
+
+// tables is what has been read of an open file for naming.
+type tables struct {
+	image   *elffile.File
+	symbols *symindex.Index
+}
+
+func (t *tables) close() {}
+
+func (f *File) tableBytes() int {
+	if f.tables == nil {
+		return 0
+	}
+	return f.tables.symbols.Bytes()
+}
+
+func (f *File) loadTables() *tables {
+	if f.tables != nil {
+		return f.tables
+	}
+	image, err := f.contents()
+	if err != nil {
+		f.store.warn(f, err)
+		return nil
+	}
+	symbols, err := symindex.New(image, f.debugFile())
+	if err != nil {
+		f.store.warn(f, err)
+	}
+	if !f.unchanged() {
+		return nil // while it was being read
+	}
+	f.tables = &tables{image: image, symbols: symbols}
+	f.store.counters.tables++
+	f.store.trimTables(f)
+	return f.tables
+}
+
+func (f *File) readName(at place) Name {
+	name := f.loadTables().name(at)
+	if name.Symbol == "" {
+		f.store.counters.unnamed++
+		return name
+	}
+	f.store.counters.named++
+	if f.store.options.Demangle {
+		name.Symbol = elffile.Demangle(name.Symbol)
+	}
+	return name
+}
+
+func (t *tables) name(at place) Name {
+	if t == nil {
+		return Name{}
+	}
+	// A return address can be the first byte past its segment.
+	var back uint64
+	if at.kind == Return {
+		back = 1
+	}
+	address, ok := at.offset, true
+	if at.kind != Data {
+		address, ok = t.image.Address(at.offset - back)
+	}
+	if !ok {
+		return Name{}
+	}
+	symbol, start, ok := t.symbols.Find(address)
+	if !ok {
+		return Name{}
+	}
+	return Name{Symbol: symbol, Offset: address + back - start}
+}

@@ -1,0 +1,162 @@
+// Package store keeps the files that traced processes map, and names places in them.
+//
+// There is one File for each distinct file. It is opened when first seen, while
+// the process that maps it is likely to be alive, and is checked against what
+// the kernel said of it. Only so many stay open: before one is closed, the names
+// of its held frames are read. Nothing here is safe for concurrent use, except
+// the elffile.File that File.Open returns.
+package store
+
+import (
+	"fmt"
+	"iter"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"sonde/usym/elffile"
+)
+
+const (
+	defaultMaxOpen = 400
+	// maxRemembered bounds the files that are recognised again after being closed.
+	maxRemembered = 4096
+	// maxTableBytes bounds the memory of symbol tables and debug information.
+	maxTableBytes = 512 << 20
+	maxWarnings   = 32
+)
+
+// Options configures a Store.
+type Options struct {
+	Cache CacheMode
+	// Demangle turns C++ and Rust symbols into their source form.
+	Demangle bool
+	// Lines adds source lines and inlined functions to names.
+	Lines bool
+	// DebugFolders are searched for separate debug files.
+	DebugFolders []string
+	// Warn is told once of each file that a name was wanted from, and that could not be read.
+	Warn func(message string)
+	// MaxOpen bounds the open files, each of which may have debug files open too. Zero is the default.
+	MaxOpen int
+}
+
+// Store holds files and their names.
+type Store struct {
+	options Options
+	// open holds the files with a descriptor, except those of probes.
+	open       *simplelru.LRU[*File, struct{}]
+	probed     map[*File]struct{}
+	bySighting map[sightingKey]*File
+	byStamp    *simplelru.LRU[stamp, *File]
+	missing    *simplelru.LRU[sightingKey, *File]
+	vdso       *File
+	// retiring is the file that is being closed, and must not re-enter open.
+	retiring *File
+	cache    nameCache
+	counters counters
+}
+
+type counters struct {
+	opened, closed, missing, unreadable uint64
+	tables, named, unnamed              uint64
+}
+
+// New returns an empty store.
+func New(options Options) *Store {
+	if options.MaxOpen <= 0 {
+		options.MaxOpen = defaultMaxOpen
+	}
+	s := &Store{
+		options:    options,
+		probed:     map[*File]struct{}{},
+		bySighting: map[sightingKey]*File{},
+		cache:      nameCache{mode: options.Cache},
+	}
+	// NewLRU fails only for a size below one.
+	s.open, _ = simplelru.NewLRU(options.MaxOpen, func(f *File, _ struct{}) { f.retire() })
+	s.byStamp, _ = simplelru.NewLRU[stamp, *File](maxRemembered, nil)
+	s.missing, _ = simplelru.NewLRU[sightingKey, *File](maxRemembered, nil)
+	return s
+}
+
+// Add takes in the file of a probe, which then stays open. The caller keeps its own hold on image.
+func (s *Store) Add(image *elffile.File) (*File, error) {
+	descriptor, err := elffile.Reopen(image.OS())
+	if err != nil {
+		return nil, err
+	}
+	at, err := stampOf(descriptor)
+	if err != nil {
+		descriptor.Close()
+		return nil, err
+	}
+	f := s.adopt(descriptor, at, &File{Path: image.Path, store: s})
+	s.probed[f] = struct{}{}
+	s.open.Remove(f)
+	f.searchView(image.View)
+	return f, nil
+}
+
+// CloseUnused closes the files that are not in use and were not wanted since
+// the last call, so that a deleted file's space and an idle mount are let go.
+func (s *Store) CloseUnused(inUse func(*File) bool) {
+	for _, f := range s.open.Keys() {
+		if !f.wanted && !inUse(f) {
+			s.open.Remove(f)
+		}
+		f.wanted = false
+	}
+}
+
+// trimTables closes the least recently used files while tables are over budget.
+func (s *Store) trimTables(keep *File) {
+	total := 0
+	files := s.open.Keys()
+	for _, f := range files {
+		total += f.tableBytes()
+	}
+	for _, f := range files {
+		if size := f.tableBytes(); total > maxTableBytes && size > 0 && f != keep {
+			total -= size
+			s.open.Remove(f)
+		}
+	}
+}
+
+// Close closes every file.
+func (s *Store) Close() {
+	for _, f := range s.open.Keys() {
+		f.release()
+	}
+	for f := range s.probed {
+		f.release()
+	}
+}
+
+// Counters lists what the store has done, for --stats.
+func (s *Store) Counters() iter.Seq2[string, uint64] {
+	return func(yield func(string, uint64) bool) {
+		c := &s.counters
+		_ = yield("files.opened", c.opened) && yield("files.closed", c.closed) &&
+			yield("files.missing", c.missing) && yield("files.unreadable", c.unreadable) &&
+			yield("symbols.tables", c.tables) && yield("symbols.named", c.named) && yield("symbols.unnamed", c.unnamed) &&
+			yield("symbols.cache_hits", s.cache.hits) && yield("symbols.cache_misses", s.cache.misses) &&
+			yield("symbols.cache_entries", uint64(s.cache.entries))
+	}
+}
+
+// warn reports a file's first problem.
+func (s *Store) warn(f *File, err error) {
+	if f.warned {
+		return
+	}
+	f.warned = true
+	s.counters.unreadable++
+	switch {
+	case s.options.Warn == nil || s.counters.unreadable > maxWarnings:
+	case s.counters.unreadable == maxWarnings:
+		s.options.Warn("more files cannot be read for symbols; --stats counts them")
+	default:
+		s.options.Warn(fmt.Sprintf("cannot read symbols: %v", err))
+	}
+}
