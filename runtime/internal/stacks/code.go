@@ -1,0 +1,114 @@
+package stacks
+
+import (
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"sonde/bpf/walker"
+	"sonde/usym/cfi"
+	"sonde/usym/store"
+)
+
+const (
+	maxKeys = 4 * walker.MaxTables
+	// maxOpenRules bounds the files whose rules are at hand for snapshots. Each stays open.
+	maxOpenRules = 128
+	// idleRounds is how many calls of closeIdle a file's rules outlast without use.
+	idleRounds = 10
+)
+
+// codeFiles knows files by the kernel's keys, and has their rules for the user-space walker.
+type codeFiles struct {
+	walker *walker.Walker
+	// files holds nil for a key that is known to be no file's present one.
+	files *simplelru.LRU[uint64, *store.File]
+	keys  *simplelru.LRU[*store.File, uint64]
+	open  *simplelru.LRU[*store.File, *openRules]
+}
+
+type openRules struct {
+	table *cfi.Table
+	idle  int
+}
+
+func newCodeFiles(w *walker.Walker) *codeFiles {
+	c := &codeFiles{walker: w}
+	// NewLRU fails only for a size below one.
+	c.files, _ = simplelru.NewLRU[uint64, *store.File](maxKeys, nil)
+	c.keys, _ = simplelru.NewLRU[*store.File, uint64](maxKeys, nil)
+	c.open, _ = simplelru.NewLRU(maxOpenRules, func(_ *store.File, r *openRules) { r.table.File().Close() })
+	return c
+}
+
+func (c *codeFiles) byKey(key uint64) *store.File {
+	file, _ := c.files.Get(key)
+	return file
+}
+
+// key returns the kernel's key for a file, or zero if the file cannot be had.
+func (c *codeFiles) key(file *store.File) uint64 {
+	if key, ok := c.keys.Get(file); ok || !c.walker.Keys() {
+		return key
+	}
+	image, err := file.Open()
+	if err != nil {
+		return 0
+	}
+	defer image.Close()
+	key := uint64(walker.VDSOKey)
+	if image.OS() != nil {
+		key, _ = c.walker.FileKey(image.OS()) // zero for a file that cannot be mapped
+	}
+	// Had it been overwritten meanwhile, the key would be that of its new content.
+	again, err := file.Open()
+	if err != nil {
+		return 0
+	}
+	again.Close()
+	c.keys.Add(file, key)
+	if key != 0 {
+		c.files.Add(key, file)
+	}
+	return key
+}
+
+// learn is told of a key that the kernel gave for what the history takes to be this file. The
+// file's key is then found anew, since a rename or a deletion changes it.
+func (c *codeFiles) learn(key uint64, file *store.File) {
+	if c.files.Contains(key) {
+		return
+	}
+	c.keys.Remove(file)
+	if present := c.key(file); present != key && present != 0 {
+		c.files.Add(key, nil)
+	}
+}
+
+// rules returns nil for anonymous code, and for a file that cannot be had.
+func (c *codeFiles) rules(file *store.File) *cfi.Table {
+	if file == nil {
+		return nil
+	}
+	if r, ok := c.open.Get(file); ok {
+		r.idle = 0
+		return r.table
+	}
+	image, err := file.Open()
+	if err != nil {
+		return nil
+	}
+	table := cfi.New(image, file.OpenDebug)
+	c.open.Add(file, &openRules{table: table})
+	return table
+}
+
+// closeIdle frees the rules that snapshots have stopped needing.
+func (c *codeFiles) closeIdle() {
+	for _, file := range c.open.Keys() {
+		r, _ := c.open.Peek(file)
+		if r.idle++; r.idle > idleRounds {
+			c.open.Remove(file)
+		}
+	}
+}
+
+func (c *codeFiles) close() { c.open.Purge() }

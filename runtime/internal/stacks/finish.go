@@ -1,0 +1,111 @@
+package stacks
+
+import (
+	"sonde/bpf/walker"
+	"sonde/usym/space"
+	"sonde/usym/store"
+	"sonde/usym/unwind"
+)
+
+// A finisher walks snapshots. It is the unwind.Process of the one in hand.
+type finisher struct {
+	walker unwind.Walker
+	frames []unwind.Frame
+
+	snapshot *arrival
+	view     space.View
+	code     *codeFiles
+	// last saves a search for each further frame in the same mapping.
+	last     space.Mapping
+	lastCode unwind.Code
+}
+
+func (f *finisher) Word(address uint64) (uint64, bool) { return f.snapshot.word(address) }
+
+func (f *finisher) Locate(address uint64) unwind.Code {
+	if !f.enter(address) {
+		return unwind.Code{}
+	}
+	code := f.lastCode
+	code.Offset = address - f.last.Start + f.last.Offset
+	return code
+}
+
+func (f *finisher) enter(address uint64) (mapped bool) {
+	if f.last.Start <= address && address < f.last.End {
+		return true
+	}
+	if f.last, mapped = f.view.Mapping(address); mapped {
+		f.lastCode = unwind.Code{Mapped: true, Table: f.code.rules(f.last.File)}
+	}
+	return mapped
+}
+
+// finish walks a snapshot, asks for the rules that the kernel lacked, and returns why the
+// stack is truncated, if it is.
+func (s *Service) finish(a *arrival, b *builder) (reason string) {
+	view := s.viewOf(a)
+	pid := int(a.header.Pid)
+	// The kernel's own frames teach us the keys that it uses. Its last file is the urgent one.
+	if last := len(a.frames) - 1; last >= 0 && a.header.Outcome == walker.AskTable {
+		s.request(s.locate(view, a.frames[last]).File, pid)
+	}
+
+	f := &s.finisher
+	f.snapshot, f.view, f.code, f.last = a, view, s.code, space.Mapping{}
+	walked := min(int(a.start.Walked), len(a.frames))
+	limit := int(a.header.Limit)
+	if limit == 0 {
+		limit = s.options.Config.MaxStackDepth
+	}
+	var outcome unwind.Outcome
+	f.frames, outcome = f.walker.Walk(f.frames[:0], startRegisters(&a.start), f, limit-walked)
+	if a.start.Exact == 0 && len(f.frames) > 0 {
+		f.frames[0] = unwind.Frame{Address: a.start.Registers.Ip}
+	}
+
+	if outcome != unwind.Whole && outcome != unwind.Limit && walked+len(f.frames) <= len(a.frames) {
+		// The kernel got as far, and needed no history to name its frames.
+		s.addFrames(b, view, a.frames)
+	} else {
+		s.addFrames(b, view, a.frames[:walked])
+		s.addWalked(b, pid)
+	}
+	reason = truncation(a, outcome)
+	s.counters.finished(reason)
+	return reason
+}
+
+func (s *Service) addWalked(b *builder, pid int) {
+	f := &s.finisher
+	var requested *store.File
+	for _, frame := range f.frames {
+		found := store.Frame{Kind: kindOf(frame.Exact)}
+		within := frame.Address
+		if !frame.Exact {
+			within--
+		}
+		if f.enter(within) && f.last.File != nil {
+			found = f.last.Frame(frame.Address, found.Kind)
+			if found.File != requested {
+				requested = found.File
+				s.request(requested, pid)
+			}
+		}
+		b.add(place{Frame: found, space: f.view.ID()}, frame.Address)
+	}
+}
+
+func truncation(a *arrival, outcome unwind.Outcome) string {
+	switch {
+	case outcome == unwind.Whole, outcome == unwind.Limit && a.header.Limit != 0:
+		return ""
+	case outcome == unwind.Limit:
+		return reasonTooDeep
+	case a.start.InExecve != 0:
+		return reasonInExecve
+	case outcome == unwind.Unreadable && a.start.Cut != 0:
+		return reasonSnapshotCut
+	}
+	return outcome.String()
+}

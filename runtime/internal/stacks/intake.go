@@ -1,0 +1,190 @@
+package stacks
+
+import (
+	"encoding/binary"
+	"errors"
+	"sort"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"sonde/bpf/walker"
+)
+
+const (
+	// maxQueuedBytes bounds what has left the kernel's buffer and is not settled yet.
+	// Past it the buffer fills, and the kernel counts what it cannot send.
+	maxQueuedBytes = 48 << 20
+	// A snapshot that is unfinished after this many others have begun was abandoned for lack of room.
+	abandonedAfter = 1 << 16
+	pollMillis     = 100
+	frameBytes     = 24
+)
+
+// An arrival is one stack as the kernel sent it, with its snapshot if it has one.
+type arrival struct {
+	header walker.StackHeader
+	frames []walker.Frame
+
+	serial  uint64
+	start   walker.Start
+	returns []walker.PendingReturn
+	pieces  []piece
+	bytes   []byte
+}
+
+// A piece is a run of the traced stack, kept at bytes[from:to].
+type piece struct {
+	address  uint64
+	from, to int
+}
+
+var arrivals = sync.Pool{New: func() any { return new(arrival) }}
+
+func (a *arrival) recycle() {
+	a.frames, a.returns, a.pieces, a.bytes = a.frames[:0], a.returns[:0], a.pieces[:0], a.bytes[:0]
+	arrivals.Put(a)
+}
+
+// word reads the snapshot's memory, as it would be without uretprobes.
+func (a *arrival) word(address uint64) (uint64, bool) {
+	i := sort.Search(len(a.pieces), func(i int) bool { return a.pieces[i].address > address }) - 1
+	if i < 0 {
+		return 0, false
+	}
+	p := a.pieces[i]
+	if offset := address - p.address; offset >= uint64(p.to-p.from) || uint64(p.to-p.from)-offset < 8 {
+		return 0, false
+	}
+	word := binary.NativeEndian.Uint64(a.bytes[p.from+int(address-p.address):])
+	if word == a.start.Trampoline {
+		for _, pending := range a.returns {
+			if pending.Place == address {
+				return pending.Address, true
+			}
+		}
+	}
+	return word, true
+}
+
+// intake moves records out of the kernel's buffer, and puts each snapshot's together.
+type intake struct {
+	stop    int // an eventfd
+	running sync.WaitGroup
+
+	mu          sync.Mutex
+	reader      *walker.Reader
+	unfinished  map[uint64]*arrival
+	serial      uint64
+	queue       []*arrival
+	queuedBytes int
+	// taken wakes the pump when the queue has room again.
+	taken chan struct{}
+	err   error
+}
+
+func newIntake(reader *walker.Reader) *intake {
+	return &intake{reader: reader, stop: -1, unfinished: map[uint64]*arrival{}, taken: make(chan struct{}, 1)}
+}
+
+// start has arrived signalled whenever there is something to take.
+func (in *intake) start(arrived chan struct{}) (err error) {
+	if in.stop, err = unix.Eventfd(0, unix.EFD_CLOEXEC); err != nil {
+		return err
+	}
+	in.running.Go(func() {
+		polled := []unix.PollFd{{Fd: int32(in.stop), Events: unix.POLLIN}, {Fd: int32(in.reader.FD()), Events: unix.POLLIN}}
+		for {
+			if _, err := unix.Poll(polled, pollMillis); err == nil && polled[0].Revents != 0 {
+				return
+			}
+			in.mu.Lock()
+			in.drain()
+			queued, full := len(in.queue) > 0, in.queuedBytes > maxQueuedBytes
+			in.mu.Unlock()
+			if queued {
+				signal(arrived)
+			}
+			if full {
+				<-in.taken
+			}
+		}
+	})
+	return nil
+}
+
+func (in *intake) drain() {
+	if err := in.reader.Drain(in); err != nil {
+		in.err = err
+	}
+}
+
+// take returns everything that the kernel has sent so far.
+func (in *intake) take() ([]*arrival, error) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.drain()
+	queue, err := in.queue, in.err
+	if in.queuedBytes > maxQueuedBytes {
+		signal(in.taken)
+	}
+	in.queue, in.queuedBytes, in.err = nil, 0, nil
+	return queue, err
+}
+
+func (in *intake) snapshot(identity uint64) *arrival {
+	a := in.unfinished[identity]
+	if a != nil {
+		return a
+	}
+	in.serial++
+	if in.serial%abandonedAfter == 0 {
+		for id, old := range in.unfinished {
+			if in.serial-old.serial > abandonedAfter {
+				delete(in.unfinished, id)
+			}
+		}
+	}
+	a = arrivals.Get().(*arrival)
+	a.serial = in.serial
+	in.unfinished[identity] = a
+	return a
+}
+
+func (in *intake) Memory(identity, address uint64, bytes []byte) {
+	a := in.snapshot(identity)
+	from := len(a.bytes)
+	a.bytes = append(a.bytes, bytes...)
+	if n := len(a.pieces) - 1; n >= 0 && a.pieces[n].address+uint64(from-a.pieces[n].from) == address {
+		a.pieces[n].to = len(a.bytes)
+	} else {
+		a.pieces = append(a.pieces, piece{address, from, len(a.bytes)})
+	}
+}
+
+func (in *intake) Registers(start *walker.Start, returns []walker.PendingReturn) {
+	a := in.snapshot(start.Identity)
+	a.start, a.returns = *start, append(a.returns, returns...)
+}
+
+func (in *intake) Stack(header *walker.StackHeader, frames []walker.Frame) {
+	a := in.snapshot(header.Identity)
+	delete(in.unfinished, header.Identity)
+	a.header, a.frames = *header, append(a.frames, frames...)
+	// A second stack may lie below the first.
+	if len(a.pieces) > 1 {
+		sort.Slice(a.pieces, func(i, j int) bool { return a.pieces[i].address < a.pieces[j].address })
+	}
+	in.queue = append(in.queue, a)
+	in.queuedBytes += cap(a.bytes) + (len(frames)+16)*frameBytes
+}
+
+func (in *intake) close() error {
+	if in == nil {
+		return nil
+	}
+	close(in.taken)
+	_, err := unix.Write(in.stop, binary.NativeEndian.AppendUint64(nil, 1))
+	in.running.Wait()
+	return errors.Join(err, unix.Close(in.stop), in.reader.Close())
+}

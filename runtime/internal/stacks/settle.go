@@ -1,0 +1,105 @@
+package stacks
+
+import (
+	"sonde/bpf/walker"
+	"sonde/usym/space"
+	"sonde/usym/store"
+)
+
+// The reasons for which the kernel ends a walk early.
+var kernelReasons = [walker.NumCounters]string{
+	walker.TooDeep:       reasonTooDeep,
+	walker.Unreadable:    "stack not readable",
+	walker.NoRules:       "no unwind rules",
+	walker.InExecve:      reasonInExecve,
+	walker.RegistersLost: "user registers not found",
+	walker.Not64Bit:      "32-bit program",
+	walker.NoScratch:     "out of scratch memory",
+	walker.NoRoom:        "no room for a snapshot",
+}
+
+const (
+	reasonTooDeep     = "max_stack_depth reached"
+	reasonInExecve    = "inside execve"
+	reasonSnapshotCut = "max_snapshot_bytes reached"
+	reasonUnsent      = "no room to send the stack"
+)
+
+// settle ties an arrival's frames to their files, and stores the stack.
+func (s *Service) settle(a *arrival) {
+	header := &a.header
+	if s.known.touch(header.Identity) {
+		return
+	}
+	b := s.known.begin(header)
+	switch {
+	case header.Kind == walker.KindKernel:
+		for _, frame := range a.frames {
+			b.add(place{Frame: store.Frame{Kind: kindOf(frame.Exact != 0)}, kernel: true}, frame.Address)
+		}
+	case header.Identity&walker.Provisional != 0:
+		b.truncated = s.finish(a, b)
+	default:
+		s.addFrames(b, s.viewOf(a), a.frames)
+		b.truncated = kernelReasons[header.Outcome]
+	}
+	for _, frame := range s.known.end(header.Identity, b) {
+		s.files.Hold(frame)
+	}
+}
+
+func kindOf(exact bool) store.Kind {
+	if exact {
+		return store.Exact
+	}
+	return store.Return
+}
+
+// viewOf returns the address space of an arrival. Where the process left no record, the
+// probe's file stands in.
+func (s *Service) viewOf(a *arrival) space.View {
+	view := s.history.At(int(a.header.Pid), a.header.Time)
+	if _, recorded := view.Mapping(a.header.ProbeAddress); recorded {
+		return view
+	}
+	if len(a.frames) > 0 {
+		if first := a.frames[0]; s.code.byKey(first.File) != nil {
+			return view.WithProbe(s.code.byKey(first.File), uint64(first.Offset), first.Address)
+		}
+	}
+	return s.withProbe(view, a.header.Probe, a.header.ProbeAddress)
+}
+
+func (s *Service) addFrames(b *builder, view space.View, frames []walker.Frame) {
+	for _, frame := range frames {
+		found := s.locate(view, frame)
+		if b.kind == walker.KindSymbol {
+			// Only the history knows a variable's address within its file.
+			if data, ok := view.Symbol(frame.Address); ok && (data.Kind == store.Data || found.File == nil) {
+				found = data
+			}
+		}
+		b.add(place{Frame: found, space: view.ID()}, frame.Address)
+	}
+}
+
+// locate finds a frame's file. The kernel's key is certain, and the history is asked
+// for a file that has no key yet.
+func (s *Service) locate(view space.View, frame walker.Frame) store.Frame {
+	kind := kindOf(frame.Exact != 0)
+	var recorded store.Frame
+	if mapping, ok := view.Mapping(frame.Address - 1 + uint64(frame.Exact)); ok && mapping.File != nil {
+		recorded = mapping.Frame(frame.Address, kind)
+	}
+	if file := s.code.byKey(frame.File); file != nil {
+		s.tables.touch(frame.File)
+		return store.Frame{File: file, Offset: uint64(frame.Offset), Kind: kind}
+	}
+	if recorded.File == nil || frame.File != 0 && uint32(recorded.Offset) != frame.Offset {
+		return store.Frame{Kind: kind}
+	}
+	if frame.File != 0 {
+		s.code.learn(frame.File, recorded.File)
+	}
+	return recorded
+}

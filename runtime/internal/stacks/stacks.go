@@ -1,0 +1,281 @@
+// Package stacks is user space's side of ustack, kstack and usym. It receives each distinct
+// stack from the kernel, finishes the walks that arrive as snapshots, feeds the kernel's
+// walker with rules, and turns an identity into named frames.
+//
+// Two goroutines run in the background. One only empties the kernel's buffer, so that a burst
+// of snapshots survives slow work elsewhere. The other settles what has arrived: it applies
+// the side-band records, then ties each frame to its file while the file can still be had.
+// Names are looked up later, when a stack is printed.
+package stacks
+
+import (
+	"errors"
+	"fmt"
+	"math/bits"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"sonde/bpf/features"
+	"sonde/bpf/ktypes"
+	"sonde/bpf/loader"
+	"sonde/bpf/walker"
+	"sonde/lang/config"
+	"sonde/runtime/internal/ksyms"
+	"sonde/runtime/internal/sideband"
+	"sonde/usym/elffile"
+	"sonde/usym/space"
+	"sonde/usym/store"
+)
+
+// Options is what the service needs of a run.
+type Options struct {
+	Config        *config.Config
+	Loader        *loader.Loader
+	Features      *features.Set
+	Types         *ktypes.Kernel
+	KernelSymbols *ksyms.Table
+	// DebugFolders are searched for separate debug files.
+	DebugFolders []string
+	// Target is the process of -c or -p, or zero.
+	Target int
+	// OnlyTarget says that no other process has events, so that none is read in.
+	OnlyTarget bool
+	// Warn may be called from any goroutine.
+	Warn func(message string)
+}
+
+// Needs is what the programs of a unit call in the walker's library.
+type Needs struct {
+	UserStacks, UserSymbols, KernelStacks, NamespacedPIDs bool
+}
+
+// A Service is safe for concurrent use.
+type Service struct {
+	options Options
+	walker  *walker.Walker
+	intake  *intake
+	records *sideband.Reader
+	// work wakes the goroutine that settles arrivals.
+	work    chan struct{}
+	closing chan struct{}
+	running sync.WaitGroup
+
+	mu         sync.Mutex
+	triedTypes bool
+	files      *store.Store
+	history    *space.History
+	code       *codeFiles
+	tables     *tables
+	probes     map[uint32][]probePlace
+	probed     map[*elffile.File]*store.File
+	// targetFiles are those that the target had mapped before any unit needed tables.
+	targetFiles []*store.File
+	finisher    finisher
+	known       *known
+	collecting  bool
+	counters    counters
+	warnKernel  sync.Once
+}
+
+const bufferBytes = 8 << 20
+
+var modes = map[config.Unwind]walker.Mode{
+	config.UnwindAuto: walker.Auto, config.UnwindUser: walker.User, config.UnwindFP: walker.FramePointers,
+}
+
+// New gives the walker's library to the loader. It starts nothing until Prepare asks for it.
+func New(options Options) (*Service, error) {
+	settings := options.Config
+	w, err := walker.New(options.Loader, walker.Options{
+		Mode:             modes[settings.Unwind],
+		MaxDepth:         uint32(settings.MaxStackDepth),
+		MaxSnapshotBytes: uint32(settings.MaxSnapshotBytes),
+		BufferBytes:      1 << bits.Len(uint(bufferBytes-1)),
+		TaskRegisters:    options.Features.Has(features.TaskRegisters),
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &Service{
+		options: options, walker: w, known: newKnown(),
+		probes: map[uint32][]probePlace{}, probed: map[*elffile.File]*store.File{},
+		work: make(chan struct{}, 1), closing: make(chan struct{}),
+	}, nil
+}
+
+// Prepare sets up what a unit needs. Call it before the unit's programs are loaded.
+func (s *Service) Prepare(needs Needs) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	user := needs.UserStacks || needs.UserSymbols
+	if needs.KernelStacks {
+		s.options.KernelSymbols.Preload()
+	}
+	if (user || needs.NamespacedPIDs) && !s.triedTypes {
+		s.triedTypes = true
+		if err := s.walker.UseTypes(s.options.Types); err != nil && user {
+			s.options.Warn(fmt.Sprintf("user stacks are walked only from snapshots, and only in uprobes and in samples of user code: %v", err))
+		}
+	}
+	if (user || needs.KernelStacks) && s.intake == nil {
+		reader, err := s.walker.NewReader()
+		if err != nil {
+			return err
+		}
+		s.intake = newIntake(reader)
+		if err := s.intake.start(s.work); err != nil {
+			return err
+		}
+		s.running.Go(s.settleInBackground)
+	}
+	if user && s.history == nil {
+		if err := s.startHistory(); err != nil {
+			return err
+		}
+	}
+	if needs.UserStacks && s.tables == nil && s.walker.Tables() {
+		s.tables = newTables(s.walker, s.options.Config.UnwindTableBytes, s.options.Warn)
+		s.preloadTarget()
+	}
+	return nil
+}
+
+func (s *Service) startHistory() error {
+	settings := s.options.Config
+	mode := string(settings.CacheUserSymbols)
+	if settings.CacheUserSymbols == config.CacheDefault {
+		mode = ""
+	}
+	cache, err := store.ParseCacheMode(mode)
+	if err != nil {
+		return err
+	}
+	s.files = store.New(store.Options{
+		Cache: cache, Demangle: settings.CppDemangle, Lines: settings.ShowDebugInfo,
+		DebugFolders: s.options.DebugFolders, Warn: s.options.Warn,
+	})
+	s.code = newCodeFiles(s.walker)
+	s.history = space.New(s.files, s.openRecords())
+	s.history.OnMapping = s.onMapping
+	if s.options.Target != 0 {
+		s.history.Follow(s.options.Target)
+	}
+	if !s.options.OnlyTarget {
+		s.history.FollowAll()
+	}
+	return nil
+}
+
+// openRecords returns nil if there are to be no side-band records.
+func (s *Service) openRecords() space.Source {
+	if !s.options.Config.Sideband {
+		return nil
+	}
+	records, err := sideband.Open()
+	if err != nil {
+		s.options.Warn(fmt.Sprintf("frames of processes that exit may be left unnamed: %v", err))
+		return nil
+	}
+	s.records = records
+	s.running.Go(func() {
+		for records.Wait() {
+			s.mu.Lock()
+			if s.records != nil {
+				s.history.Sync()
+			}
+			s.mu.Unlock()
+		}
+	})
+	return records
+}
+
+// signal wakes whoever waits on a channel of capacity one, now or next.
+func signal(waiting chan struct{}) {
+	select {
+	case waiting <- struct{}{}:
+	default:
+	}
+}
+
+const (
+	tidyInterval = 500 * time.Millisecond
+	// recordDelay is far more than lies between a record's time and its place in the buffer.
+	recordDelay = uint64(time.Second)
+)
+
+func (s *Service) settleInBackground() {
+	tidy := time.NewTicker(tidyInterval)
+	defer tidy.Stop()
+	for {
+		select {
+		case <-s.closing:
+			return
+		case <-s.work:
+			s.Sync()
+		case <-tidy.C:
+			s.tidy()
+		}
+	}
+}
+
+// tidy lets go of the processes that no record still to come can speak of.
+func (s *Service) tidy() {
+	var now unix.Timespec
+	unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) //nolint:errcheck // this clock always exists
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.sync()
+	if s.history != nil {
+		s.history.Forget(uint64(now.Nano()) - recordDelay)
+		s.code.closeIdle()
+	}
+}
+
+// Sync takes in every stack of the events that have happened so far.
+func (s *Service) Sync() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.sync()
+}
+
+func (s *Service) sync() {
+	if s.intake == nil {
+		return
+	}
+	arrivals, err := s.intake.take()
+	if err != nil {
+		s.options.Warn(fmt.Sprintf("cannot read stacks: %v", err))
+	}
+	if len(arrivals) > 0 && s.history != nil {
+		s.history.Sync()
+	}
+	for _, a := range arrivals {
+		s.settle(a)
+		a.recycle()
+	}
+}
+
+// Close stops the service, and reports what it had to drop.
+func (s *Service) Close() error {
+	s.reportLosses()
+	close(s.closing)
+	s.mu.Lock()
+	records := s.records
+	s.records = nil
+	intake := s.intake
+	s.intake = nil
+	if records != nil {
+		records.Close()
+	}
+	if s.history != nil {
+		s.code.close()
+		s.files.Close()
+		s.history = nil
+	}
+	s.mu.Unlock()
+	s.running.Wait()
+	s.tables.close()
+	return errors.Join(intake.close(), s.walker.Close())
+}

@@ -1,0 +1,240 @@
+package stacks
+
+import (
+	"debug/elf"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"sonde/bpf/walker"
+	"sonde/usym/cfi"
+	"sonde/usym/elffile"
+	"sonde/usym/store"
+)
+
+const (
+	// A process may ask for requestBurst tables at once, and then one each requestInterval.
+	requestBurst    = 64
+	requestInterval = 100 * time.Millisecond
+	maxRequesters   = 4096
+	// maxCompiling bounds the memory of compiling, and maxLoading the files that wait for it.
+	maxCompiling = 2
+	maxLoading   = 128
+	// The rules of a file up to smallFile take a few milliseconds. They do not queue behind larger ones.
+	smallFile = 8 << 20
+)
+
+// tables keeps the kernel's walker supplied with rules, within a budget. The least recently
+// used table is the one whose file has gone longest without a new stack.
+type tables struct {
+	walker *walker.Walker
+	budget int
+	warn   func(string)
+
+	compilingSmall, compilingLarge chan struct{}
+	installing                     sync.WaitGroup
+	closed                         atomic.Bool
+	warnOnce                       sync.Once
+
+	mu sync.Mutex
+	// loaded has each table's size, or zero for a file whose table cannot be loaded.
+	loaded  *simplelru.LRU[uint64, int]
+	loading map[uint64]bool
+	// small counts the small files among those, and smallDone is signalled as each ends.
+	small     atomic.Int32
+	smallDone chan struct{}
+	bytes     int
+	// spentUntil is, for each process, the time by which its past requests will be paid off.
+	spentUntil *simplelru.LRU[int, time.Time]
+
+	loads, evictions, failures, throttled uint64
+}
+
+func newTables(w *walker.Walker, budget int, warn func(string)) *tables {
+	t := &tables{
+		walker: w, budget: budget, warn: warn, loading: map[uint64]bool{}, smallDone: make(chan struct{}, 1),
+		compilingSmall: make(chan struct{}, maxCompiling), compilingLarge: make(chan struct{}, 1),
+	}
+	// NewLRU fails only for a size below one.
+	t.loaded, _ = simplelru.NewLRU[uint64, int](walker.MaxTables, nil)
+	t.spentUntil, _ = simplelru.NewLRU[int, time.Time](maxRequesters, nil)
+	return t
+}
+
+// request has a file's rules loaded in the background, unless they are there already or the
+// process has asked for too many. A pid of zero is sonde's own request, and has no limit.
+func (s *Service) request(file *store.File, pid int) {
+	if s.tables == nil || file == nil {
+		return
+	}
+	key := s.code.key(file)
+	if key == 0 || !s.tables.admit(key, pid, time.Now()) {
+		return
+	}
+	image, err := file.Open()
+	if err != nil {
+		s.tables.abandon(key)
+		return
+	}
+	s.tables.load(key, image, func() *elffile.File {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.history == nil {
+			return nil
+		}
+		return file.OpenDebug()
+	})
+}
+
+// admit reports whether the caller is to load the table.
+func (t *tables) admit(key uint64, pid int, now time.Time) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if _, loaded := t.loaded.Get(key); loaded || t.loading[key] {
+		return false
+	}
+	spent, _ := t.spentUntil.Get(pid)
+	if spent.Before(now) {
+		spent = now
+	}
+	if len(t.loading) >= maxLoading || pid != 0 && spent.Sub(now) >= requestBurst*requestInterval {
+		t.throttled++
+		return false
+	}
+	t.spentUntil.Add(pid, spent.Add(requestInterval))
+	t.loading[key] = true
+	return true
+}
+
+func (t *tables) abandon(key uint64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.loading, key)
+}
+
+func (t *tables) touch(key uint64) {
+	if t != nil {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.loaded.Get(key)
+	}
+}
+
+// load takes over image.
+func (t *tables) load(key uint64, image *elffile.File, debugFile func() *elffile.File) {
+	turn, done := t.compilingLarge, func() {}
+	if image.Size() <= smallFile {
+		t.small.Add(1)
+		turn, done = t.compilingSmall, func() {
+			t.small.Add(-1)
+			signal(t.smallDone)
+		}
+	}
+	go func() {
+		defer done()
+		defer image.Close()
+		turn <- struct{}{}
+		var table walker.Table
+		if !t.closed.Load() {
+			table = compile(image, debugFile)
+		}
+		<-turn
+		t.install(key, table, image.Path)
+	}()
+}
+
+func (t *tables) awaitSmall(limit time.Duration) {
+	for deadline := time.After(limit); t.small.Load() > 0; {
+		select {
+		case <-t.smallDone:
+		case <-deadline:
+			return
+		}
+	}
+}
+
+func compile(image *elffile.File, debugFile func() *elffile.File) walker.Table {
+	rows := cfi.New(image, debugFile).Rows()
+	table := walker.Table{Rows: make([]walker.Row, len(rows))}
+	for i, row := range rows {
+		table.Rows[i] = walker.Row{Offset: row.Offset, Rule: uint32(row.Rule)}
+	}
+	for _, segment := range image.Segments {
+		if segment.Type == elf.PT_LOAD && segment.Flags&elf.PF_X != 0 {
+			table.CodeOffset = segment.Off
+			break
+		}
+	}
+	return table
+}
+
+func (t *tables) install(key uint64, table walker.Table, path string) {
+	t.mu.Lock()
+	if t.closed.Load() {
+		t.mu.Unlock()
+		return
+	}
+	t.installing.Add(1)
+	defer t.installing.Done()
+	size := table.Size()
+	var err error
+	if size > t.budget {
+		size, err = 0, fmt.Errorf("they take %d bytes, more than unwind_table_bytes", size)
+	}
+	evicted := t.makeRoom(size)
+	t.mu.Unlock()
+
+	// Older kernels wait for running programs at each change, so the lock is not held.
+	for _, old := range evicted {
+		_ = t.walker.DropTable(old) // it fails only for a table that is not there
+	}
+	if err == nil {
+		err = t.walker.LoadTable(key, table)
+	}
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, old := range append(evicted, key) {
+		delete(t.loading, old)
+	}
+	if err != nil {
+		t.failures++
+		t.bytes, size = t.bytes-size, 0
+		t.warnOnce.Do(func() {
+			t.warn(fmt.Sprintf("stacks through %q are walked from snapshots, as its rules cannot be loaded: %v", path, err))
+		})
+	} else {
+		t.loads++
+	}
+	t.loaded.Add(key, size)
+}
+
+// makeRoom charges a new table to the budget, and returns the tables to drop. They count
+// as loading until then, so that none is loaded again just before its removal.
+func (t *tables) makeRoom(size int) (evicted []uint64) {
+	t.bytes += size
+	for t.loaded.Len() > 0 && (t.bytes > t.budget || t.loaded.Len() >= walker.MaxTables-maxLoading) {
+		key, freed, _ := t.loaded.RemoveOldest()
+		if freed > 0 {
+			t.bytes -= freed
+			t.evictions++
+			t.loading[key] = true
+			evicted = append(evicted, key)
+		}
+	}
+	return evicted
+}
+
+// close waits only for loads that are talking to the kernel. A compilation is left to be discarded.
+func (t *tables) close() {
+	if t == nil {
+		return
+	}
+	t.mu.Lock()
+	t.closed.Store(true)
+	t.mu.Unlock()
+	t.installing.Wait()
+}
