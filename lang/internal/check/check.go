@@ -1,0 +1,2 @@
+// Package check turns syntax into a checked program.
+package check
