@@ -30,6 +30,7 @@ type Config struct {
 	PrintMapsOnExit     bool
 	ShowDebugInfo       bool
 	Sideband            bool
+	StackBufferBytes    int
 	StackMode           types.StackMode
 	StrTruncTrailer     string
 	UnstableDwUstack    Strictness

@@ -10,8 +10,9 @@ import (
 
 // AttachPoint is one parsed probe of a block. Path, Group and Name may hold wildcards.
 type AttachPoint struct {
-	Kind Kind
-	Span diag.Span
+	Kind  Kind
+	Span  diag.Span
+	Label string // the NAME of NAME=probe; not part of String
 
 	Path  string // uprobe, usdt: the binary or library. iter: where to pin it
 	Group string // a kernel module, a tracepoint's category, a USDT's provider, or "cpp" for a uprobe
