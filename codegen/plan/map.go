@@ -1,0 +1,97 @@
+package plan
+
+import (
+	"sonde/lang/diag"
+	"sonde/lang/types"
+)
+
+// A Map is one @map of the script. Its rows lie in up to three kernel hash maps with the
+// same key and value layout, and a reader merges the rows that have equal keys.
+type Map struct {
+	// Name includes the @.
+	Name string
+	Span diag.Span
+	// Key is nil for a map without keys, and a tuple for one with several.
+	Key *types.Type
+	// Value is the type that the checker gave to the map's values. For an aggregation it has
+	// the sign, and the parameters of a histogram or a time series.
+	Value *types.Type
+	Kind  Kind
+
+	// Main names the kernel map that holds the keys. It is never per-CPU.
+	Main string
+	// Hot names a small per-CPU map, or is empty. An aggregation's key that is updated often
+	// gets a row there too, which takes its later updates, so CPUs do not fight over it.
+	Hot string
+	// Spare names a small preallocated map, or is empty. It takes the rows that Main refused
+	// for lack of memory. Should a key of kind Plain be in both, Spare's row is the true one.
+	Spare string
+
+	// A kernel key is the script's key at offset 0, and a Tag at TagOffset if TagOffset is less
+	// than KeySize. Padding, and the bytes after a string's NUL, are zero.
+	KeySize, TagOffset int
+	// ValueSize is a multiple of 8.
+	ValueSize int
+
+	// Generation is set if the script only accumulates into the map. It is the generation that
+	// updates go to, which clear and zero raise. Once running programs have finished, the rows
+	// of earlier ones no longer change: the runtime reads them for PrintMap and deletes them
+	// for ClearMap. After ZeroMap it deletes them too, and goes on showing their keys.
+	//
+	// Without one, ClearMap deletes every row, and ZeroMap fills every value with zero bytes.
+	Generation Word
+	// Accumulated is set if no program reads the map or assigns to it, so rows may be moved.
+	// Such a map lacks a Generation if nothing clears or zeroes it.
+	Accumulated bool
+}
+
+// A Tag follows the script's key in a kernel key.
+type Tag struct {
+	// Generation has the low bits of Map.Generation, so compare it by signed difference.
+	Generation uint32
+	// Bucket is the row's bucket in a histogram, or its slot in a time series.
+	Bucket uint32
+}
+
+// A Kind says what a Map's values are, and how two of them merge.
+type Kind uint8
+
+// The kinds of map. All but Plain and Counter have a Cell for a value.
+const (
+	// Plain holds a value of the type Map.Value at offset 0.
+	Plain Kind = iota
+	// Counter is a Plain integer that the script changes only by ++, --, += and -=. Rows add up
+	// as 64-bit numbers, whose low bytes are the value.
+	Counter
+	// Count adds up Count.
+	Count
+	// Sum adds up Value.
+	Sum
+	// Avg and Stats add up both.
+	Avg
+	Stats
+	// Min and Max keep the extreme Value of the cells whose Count is not zero.
+	Min
+	Max
+	// Hist adds up Count by bucket. With 2^k buckets to each power of two, bucket 0 has the
+	// negative values, and 1+v has v below 2^k. A larger v, whose top bit is bit t, is in bucket
+	// 1 + (t-k+1)<<k + the k bits below the top one. So for k = 0: 1 is [0], 2 is [1], 3 is [2, 4).
+	Hist
+	// LinearHist adds up Count by bucket. Bucket 0 has the values below min, and
+	// 1 + (v-min)/step the others, up to 1 + (max-min)/step, which has those from max on too.
+	LinearHist
+	// TimeSeries has a row for each slot, holding the latest interval that fell on it: Epoch is
+	// the wall-clock time in nanoseconds divided by the interval. Value is the last sample, their extreme, or
+	// their total (for avg too), and Count is their number. Of two rows, the later Epoch wins.
+	TimeSeries
+)
+
+// A Cell is the value of an aggregation. A map has only its first ValueSize bytes.
+type Cell struct {
+	// Count is the number of samples. For Sum, Min and Max it is a rough one.
+	Count uint64
+	Value uint64
+	// Lock is the programs' own, for the updates that one atomic add cannot make.
+	Lock  uint64
+	Epoch uint64
+}
