@@ -1,0 +1,53 @@
+package regalloc
+
+import (
+	"container/heap"
+
+	"github.com/cilium/ebpf/asm"
+
+	"sonde/codegen/internal/ir"
+)
+
+const slotBytes = 8
+
+// assignSlots gives a slot to each spilled life. They are in order of their start.
+func assignSlots(f *ir.Func, limits Limits, spilled []*life, homes []Home) Assignment {
+	result := Assignment{Homes: homes, FrameBytes: f.ObjectBytes}
+	// Tracked registers go first, since they have nowhere but the frame to go.
+	for _, tracked := range []bool{true, false} {
+		var taken slots
+		for _, l := range spilled {
+			if f.Tracked[l.reg] != tracked {
+				continue
+			}
+			home := Home{Reg: asm.RFP, Spilled: true}
+			switch {
+			case len(taken) > 0 && taken[0].end <= l.start:
+				home = homes[heap.Pop(&taken).(*life).reg]
+			case tracked || limits.Overflow.Reg == 0 || result.FrameBytes+slotBytes <= limits.FrameBytes:
+				result.FrameBytes += slotBytes
+				home.Offset = -result.FrameBytes
+			default:
+				home.Reg, home.Offset = homes[limits.Overflow.Reg].Reg, int(limits.Overflow.N)+result.OverflowBytes
+				result.OverflowBytes += slotBytes
+			}
+			homes[l.reg] = home
+			heap.Push(&taken, l)
+		}
+	}
+	return result
+}
+
+// slots is a heap of the latest life in each slot, by its end.
+type slots []*life
+
+func (s slots) Len() int           { return len(s) }
+func (s slots) Less(i, j int) bool { return s[i].end < s[j].end }
+func (s slots) Swap(i, j int)      { s[i], s[j] = s[j], s[i] }
+func (s *slots) Push(l any)        { *s = append(*s, l.(*life)) }
+
+func (s *slots) Pop() any {
+	last := (*s)[len(*s)-1]
+	*s = (*s)[:len(*s)-1]
+	return last
+}
