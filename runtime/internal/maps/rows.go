@@ -1,0 +1,111 @@
+package maps
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"slices"
+	"unsafe"
+
+	"sonde/codegen/plan"
+	"sonde/lang/types"
+	"sonde/runtime/internal/values"
+)
+
+// A rowSet merges the rows of one map that have equal keys.
+type rowSet struct {
+	*plan.Map
+	byKey map[string]*Row
+	rows  []*Row
+}
+
+func newRowSet(m *plan.Map) *rowSet { return &rowSet{Map: m, byKey: map[string]*Row{}} }
+
+// row returns the row with the key, which it adds if need be. It does not keep key.
+func (s *rowSet) row(key []byte) *Row {
+	row := s.byKey[string(key)]
+	if row == nil {
+		row = &Row{key: bytes.Clone(key)}
+		// A row's key never changes, and a second copy of each would double a large map's cost.
+		s.byKey[unsafe.String(unsafe.SliceData(row.key), len(key))] = row
+		s.rows = append(s.rows, row)
+	}
+	return row
+}
+
+// addEntry merges one value of a kernel map, whose key had the given bucket in its tag.
+func (s *rowSet) addEntry(row *Row, bucket uint32, value []byte) {
+	word := func(offset uintptr) uint64 {
+		if int(offset) >= len(value) {
+			return 0
+		}
+		return binary.NativeEndian.Uint64(value[offset:])
+	}
+	var layout plan.Cell
+	cell := Cell{word(unsafe.Offsetof(layout.Count)), word(unsafe.Offsetof(layout.Value))}
+	switch s.Kind {
+	case plan.Plain:
+		row.plain = bytes.Clone(value)
+	case plan.Counter:
+		row.Value += word(0)
+	case plan.Hist, plan.LinearHist:
+		s.addBucket(row, Bucket{uint64(bucket), Cell{Count: cell.Count}})
+	case plan.TimeSeries:
+		s.addBucket(row, Bucket{word(unsafe.Offsetof(layout.Epoch)), cell})
+	default:
+		s.merge(&row.Cell, cell)
+	}
+}
+
+// addRow merges a row of another set.
+func (s *rowSet) addRow(row, other *Row) {
+	switch s.Kind {
+	case plan.Plain:
+		row.plain = other.plain
+	case plan.Hist, plan.LinearHist, plan.TimeSeries:
+		for _, bucket := range other.Buckets {
+			s.addBucket(row, bucket)
+		}
+	default:
+		s.merge(&row.Cell, other.Cell)
+	}
+}
+
+func (s *rowSet) addBucket(row *Row, bucket Bucket) {
+	if bucket.Count == 0 {
+		return
+	}
+	row.Count += bucket.Count
+	i, found := slices.BinarySearchFunc(row.Buckets, bucket.Index, func(b Bucket, index uint64) int {
+		return cmp.Compare(b.Index, index)
+	})
+	if found {
+		s.merge(&row.Buckets[i].Cell, bucket.Cell)
+		return
+	}
+	row.Buckets = slices.Insert(row.Buckets, i, bucket)
+	if s.Kind == plan.TimeSeries {
+		latest := row.Buckets[len(row.Buckets)-1].Index
+		for latest-row.Buckets[0].Index >= uint64(s.Value.Aggregation.Intervals) {
+			row.Buckets = row.Buckets[1:]
+		}
+	}
+}
+
+func (s *rowSet) merge(into *Cell, cell Cell) {
+	function := s.Value.Aggregation.Function
+	if function == types.TSeries {
+		function = cmp.Or(s.Value.Aggregation.Inner, types.TSeries)
+	}
+	switch function {
+	case types.Min, types.Max, types.TSeries:
+		order := values.CompareWords(cell.Value, into.Value, s.Value.Signed)
+		wins := function == types.Min && order < 0 || function == types.Max && order > 0 || function == types.TSeries
+		if cell.Count > 0 && (wins || into.Count == 0) {
+			into.Value = cell.Value
+		}
+	default:
+		into.Value += cell.Value
+	}
+	into.Count += cell.Count
+}

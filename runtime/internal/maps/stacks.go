@@ -1,0 +1,95 @@
+package maps
+
+import (
+	"bytes"
+	"encoding/binary"
+	"slices"
+
+	"sonde/codegen/plan"
+	"sonde/runtime/internal/values"
+)
+
+// makeFinal replaces each provisional identity in a key.
+func (m *Map) makeFinal(key []byte) []byte {
+	for _, s := range m.symbolics {
+		binary.NativeEndian.PutUint64(key[s.Offset:], m.renderer.Final(s.In(key)))
+	}
+	return key
+}
+
+// mergeAlike merges the rows whose keys print the same. Plain values cannot be merged, so
+// they stay apart unless their keys are one stack under two identities.
+func (m *Map) mergeAlike(set *rowSet) []*Row {
+	if len(m.symbolics) == 0 {
+		return set.rows
+	}
+	merged := map[string]*Row{}
+	var key []byte
+	return slices.DeleteFunc(set.rows, func(row *Row) bool {
+		key = append(key[:0], row.key...)
+		for _, s := range m.symbolics {
+			if m.renderer.IsDropped(s.In(row.key)) {
+				return true
+			}
+			binary.NativeEndian.PutUint64(key[s.Offset:], m.renderer.Fingerprint(s.In(row.key)))
+		}
+		row.identity = string(key)
+		mergedBy, isFinal := row.identity, false
+		if m.Kind == plan.Plain {
+			key = m.makeFinal(append(key[:0], row.key...))
+			mergedBy, isFinal = string(key), bytes.Equal(key, row.key)
+		}
+		first := merged[mergedBy]
+		if first == nil {
+			merged[mergedBy] = row
+			return false
+		}
+		// Provisional identities are those of a process's first events, so the final one's value is later.
+		if m.Kind != plan.Plain || isFinal {
+			set.addRow(first, row)
+		}
+		return true
+	})
+}
+
+// HoldsIdentities reports whether the map has a stack or a symbol in its keys or values.
+func HoldsIdentities(m *plan.Map) bool {
+	return len(values.Symbolics(m.Key))+len(values.Symbolics(m.Value)) > 0
+}
+
+func eachIdentity(symbolics []values.Symbolic, data []byte, visit func(identity uint64)) {
+	for _, s := range symbolics {
+		visit(s.In(data).Word())
+	}
+}
+
+// EachIdentity calls visit with each stack and symbol that the map holds.
+func (m *Map) EachIdentity(visit func(identity uint64)) error {
+	for _, set := range m.moved {
+		for _, row := range set.rows {
+			eachIdentity(m.symbolics, row.key, visit)
+		}
+	}
+	inValue := values.Symbolics(m.Value)
+	for _, store := range m.stores {
+		err := store.each(func(key, copies []byte) {
+			eachIdentity(m.symbolics, key, visit)
+			for value := range slices.Chunk(copies, m.ValueSize) {
+				eachIdentity(inValue, value, visit)
+			}
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// TakeRows moves the rows of an Accumulated map whose keys have a retired identity, one that
+// no program can use again, out of the kernel. Read still counts them.
+func (m *Map) TakeRows(retired func(identity uint64) bool) error {
+	return m.move(func(key []byte) (chosen bool) {
+		eachIdentity(m.symbolics, key, func(identity uint64) { chosen = chosen || retired(identity) })
+		return chosen
+	})
+}

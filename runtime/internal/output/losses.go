@@ -1,0 +1,86 @@
+package output
+
+import (
+	"fmt"
+	"syscall"
+	"time"
+
+	"sonde/codegen/plan"
+	"sonde/runtime/internal/formats"
+)
+
+// A pace lets something happen about once a second, starting a second after it is first asked.
+type pace struct{ next time.Time }
+
+func (p *pace) due() bool {
+	now := time.Now()
+	if now.Before(p.next) {
+		return false
+	}
+	first := p.next.IsZero()
+	p.next = now.Add(time.Second)
+	return !first
+}
+
+// losses follows the counters of work that programs could not do.
+type losses struct {
+	pace
+	counters []*lossCounter
+	// advised is set once the remedy for lost events has been named.
+	advised bool
+}
+
+type lossCounter struct {
+	*plan.Loss
+	reported uint64
+}
+
+// reportLosses reports what was lost since the last report.
+func (p *Printer) reportLosses() error {
+	var events uint64
+	for _, counter := range p.losses.counters {
+		word, err := p.kernel.Word(counter.Count)
+		if err != nil {
+			return err
+		}
+		lost := word.Load() - counter.reported
+		counter.reported += lost
+		switch {
+		case counter.Cause == plan.RingFull:
+			events += lost
+		case lost == 0, counter.Cause == plan.ProvisionalStack && counter.reported > lost:
+		default:
+			p.notify(lossNotice(counter.Loss, lost))
+		}
+	}
+	if events == 0 {
+		return nil
+	}
+	p.writer.Lost(events)
+	if !p.losses.advised && !p.options.NoWarnings {
+		p.streams.Messagef("HINT: Events came faster than they were printed. Raise perf_rb_pages, print less, or count in a map.")
+	}
+	p.losses.advised = true
+	return nil
+}
+
+func lossNotice(loss *plan.Loss, lost uint64) *formats.Notice {
+	notice := &formats.Notice{Action: plan.Fault, Span: loss.Span, Lost: lost}
+	switch loss.Cause {
+	case plan.MapFull:
+		notice.Helper, notice.Code = "map_update_elem", -int64(syscall.E2BIG)
+		notice.Message = fmt.Sprintf("Map full; can't update element. Try increasing max_map_keys config or manually setting "+
+			"the max entries in a map declaration e.g. `let %s = hash(1000000)`", loss.Map.Name)
+	case plan.MapBusy:
+		notice.Helper, notice.Code = "map_update_elem", -int64(syscall.ENOMEM)
+		notice.Message = fmt.Sprintf("Can't update element; the kernel had no memory or lock free for %s. "+
+			"Try adding fewer new keys in one event, or smaller ones", loss.Map.Name)
+	case plan.ProvisionalStack:
+		notice.Lost = 0
+		notice.Message = fmt.Sprintf("In %d events so far, this used a stack whose walk was not finished in the kernel. "+
+			"There such a stack equals only itself, and its length may be too small", lost)
+	default:
+		notice.Message = "Probe skipped; interrupted probes held all scratch memory. Try smaller values (max_strlen config) or fewer probes"
+	}
+	return notice
+}

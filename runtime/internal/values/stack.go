@@ -1,0 +1,158 @@
+package values
+
+import (
+	"fmt"
+	"hash/fnv"
+	"strconv"
+
+	"sonde/lang/types"
+	"sonde/runtime/internal/stacks"
+	"sonde/usym/store"
+)
+
+// An identityQuery is all that the text of a stack or a user symbol depends on.
+type identityQuery struct {
+	identity uint64
+	// mode is empty for a symbol.
+	mode             types.StackMode
+	indent, terminal bool
+}
+
+// Final returns the lasting identity of a stack or a symbol, whose own may be provisional.
+func (r *Renderer) Final(v Value) uint64 {
+	if v.Type.Kind == types.KSym {
+		return v.Word()
+	}
+	return r.Stacks.Canonical(v.Word())
+}
+
+// IsDropped reports whether v is a stack with an error and no frame, which the settings hide.
+func (r *Renderer) IsDropped(v Value) bool {
+	return r.Config.DropErrorOnlyStacks && IsStack(v.Type) && v.Word() != 0 && r.identityText(v, true) == "\n"
+}
+
+// Fingerprint is equal for stacks or symbols that print the same, from run to run too.
+func (r *Renderer) Fingerprint(v Value) uint64 {
+	hash := fnv.New64a()
+	r.scratch = r.AppendText(r.scratch[:0], v)
+	hash.Write(r.scratch)
+	return hash.Sum64()
+}
+
+// identityText returns the text of a stack or a user symbol.
+func (r *Renderer) identityText(v Value, indent bool) string {
+	return r.identities.get(identityQuery{r.Final(v), v.Type.Stack.Mode, indent, r.Terminal}, func() string {
+		switch stack := r.Stacks.Resolve(v.Word()); {
+		case IsStack(v.Type):
+			r.frames = r.appendStack(r.frames[:0], stack, v.Type.Stack.Mode, indent)
+		case len(stack.Frames) == 0:
+			return "[unknown]"
+		default:
+			r.frames = r.appendSymbol(r.frames[:0], &stack.Frames[0])
+		}
+		return string(r.frames)
+	})
+}
+
+// appendStack adds a newline, and then a line for each frame.
+func (r *Renderer) appendStack(dst []byte, stack stacks.Stack, mode types.StackMode, indent bool) []byte {
+	margin, appendFrame := "", r.appendNamedFrame
+	switch mode {
+	case types.PerfMode:
+		margin, appendFrame = "\t", r.appendPerfFrame
+	case types.RawMode:
+		appendFrame = appendRawFrame
+	case types.BuildIDMode:
+		appendFrame = appendBuildIDFrame
+	default:
+		if indent {
+			margin = "        "
+		}
+	}
+	dst = append(dst, '\n')
+	for i := range stack.Frames {
+		dst = append(appendFrame(append(dst, margin...), &stack.Frames[i], margin), '\n')
+	}
+	if stack.Truncated != "" && (len(stack.Frames) > 0 || !r.Config.DropErrorOnlyStacks) {
+		dst = append(append(append(dst, margin...), TruncationLine(stack)...), '\n')
+	}
+	return dst
+}
+
+// TruncationLine returns what stands for the frames that a truncated stack lacks.
+func TruncationLine(stack stacks.Stack) string { return "[truncated: " + stack.Truncated + "]" }
+
+func (r *Renderer) appendNamedFrame(dst []byte, frame *stacks.Frame, margin string) []byte {
+	for _, inlined := range frame.Inlined {
+		dst = r.appendSource(r.appendName(append(dst, "[inlined] "...), inlined.Function), inlined.Source)
+		dst = append(append(dst, '\n'), margin...)
+	}
+	return r.appendSource(r.appendSymbolAndOffset(dst, frame), frame.Source)
+}
+
+func (r *Renderer) appendPerfFrame(dst []byte, frame *stacks.Frame, margin string) []byte {
+	for _, inlined := range frame.Inlined {
+		dst = r.appendName(append(appendRawFrame(dst, frame, ""), ' '), inlined.Function)
+		dst = append(append(dst, " (inlined)\n"...), margin...)
+	}
+	dst = r.appendSymbolAndOffset(append(appendRawFrame(dst, frame, ""), ' '), frame)
+	switch {
+	case frame.Kernel:
+		return dst
+	case frame.File == "":
+		return append(dst, " ([unknown])"...)
+	}
+	return append(r.appendName(append(dst, " ("...), frame.File), ')')
+}
+
+func appendRawFrame(dst []byte, frame *stacks.Frame, _ string) []byte {
+	return strconv.AppendUint(dst, frame.Address, 16)
+}
+
+func appendBuildIDFrame(dst []byte, frame *stacks.Frame, _ string) []byte {
+	if frame.BuildID == "" {
+		return appendAddress(dst, frame.Address)
+	}
+	return fmt.Appendf(dst, "%s %#x", frame.BuildID, frame.FileOffset)
+}
+
+func (r *Renderer) appendSymbol(dst []byte, frame *stacks.Frame) []byte {
+	if frame.Symbol == "" {
+		return appendAddress(dst, frame.Address)
+	}
+	return r.appendName(dst, frame.Symbol)
+}
+
+func (r *Renderer) appendSymbolAndOffset(dst []byte, frame *stacks.Frame) []byte {
+	dst = r.appendSymbol(dst, frame)
+	if frame.Symbol == "" {
+		return dst
+	}
+	return strconv.AppendUint(append(dst, '+'), frame.Offset, 10)
+}
+
+func (r *Renderer) appendSource(dst []byte, source store.Source) []byte {
+	if source.File == "" {
+		return dst
+	}
+	return strconv.AppendInt(append(r.appendName(append(dst, '@'), source.File), ':'), int64(source.Line), 10)
+}
+
+// appendName adds a name from a traced file.
+func (r *Renderer) appendName(dst []byte, name string) []byte {
+	if r.Terminal {
+		return AppendEscaped(dst, []byte(name), "")
+	}
+	return append(dst, name...)
+}
+
+func (r *Renderer) appendKernelSymbol(dst []byte, address uint64) []byte {
+	if symbol, ok := r.Kernel.Resolve(address); ok {
+		return append(dst, symbol.Name...)
+	}
+	if err := r.Kernel.Err(); err != nil && !r.warnedOfKernel {
+		r.warnedOfKernel = true
+		r.Warn(err.Error())
+	}
+	return appendAddress(dst, address)
+}
