@@ -36,6 +36,8 @@ type File struct {
 	// held has the frames that will be asked for, with their names once they are read.
 	held           map[place]*Name
 	wanted, warned bool
+	// retiring keeps a file that is being closed from becoming recently used.
+	retiring bool
 }
 
 // Open returns the file's contents, which the caller must close. It fails if
@@ -143,14 +145,14 @@ func (f *File) retire() {
 	if _, probed := f.store.probed[f]; probed {
 		return
 	}
-	f.store.retiring = f
+	f.retiring = true
 	for at, name := range f.held {
 		if name == nil {
 			read := f.readName(at)
 			f.held[at] = &read
 		}
 	}
-	f.store.retiring = nil
+	f.retiring = false
 	f.release()
 	f.store.counters.closed++
 }

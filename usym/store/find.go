@@ -120,7 +120,7 @@ func (s *Store) install(f *File, descriptor *os.File, at stamp) {
 }
 
 func (s *Store) touch(f *File) {
-	if _, probed := s.probed[f]; !probed && f != s.retiring {
+	if _, probed := s.probed[f]; !probed && !f.retiring {
 		f.wanted = true
 		s.open.Add(f, struct{}{})
 	}

@@ -123,7 +123,9 @@ func (f *File) loadTables() *tables {
 	}
 	f.tables = &tables{image: image, symbols: symbols}
 	f.store.counters.tables++
-	f.store.trimTables(f)
+	if !f.retiring {
+		f.store.trimTables(f)
+	}
 	return f.tables
 }
 

@@ -50,10 +50,8 @@ type Store struct {
 	byStamp    *simplelru.LRU[stamp, *File]
 	missing    *simplelru.LRU[sightingKey, *File]
 	vdso       *File
-	// retiring is the file that is being closed, and must not re-enter open.
-	retiring *File
-	cache    nameCache
-	counters counters
+	cache      nameCache
+	counters   counters
 }
 
 type counters struct {
