@@ -31,7 +31,9 @@ func (t *Table) gapRule(start, end uint64) Rule {
 	return rule
 }
 
-// stubs are the PLT sections, which lld and static links leave without FDEs.
+// stubs are the sections that the linker makes. lld and static links leave
+// the PLT without FDEs. .init and .fini never have any, nor a frame pointer,
+// whatever the code beside them has.
 type stubs []stubSection
 
 type stubSection struct {
@@ -39,6 +41,8 @@ type stubSection struct {
 	// pushed is how far into an entry the symbol's number has been pushed for
 	// lazy binding. It is 0 if entries only jump.
 	pushed byte
+	// ordinary marks code that is not a PLT.
+	ordinary bool
 }
 
 const (
@@ -48,7 +52,7 @@ const (
 
 func openStubs(file *elffile.File) source {
 	var found stubs
-	for _, name := range []string{".plt", ".plt.sec", ".plt.got", ".iplt"} {
+	for _, name := range []string{".plt", ".plt.sec", ".plt.got", ".iplt", ".init", ".fini"} {
 		section := file.Section(name)
 		if section == nil {
 			continue
@@ -58,6 +62,8 @@ func openStubs(file *elffile.File) source {
 		jump := bytes.TrimPrefix(bytes.TrimPrefix(code, []byte(endbr)), []byte("\xf2")) // bnd
 		lazy := len(code) == 2*pltEntrySize && bytes.HasPrefix(code, []byte("\xff\x35"))
 		switch {
+		case name == ".init" || name == ".fini":
+			stub.ordinary = true
 		case bytes.HasPrefix(jump, []byte("\xff\x25")):
 		case lazy && bytes.HasPrefix(code[pltEntrySize:], []byte("\xff\x25")):
 			stub.pushed = 11
@@ -82,7 +88,9 @@ func (s stubs) describe(i int, p *pass) uint64 {
 	stub, end := s[i], s[i].address+s[i].size
 	p.stop = min(p.stop, end)
 	if stub.pushed == 0 {
-		p.rule = frameAt(RSP, WordSize)
+		if p.rule = frameAt(RSP, WordSize); stub.ordinary {
+			p.rule = Rule{Form: Gap}
+		}
 		p.hold(end)
 		return end
 	}

@@ -28,21 +28,26 @@ type pattern struct {
 	rare int
 	// skip is where the landmark starts, relative to the code.
 	skip int
-	rule func() Rule
+	// halts says that the landmark goes on past the code, up to a hlt.
+	halts bool
+	rule  func() Rule
 }
 
 var patterns = []pattern{
 	// mov $SYS_rt_sigreturn,%rax (or %eax); syscall
-	{"\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05", 8, -1, signalFrame},
-	{"\xb8\x0f\x00\x00\x00\x0f\x05", 6, -1, signalFrame},
+	{"\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05", 8, -1, false, signalFrame},
+	{"\xb8\x0f\x00\x00\x00\x0f\x05", 6, -1, false, signalFrame},
 	// glibc's __start_context: mov %rbx,%rsp; mov (%rsp),%rdi; test %rdi,%rdi
-	{"\x48\x89\xdc\x48\x8b\x3c\x24\x48\x85\xff", 2, -1, outermost},
+	{"\x48\x89\xdc\x48\x8b\x3c\x24\x48\x85\xff", 2, -1, true, outermost},
 	// The child in musl's clone: syscall; test; jnz; xor %ebp,%ebp; pop %rdi; call *%r9
-	{"\x0f\x05\x85\xc0\x75\x0f\x31\xed\x5f\x41\xff\xd1", 1, 6, outermost},
+	{"\x0f\x05\x85\xc0\x75\x0f\x31\xed\x5f\x41\xff\xd1", 1, 6, true, outermost},
 }
 
-// patternReach is more than a pattern, what precedes it and the instruction after it.
-const patternReach = 40
+const (
+	maxLandmark = 48
+	// patternReach is more than a landmark, what precedes it and the instruction after it.
+	patternReach = maxLandmark + 32
+)
 
 // landmarkAt returns the landmark that holds an address.
 func (t *Table) landmarkAt(segment elf.ProgHeader, address uint64) (landmark, bool) {
@@ -109,6 +114,14 @@ func (p pattern) extent(code []byte, at int) (start, end uint64) {
 	last := at + len(p.code)
 	if p.skip < 0 && bytes.HasSuffix(code[:at], []byte(endbr)) {
 		at -= len(endbr)
+	}
+	for next := last; p.halts && next < at+maxLandmark; {
+		inst, ok := insn.Decode(code[next:])
+		if next += inst.Len; !ok || inst.Op == x86asm.RET {
+			break
+		} else if inst.Op == x86asm.HLT {
+			return uint64(max(at+p.skip, 0)), uint64(next)
+		}
 	}
 	// During a final system call, the pc is just past the end.
 	if inst, ok := insn.Decode(code[last:]); ok && insn.IsPadding(&inst) && !bytes.HasPrefix(code[last:], []byte(endbr)) {

@@ -23,21 +23,25 @@ func gapAround(address uint64, code Code, rule *cfi.Rule) gap {
 
 func (g gap) holds(address uint64) bool { return address >= g.start && address < g.end }
 
-// stepWithoutRules has two means, the frame pointer and reading the code.
+// stepWithoutRules has two means, reading the code and the frame pointer.
 // Where the kernel's walker would follow rbp, so does this one.
 func (w *Walker) stepWithoutRules(code Code, g gap) Outcome {
 	framed, byPointer := w.followFramePointer()
-	byPointer = byPointer && (g.framed || w.callsInto(framed.Values[cfi.RIP], code, g))
 	if code.Table != nil && (!byPointer || !g.framed || w.frameMayBeUnset()) {
-		switch caller, outcome := w.tracer.trace(w, g); outcome {
-		case Whole:
+		caller, outcome := w.traceForward(g)
+		if outcome == Whole {
 			return Whole
-		case stepped:
+		}
+		found := outcome == stepped
+		if !found {
+			caller, found = w.traceFromEntry(code, g)
+		}
+		if found {
 			w.registers, w.exact, w.byFramePointer = caller, false, false
 			return stepped
 		}
 	}
-	if byPointer {
+	if byPointer && (g.framed || !w.frameMayBeUnset() && w.callsInto(framed.Values[cfi.RIP], code, g)) {
 		w.registers, w.exact, w.byFramePointer = framed, false, true
 		return stepped
 	}

@@ -1,6 +1,8 @@
 package unwind
 
 import (
+	"slices"
+
 	"golang.org/x/arch/x86/x86asm"
 
 	"sonde/usym/cfi"
@@ -10,10 +12,13 @@ import (
 // A tracer finds the caller of code that has no rules, by working out what the
 // code would do from here on. Whatever a function has done to the stack, it
 // undoes before it returns, on every path. So the tracer follows paths depth
-// first, stepping over calls and tracking the registers, until one of them
-//   - returns, which uncovers the return address and the saved registers;
-//   - reaches code that has rules, which then apply; or
-//   - as a last resort, jumps through a pointer, which may be a tail call.
+// first, stepping over calls and tracking the registers, until one returns,
+// which uncovers the return address and the saved registers, or reaches code
+// that has rules, which then apply.
+//
+// A jump through a pointer is tried last, as if it fell through. What follows
+// is a case of the same switch, or else another function, which returns to
+// where a tail call would.
 //
 // A result counts only if the return address follows a call. A path that runs
 // on past a call which never returns, into the next function, is given away by
@@ -26,7 +31,7 @@ type tracer struct {
 	table  *cfi.Table
 	offset uint64
 	window []byte
-	buffer [512]byte
+	buffer [1024]byte
 }
 
 const (
@@ -35,45 +40,55 @@ const (
 	stackAlignment  = 16
 )
 
-// trace returns the caller's registers, or Whole, or NoRules.
-func (t *tracer) trace(w *Walker, g gap) (Registers, Outcome) {
-	if t.visited == nil {
-		t.visited = map[uint64]bool{}
-	}
-	clear(t.visited)
-	t.pending = append(t.pending[:0], path{Registers: w.registers, process: w.process, called: !w.exact})
-	search := search{tracer: t, walker: w, gap: g, budget: maxInstructions}
-	for len(t.pending) > 0 {
-		p := t.pending[len(t.pending)-1]
-		t.pending = t.pending[:len(t.pending)-1]
-		if caller, outcome := search.follow(&p); outcome != NoRules {
-			return caller, outcome
-		}
-	}
-	if search.tailCall.Known == 0 {
-		return Registers{}, NoRules
-	}
-	return search.tailCall, stepped
-}
-
 // search is the state of one trace.
 type search struct {
 	*tracer
-	walker   *Walker
-	gap      gap
-	budget   int
-	tailCall Registers // the caller, if the first plausible indirect jump is a tail call
+	walker *Walker
+	gap    gap
+	budget int
+	// goal, if not 0, is an address to be reached in place of a return.
+	goal uint64
+	// tailCall is the caller if nothing but a jump through a pointer leads on.
+	tailCall Registers
+}
+
+// traceForward returns the caller's registers, or Whole, or NoRules.
+func (w *Walker) traceForward(g gap) (Registers, Outcome) {
+	s := search{tracer: &w.tracer, walker: w, gap: g, budget: maxInstructions}
+	p := path{Registers: w.registers, process: w.process, called: !w.exact}
+	if outcome := s.explore(&p); outcome != NoRules || s.tailCall.Known == 0 {
+		return p.Registers, outcome
+	}
+	return s.tailCall, stepped
+}
+
+// explore tries the paths that branch from p, and leaves in it the one that succeeded.
+func (s *search) explore(p *path) Outcome {
+	if s.visited == nil {
+		s.visited = map[uint64]bool{}
+	}
+	clear(s.visited)
+	s.pending = s.pending[:0]
+	for {
+		outcome, last := s.follow(p), len(s.pending)-1
+		if outcome != NoRules || last < 0 {
+			return outcome
+		}
+		*p, s.pending = s.pending[last], s.pending[:last]
+	}
 }
 
 // follow runs one path to its end.
-func (s *search) follow(p *path) (Registers, Outcome) {
-	for ; s.budget > 0 && p.has(cfi.RSP); s.budget-- {
+func (s *search) follow(p *path) Outcome {
+	for ; s.budget > 0; s.budget-- {
 		pc := p.Values[cfi.RIP]
 		code := p.process.Locate(pc)
-		if code.Table == nil {
-			break
-		}
-		if !s.gap.holds(pc) {
+		switch {
+		case code.Table == nil, s.goal != 0 && pc-s.gap.start > s.gap.end-s.gap.start:
+			return NoRules
+		case pc == s.goal:
+			return stepped
+		case s.goal == 0 && !s.gap.holds(pc):
 			rule := s.walker.rule(code)
 			if rule.HasRules() {
 				return s.enterRules(p, rule, code)
@@ -81,28 +96,25 @@ func (s *search) follow(p *path) (Registers, Outcome) {
 			s.gap = gapAround(pc, code, rule)
 		}
 		inst, ok := s.decode(code)
-		if !ok {
-			break
-		}
 		p.Values[cfi.RIP] += uint64(inst.Len)
-		target, direct := insn.Target(&inst, pc)
-		switch {
+		switch target, direct := insn.Target(&inst, pc); {
+		case !ok || inst.Op == x86asm.HLT || inst.Op == x86asm.UD2 || inst.Op == x86asm.INT:
+			return NoRules
 		case inst.Op == x86asm.RET:
-			return s.returnFrom(p)
-		case inst.Op == x86asm.HLT || inst.Op == x86asm.UD2 || inst.Op == x86asm.INT:
-			return Registers{}, NoRules
+			p.assign(cfi.RIP, p.pop())
+			return s.accept(p)
 		case inst.Op == x86asm.JMP && !direct:
-			s.noteTailCall(p)
-			return Registers{}, NoRules
+			s.jumpThroughPointer(p)
+			return NoRules
 		case direct && inst.Op != x86asm.CALL:
 			if !s.branch(p, inst.Op, target) {
-				return Registers{}, NoRules
+				return NoRules
 			}
 		default:
 			p.execute(&inst)
 		}
 	}
-	return Registers{}, NoRules
+	return NoRules
 }
 
 // branch sends a path the likelier way and keeps the other for later. It
@@ -113,8 +125,8 @@ func (s *search) branch(p *path, op x86asm.Op, target uint64) bool {
 		first, second = second, first
 	}
 	if op != x86asm.JMP && len(s.pending) < maxPending && s.visit(second) {
+		p.Values[cfi.RIP] = second
 		s.pending = append(s.pending, *p)
-		s.pending[len(s.pending)-1].Values[cfi.RIP] = second
 	}
 	p.Values[cfi.RIP] = first
 	return s.visit(first)
@@ -125,32 +137,29 @@ func (s *search) visit(address uint64) (isNew bool) {
 	return isNew
 }
 
-func (s *search) returnFrom(p *path) (Registers, Outcome) {
-	p.assign(cfi.RIP, p.pop())
-	return s.accept(p, p.Registers)
-}
-
-func (s *search) noteTailCall(p *path) {
-	if p.pushedFromGOT { // a lazy PLT has put two words over the return address
+func (s *search) jumpThroughPointer(p *path) {
+	p.called = true // which demands that the stack be aligned
+	if p.pushedFromGOT {
+		// A lazy PLT has put two words over the return address.
 		p.Values[cfi.RSP] += 2 * cfi.WordSize
+	} else if s.goal == 0 && len(s.pending) < maxPending && s.visit(p.Values[cfi.RIP]) {
+		s.pending = slices.Insert(s.pending, 0, *p)
 	}
-	// The jump may as well be a switch within a frame, so insist on the alignment.
-	p.called = true
-	if caller, outcome := s.returnFrom(p); outcome == stepped && s.tailCall.Known == 0 {
-		s.tailCall = caller
+	if p.assign(cfi.RIP, p.pop()); s.tailCall.Known == 0 && s.accept(p) == stepped {
+		s.tailCall = p.Registers
 	}
 }
 
-func (s *search) enterRules(p *path, rule *cfi.Rule, code Code) (Registers, Outcome) {
+func (s *search) enterRules(p *path, rule *cfi.Rule, code Code) Outcome {
 	switch {
 	case rule.IsOutermost() && !p.called:
-		return Registers{}, Whole
+		return Whole
 	case rule.IsOutermost() || rule.Form != cfi.Called:
-		return Registers{}, NoRules
+		return NoRules
 	}
 	caller, outcome := s.walker.apply(rule, code, &p.Registers)
 	if outcome != stepped {
-		return Registers{}, NoRules
+		return NoRules
 	}
 	// What the path itself pushed is not in the copy of the stack.
 	for register, column := range rule.Columns {
@@ -158,27 +167,31 @@ func (s *search) enterRules(p *path, rule *cfi.Rule, code Code) (Registers, Outc
 			caller.assign(cfi.Register(register), p.load(caller.register(cfi.RSP).plus(uint64(column.Operand))))
 		}
 	}
-	return s.accept(p, caller)
+	p.Registers = caller
+	return s.accept(p)
 }
 
-func (s *search) accept(p *path, caller Registers) (Registers, Outcome) {
-	pc, known := caller.get(cfi.RIP)
-	sp := caller.Values[cfi.RSP]
+// accept judges a path that has returned.
+func (s *search) accept(p *path) Outcome {
+	sp, start := p.Values[cfi.RSP], s.walker.registers.Values[cfi.RSP]
 	// The two are equal in vfork, which keeps its return address in a register.
-	above := sp > s.walker.registers.Values[cfi.RSP] || sp == s.walker.registers.Values[cfi.RSP] && s.walker.exact
-	if !known || !above || p.called && sp%stackAlignment != 0 || !s.walker.isReturnAddress(pc) {
-		return Registers{}, NoRules
+	above := sp > start || sp == start && s.walker.exact
+	if s.goal != 0 || !p.has(cfi.RIP) || !p.has(cfi.RSP) || !above ||
+		p.called && sp%stackAlignment != 0 || !s.walker.isReturnAddress(p.Values[cfi.RIP]) {
+		return NoRules
 	}
-	return caller, stepped
+	return stepped
 }
 
 // decode returns the instruction at a place in a file.
-func (t *tracer) decode(code Code) (x86asm.Inst, bool) {
-	const lookBehind = 8 // callBefore tries several starts
-	if code.Table != t.table || code.Offset < t.offset || code.Offset-t.offset > uint64(len(t.buffer)-insn.MaxLen) {
-		t.table, t.offset = code.Table, code.Offset-min(code.Offset, lookBehind)
+func (t *tracer) decode(code Code) (x86asm.Inst, bool) { return insn.Decode(t.read(code)) }
+
+// read returns the code from a place on: at least an instruction's worth, if the file has it.
+func (t *tracer) read(code Code) []byte {
+	if code.Table != t.table || code.Offset-t.offset > uint64(len(t.buffer)-insn.MaxLen) {
+		t.table, t.offset = code.Table, code.Offset-min(code.Offset, uint64(len(t.buffer)/4))
 		n, _ := code.Table.File().ReadAt(t.buffer[:], int64(t.offset))
 		t.window = t.buffer[:n]
 	}
-	return insn.Decode(t.window[min(code.Offset-t.offset, uint64(len(t.window))):])
+	return t.window[min(code.Offset-t.offset, uint64(len(t.window))):]
 }

@@ -30,6 +30,9 @@ func Decode(code []byte) (inst x86asm.Inst, ok bool) {
 		}
 	}
 	inst, err := x86asm.Decode(padded[:], 64)
+	if inst.Op == x86asm.VZEROUPPER || inst.Op == x86asm.VZEROALL {
+		inst.Len = bytes.IndexByte(padded[2:], 0x77) + 3 // x86asm counts a ModRM byte that they lack
+	}
 	return inst, err == nil && inst.Op != 0 && inst.Len <= available
 }
 

@@ -1,0 +1,218 @@
+package cfi
+
+import (
+	"bufio"
+	"fmt"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"sonde/tests/need"
+	"sonde/usym/elffile"
+)
+
+var registerNames = strings.Fields("rax rdx rcx rbx rsi rdi rbp rsp r8 r9 r10 r11 r12 r13 r14 r15 ra")
+
+// readelfRow is one line of readelf's table, which holds from start to end.
+type readelfRow struct {
+	start, end uint64
+	cfa        string
+	columns    [NumRegisters]string // "" where readelf has no column
+}
+
+// readelfRows calls visit with every row of every FDE.
+func readelfRows(t *testing.T, path string, visit func(readelfRow)) {
+	command := exec.Command(need.Program(t, "readelf"), "--debug-dump=frames-interp,no-follow-links", path)
+	output, err := command.StdoutPipe()
+	if err == nil {
+		err = command.Start()
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	hex := func(text string) uint64 {
+		n, _ := strconv.ParseUint(text, 16, 64)
+		return n
+	}
+	var (
+		cies    = map[string]readelfRow{}
+		cie     string // the one being read, if any
+		row     readelfRow
+		heading []string
+	)
+	flush := func() {
+		if row.end > row.start {
+			visit(row)
+		}
+	}
+	for lines := bufio.NewScanner(output); lines.Scan(); {
+		fields := slices.DeleteFunc(strings.Fields(lines.Text()), func(f string) bool { return f[0] == '(' })
+		switch {
+		case len(fields) > 3 && fields[3] == "CIE":
+			flush()
+			cie, row = fields[0], readelfRow{}
+		case len(fields) > 5 && fields[3] == "FDE":
+			flush()
+			start, end, _ := strings.Cut(strings.TrimPrefix(fields[5], "pc="), "..")
+			cie, row = "", cies[strings.TrimPrefix(fields[4], "cie=")]
+			row.start, row.end = hex(start), hex(end)
+		case len(fields) > 1 && fields[0] == "LOC":
+			heading = fields[2:]
+		case len(fields) > 1 && len(fields[0]) == 16:
+			next := readelfRow{start: hex(fields[0]), end: row.end, cfa: fields[1]}
+			for i, name := range heading {
+				if register := slices.Index(registerNames, name); register >= 0 {
+					next.columns[register] = fields[2+i]
+				}
+			}
+			if cie != "" {
+				cies[cie] = next
+				continue
+			}
+			row.end = min(row.end, next.start)
+			flush()
+			row = next
+		}
+	}
+	flush()
+	if err := command.Wait(); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// spell writes a rule as readelf does.
+func spell(r *Rule) (cfa string, columns [NumRegisters]string) {
+	if cfa = "exp"; !r.CFA.Computed && r.CFA.Register < NumRegisters {
+		cfa = registerNames[r.CFA.Register] + signed(r.CFA.Offset)
+	}
+	for register, c := range r.Columns {
+		switch c.How {
+		case AtOffset:
+			columns[register] = "c" + signed(c.Operand)
+		case IsOffset:
+			columns[register] = "v" + signed(c.Operand)
+		case InRegister:
+			columns[register] = fmt.Sprint("r", c.Operand)
+		default:
+			columns[register] = [...]string{Undefined: "u", AtExpression: "exp", IsExpression: "vexp"}[c.How]
+		}
+	}
+	return cfa, columns
+}
+
+func signed(n int32) string {
+	if n < 0 {
+		return strconv.Itoa(int(n))
+	}
+	return "+" + strconv.Itoa(int(n))
+}
+
+func (row *readelfRow) matches(r *Rule) bool {
+	cfa, columns := spell(r)
+	for register, want := range row.columns {
+		// readelf prints "u" both for undefined and for not mentioned yet.
+		if got := columns[register]; got != want && (got != "" || want != "u" && want != "s") {
+			return false
+		}
+	}
+	return r.HasRules() && cfa == row.cfa
+}
+
+var plainCFA = regexp.MustCompile(`^(rsp|rbp)\+(\d+)$`)
+
+// compact derives the kernel's rule from the text, where the text is enough.
+func (row *readelfRow) compact() (Compact, bool) {
+	if row.columns[RIP] == "u" {
+		return Compact(Outermost), true
+	}
+	cfa := plainCFA.FindStringSubmatch(row.cfa)
+	if cfa == nil || row.columns[RIP] != "c-8" {
+		return Compact(Ask), row.cfa != "exp"
+	}
+	offset, _ := strconv.Atoi(cfa[2])
+	saved := 0
+	if text, ok := strings.CutPrefix(row.columns[RBP], "c-"); ok {
+		saved, _ = strconv.Atoi(text)
+	} else if len(row.columns[RBP]) > 1 {
+		return Compact(Ask), true
+	}
+	if offset/8 >= 1<<20 {
+		return Compact(Ask), true
+	}
+	kind := map[string]Kind{"rsp": SP, "rbp": BP}[cfa[1]]
+	return Compact(kind) | Compact(saved/8)<<4 | Compact(offset/8)<<12, true
+}
+
+func agreeWithReadelf(t *testing.T, table *Table, path string) (compared int) {
+	t.Helper()
+	rows := table.Rows()
+	checkRows(t, rows)
+	var marks []landmark
+	for _, s := range table.segments {
+		marks = append(marks, table.landmarks(s)...)
+	}
+	if len(marks) > 3 {
+		t.Errorf("%d landmarks override the file's rules", len(marks))
+	}
+	readelfRows(t, path, func(row readelfRow) {
+		if t.Failed() || slices.ContainsFunc(marks, func(m landmark) bool { return m.start < row.end && row.start < m.end }) {
+			return
+		}
+		compared++
+		first, _ := table.file.Offset(row.start)
+		rule := table.Rule(first)
+		if !row.matches(&rule) {
+			cfa, columns := spell(&rule)
+			t.Errorf("at %#x: got %s %q, readelf has %s %q", row.start, cfa, columns, row.cfa, row.columns)
+		}
+		want, derived := row.compact()
+		if !derived {
+			want = rule.compact()
+		}
+		for _, offset := range []uint64{first, first + row.end - row.start - 1} {
+			if got := ruleIn(rows, offset); got != want {
+				t.Errorf("at offset %#x: row is %#x, want %#x for %s %q", offset, got, want, row.cfa, row.columns)
+			}
+		}
+	})
+	return compared
+}
+
+func openLibrary(t testing.TB, name string) *elffile.File {
+	file, err := (*elffile.View)(nil).OpenLibrary(name)
+	if err != nil {
+		need.Skip(t, "needs %s", name)
+	}
+	t.Cleanup(func() { file.Close() })
+	return file
+}
+
+var realLibraries = []string{"libc.so.6", "libstdc++.so.6", "libLLVM-14.so.1"}
+
+func TestAgreesWithReadelf(t *testing.T) {
+	for _, name := range realLibraries {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			file := openLibrary(t, name)
+			compared := agreeWithReadelf(t, New(file, nil), file.Path)
+			if t.Logf("%d rows", compared); compared < 10_000 {
+				t.Errorf("compared only %d rows", compared)
+			}
+		})
+	}
+}
+
+func BenchmarkRows(b *testing.B) {
+	for _, name := range realLibraries {
+		b.Run(name, func(b *testing.B) {
+			file := openLibrary(b, name)
+			b.ReportAllocs()
+			for b.Loop() {
+				b.ReportMetric(float64(len(New(file, nil).Rows())), "rows")
+			}
+		})
+	}
+}

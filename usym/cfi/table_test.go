@@ -1,0 +1,283 @@
+package cfi
+
+import (
+	"bytes"
+	"debug/elf"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"sort"
+	"strings"
+	"sync"
+	"testing"
+
+	"sonde/tests/need"
+	"sonde/usym/elffile"
+)
+
+func ruleIn(rows []Row, offset uint64) Compact {
+	return rows[sort.Search(len(rows), func(i int) bool { return uint64(rows[i].Offset) > offset })-1].Rule
+}
+
+func checkRows(t testing.TB, rows []Row) {
+	t.Helper()
+	if rows[0].Offset != 0 || rows[len(rows)-1].Rule != Compact(Ask) {
+		t.Fatalf("rows run from %+v to %+v", rows[0], rows[len(rows)-1])
+	}
+	for i := 1; i < len(rows); i++ {
+		if rows[i].Offset <= rows[i-1].Offset || rows[i].Rule == rows[i-1].Rule {
+			t.Fatalf("row %+v follows %+v", rows[i], rows[i-1])
+		}
+	}
+}
+
+// checkBothViews compares the rule at one place with the rows, at the edges of
+// at most some thousands of them.
+func checkBothViews(t testing.TB, table *Table) []Row {
+	t.Helper()
+	rows := table.Rows()
+	checkRows(t, rows)
+	for i := 1; i < len(rows); i += 1 + len(rows)/4000 {
+		for _, offset := range []uint64{uint64(rows[i].Offset) - 1, uint64(rows[i].Offset)} {
+			if rule := table.Rule(offset); rule.compact() != ruleIn(rows, offset) {
+				t.Fatalf("at offset %#x the rule is %#x and the row %#x", offset, rule.compact(), ruleIn(rows, offset))
+			}
+		}
+	}
+	return rows
+}
+
+// build runs a shell script in a new folder, where it makes "program" from $SRC.
+func build(t testing.TB, script string) string {
+	t.Helper()
+	for _, tool := range []string{"gcc", "objcopy", "musl-gcc", "lld"} {
+		if strings.Contains(script, tool) {
+			need.Program(t, tool)
+		}
+	}
+	sources, _ := filepath.Abs("testdata")
+	command := exec.Command("sh", "-ec", script)
+	command.Dir, command.Env = t.TempDir(), append(os.Environ(), "SRC="+sources)
+	if output, err := command.CombinedOutput(); err != nil {
+		t.Fatalf("%s: %v\n%s", script, err, output)
+	}
+	return filepath.Join(command.Dir, "program")
+}
+
+func open(t testing.TB, path string) *Table {
+	t.Helper()
+	file, err := elffile.Open(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { file.Close() })
+	return New(file, func() *elffile.File { return file.DebugFile(elffile.DebugSearch{}) })
+}
+
+func read(t testing.TB, path string) []byte {
+	image, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return image
+}
+
+func withoutSections(t testing.TB, path string) *Table {
+	image := read(t, path)
+	clear(image[40:48]) // e_shoff
+	clear(image[60:64]) // e_shnum, e_shstrndx
+	file, err := elffile.FromBytes(path, image)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return New(file, nil)
+}
+
+// kindsIn lists the kinds of rule in a function or section, in order of appearance.
+func kindsIn(t *testing.T, table *Table, rows []Row, name string) (kinds []Kind) {
+	t.Helper()
+	var start, size uint64
+	if section := table.file.Section(name); section != nil {
+		start, size = section.Addr, section.Size
+	} else if symbols, _ := table.file.Lookup(name); len(symbols) > 0 {
+		start, size = symbols[0].Address, max(symbols[0].Size, 1)
+	} else {
+		t.Fatalf("no %s", name)
+	}
+	start, _ = table.file.Offset(start)
+	for offset := start; offset < start+size; offset++ {
+		if kind := ruleIn(rows, offset).Kind(); !slices.Contains(kinds, kind) {
+			kinds = append(kinds, kind)
+		}
+	}
+	return kinds
+}
+
+const (
+	compile        = "gcc -O2 $SRC/program.c -o program "
+	debugFrameOnly = compile + "-g -fno-asynchronous-unwind-tables "
+)
+
+func TestSources(t *testing.T) {
+	for name, c := range map[string]struct{ script, described string }{
+		"eh_frame":          {compile + "$SRC/instructions.s", "program"},
+		"fixed address":     {compile + "-no-pie -fno-pie", "program"},
+		"no header":         {compile + "-Wl,--no-eh-frame-hdr", "program"},
+		"static":            {compile + "-static", "program"},
+		"lld":               {compile + "-fuse-ld=lld", "program"},
+		"debug_frame":       {debugFrameOnly, "program"},
+		"CIE version 4":     {debugFrameOnly + "-Wa,--gdwarf-cie-version=4", "program"},
+		"no directives":     {debugFrameOnly + "-fno-dwarf2-cfi-asm", "program"},
+		"64-bit DWARF":      {debugFrameOnly + "-fno-dwarf2-cfi-asm -gdwarf64", "program"},
+		"compressed":        {debugFrameOnly + "-gz", "program"},
+		"separate and both": {debugFrameOnly + "; cp program whole; objcopy --only-keep-debug --compress-debug-sections program debug; objcopy --strip-debug --add-gnu-debuglink=debug program", "whole"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			path := build(t, c.script)
+			table := open(t, path)
+			if compared := agreeWithReadelf(t, table, filepath.Join(filepath.Dir(path), c.described)); compared < 20 {
+				t.Errorf("compared only %d rows", compared)
+			}
+			checkBothViews(t, table)
+		})
+	}
+}
+
+func TestNoSectionHeaders(t *testing.T) {
+	path := build(t, compile)
+	if got, want := withoutSections(t, path).Rows(), open(t, path).Rows(); !slices.Equal(got, want) {
+		t.Errorf("got %x, want %x", got, want)
+	}
+}
+
+func TestKinds(t *testing.T) {
+	noRules := "-fno-asynchronous-unwind-tables "
+	for script, want := range map[string]map[string][]Kind{
+		compile: {
+			"fixed": {SP}, "variable": {SP, BP}, "realigned": {SP, Ask, Realigned}, "huge": {SP, Ask},
+			"_start": {Outermost}, ".plt": {SP, PLT}, "_init": {Ask}, "frame_dummy": {Ask}, ".rodata": {Ask},
+		},
+		compile + "-fuse-ld=lld":                       {".plt": {SP, PLT}},
+		compile + "-static":                            {".plt": {SP}, "__restore_rt": {Signal}},
+		compile + "-static -Wl,-u,makecontext":         {"__start_context": {Outermost}},
+		compile + noRules:                              {"fixed": {Ask}},
+		compile + noRules + "-O0":                      {"fixed": {FramePointer}, "_init": {Ask}},
+		"musl-" + compile + "-static -Wl,-u,sigaction": {"_start": {Outermost}, "__restore_rt": {Signal}},
+	} {
+		t.Run(script, func(t *testing.T) {
+			t.Parallel()
+			table := open(t, build(t, script))
+			rows := checkBothViews(t, table)
+			for name, kinds := range want {
+				if got := kindsIn(t, table, rows, name); !slices.Equal(got, kinds) {
+					t.Errorf("%s has kinds %v, want %v", name, got, kinds)
+				}
+			}
+		})
+	}
+}
+
+// Old linkers name a library's first function as its entry point.
+func TestLibraryHasNoEntry(t *testing.T) {
+	for _, function := range []string{"use", "variable", "main"} {
+		table := open(t, build(t, compile+"-shared -fPIC -Wl,-e,"+function))
+		if slices.ContainsFunc(table.Rows(), func(r Row) bool { return r.Rule.Kind() == Outermost }) {
+			t.Errorf("%s is taken for the start of a program", function)
+		}
+	}
+}
+
+func TestGo(t *testing.T) {
+	const start = "cp $SRC/main.go .; CGO_ENABLED=1 go build -o program "
+	for _, flags := range []string{
+		"", "-ldflags=-linkmode=external", "-buildmode=pie '-ldflags=-linkmode=external -extldflags=-fuse-ld=lld'",
+	} {
+		t.Run(flags, func(t *testing.T) {
+			t.Parallel()
+			need.Program(t, "gcc")
+			path := build(t, start+flags+" main.go; objcopy --strip-all program stripped")
+			table := open(t, path)
+			rows := checkBothViews(t, table)
+			for name, kinds := range map[string][]Kind{
+				"runtime.main": {SP}, "runtime.goexit.abi0": {Outermost}, "runtime.systemstack.abi0": {SP, Switch},
+				"runtime.mcall": {SP, Outermost}, "runtime.cgocallback.abi0": {SP, Callback}, "runtime.asyncPreempt.abi0": {Ask},
+				"runtime.sigtramp.abi0": {SP}, "runtime.sigreturn__sigaction.abi0": {Signal, SP},
+			} {
+				if got := kindsIn(t, table, rows, name); !slices.Equal(got, kinds) {
+					t.Errorf("%s has kinds %v, want %v", name, got, kinds)
+				}
+			}
+			main, _ := table.file.Lookup("runtime.main")
+			for _, bare := range []*Table{open(t, filepath.Dir(path)+"/stripped"), withoutSections(t, path)} {
+				if bare.file.Section(".text") == nil && strings.Contains(flags, "lld") {
+					continue // its relocations are found by their section
+				}
+				offset, _ := bare.file.Offset(main[0].Address + main[0].Size/2)
+				if rule := bare.Rule(offset); rule.compact()>>shiftN < 4 || rule.Columns[RBP] != (Column{AtOffset, -16}) {
+					t.Errorf("stripped, runtime.main has the rule %+v", rule)
+				}
+			}
+		})
+	}
+}
+
+func TestConcurrentUse(t *testing.T) {
+	table := New(openLibrary(t, "libc.so.6"), nil)
+	var group sync.WaitGroup
+	results := make([][]Row, 4)
+	for i := range results {
+		group.Go(func() {
+			table.Rule(table.segments[0].Off + uint64(i)<<12)
+			results[i] = table.Rows()
+		})
+	}
+	group.Wait()
+	if !slices.Equal(results[0], results[3]) {
+		t.Error("two compilations differ")
+	}
+}
+
+// FuzzFile damages whole files: headers, search table, entries and code.
+func FuzzFile(f *testing.F) {
+	const small = "-s -Wl,-z,noseparate-code,-z,max-page-size=16,-z,norelro "
+	f.Add(read(f, build(f, compile+small)))
+	f.Add(read(f, build(f, compile+small+"-Wl,--no-eh-frame-hdr")))
+	f.Fuzz(func(t *testing.T, image []byte) {
+		file, err := elffile.FromBytes("fuzzed", image)
+		if err != nil {
+			return
+		}
+		table := New(file, nil)
+		rows := table.Rows()
+		checkRows(t, rows)
+		for _, row := range rows[:min(len(rows), 64)] {
+			table.Rule(uint64(row.Offset))
+		}
+	})
+}
+
+// FuzzSection spends all its effort on entries and their instructions.
+func FuzzSection(f *testing.F) {
+	file := open(f, build(f, debugFrameOnly+"$SRC/instructions.s")).file
+	for _, name := range []string{".eh_frame", ".debug_frame"} {
+		data, _ := file.Section(name).Data()
+		f.Add(data, name == ".debug_frame")
+	}
+	address := file.Section(".eh_frame").Addr
+	f.Fuzz(func(t *testing.T, data []byte, debug bool) {
+		section := (&frames{data: bytes.Clone(data), address: address, debug: debug}).indexed(file)
+		table := New(file, nil)
+		table.sources = []func() source{func() source { return section }}
+		checkBothViews(t, table)
+	})
+}
+
+func TestOtherMachine(t *testing.T) {
+	table := open(t, build(t, compile))
+	table.file.Machine = elf.EM_AARCH64
+	if rows := New(table.file, nil).Rows(); len(rows) != 1 {
+		t.Errorf("got %d rows", len(rows))
+	}
+}

@@ -1,0 +1,240 @@
+package unwind
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"golang.org/x/arch/x86/x86asm"
+	"golang.org/x/sys/unix"
+
+	"sonde/tests/need"
+	"sonde/usym/cfi"
+)
+
+// These tests run real programs one instruction at a time. At each, the stack
+// must be whole, and must follow from the one before: a call adds its return
+// address, a return removes it, and nothing else changes the callers.
+
+type steppingCase struct {
+	build string
+	// fromStart steps from the first instruction, not from the program's SIGUSR2 on.
+	fromStart bool
+	// switches matches the functions in which the callers may change otherwise.
+	switches string
+	// rewrites matches functions that are caught halfway through changing return
+	// addresses or a signal's context. Only under them may a stack not be whole.
+	rewrites string
+	// reaches are functions that some stack must hold together, innermost first.
+	reaches string
+}
+
+const (
+	gcc          = "gcc -O2 -o program "
+	contexts     = `context|longjmp`
+	goSwitches   = `^(runtime\.(mcall|morestack|clone|goexit|mstart)|gogo|crosscall1|_*clone)`
+	withoutRules = "-fno-asynchronous-unwind-tables "
+)
+
+var steppingCases = map[string]steppingCase{
+	"dynamic, lazy binding":  {build: gcc + "$SRC/shapes.c -Wl,-z,lazy", fromStart: true, switches: `ld-linux|^_dl_|^_rtld`, reaches: "compare main"},
+	"static":                 {build: gcc + "$SRC/shapes.c -static", fromStart: true, reaches: "use variable realigned main _start"},
+	"lld":                    {build: gcc + "$SRC/shapes.c -fuse-ld=lld -Wl,-z,lazy", reaches: "compare main"},
+	"debug_frame":            {build: gcc + "$SRC/shapes.c -g " + withoutRules, reaches: "use variable realigned main"},
+	"no rules":               {build: gcc + "$SRC/shapes.c " + withoutRules, reaches: "use variable realigned main"},
+	"frame pointers":         {build: gcc + "$SRC/shapes.c -DPLAIN -O0 " + withoutRules, reaches: "use variable main"},
+	"assembly":               {build: gcc + "$SRC/arithmetic.c -l:libgmp.so.10 -Wl,-z,now", reaches: "__gmpz_mul main"},
+	"signals":                {build: gcc + "$SRC/signals.c -Wl,-z,now", switches: contexts, reaches: "nested outer interrupted main"},
+	"threads":                {build: gcc + "$SRC/threads.c -static", reaches: "work start_thread"},
+	"coroutines":             {build: gcc + "$SRC/coroutines.c -Wl,-z,now", switches: contexts, reaches: "yield coroutine"},
+	"exceptions":             {build: "g++ -O2 -o program $SRC/exceptions.cc -static", switches: `^(_Unwind_R|uw_install)`, rewrites: `^(_Unwind_R|uw_install)`, reaches: "__cxa_throw main"},
+	"musl, signals":          {build: "musl-" + gcc + "$SRC/signals.c -static", fromStart: true, switches: contexts + `|^_start`, rewrites: `sigsetjmp|^longjmp`, reaches: "nested outer interrupted main"},
+	"Go":                     {build: "cp $SRC/goprogram/* .; CGO_ENABLED=0 go build -o program main.go", switches: goSwitches, rewrites: `^runtime...sigctxt..preparePanic`, reaches: "runtime.sigtramp.abi0 main.main"},
+	"cgo, with a stack move": {build: "cp $SRC/cgoprogram/* .; go mod init x; CGO_ENABLED=1 go build -o program", switches: goSwitches, reaches: "main.grow relay main.main"},
+}
+
+func TestEveryInstruction(t *testing.T) {
+	for name, c := range steppingCases {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := &stepper{t: t, steppingCase: c, threads: map[int]*thread{}, tables: map[string]*cfi.Table{}, seen: map[uint64]bool{}}
+			s.run(build(t, c.build))
+			if t.Logf("%d instructions", s.steps); !s.reached {
+				t.Errorf("no stack held %s", c.reaches)
+			}
+		})
+	}
+}
+
+// build runs a shell script in a new folder, where it makes "program" from $SRC.
+func build(t testing.TB, script string) string {
+	t.Helper()
+	need.Program(t, "gcc")
+	for _, tool := range []string{"g++", "musl-gcc", "lld"} {
+		if strings.Contains(script, tool) {
+			need.Program(t, tool)
+		}
+	}
+	sources, _ := filepath.Abs("testdata")
+	command := exec.Command("sh", "-ec", script)
+	command.Dir, command.Env = t.TempDir(), append(os.Environ(), "SRC="+sources)
+	if output, err := command.CombinedOutput(); err != nil {
+		t.Fatalf("%s: %v\n%s", script, err, output)
+	}
+	return filepath.Join(command.Dir, "program")
+}
+
+type stepper struct {
+	steppingCase
+	t       *testing.T
+	walker  Walker
+	threads map[int]*thread
+	tables  map[string]*cfi.Table
+	wanted  [][2]uint64 // the addresses of the functions in reaches
+	reached bool
+	steps   int
+	seen    map[uint64]bool // places already reported or excused
+}
+
+type thread struct {
+	*liveProcess
+	frames []Frame // at the previous instruction; nil if nothing follows from it
+	inst   x86asm.Inst
+}
+
+func (s *stepper) run(program string) {
+	runtime.LockOSThread() // for good: the tracees die with this thread
+	command := exec.Command(program)
+	command.Env = []string{"GODEBUG=asyncpreemptoff=1", "GOGC=off"}
+	command.SysProcAttr = &syscall.SysProcAttr{Ptrace: true}
+	if err := command.Start(); err != nil {
+		s.t.Fatal(err)
+	}
+	defer command.Process.Release()
+	pid, stepping := command.Process.Pid, s.fromStart
+	for first := true; ; first = false {
+		var status unix.WaitStatus
+		tid, err := unix.Wait4(-1, &status, unix.WALL|unix.WNOTHREAD, nil)
+		if err != nil {
+			s.t.Fatal(err)
+		}
+		if !status.Stopped() {
+			if tid != pid {
+				continue
+			}
+			if status != 0 {
+				s.t.Errorf("the program ended with status %#x", status)
+			}
+			return
+		}
+		signal := status.StopSignal()
+		if first {
+			unix.PtraceSetOptions(tid, unix.PTRACE_O_EXITKILL)
+		}
+		if first && stepping || signal == unix.SIGUSR2 {
+			stepping = true
+			unix.PtraceSetOptions(tid, unix.PTRACE_O_EXITKILL|unix.PTRACE_O_TRACECLONE|unix.PTRACE_O_TRACEVFORK)
+		}
+		if signal == unix.SIGTRAP || signal == unix.SIGSTOP || signal == unix.SIGUSR2 {
+			signal = 0
+		}
+		request := unix.PTRACE_CONT
+		if stepping {
+			request = unix.PTRACE_SINGLESTEP
+			s.check(tid, signal != 0)
+		}
+		unix.Syscall6(unix.SYS_PTRACE, uintptr(request), uintptr(tid), 0, uintptr(signal), 0, 0)
+	}
+}
+
+func (s *stepper) check(tid int, signalled bool) {
+	var r unix.PtraceRegs
+	if unix.PtraceGetRegs(tid, &r) != nil {
+		return // another thread has ended the process
+	}
+	th := s.threads[tid]
+	if th == nil {
+		th = &thread{liveProcess: newLiveProcess(s.t, tid, s.tables)}
+		s.threads[tid] = th
+	}
+	if clear(th.pages); th.inst.Op == x86asm.SYSCALL {
+		th.readMappings()
+	}
+	frames, outcome := s.walker.Walk(nil, Registers{Known: AllKnown, Values: [...]uint64{
+		r.Rax, r.Rdx, r.Rcx, r.Rbx, r.Rsi, r.Rdi, r.Rbp, r.Rsp, r.R8, r.R9, r.R10, r.R11, r.R12, r.R13, r.R14, r.R15, r.Rip,
+	}}, th, 512)
+	if unix.PtraceGetRegs(tid, &r) != nil {
+		return
+	}
+	s.steps++
+	s.reached = s.reached || outcome == Whole && s.holdsWanted(th, frames)
+	switch {
+	case s.seen[r.Rip]:
+	case outcome != Whole:
+		if s.seen[r.Rip] = true; !matches(s.rewrites, th.spell(frames)) {
+			s.t.Errorf("[%v] %s", outcome, th.spell(frames))
+		}
+	case th.frames != nil && !th.leadsTo(frames):
+		s.seen[r.Rip] = true
+		if !matches(s.switches, th.spell(th.frames[:1])) && !matches(s.switches, th.spell(frames[:1])) {
+			s.t.Errorf("%v led from %s\nto %s", th.inst, th.spell(th.frames), th.spell(frames))
+		}
+	}
+	th.inst, _ = s.walker.tracer.decode(th.Locate(r.Rip))
+	if th.frames = frames; signalled || outcome != Whole || th.inst.Op == x86asm.SYSCALL && r.Rax == unix.SYS_RT_SIGRETURN {
+		th.frames = nil
+	}
+}
+
+func matches(pattern, text string) bool {
+	return pattern != "" && regexp.MustCompile(pattern).MatchString(text)
+}
+
+// leadsTo reports whether the thread's last instruction explains its new stack.
+func (th *thread) leadsTo(frames []Frame) bool {
+	same := func(a, b []Frame) bool {
+		return slices.EqualFunc(a, b, func(a, b Frame) bool { return a.Address == b.Address })
+	}
+	switch before := th.frames; {
+	case th.inst.Op == x86asm.CALL && frames[0] != before[0]:
+		return same(frames[1:], append([]Frame{{Address: before[0].Address + uint64(th.inst.Len)}}, before[1:]...))
+	case th.inst.Op == x86asm.RET && frames[0] != before[0]:
+		return same(frames, before[1:])
+	default:
+		return same(frames[1:], before[1:])
+	}
+}
+
+func (s *stepper) holdsWanted(th *thread, frames []Frame) bool {
+	if s.wanted == nil {
+		for name := range strings.FieldsSeq(s.reaches) {
+			s.wanted = append(s.wanted, th.extent(name))
+		}
+	}
+	rest := s.wanted
+	for _, frame := range frames {
+		if len(rest) > 0 && frame.place() >= rest[0][0] && frame.place() < rest[0][1] {
+			rest = rest[1:]
+		}
+	}
+	return len(rest) == 0
+}
+
+// extent returns where a function starts and ends in the process.
+func (th *thread) extent(name string) [2]uint64 {
+	for _, m := range th.mappings {
+		if symbols, _ := m.table.File().Lookup(name); len(symbols) > 0 {
+			offset, _ := m.table.File().Offset(symbols[0].Address)
+			start := offset - m.offset + m.start
+			return [2]uint64{start, start + max(symbols[0].Size, 64)}
+		}
+	}
+	th.t.Fatalf("no function %s", name)
+	return [2]uint64{}
+}

@@ -1,0 +1,6 @@
+#include "_cgo_export.h"
+
+void relay(void) {
+  callback();
+  __asm__ volatile("");
+}
