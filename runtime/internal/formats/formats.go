@@ -78,6 +78,9 @@ type Streams struct {
 	Messages io.Writer
 }
 
+// put writes results. An error stays in Results, for whoever flushes it.
+func (s Streams) put(text []byte) { _, _ = s.Results.Write(text) }
+
 // Messagef writes a line that is not a result, after all results so far.
 func (s Streams) Messagef(format string, args ...any) {
 	s.Results.Flush()

@@ -36,7 +36,7 @@ func (w *jsonWriter) begin(kind, member string) []byte {
 
 func (w *jsonWriter) end(line []byte) {
 	w.line = append(line, "}\n"...)
-	w.Results.Write(w.line)
+	w.put(w.line)
 }
 
 func (w *jsonWriter) Text(action plan.Action, text []byte) {
@@ -107,7 +107,7 @@ func (w *jsonWriter) Map(table *maps.Table) {
 		}
 		line = append(w.renderer.AppendJSONKey(line, table.KeyOf(row)), ": "...)
 		line = w.appendRowValue(line, table, row)
-		w.Results.Write(line)
+		w.put(line)
 		line = line[:0]
 	}
 	w.end(append(line, "}}"...))

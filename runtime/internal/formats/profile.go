@@ -117,7 +117,7 @@ func (w *profileWriter) Value(v values.Value) {
 // samples returns the rows of a stack map that have a weight. It prints any other map aside.
 func (w *profileWriter) samples(table *maps.Table) []*sample {
 	if !IsStackMap(table.Map) {
-		w.textWriter.Map(table)
+		w.Map(table)
 		w.Results.Flush()
 		return nil
 	}

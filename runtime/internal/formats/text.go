@@ -21,7 +21,7 @@ type textWriter struct {
 func (w *textWriter) Declare([]*plan.Map) {}
 func (w *textWriter) Cleared(*plan.Map)   {}
 func (w *textWriter) Close() error        { return nil }
-func (w *textWriter) Ending()             { w.Results.WriteString("\n\n") }
+func (w *textWriter) Ending()             { w.put([]byte("\n\n")) }
 func (w *textWriter) Lost(events uint64)  { w.Messagef("Lost %d events", events) }
 
 func (w *textWriter) Attached(probes int) {
@@ -29,15 +29,15 @@ func (w *textWriter) Attached(probes int) {
 }
 
 func (w *textWriter) Text(action plan.Action, text []byte) {
-	w.Results.Write(text)
+	w.put(text)
 	if action == plan.Join || action == plan.System {
-		w.Results.WriteByte('\n')
+		w.put([]byte("\n"))
 	}
 }
 
 func (w *textWriter) Value(v values.Value) {
 	w.line = append(w.renderer.AppendText(w.line[:0], v), '\n')
-	w.Results.Write(w.line)
+	w.put(w.line)
 }
 
 func (w *textWriter) Map(table *maps.Table) {

@@ -9,16 +9,18 @@ import (
 	"sonde/runtime/internal/formats"
 )
 
-// A pace lets something happen about once a second, starting a second after it is first asked.
+const reportInterval = time.Second
+
+// A pace lets something happen once in each interval, but not when it is first asked.
 type pace struct{ next time.Time }
 
-func (p *pace) due() bool {
+func (p *pace) due(interval time.Duration) bool {
 	now := time.Now()
 	if now.Before(p.next) {
 		return false
 	}
 	first := p.next.IsZero()
-	p.next = now.Add(time.Second)
+	p.next = now.Add(interval)
 	return !first
 }
 

@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"time"
 
 	"sonde/bpf/loader"
 	"sonde/codegen/plan"
@@ -75,7 +74,7 @@ type Printer struct {
 	maps     map[*plan.Map]*maps.Map
 	backlog  backlog
 	losses   losses
-	sweeps   pace
+	sweeper  sweeper
 	captures map[string]*capture
 
 	// text is kept from one event to the next.
@@ -175,13 +174,11 @@ func (p *Printer) Handle(record []byte) {
 // due. Calling drain must pass every record in the ring to Handle.
 func (p *Printer) Poll(drain func()) {
 	p.fail(p.catchUp(drain))
-	if p.losses.due() {
+	if p.losses.due(reportInterval) {
 		p.fail(p.reportLosses())
 	}
-	if p.options.Stacks != nil && p.sweeps.due() {
-		began := time.Now()
-		p.fail(p.sweep(drain))
-		p.sweeps.next = p.sweeps.next.Add(sweepRest * time.Since(began))
+	if p.options.Stacks != nil && p.sweeper.due(sweepInterval) {
+		p.fail(p.sweepIfWorthwhile(drain))
 	}
 }
 
