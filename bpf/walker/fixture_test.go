@@ -103,16 +103,16 @@ func (f *fixture) mapAt(address uint64, size int, protection int, file *os.File)
 const codeSize = 1 << 20
 
 // code maps a new file as code and gives it these rules, or no table if there are none.
-func (f *fixture) code(address uint64, rows ...Row) (start, key uint64) {
+func (f *fixture) code(address uint64, rows ...Row) uint64 {
 	file := must(os.Create(filepath.Join(f.t.TempDir(), "code")))
 	defer file.Close()
-	key = must(f.FileKey(file))
+	key := must(f.FileKey(file))
 	if len(rows) > 0 {
 		if err := f.LoadTable(key, Table{Rows: rows}); err != nil {
 			f.t.Fatal(err)
 		}
 	}
-	return f.mapAt(address, codeSize, unix.PROT_READ|unix.PROT_EXEC, file), key
+	return f.mapAt(address, codeSize, unix.PROT_READ|unix.PROT_EXEC, file)
 }
 
 // stack returns zeroed words that an unreadable page follows, and the address of each.

@@ -40,7 +40,7 @@ const (
 )
 
 func madeUpCode(f *fixture) uint64 {
-	code, _ := f.code(0, Row{0, ask},
+	code := f.code(0, Row{0, ask},
 		Row{leaf, rule(bySP, 1, 0)}, Row{savesBP, rule(bySP, 4, 2)}, Row{usesBP, rule(byBP, 2, 2)},
 		Row{start, outermost}, Row{stub, rule(plt, 11, 0)}, Row{restorer, signal}, Row{aligned, rule(realigned, 1, 0)},
 		Row{noRules, framePointer}, Row{switcher, rule(otherStack, 2, 2)}, Row{calledBack, rule(callback, 3, 2)},
@@ -111,7 +111,7 @@ func TestRules(t *testing.T) {
 		f.expect(code+leaf, at(len(words)), 0, Unreadable)
 		words[0] = at(7)
 		f.expect(code+leaf, at(0), 0, AskMapping)
-		unknown, _ := f.code(0)
+		unknown := f.code(0)
 		words[0] = unknown + 1
 		f.expect(code+leaf, at(0), 0, AskTable, unknown+1)
 	})
@@ -145,7 +145,7 @@ func TestAnotherFileAtTheSameAddress(t *testing.T) {
 	words[0], words[1] = end, end+1
 	var address uint64
 	for n := range uint32(20) {
-		address, _ = f.code(address, Row{0, rule(bySP, 1+n%2, 0)}, Row{codeSize, ask})
+		address = f.code(address, Row{0, rule(bySP, 1+n%2, 0)}, Row{codeSize, ask})
 		f.expect(address, at(0), 0, Whole, words[n%2])
 	}
 }
@@ -185,7 +185,7 @@ func TestSearchFindsEveryRow(t *testing.T) {
 		}
 	}
 	rows = append(rows, Row{codeSize, ask})
-	code, _ := f.code(0, rows...)
+	code := f.code(0, rows...)
 	words, at := f.stack(1)
 	for i := range 100 {
 		words[i] = end + 1 + uint64(i)
