@@ -2,6 +2,7 @@ package elffile
 
 import (
 	"debug/elf"
+	"math"
 	"path"
 	"strings"
 )
@@ -76,6 +77,30 @@ func (f *File) dynamic() dynamicTags {
 		tags[tag] = append(tags[tag], f.Word(data[word:]))
 	}
 	return tags
+}
+
+// dynamicSymbols finds .dynsym in a file without a section table. Nothing states
+// its size, but linkers put one of the other dynamic tables right after it.
+func (f *File) dynamicSymbols() (*SymbolTable, error) {
+	tags := f.dynamic()
+	start, end := tags.first(elf.DT_SYMTAB), uint64(math.MaxUint64)
+	for _, tag := range []elf.DynTag{elf.DT_STRTAB, elf.DT_VERSYM, elf.DT_VERDEF, elf.DT_VERNEED, elf.DT_HASH, elf.DT_GNU_HASH} {
+		if address := tags.first(tag); address > start {
+			end = min(end, address)
+		}
+	}
+	if start == 0 || end == math.MaxUint64 {
+		return nil, nil
+	}
+	entries, err := f.ReadAddress(start, end-start)
+	if err != nil {
+		return nil, err
+	}
+	names, err := f.ReadAddress(tags.first(elf.DT_STRTAB), tags.first(elf.DT_STRSZ))
+	if err != nil {
+		return nil, err
+	}
+	return &SymbolTable{file: f, entries: entries, names: names}, nil
 }
 
 // WordSize returns the size of an address in the file.

@@ -30,6 +30,25 @@ func (f *File) Section(name string) *Section {
 	return nil
 }
 
+// CodeSection returns the section of code that holds an address, or nil.
+func (f *File) CodeSection(address uint64) *elf.SectionHeader {
+	for _, s := range f.sections {
+		if s.Flags&elf.SHF_EXECINSTR != 0 && address-s.Addr < s.Size {
+			return &s.SectionHeader
+		}
+	}
+	return nil
+}
+
+// IsCode reports whether an address holds instructions.
+func (f *File) IsCode(address uint64) bool {
+	if len(f.sections) > 0 {
+		return f.CodeSection(address) != nil
+	}
+	s := f.segmentAt(address)
+	return s != nil && s.Flags&elf.PF_X != 0
+}
+
 func (f *File) sectionOfType(kind elf.SectionType) *Section {
 	for i, s := range f.sections {
 		if s.Type == kind {

@@ -37,7 +37,7 @@ type SymbolTable struct {
 func (f *File) SymbolTables() ([]*SymbolTable, error) {
 	var tables []*SymbolTable
 	for _, kind := range []elf.SectionType{elf.SHT_SYMTAB, elf.SHT_DYNSYM} {
-		table, err := f.symbolTable(kind)
+		table, err := f.SymbolTable(kind)
 		if err != nil {
 			return tables, err
 		}
@@ -48,9 +48,13 @@ func (f *File) SymbolTables() ([]*SymbolTable, error) {
 	return tables, nil
 }
 
-func (f *File) symbolTable(kind elf.SectionType) (*SymbolTable, error) {
+// SymbolTable reads the table of a type, SHT_SYMTAB or SHT_DYNSYM, or returns nil.
+func (f *File) SymbolTable(kind elf.SectionType) (*SymbolTable, error) {
 	entries := f.sectionOfType(kind)
 	if entries == nil {
+		if kind == elf.SHT_DYNSYM && len(f.sections) == 0 {
+			return f.dynamicSymbols()
+		}
 		return nil, nil
 	}
 	names := f.sectionAt(int(entries.Link))

@@ -8,6 +8,8 @@ import (
 	"strconv"
 
 	"golang.org/x/sys/unix"
+
+	"sonde/usym/procfs"
 )
 
 var errNotRegular = errors.New("not a regular file")
@@ -22,7 +24,7 @@ type View struct {
 
 // OpenView returns the view of a process, or of one thread given its id.
 func OpenView(pid int) (*View, error) {
-	root, err := unix.Open(fmt.Sprintf("/proc/%d/root", pid), unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	root, err := unix.Open(procfs.Root(pid), unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, fmt.Errorf("opening the root folder of process %d: %w", pid, err)
 	}

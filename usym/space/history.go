@@ -15,7 +15,7 @@ import (
 	"iter"
 	"time"
 
-	"sonde/usym/internal/procfs"
+	"sonde/usym/procfs"
 	"sonde/usym/store"
 )
 

@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"sonde/usym/elffile"
-	"sonde/usym/internal/procfs"
+	"sonde/usym/procfs"
 	"sonde/usym/store"
 )
 

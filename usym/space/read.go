@@ -7,7 +7,7 @@ import (
 	"strings"
 	"sync"
 
-	"sonde/usym/internal/procfs"
+	"sonde/usym/procfs"
 	"sonde/usym/store"
 )
 
@@ -155,7 +155,7 @@ func (h *History) spanOf(thread int, p *process, r *Record) span {
 		return m
 	default:
 		m.seen = &store.Sighting{
-			Thread: thread, Start: r.Start, End: r.End, Path: strings.Clone(strings.TrimSuffix(r.Path, " (deleted)")),
+			Thread: thread, Start: r.Start, End: r.End, Path: strings.Clone(strings.TrimSuffix(r.Path, procfs.Deleted)),
 			Device: r.Device, Inode: r.Inode, Generation: r.Generation, Time: r.Time,
 		}
 		for i := 0; p != nil && i < len(m.seen.Ancestors); i, p = i+1, h.processes[p.parent] {
@@ -171,6 +171,6 @@ func (h *History) spanOf(thread int, p *process, r *Record) span {
 
 // isAnonymous recognises the files that the kernel puts behind shared or huge anonymous memory.
 func isAnonymous(path string) bool {
-	return !strings.HasPrefix(path, "/") || path == "/dev/zero" || path == "/dev/zero (deleted)" ||
+	return !strings.HasPrefix(path, "/") || strings.TrimSuffix(path, procfs.Deleted) == "/dev/zero" ||
 		strings.HasPrefix(path, "/anon_hugepage") || strings.HasPrefix(path, "/SYSV")
 }

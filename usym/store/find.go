@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sonde/usym/elffile"
-	"sonde/usym/internal/procfs"
+	"sonde/usym/procfs"
 )
 
 // maxKeys bounds the paths under which one file is recognised without opening it.

@@ -5,7 +5,7 @@ import (
 	"os"
 
 	"sonde/usym/elffile"
-	"sonde/usym/internal/procfs"
+	"sonde/usym/procfs"
 )
 
 // VDSO returns the code that the kernel maps into every 64-bit process. It has no descriptor.

@@ -11,8 +11,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// VDSO is the name of the vDSO's mapping.
-const VDSO = "[vdso]"
+const (
+	// VDSO is the name of the vDSO's mapping.
+	VDSO = "[vdso]"
+	// Deleted ends the path of a file that has been unlinked.
+	Deleted = " (deleted)"
+)
 
 // Region is one line of a maps file.
 type Region struct {
@@ -34,6 +38,9 @@ func Processes() []int { return numbersIn("/proc") }
 
 // Exists reports whether any thread of a process is left, a zombie included.
 func Exists(pid int) bool { return !errors.Is(unix.Kill(pid, 0), unix.ESRCH) }
+
+// Root returns the path of a process's root folder.
+func Root(pid int) string { return fmt.Sprintf("/proc/%d/root", pid) }
 
 // MappedFile returns the path that opens the file behind a mapping.
 func MappedFile(thread int, start, end uint64) string {
