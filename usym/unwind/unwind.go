@@ -8,6 +8,8 @@ import "sonde/usym/cfi"
 type Registers struct {
 	Values [cfi.NumRegisters]uint64
 	Known  uint32 // bit r is set if Values[r] is known
+	// AfterCall says that the pc is a return address, as when a walk is resumed.
+	AfterCall bool
 }
 
 // AllKnown is the mask of a full register set.

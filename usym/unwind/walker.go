@@ -44,7 +44,7 @@ func (w *Walker) Walk(frames []Frame, registers Registers, process Process, limi
 	if !registers.has(cfi.RIP) || !registers.has(cfi.RSP) {
 		return frames, UnknownRegister
 	}
-	w.process, w.registers, w.exact = process, registers, true
+	w.process, w.registers, w.exact = process, registers, !registers.AfterCall
 	w.switches, w.byFramePointer, w.goroutineFrame = 0, false, 0
 	defer func() { w.process = nil }()
 	for depth := 0; ; depth++ {

@@ -60,9 +60,6 @@ func (s *Service) finish(a *arrival, b *builder) (reason string) {
 	}
 	var outcome unwind.Outcome
 	f.frames, outcome = f.walker.Walk(f.frames[:0], startRegisters(&a.start), f, limit-walked)
-	if a.start.Exact == 0 && len(f.frames) > 0 {
-		f.frames[0] = unwind.Frame{Address: a.start.Registers.Ip}
-	}
 
 	if outcome != unwind.Whole && outcome != unwind.Limit && walked+len(f.frames) <= len(a.frames) {
 		// The kernel got as far, and needed no history to name its frames.
