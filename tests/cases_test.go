@@ -3,6 +3,7 @@
 package tests
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"os"
@@ -31,6 +32,8 @@ func TestCases(t *testing.T) {
 		t.Fatal(err)
 	}
 	programs := install(t)
+	caches, _ := os.UserCacheDir()
+	goCache := cmp.Or(os.Getenv("GOCACHE"), filepath.Join(caches, "go-build")) // so that a case does not rebuild Go's library
 	folders, _ := filepath.Glob("cases/*")
 	for _, folder := range folders {
 		if topic := filepath.Base(folder); topic != "guest" || *guest {
@@ -43,6 +46,7 @@ func TestCases(t *testing.T) {
 					RequireExplicitExec: true,
 					Setup: func(env *testscript.Env) error {
 						env.Setenv("PATH", programs+string(os.PathListSeparator)+env.Getenv("PATH"))
+						env.Setenv("GOCACHE", goCache)
 						env.Values[caseKey{}] = &state{t: env.T().(testing.TB), processes: map[string]*process{}}
 						return nil
 					},

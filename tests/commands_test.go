@@ -46,6 +46,7 @@ func commands(workloads, built string) map[string]command {
 		"gone":      plain(1, gone),
 		"capture":   plain(3, capture),
 		"chains":    plain(0, chains),
+		"unwinds":   plain(1, unwinds),
 	}
 }
 
