@@ -81,19 +81,41 @@ func (t *Table) File() *elffile.File { return t.file }
 // Rule returns the rule at a file offset. It evaluates one function's
 // instructions, so a caller that repeats itself should keep the answer.
 func (t *Table) Rule(offset uint64) Rule {
-	for _, s := range t.segments {
-		if offset-s.Off >= s.Filesz {
-			continue
-		}
-		address := offset - s.Off + s.Vaddr
-		if mark, ok := t.landmarkAt(s, address); ok {
-			return mark.rule()
-		}
-		p := &pass{table: t, fuel: ruleFuel}
-		p.run(s, address, address+1)
-		return p.rule
+	segment, address, ok := t.locate(offset)
+	if !ok {
+		return Rule{Form: Gap}
 	}
-	return Rule{Form: Gap}
+	if mark, ok := t.landmarkAt(segment, address); ok {
+		return mark.rule()
+	}
+	return t.passOver(segment, address).rule
+}
+
+// Function returns the file offset at which the function that holds an offset
+// starts, if the file has rules for it.
+func (t *Table) Function(offset uint64) (start uint64, ok bool) {
+	segment, address, ok := t.locate(offset)
+	if !ok {
+		return 0, false
+	}
+	p := t.passOver(segment, address)
+	return p.function + p.toOffset, p.inFunction
+}
+
+func (t *Table) locate(offset uint64) (segment elf.ProgHeader, address uint64, ok bool) {
+	for _, s := range t.segments {
+		if offset-s.Off < s.Filesz {
+			return s, offset - s.Off + s.Vaddr, true
+		}
+	}
+	return segment, 0, false
+}
+
+// passOver makes a pass over one byte.
+func (t *Table) passOver(segment elf.ProgHeader, address uint64) *pass {
+	p := &pass{table: t, fuel: ruleFuel}
+	p.run(segment, address, address+1)
+	return p
 }
 
 // Rows compiles the whole file, anew at each call. The first row is at offset
@@ -140,6 +162,9 @@ type pass struct {
 	toOffset uint64 // added to an address
 	rule     Rule
 	fuel     int
+	// function is the start of the one that the pass ended in, if inFunction.
+	function   uint64
+	inFunction bool
 
 	compiling bool
 	rows      []Row
@@ -177,6 +202,7 @@ func (p *pass) cover(sources []func() source, lo, hi, stop uint64) {
 		}
 		if p.stop = min(stop, next); i >= 0 && p.at < p.stop {
 			from = max(lo, s.describe(i, p))
+			p.function, p.inFunction = s.start(i), p.at >= stop
 		}
 		p.cover(sources[1:], min(from, p.at), next, stop)
 	}

@@ -145,6 +145,19 @@ func TestSources(t *testing.T) {
 	}
 }
 
+func TestFunction(t *testing.T) {
+	table := open(t, build(t, compile))
+	for name, want := range map[string]bool{"realigned": true, "_start": true, "frame_dummy": false} {
+		symbols, _ := table.file.Lookup(name)
+		start, _ := table.file.Offset(symbols[0].Address)
+		for _, offset := range []uint64{start, start + max(symbols[0].Size, 1) - 1} {
+			if got, ok := table.Function(offset); ok != want || ok && got != start {
+				t.Errorf("offset %#x in %s: got %#x, %v", offset, name, got, ok)
+			}
+		}
+	}
+}
+
 func TestNoSectionHeaders(t *testing.T) {
 	path := build(t, compile)
 	if got, want := withoutSections(t, path).Rows(), open(t, path).Rows(); !slices.Equal(got, want) {
