@@ -79,8 +79,6 @@ type Service struct {
 	warnKernel  sync.Once
 }
 
-const bufferBytes = 8 << 20
-
 var modes = map[config.Unwind]walker.Mode{
 	config.UnwindAuto: walker.Auto, config.UnwindUser: walker.User, config.UnwindFP: walker.FramePointers,
 }
@@ -92,7 +90,7 @@ func New(options Options) (*Service, error) {
 		Mode:             modes[settings.Unwind],
 		MaxDepth:         uint32(settings.MaxStackDepth),
 		MaxSnapshotBytes: uint32(settings.MaxSnapshotBytes),
-		BufferBytes:      1 << bits.Len(uint(bufferBytes-1)),
+		BufferBytes:      1 << bits.Len(uint(settings.StackBufferBytes-1)),
 		TaskRegisters:    options.Features.Has(features.TaskRegisters),
 	})
 	if err != nil {
