@@ -1,10 +1,17 @@
 package elffile
 
 import (
+	"bytes"
+	"encoding/hex"
+	"fmt"
 	"hash/crc32"
 	"io"
+	"os"
 	"path"
 	"slices"
+	"strings"
+
+	"github.com/ulikunitz/xz"
 )
 
 const systemDebugFolder = "/usr/lib/debug"
@@ -14,7 +21,9 @@ const systemDebugFolder = "/usr/lib/debug"
 type DebugSearch struct {
 	// View is the one that the file came from. Sonde's own is searched after it.
 	View *View
-	// Folders are further folders in sonde's own view, searched before its standard ones.
+	// Folders are further folders in sonde's own view, as --debuginfo gives them.
+	// A relative one starts from the file's folder. A leading "+" asks for the
+	// checksum to be compared, which happens anyway.
 	Folders []string
 }
 
@@ -27,12 +36,16 @@ func (f *File) DebugFile(search DebugSearch) *File {
 	if id != "" {
 		relative = append(relative, buildIDPath(id))
 	}
+	// A debug folder may hold a plain copy, or NAME.debug, that nothing links to.
+	if name := path.Base(f.Path); id != "" && len(search.Folders) > 0 {
+		relative = append(relative, name, name+".debug")
+	}
 	if link != "" {
 		folder := path.Dir(f.Path)
 		relative = append(relative, path.Join(folder, link), link)
 		absolute = []string{path.Join(folder, link), path.Join(folder, ".debug", link)}
 	}
-	return search.open(relative, absolute, func(candidate *File) bool {
+	return search.open(f, relative, absolute, func(candidate *File) bool {
 		if id != "" {
 			// The link may name the stripped file itself.
 			return candidate.BuildID() == id && candidate.size != f.size
@@ -43,13 +56,66 @@ func (f *File) DebugFile(search DebugSearch) *File {
 	})
 }
 
+// SharedDebugFile opens the file into which dwz has moved part of f's debug
+// information, or returns nil.
+func (f *File) SharedDebugFile(search DebugSearch) *File {
+	name, id := f.SharedDebugLink()
+	if id == "" {
+		return nil
+	}
+	if !path.IsAbs(name) {
+		// The name starts from where the file really is, not from a link in .build-id.
+		actual, err := os.Readlink(f.KernelPath())
+		if err != nil {
+			actual = f.Path
+		}
+		name = path.Join(path.Dir(actual), name)
+	}
+	relative := []string{buildIDPath(id), strings.TrimPrefix(name, systemDebugFolder), path.Base(name)}
+	return search.open(f, relative, []string{name}, func(candidate *File) bool { return candidate.BuildID() == id })
+}
+
+// SharedDebugLink returns the path and build id that .gnu_debugaltlink records.
+func (f *File) SharedDebugLink() (name, buildID string) {
+	text, id, _ := bytes.Cut(f.linkSection(".gnu_debugaltlink"), []byte{0})
+	if len(id) < 2 || len(id) > maxBuildID {
+		return "", ""
+	}
+	return string(text), hex.EncodeToString(id)
+}
+
+// MiniDebugInfo returns the small file of symbols that .gnu_debugdata holds, or nil.
+func (f *File) MiniDebugInfo() (*File, error) {
+	const maxSize = 128 << 20
+	s := f.Section(".gnu_debugdata")
+	if s == nil {
+		return nil, nil
+	}
+	packed, err := s.Data()
+	if err != nil {
+		return nil, err
+	}
+	stream, err := xz.NewReader(bytes.NewReader(packed))
+	if err != nil {
+		return nil, fmt.Errorf("%s: .gnu_debugdata: %w", f.Path, err)
+	}
+	image, err := io.ReadAll(io.LimitReader(stream, maxSize))
+	if err != nil {
+		return nil, fmt.Errorf("%s: .gnu_debugdata: %w", f.Path, err)
+	}
+	return FromBytes(f.Path+"(.gnu_debugdata)", image)
+}
+
 func buildIDPath(id string) string { return path.Join(".build-id", id[:2], id[2:]+".debug") }
 
 // open returns the first acceptable file among paths that are relative to a
 // debug folder, and paths that stand alone.
-func (s DebugSearch) open(relative, absolute []string, accept func(*File) bool) *File {
+func (s DebugSearch) open(of *File, relative, absolute []string, accept func(*File) bool) *File {
 	within := func(folders ...string) (paths []string) {
 		for _, folder := range folders {
+			if folder = strings.TrimPrefix(folder, "+"); !path.IsAbs(folder) {
+				folder = path.Join(path.Dir(of.Path), folder)
+			}
 			for _, name := range relative {
 				paths = append(paths, path.Join(folder, name))
 			}
@@ -79,13 +145,18 @@ func (v *View) openFirst(paths []string, accept func(*File) bool) *File {
 
 // debugLink returns the name and CRC-32 that .gnu_debuglink records.
 func (f *File) debugLink() (name string, checksum uint32) {
-	s := f.Section(".gnu_debuglink")
-	if s == nil || s.Size < 8 || s.Size > maxPath {
-		return "", 0
-	}
-	data, err := f.Read(s.Offset, s.Size)
-	if err != nil {
+	data := f.linkSection(".gnu_debuglink")
+	if len(data) < 8 {
 		return "", 0
 	}
 	return path.Base(string(cString(data, 0))), f.ByteOrder.Uint32(data[len(data)-4:])
+}
+
+func (f *File) linkSection(name string) []byte {
+	s := f.Section(name)
+	if s == nil {
+		return nil
+	}
+	data, _ := f.Read(s.Offset, min(s.Size, maxPath))
+	return data
 }

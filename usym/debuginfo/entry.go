@@ -1,0 +1,221 @@
+package debuginfo
+
+import (
+	"debug/dwarf"
+	"iter"
+	"slices"
+
+	"sonde/usym/internal/wire"
+)
+
+const (
+	attrMIPSLinkageName dwarf.Attr = 0x2007
+	// maxOrigins bounds a chain of entries that each complete the next.
+	maxOrigins = 8
+)
+
+// Entry is one debugging information entry.
+type Entry struct {
+	Tag dwarf.Tag
+
+	unit *unit
+	// position is relative to the unit.
+	position uint64
+	depth    int
+	fields   []field
+}
+
+// Ref identifies an entry, and is comparable.
+type Ref struct {
+	data   *Data
+	offset uint64
+}
+
+// Ref returns the entry's identity.
+func (e *Entry) Ref() Ref { return Ref{e.unit.data, e.unit.offset + e.position} }
+
+// Entry reads the entry, or returns nil.
+func (r Ref) Entry() *Entry {
+	if r.data == nil {
+		return nil
+	}
+	u := r.data.unitHolding(r.offset)
+	if u == nil {
+		return nil
+	}
+	return u.entryAt(r.offset - u.offset)
+}
+
+func (u *unit) entryAt(position uint64) *Entry {
+	c, e := u.cursor(position), &Entry{}
+	if !c.decode(e) || e.Tag == 0 {
+		return nil
+	}
+	return e
+}
+
+func (e *Entry) clone() *Entry {
+	c := *e
+	c.fields = slices.Clone(e.fields)
+	return &c
+}
+
+// Unit returns the root entry of the entry's compilation unit.
+func (e *Entry) Unit() *Entry { return &e.unit.root }
+
+// Children lists the entries directly below this one.
+func (e *Entry) Children() iter.Seq[*Entry] {
+	return func(yield func(*Entry) bool) {
+		for below := range e.descendants() {
+			if below.depth == 1 && !yield(below.clone()) {
+				return
+			}
+		}
+	}
+}
+
+func (e *Entry) field(attr dwarf.Attr) *field {
+	for i := range e.fields {
+		if e.fields[i].attr == attr {
+			return &e.fields[i]
+		}
+	}
+	return nil
+}
+
+// Number returns a constant, flag or section offset. Signed ones are sign-extended.
+func (e *Entry) Number(attr dwarf.Attr) (uint64, bool) {
+	f := e.field(attr)
+	if f == nil {
+		return 0, false
+	}
+	if f.bytes == nil {
+		return f.number, true
+	}
+	// DWARF 2 gives a member's offset as an expression.
+	const plusConstant = 0x23
+	d := wire.Decoder{Data: f.bytes}
+	if d.Byte() != plusConstant {
+		return 0, false
+	}
+	return d.ULEB(), !d.More()
+}
+
+// Has reports whether the entry itself has an attribute.
+func (e *Entry) Has(attr dwarf.Attr) bool { return e.field(attr) != nil }
+
+// Text returns a string attribute, or "".
+func (e *Entry) Text(attr dwarf.Attr) string {
+	if f := e.field(attr); f != nil {
+		return e.unit.text(f)
+	}
+	return ""
+}
+
+// Follow returns the entry that an attribute refers to, or nil.
+func (e *Entry) Follow(attr dwarf.Attr) *Entry {
+	f := e.field(attr)
+	if f == nil {
+		return nil
+	}
+	switch f.form {
+	case formRef1, formRef2, formRef4, formRef8, formRefUdata:
+		return e.unit.entryAt(f.number)
+	case formRefAddr:
+		return Ref{e.unit.data, f.number}.Entry()
+	case formGNURefAlt, formRefSup4, formRefSup8:
+		return Ref{e.unit.data.other(), f.number}.Entry()
+	}
+	return nil
+}
+
+// Origin returns the nearest entry with an attribute among this one and those
+// that it is an instance or the definition of. Without any, it is this one.
+func (e *Entry) Origin(attr dwarf.Attr) *Entry {
+	for i, at := 0, e; i < maxOrigins && at != nil; i++ {
+		if at.Has(attr) {
+			return at
+		}
+		if at.Has(dwarf.AttrAbstractOrigin) {
+			at = at.Follow(dwarf.AttrAbstractOrigin)
+		} else {
+			at = at.Follow(dwarf.AttrSpecification)
+		}
+	}
+	return e
+}
+
+// Name returns the entry's name in the source, or "".
+func (e *Entry) Name() string { return e.Origin(dwarf.AttrName).Text(dwarf.AttrName) }
+
+// Type returns the entry's type, or nil for void.
+func (e *Entry) Type() *Entry { return e.Origin(dwarf.AttrType).Follow(dwarf.AttrType) }
+
+// symbol returns a function's name as the linker would know it.
+func (e *Entry) symbol() string {
+	for _, attr := range []dwarf.Attr{dwarf.AttrLinkageName, attrMIPSLinkageName} {
+		if name := e.Origin(attr).Text(attr); name != "" {
+			return name
+		}
+	}
+	return e.Name()
+}
+
+func (e *Entry) address(attr dwarf.Attr) (uint64, bool) {
+	switch f := e.field(attr); {
+	case f != nil && f.form == formAddr:
+		return f.number, true
+	case f != nil && f.form == formAddrx:
+		return e.unit.indexedAddress(f.number), true
+	}
+	return 0, false
+}
+
+// Key names a type or an enumerator. Classes count as structs.
+type Key struct {
+	Tag  dwarf.Tag
+	Name string
+}
+
+// Lookup returns the first definition of a struct, union, enum or typedef, or
+// the enum that has an enumerator, or nil. Its first call reads every unit.
+func (d *Data) Lookup(key Key) *Entry {
+	if d.names == nil {
+		d.names = map[Key]Ref{}
+		d.indexNames(d.names)
+		if other := d.other(); other != nil {
+			other.indexNames(d.names)
+		}
+	}
+	return d.names[key].Entry()
+}
+
+func (d *Data) indexNames(names map[Key]Ref) {
+	for offset := range d.unitOffsets() {
+		u := d.unitAt(offset)
+		if u == nil {
+			continue
+		}
+		var enum Ref
+		for e := range u.root.descendants() {
+			key, ref := Key{Tag: e.Tag}, e.Ref()
+			switch e.Tag {
+			case dwarf.TagClassType:
+				key.Tag = dwarf.TagStructType
+			case dwarf.TagEnumerationType:
+				enum = ref
+			case dwarf.TagEnumerator:
+				ref = enum
+			case dwarf.TagStructType, dwarf.TagUnionType, dwarf.TagTypedef:
+			default:
+				continue
+			}
+			if e.Has(dwarf.AttrDeclaration) {
+				continue
+			}
+			if key.Name = e.Text(dwarf.AttrName); key.Name != "" && names[key].data == nil {
+				names[key] = ref
+			}
+		}
+	}
+}

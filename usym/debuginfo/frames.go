@@ -1,0 +1,162 @@
+package debuginfo
+
+import (
+	"debug/dwarf"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+)
+
+// maxInlined bounds the frames at one address.
+const maxInlined = 256
+
+// Frame is a function and a line within it. Either may be unknown.
+type Frame struct {
+	// Function is mangled, if the language does that.
+	Function string
+	File     string
+	Line     int
+}
+
+// Frames returns the functions that are active at an address, innermost first.
+// All but the last were inlined.
+func (d *Data) Frames(address uint64) []Frame {
+	u := d.unitOf(address)
+	if u == nil {
+		return nil
+	}
+	lines := u.lineTable()
+	var here Frame
+	if r, ok := lines.find(address); ok {
+		here = Frame{File: lines.path(uint64(r.file)), Line: int(r.line)}
+	}
+	scopes := u.scopes(address)
+	if len(scopes) == 0 {
+		return []Frame{here}
+	}
+	frames := make([]Frame, 0, len(scopes))
+	for _, scope := range slices.Backward(scopes) {
+		here.Function = scope.symbol()
+		frames = append(frames, here)
+		line, _ := scope.Number(dwarf.AttrCallLine)
+		here = Frame{Line: int(uint32(line))}
+		if file, ok := scope.Number(dwarf.AttrCallFile); ok {
+			here.File = lines.path(file)
+		}
+	}
+	return frames
+}
+
+// Function returns the entry of the function whose code holds an address, or nil.
+func (d *Data) Function(address uint64) *Entry {
+	if u := d.unitOf(address); u != nil {
+		return u.function(address)
+	}
+	return nil
+}
+
+func (u *unit) function(address uint64) *Entry {
+	if u.functions == nil {
+		u.functions = &spans{}
+		for e := range u.root.descendants() {
+			if e.Tag == dwarf.TagSubprogram {
+				u.functions.addRanges(e, e.position)
+			}
+		}
+		u.functions.sort()
+	}
+	position, ok := u.functions.find(address)
+	if !ok {
+		return nil
+	}
+	return u.entryAt(position)
+}
+
+// scopes returns the function at an address, and the calls inlined there, outermost first.
+func (u *unit) scopes(address uint64) []*Entry {
+	function := u.function(address)
+	if function == nil {
+		return nil
+	}
+	scopes := []*Entry{function}
+	var ranges spans
+	holds := func(s span) bool { return s.start <= address && address < s.end }
+	// Entries deeper than skipBelow are inside a call that is elsewhere.
+	skipBelow := 0
+	for e := range function.descendants() {
+		if e.depth <= scopes[len(scopes)-1].depth || len(scopes) == maxInlined {
+			break
+		}
+		if skipBelow > 0 && e.depth > skipBelow {
+			continue
+		}
+		skipBelow = 0
+		if e.Tag != dwarf.TagInlinedSubroutine && e.Tag != dwarf.TagSubprogram {
+			continue
+		}
+		ranges = ranges[:0]
+		if ranges.addRanges(e, 0); e.Tag == dwarf.TagInlinedSubroutine && slices.ContainsFunc(ranges, holds) {
+			scopes = append(scopes, e.clone())
+		} else {
+			skipBelow = e.depth
+		}
+	}
+	return scopes
+}
+
+// Statements returns where the statement at a line starts: one address for each
+// copy of its function. file is a whole path or its last components, and a
+// column of zero matches any. known says whether any code comes from the file.
+func (d *Data) Statements(file string, line, column int) (addresses []uint64, known bool) {
+	file = path.Clean(file)
+	first := map[Ref]uint64{}
+	for offset := range d.unitOffsets() {
+		u := d.peekUnit(offset)
+		if u == nil || u.root.Tag == dwarf.TagPartialUnit {
+			continue
+		}
+		lines := u.lineTable()
+		wanted := lines.numbersOf(file)
+		if len(wanted) == 0 {
+			continue
+		}
+		known = true
+		lines.run()
+		for _, s := range lines.index {
+			for _, r := range lines.sequences[s.owner] {
+				if !r.statement || int(r.line) != line || !wanted[r.file] || column != 0 && int(r.column) != column {
+					continue
+				}
+				scope := d.scopeOf(offset, r.address)
+				if earlier, ok := first[scope]; !ok || r.address < earlier {
+					first[scope] = r.address
+				}
+			}
+		}
+	}
+	return slices.Compact(slices.Sorted(maps.Values(first))), known
+}
+
+// scopeOf identifies the innermost function or inlined call at an address of a unit.
+func (d *Data) scopeOf(offset, address uint64) Ref {
+	if u := d.unitAt(offset); u != nil {
+		if scopes := u.scopes(address); len(scopes) > 0 {
+			return scopes[len(scopes)-1].Ref()
+		}
+	}
+	return Ref{d, offset}
+}
+
+func (t *lineTable) numbersOf(file string) map[uint32]bool {
+	numbers := map[uint32]bool{}
+	for i := range t.files {
+		if path.Base(t.unit.text(&t.files[i].name)) != path.Base(file) {
+			continue
+		}
+		if full := t.path(uint64(i)); full == file || strings.HasSuffix(full, "/"+file) {
+			numbers[uint32(i)] = true
+		}
+	}
+	return numbers
+}
