@@ -44,6 +44,8 @@ func commands(workloads, built string) map[string]command {
 		"finish":    plain(0, finish),
 		"interrupt": plain(0, interrupt),
 		"gone":      plain(1, gone),
+		"unloaded":  plain(1, unloaded),
+		"cgroup":    plain(1, cgroup),
 		"capture":   plain(3, capture),
 		"chains":    plain(0, chains),
 		"unwinds":   plain(1, unwinds),

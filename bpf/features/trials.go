@@ -4,13 +4,19 @@ import (
 	"errors"
 	"math"
 	"os"
+	"regexp"
+	"strings"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
+	"github.com/cilium/ebpf/btf"
 	probe "github.com/cilium/ebpf/features"
 	"github.com/cilium/ebpf/link"
 	"golang.org/x/sys/unix"
 )
+
+// testFunction is one that the kernel has for trying out fentry.
+const testFunction = "bpf_fentry_test1"
 
 // A Trial is the test of one feature.
 type Trial struct {
@@ -24,7 +30,7 @@ func Trials() []Trial {
 	return []Trial{
 		{Kprobes, "kprobe and kretprobe", eventSource("kprobe")},
 		{Uprobes, "uprobe, uretprobe and usdt", eventSource("uprobe")},
-		{Fentry, "fentry and fexit", tracing(ebpf.AttachTraceFEntry, "bpf_fentry_test1")},
+		{Fentry, "fentry and fexit", tracing(ebpf.AttachTraceFEntry, testFunction)},
 		{Iterators, "iter", tracing(ebpf.AttachTraceIter, "task")},
 		{KprobeMulti, "many kprobes in one link", probe.HaveBPFLinkKprobeMulti},
 		{KprobeSession, "a kprobe and its kretprobe in one link", probe.HaveBPFLinkKprobeSession},
@@ -99,11 +105,9 @@ func uprobeMulti() error {
 }
 
 func atomicFetch() error {
-	return loads(ebpf.ProgramSpec{Type: ebpf.RawTracepoint},
-		asm.Mov.Imm(asm.R1, 0),
-		asm.StoreMem(asm.RFP, -8, asm.R1, asm.DWord),
-		asm.FetchAdd.Mem(asm.RFP, asm.R1, asm.DWord, -8),
-	)
+	fetch := asm.FetchAdd.Mem(asm.RFP, asm.R1, asm.DWord, -8)
+	fetch.Constant = unix.BPF_ADD | unix.BPF_FETCH // cilium/ebpf does not encode the operation itself.
+	return loads(ebpf.ProgramSpec{Type: ebpf.RawTracepoint}, asm.Mov.Imm(asm.R1, 0), asm.StoreMem(asm.RFP, -8, asm.R1, asm.DWord), fetch)
 }
 
 // growingMaps asks with a perf_event program, which a kernel whose allocator is unsafe
@@ -115,4 +119,25 @@ func growingMaps() error {
 	}
 	defer hash.Close()
 	return loads(ebpf.ProgramSpec{Type: ebpf.PerfEvent}, asm.LoadMapPtr(asm.R1, hash.FD()))
+}
+
+// MayCall reports whether programs of a type may call the kernel function with this BTF id.
+// The trial passes no arguments, so the verifier may well refuse it for another reason.
+func MayCall(kind ebpf.ProgramType, function btf.TypeID) bool {
+	spec := &ebpf.ProgramSpec{Type: kind, License: "GPL", Instructions: asm.Instructions{
+		{OpCode: asm.OpCode(asm.JumpClass).SetJumpOp(asm.Call), Src: asm.PseudoKfuncCall, Constant: int64(function)},
+		asm.Mov.Imm(asm.R0, 0),
+		asm.Return(),
+	}}
+	if kind == ebpf.Tracing {
+		spec.AttachType, spec.AttachTo = ebpf.AttachTraceFEntry, testFunction
+	}
+	program, err := ebpf.NewProgram(spec)
+	var refusal *ebpf.VerifierError
+	if !errors.As(err, &refusal) {
+		return err == nil && program.Close() == nil
+	}
+	// Only a call that is allowed gets as far as a complaint about an argument.
+	log := strings.Join(refusal.Log, "\n")
+	return !strings.Contains(log, "not allowed") && regexp.MustCompile(`(?m)^(arg#\d|R[1-5] |Possibly NULL)`).MatchString(log)
 }

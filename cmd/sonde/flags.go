@@ -1,0 +1,177 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"sonde/runtime/session"
+)
+
+// commandLine is what the user asked for.
+type commandLine struct {
+	session.Options
+	program, mode, bundleTree string
+	hasProgram                bool
+	duration                  time.Duration
+
+	help, version, info, list, dryRun, test, bench, format, parameterHelp bool
+
+	// operands come before "--", and parameters after it.
+	operands, parameters []string
+}
+
+// A flag is one row of the table from which both the parser and the help are made.
+type flag struct {
+	// long and short are its names. A long name of one letter is not shown.
+	long, short string
+	// argument names its value in the help, and is empty for a switch.
+	argument string
+	// value points to where it is stored: a bool, an int, a string, a []string or a time.Duration.
+	value any
+	help  string
+}
+
+type flagGroup struct {
+	title string
+	flags []flag
+}
+
+func (c *commandLine) table() []flagGroup {
+	return []flagGroup{
+		{"What to do", []flag{
+			{"e", "e", "PROGRAM", &c.program, "run this program"},
+			{"list", "l", "", &c.list, "list the probes that match a pattern, or those of a program"},
+			{"fmt", "", "", &c.format, "print the script in the standard layout"},
+			{"test", "", "", &c.test, "run the test probes"},
+			{"bench", "", "", &c.bench, "time the bench probes"},
+			{"mode", "", "MODE", &c.mode, "test, bench, format, or codegen (compile and stop)"},
+			{"dry-run", "", "", &c.dryRun, "load and attach the probes, then stop"},
+			{"info", "", "", &c.info, "show what this kernel supports"},
+			{"help", "h", "", &c.help, "show this help"},
+			{"version", "V", "", &c.version, "show the version"},
+		}},
+		{"What to trace", []flag{
+			{"cmd", "c", "COMMAND", &c.Command, "run COMMAND, limit uprobes and USDTs to it, and end with it"},
+			{"pid", "p", "PID", &c.PID, "trace only this process, and end with it"},
+			{"follow", "", "", &c.Follow, "trace only the target of -c or -p and all its descendants"},
+			{"cgroup", "", "PATH", &c.Cgroup, "trace only the processes in this cgroup"},
+			{"unit", "", "NAME", &c.SystemdUnit, "trace only the processes of this systemd unit"},
+			{"user", "", "NAME", &c.User, "run COMMAND as this user, who also gets the -o file"},
+			{"duration", "", "TIME", &c.duration, "end after this long, such as 30s or 5m"},
+			{"probe-filter", "", "REGEX", &c.ProbeFilter, "use only the probes whose names match"},
+			{"unsafe", "", "", &c.Unsafe, "allow system(), signal(), override() and unchecked probes"},
+		}},
+		{"Output", []flag{
+			{"output", "o", "FILE", &c.Output, "write results to FILE"},
+			{"f", "f", "FORMAT", &c.Format, "text, json, folded, pprof or flamegraph"},
+			{"B", "B", "MODE", &c.Buffering, "buffering: line, full or none"},
+			{"top", "", "N", &c.Top, "print only the N largest rows of each map at the end"},
+			{"quiet", "q", "", &c.Quiet, "leave out the Attached line and progress"},
+			{"verbose", "v", "", &c.Verbose, "say more; with -l, show arguments and types"},
+			{"warnings", "k", "", &c.HelperWarnings, "warn when a memory read or a map look-up fails"},
+			{"no-warnings", "", "", &c.NoWarnings, "print no warnings"},
+			{"stats", "", "", &c.Stats, "print sonde's own counters at the end"},
+		}},
+		{"Types and symbols", []flag{
+			{"I", "I", "DIR", &c.IncludeFolders, "search DIR for C headers"},
+			{"include", "", "FILE", &c.Includes, "include a C header before the script"},
+			{"debuginfo", "", "DIR[:DIR]", &c.DebugFolders, "search these folders for debug files"},
+			{"btf-path", "", "FILE|DIR", &c.BTFPath, "take kernel types from a BTF or ELF file, or from a BTFHub tree"},
+			{"make-btf-bundle", "", "DIR", &c.bundleTree, "reduce a BTFHub tree to a bundle for embedding"},
+			{"traceable-functions", "", "FILE", &c.TraceableFunctions, "take the list of traceable kernel functions from FILE"},
+		}},
+		{"Troubleshooting", []flag{
+			{"no-feature", "", "NAME[,NAME]", &c.NoFeatures, "do without features that --info lists"},
+			{"debug", "d", "STAGE[,STAGE]", &c.Debug, "show a stage: " + strings.Join(session.DebugStages(), ", ")},
+		}},
+	}
+}
+
+// obsolete are switches of bpftrace's that have nothing to do here: BTF is always used,
+// and the kernel raises a USDT's semaphore in every process.
+var obsolete = []string{"btf", "usdt-file-activation"}
+
+// aboutLLVM are flags of bpftrace's that have no counterpart.
+var aboutLLVM = []string{"emit-elf", "emit-llvm", "verify-llvm-ir"}
+
+func (f flag) define(set *pflag.FlagSet) {
+	switch value := f.value.(type) {
+	case *bool:
+		set.BoolVarP(value, f.long, f.short, false, "")
+	case *int:
+		set.IntVarP(value, f.long, f.short, 0, "")
+	case *string:
+		set.StringVarP(value, f.long, f.short, "", "")
+	case *[]string:
+		set.StringArrayVarP(value, f.long, f.short, nil, "")
+	case *time.Duration:
+		set.DurationVarP(value, f.long, f.short, 0, "")
+	}
+}
+
+func parseCommandLine(args []string) (*commandLine, error) {
+	c := &commandLine{}
+	set := pflag.NewFlagSet("sonde", pflag.ContinueOnError)
+	set.SetOutput(io.Discard)
+	for _, group := range c.table() {
+		for _, flag := range group.flags {
+			flag.define(set)
+		}
+	}
+	for _, name := range slices.Concat(obsolete, aboutLLVM) {
+		set.Bool(name, false, "")
+	}
+	set.IntSlice("dwarf-pid", nil, "") // Every process is unwound, named or not.
+	if err := set.Parse(args); err != nil {
+		return nil, err
+	}
+	for _, name := range aboutLLVM {
+		if set.Changed(name) {
+			return nil, fmt.Errorf("--%s is about LLVM, which sonde does not use; -d shows the generated code", name)
+		}
+	}
+	c.operands, c.hasProgram = set.Args(), set.Changed("e")
+	if dash := set.ArgsLenAtDash(); dash >= 0 {
+		c.operands, c.parameters = c.operands[:dash], c.operands[dash:]
+	}
+	c.DebugFolders, c.NoFeatures, c.Debug = splitEach(c.DebugFolders, ":"), splitEach(c.NoFeatures, ","), splitEach(c.Debug, ",")
+	return c, c.validate(set.Changed)
+}
+
+func splitEach(lists []string, separator string) []string {
+	var items []string
+	for _, list := range lists {
+		items = append(items, strings.Split(list, separator)...)
+	}
+	return items
+}
+
+func (c *commandLine) validate(given func(flag string) bool) error {
+	for _, rule := range []struct {
+		broken  bool
+		message string
+	}{
+		{given("cmd") && given("pid"), "cannot use both -c and -p"},
+		{given("cmd") && c.Command == "", "-c: the command is empty"},
+		{given("pid") && c.PID <= 0, "-p: a process id is a positive number"},
+		{given("cgroup") && given("unit"), "cannot use both --cgroup and --unit"},
+		{c.Follow && !given("cmd") && !given("pid"), "--follow needs -c or -p"},
+		{given("user") && !given("cmd") && !given("output"), "--user needs -c or -o"},
+		{given("duration") && c.duration <= 0, "--duration must be more than zero"},
+		{given("top") && c.Top <= 0, "--top must be more than zero"},
+		{c.test && c.bench, "cannot use both --test and --bench"},
+		{!slices.Contains([]string{"", "test", "bench", "format", "codegen"}, c.mode), "--mode takes test, bench, format or codegen"},
+	} {
+		if rule.broken {
+			return errors.New(rule.message)
+		}
+	}
+	c.test, c.bench, c.format = c.test || c.mode == "test", c.bench || c.mode == "bench", c.format || c.mode == "format"
+	return nil
+}

@@ -1,0 +1,190 @@
+// Command sonde traces Linux with scripts in bpftrace's language.
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"syscall"
+
+	"sonde/lang/diag"
+	"sonde/runtime/session"
+)
+
+func main() {
+	status, err := run(os.Args[1:])
+	if err != nil {
+		status = report(err)
+	}
+	os.Exit(status)
+}
+
+// report prints an error, and returns the exit status for it.
+func report(err error) int {
+	var one *diag.Diagnostic
+	var several diag.List
+	switch {
+	case errors.Is(err, syscall.EPIPE):
+		return signalStatus(syscall.SIGPIPE) // The reader has had enough.
+	case errors.As(err, &one), errors.As(err, &several):
+		fmt.Fprintln(os.Stderr, err)
+	default:
+		fmt.Fprintln(os.Stderr, "ERROR:", err)
+	}
+	return 1
+}
+
+func run(args []string) (status int, err error) {
+	c, err := parseCommandLine(args)
+	switch {
+	case err != nil:
+		return 0, fmt.Errorf("%w (see sonde --help)", err)
+	case c.help:
+		_, err = fmt.Print(usage())
+		return 0, err
+	case c.version:
+		_, err = fmt.Print(version())
+		return 0, err
+	case len(args) == 0:
+		fmt.Fprint(os.Stderr, usage())
+		return 1, nil
+	}
+	script, err := c.readScript()
+	if err != nil {
+		return 0, err
+	}
+	if c.format {
+		return 0, printFormatted(script, c.Output)
+	}
+	s, err := session.New(c.sessionOptions())
+	if err != nil {
+		return 0, err
+	}
+	defer func() { err = cmp.Or(err, s.Close()) }()
+	switch {
+	case c.info:
+		return 0, s.Info(os.Stdout)
+	case c.bundleTree != "":
+		return 0, s.WriteBTFBundle(c.bundleTree)
+	case script == nil:
+		return 0, s.List(os.Stdout, cmp.Or(strings.Join(c.operands, ","), "*"))
+	}
+	return c.runScript(s, script)
+}
+
+// maxScriptBytes keeps a wrong path, such as a device's, from being read for ever.
+const maxScriptBytes = 64 << 20
+
+// readScript takes the script's name off the operands. It returns nil if the command needs no script.
+func (c *commandLine) readScript() (*diag.File, error) {
+	switch {
+	case c.hasProgram:
+		return diag.NewFile("stdin", c.program), nil
+	case c.info, c.bundleTree != "", c.list && (len(c.operands) == 0 || !isScript(c.operands[0])):
+		return nil, nil
+	case len(c.operands) == 0:
+		return nil, errors.New("no script: give a file, or -e PROGRAM (see sonde --help)")
+	}
+	name, file := "stdin", os.Stdin
+	if c.operands[0] != "-" {
+		var err error
+		name = c.operands[0]
+		if file, err = os.Open(name); err != nil {
+			return nil, fmt.Errorf("failed to open file '%s': %w", name, errors.Unwrap(err))
+		}
+		defer file.Close()
+	}
+	c.operands = c.operands[1:]
+	text, err := io.ReadAll(io.LimitReader(file, maxScriptBytes+1))
+	if len(text) > maxScriptBytes {
+		return nil, fmt.Errorf("%s is larger than %d MiB, the limit for a script", name, maxScriptBytes>>20)
+	}
+	return diag.NewFile(name, string(text)), err
+}
+
+// isScript tells a file from a pattern, after -l.
+func isScript(operand string) bool {
+	info, err := os.Stat(operand)
+	return operand == "-" || err == nil && !info.IsDir() || strings.HasSuffix(operand, ".bt") && !strings.Contains(operand, ":")
+}
+
+func (c *commandLine) sessionOptions() session.Options {
+	options := c.Options
+	options.BTFPath = cmp.Or(c.BTFPath, os.Getenv("SONDE_BTF"), os.Getenv("BPFTRACE_BTF"))
+	options.Positional, options.Named = c.operands, map[string]string{}
+	for _, parameter := range c.parameters {
+		if parameter == "--help" {
+			c.parameterHelp = true
+		} else if named, ok := strings.CutPrefix(parameter, "--"); ok {
+			name, value, hasValue := strings.Cut(named, "=")
+			if options.Named[name] = value; !hasValue {
+				options.Named[name] = "true"
+			}
+		} else {
+			options.Positional = append(options.Positional, parameter)
+		}
+	}
+	switch {
+	case c.test:
+		options.Mode = session.Test
+	case c.bench:
+		options.Mode = session.Bench
+	}
+	return options
+}
+
+func (c *commandLine) runScript(s *session.Session, script *diag.File) (int, error) {
+	if !c.list && !c.parameterHelp && c.mode != "codegen" {
+		if err := session.CheckPrivileges(); err != nil {
+			return 0, err
+		}
+	}
+	unit, err := s.Check(script)
+	switch {
+	case err != nil:
+		return 0, err
+	case c.parameterHelp:
+		_, err = fmt.Print(parameterUsage(unit.Parameters()))
+		return 0, err
+	case c.list:
+		return 0, s.ListUnit(os.Stdout, unit)
+	case c.mode == "codegen":
+		return 0, s.Compile(unit)
+	}
+	if err := s.Attach(unit); err != nil || c.dryRun {
+		return 0, err
+	}
+	// Until now a signal has simply ended sonde, and with it the probes and the child.
+	ctx := untilSignal()
+	if err := s.Start(unit); err != nil {
+		return 0, err
+	}
+	passed := true
+	switch {
+	case c.test:
+		passed, err = s.RunTests(unit)
+	case c.bench:
+		err = s.RunBenchmarks(unit)
+	case unit.Lasts():
+		err = c.wait(ctx, s)
+	}
+	status, finishErr := s.Finish()
+	if c.test {
+		status = map[bool]int{true: 0, false: 1}[passed]
+	}
+	return status, cmp.Or(err, finishErr)
+}
+
+func (c *commandLine) wait(ctx context.Context, s *session.Session) error {
+	if c.duration > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, c.duration)
+		defer cancel()
+	}
+	_, err := s.Wait(ctx)
+	return err
+}

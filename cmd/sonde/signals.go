@@ -1,0 +1,41 @@
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+)
+
+// signalStatus is the status that a shell gives a process that died of the signal.
+func signalStatus(s syscall.Signal) int { return 128 + int(s) }
+
+// repeatDelay tells a second signal from a copy of the first: timeout(1) sends one to the
+// process and then one to its group.
+const repeatDelay = 100 * time.Millisecond
+
+// untilSignal returns a context that is done when the user asks for the run to end.
+// If they ask again, sonde exits at once, and the kernel removes the probes and the child.
+func untilSignal() context.Context {
+	requests := make(chan os.Signal, 1)
+	signal.Notify(requests, syscall.SIGINT, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
+		signal.Notify(requests, syscall.SIGHUP)
+	}
+	// A write to a closed pipe then fails, and the run can end in order.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
+	ctx, end := context.WithCancel(context.Background())
+	go func() {
+		<-requests
+		first := time.Now()
+		end()
+		for request := range requests {
+			if time.Since(first) > repeatDelay {
+				os.Exit(signalStatus(request.(syscall.Signal)))
+			}
+		}
+	}()
+	return ctx
+}

@@ -1,0 +1,189 @@
+package probes
+
+import (
+	"errors"
+	"io"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cilium/ebpf"
+
+	"sonde/lang/probe"
+)
+
+// A Program is generated code, and the targets that it is for. They are of one kind.
+type Program struct {
+	Targets []probe.Target
+	// Cookies is set if the code reads the attach cookie: the index of its target.
+	Cookies bool
+	// Load loads the code with the type and attachment fields of shape.
+	Load func(shape ebpf.ProgramSpec) (*ebpf.Program, error)
+}
+
+// A Failure is a target that could not be attached.
+type Failure struct {
+	Target probe.Target
+	Err    error
+	// Wild is set if only a wildcard named the target.
+	Wild bool
+}
+
+// Loaded is a program in the kernel, and the first of its targets.
+type Loaded struct {
+	*ebpf.Program
+	Target probe.Target
+}
+
+// An Attachment holds what attaching has made. All of it is descriptors, so the kernel
+// undoes it however the process ends.
+type Attachment struct {
+	Programs []Loaded
+	Failures []Failure
+	// Iterators are run by the runtime, once.
+	Iterators []Iterator
+	// Live counts the targets while they are attached, and then the links while they are
+	// detached. It may be read at any time, to show progress.
+	Live atomic.Int64
+
+	links []io.Closer
+	// watchpoints has the links of each watched address.
+	watchpoints map[uint64][]io.Closer
+}
+
+// ProgramType returns the type of the programs of a kind of probe.
+func ProgramType(kind probe.Kind) ebpf.ProgramType {
+	switch kind {
+	case probe.Kprobe, probe.Kretprobe, probe.Uprobe, probe.Uretprobe, probe.USDT:
+		return ebpf.Kprobe
+	case probe.Profile, probe.Software, probe.Hardware, probe.Watchpoint:
+		return ebpf.PerfEvent
+	case probe.Fentry, probe.Fexit, probe.Iter:
+		return ebpf.Tracing
+	case probe.Tracepoint:
+		return ebpf.TracePoint
+	}
+	return ebpf.RawTracepoint // Every kernel can also run one of these on request.
+}
+
+// lastRunsFirst has the kinds for which the kernel runs a target's newest program first.
+var lastRunsFirst = []probe.Kind{
+	probe.Uprobe, probe.Uretprobe, probe.USDT, probe.Kprobe, probe.Fentry, probe.Fexit, probe.Software, probe.Watchpoint,
+}
+
+// Attach attaches the programs so that those of one target run in the order given. It stops
+// at a program that does not load, and notes each target that refuses one in a.Failures.
+// The caller closes the Attachment even after an error.
+func (s *Set) Attach(programs []Program, a *Attachment) error {
+	var forward, backward []Program
+	for _, program := range programs {
+		if slices.Contains(lastRunsFirst, program.Targets[0].Kind) {
+			backward = append(backward, program)
+		} else {
+			forward = append(forward, program)
+		}
+	}
+	slices.Reverse(backward)
+	for _, program := range slices.Concat(forward, backward) {
+		if err := s.providers[program.Targets[0].Kind].attach(&job{program, a}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// closers is how many links are closed at once. Each close waits for the kernel's
+// grace periods, and those that wait together share them.
+const closers = 64
+
+// Close detaches everything.
+func (a *Attachment) Close() error {
+	errs := make([]error, len(a.links))
+	slots := make(chan struct{}, closers)
+	a.Live.Store(int64(len(a.links)))
+	var wait sync.WaitGroup
+	for i, link := range a.links {
+		slots <- struct{}{}
+		wait.Go(func() {
+			errs[i] = link.Close()
+			a.Live.Add(-1)
+			<-slots
+		})
+	}
+	wait.Wait()
+	for _, program := range a.Programs {
+		errs = append(errs, program.Close())
+	}
+	a.links, a.Programs = nil, nil
+	return errors.Join(errs...)
+}
+
+// A job is the attaching of one Program.
+type job struct {
+	Program
+	into *Attachment
+}
+
+func (j *job) load(shape ebpf.ProgramSpec) (*ebpf.Program, error) {
+	shape.Type = ProgramType(j.Targets[0].Kind)
+	program, err := j.Load(shape)
+	if err == nil {
+		j.into.Programs = append(j.into.Programs, Loaded{program, j.Targets[0]})
+	}
+	return program, err
+}
+
+// keep takes the result of a call that makes a link.
+func (j *job) keep(link io.Closer, err error) error {
+	if err == nil {
+		j.into.links = append(j.into.links, link)
+	}
+	return err
+}
+
+// settle notes whether the i'th target was attached.
+func (j *job) settle(i int, err error) {
+	if err == nil {
+		j.into.Live.Add(1)
+		return
+	}
+	j.into.Failures = append(j.into.Failures, Failure{j.Targets[i], err, siteOf(j.Targets[i]).wild})
+}
+
+// each loads the program once, and attaches it to one target at a time.
+func (j *job) each(attach func(i int, program *ebpf.Program) error) error {
+	program, err := j.load(ebpf.ProgramSpec{})
+	if err != nil {
+		return err
+	}
+	for i := range j.Targets {
+		j.settle(i, attach(i, program))
+	}
+	return nil
+}
+
+// together attaches the targets with these indexes in one link. One bad target makes the
+// kernel refuse them all, so after a refusal it tries each half.
+func (j *job) together(indexes []int, attach func(indexes []int) (io.Closer, error)) {
+	err := j.keep(attach(indexes))
+	if err != nil && len(indexes) > 1 {
+		j.together(indexes[:len(indexes)/2], attach)
+		j.together(indexes[len(indexes)/2:], attach)
+		return
+	}
+	for _, i := range indexes {
+		j.settle(i, err)
+	}
+}
+
+// cookies returns the cookies of the targets with these indexes, or nil if the program reads none.
+func (j *job) cookies(indexes []int) []uint64 {
+	if !j.Cookies {
+		return nil
+	}
+	cookies := make([]uint64, len(indexes))
+	for n, i := range indexes {
+		cookies[n] = uint64(i)
+	}
+	return cookies
+}

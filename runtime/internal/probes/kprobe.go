@@ -1,0 +1,142 @@
+package probes
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/link"
+	"golang.org/x/sys/unix"
+
+	"sonde/bpf/features"
+	"sonde/bpf/ktypes"
+	"sonde/lang/probe"
+	"sonde/runtime/internal/kerneltypes"
+)
+
+type kprobe struct {
+	*Set
+	onReturn bool
+}
+
+func (k kprobe) expand(point probe.AttachPoint) ([]probe.Target, error) {
+	if !k.Features.Has(features.Kprobes) {
+		return nil, lacking(point.Kind, "CONFIG_KPROBE_EVENTS", "fentry, fexit or a tracepoint")
+	}
+	if point.Name == "" {
+		if !k.Unsafe {
+			return nil, errors.New("a kprobe at an address needs --unsafe")
+		}
+		return []probe.Target{matched(point, "", "")}, nil
+	}
+	functions, err := k.functions()
+	if err != nil {
+		return nil, err
+	}
+	var targets []probe.Target
+	for _, function := range functions.matching(point.Group, point.Name) {
+		// A target names its module if the script does, or if a wildcard found it in one.
+		if point.Group == "" && (function.module == ktypes.Core || !point.HasWildcard()) {
+			function.module = ""
+		}
+		targets = append(targets, matched(point, function.module, function.name))
+	}
+	switch {
+	case point.HasWildcard():
+		return targets, nil
+	case len(targets) > 0:
+		return targets[:1], nil
+	}
+	if symbol, err := k.Symbols.Lookup(point.Name); err != nil || !symbol.IsFunction() || len(functions.matching("", point.Name)) > 0 {
+		return nil, nil
+	}
+	if !k.Unsafe {
+		return nil, absent("the kernel marks %s as not traceable; --unsafe tries it all the same", point.Name)
+	}
+	return []probe.Target{matched(point, point.Group, point.Name)}, nil
+}
+
+// signature is empty: a script reads a kprobe's arguments as plain registers.
+func (kprobe) signature(probe.Target) (probe.Signature, error) { return probe.Signature{}, nil }
+
+func (k kprobe) declarations(target probe.Target) ([]string, error) {
+	prototype := k.Types.Function(cmp.Or(target.Group, ktypes.Core), target.Name)
+	if prototype == nil || k.onReturn {
+		return nil, nil
+	}
+	var lines []string
+	for i, param := range prototype.Params {
+		lines = append(lines, fmt.Sprintf("%s arg%d", kerneltypes.Spell(param.Type), i))
+	}
+	return lines, nil
+}
+
+var kprobeRefusals = map[unix.Errno]string{
+	unix.EILSEQ:        "the offset is not at the start of an instruction",
+	unix.EINVAL:        "the kernel does not allow a probe there",
+	unix.ENOENT:        "the kernel has no such function",
+	unix.EADDRNOTAVAIL: "several functions have that name; give the module, or an address from /proc/kallsyms",
+}
+
+func (k kprobe) attach(j *job) error {
+	var entries, others []int
+	for i, target := range j.Targets {
+		if siteOf(target).wild && target.Offset == 0 && k.Features.Has(features.KprobeMulti) {
+			entries = append(entries, i)
+		} else {
+			others = append(others, i)
+		}
+	}
+	if err := k.attachTogether(j, entries); err != nil || len(others) == 0 {
+		return err
+	}
+	program, err := j.load(ebpf.ProgramSpec{})
+	if err != nil {
+		return err
+	}
+	for _, i := range others {
+		target := j.Targets[i]
+		at := breakpoint{source: "kprobe", name: target.Name, offset: target.Address + target.Offset, onReturn: k.onReturn}
+		if target.Group != "" && target.Group != ktypes.Core {
+			at.name = fmt.Sprintf("%s:%s", target.Group, target.Name)
+		}
+		j.settle(i, explain(j.openBreakpoint(i, program, at), kprobeRefusals))
+	}
+	return nil
+}
+
+func (k kprobe) attachTogether(j *job, indexes []int) error {
+	if len(indexes) == 0 {
+		return nil
+	}
+	program, err := j.load(ebpf.ProgramSpec{AttachType: ebpf.AttachTraceKprobeMulti})
+	if err != nil {
+		return err
+	}
+	attach := link.KprobeMulti
+	if k.onReturn {
+		attach = link.KretprobeMulti
+	}
+	// Older kernels find no module's function by name, and a name may be in several modules.
+	addresses := map[kernelFunction]uintptr{}
+	for symbol := range k.Symbols.All() {
+		if function := (kernelFunction{symbol.Name, cmp.Or(symbol.Module, ktypes.Core)}); symbol.IsFunction() && addresses[function] == 0 {
+			addresses[function] = uintptr(symbol.Address)
+		}
+	}
+	j.together(indexes, func(indexes []int) (io.Closer, error) {
+		options := link.KprobeMultiOptions{Cookies: j.cookies(indexes)}
+		for _, i := range indexes {
+			if target := j.Targets[i]; k.Symbols.Err() == nil {
+				options.Addresses = append(options.Addresses, addresses[kernelFunction{target.Name, cmp.Or(target.Group, ktypes.Core)}])
+			} else {
+				options.Symbols = append(options.Symbols, target.Name)
+			}
+		}
+		made, err := attach(program, options)
+		return made, explain(err, kprobeRefusals)
+	})
+	return nil
+}

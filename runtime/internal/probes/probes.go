@@ -1,0 +1,189 @@
+// Package probes finds the places that an attach point names, describes their arguments,
+// and attaches programs to them. Each probe type is one provider.
+package probes
+
+import (
+	"fmt"
+	"io/fs"
+	"strings"
+	"sync"
+
+	"sonde/bpf/features"
+	"sonde/lang/diag"
+	"sonde/lang/probe"
+	"sonde/runtime/internal/kerneltypes"
+	"sonde/runtime/internal/ksyms"
+	"sonde/usym/usdt"
+)
+
+// A provider implements one probe type that the kernel triggers.
+type provider interface {
+	// expand returns the targets that match, in order of name.
+	expand(point probe.AttachPoint) ([]probe.Target, error)
+	// attach loads the job's program and attaches it to each of the job's targets.
+	attach(job *job) error
+}
+
+// A describer is a provider whose targets have typed arguments.
+type describer interface {
+	signature(target probe.Target) (probe.Signature, error)
+	// declarations spells each argument in C, for a listing.
+	declarations(target probe.Target) ([]string, error)
+}
+
+// Options is what the providers need to know of a run.
+type Options struct {
+	Features *features.Set
+	Types    *kerneltypes.Types
+	Symbols  *ksyms.Table
+	// PID is the process of -p or -c, or 0. Files are looked for as it sees them.
+	PID int
+	// Held is set if that process has not begun to run.
+	Held bool
+	// OnlyPID limits uprobes, USDTs and watchpoints to that process.
+	OnlyPID bool
+	// DebugFolders are further places for separate debug files.
+	DebugFolders []string
+	// TraceableFunctions names a file to use in place of available_filter_functions.
+	TraceableFunctions string
+	Unsafe             bool
+	Warn               func(*diag.Diagnostic)
+}
+
+// A Set is the providers of one run.
+type Set struct {
+	Options
+	providers map[probe.Kind]provider
+	binaries  *binaries
+	functions func() (*kernelFunctions, error)
+}
+
+// New returns the providers. They read nothing until they are used.
+func New(options Options) *Set {
+	s := &Set{Options: options}
+	s.binaries = &binaries{Options: &s.Options, found: map[string][]*Binary{}}
+	s.functions = sync.OnceValues(s.readFunctions)
+	s.providers = map[probe.Kind]provider{
+		probe.Profile:       profile{},
+		probe.Software:      softwareCounters(),
+		probe.Hardware:      hardwareCounters(),
+		probe.Watchpoint:    watchpoint{s},
+		probe.Tracepoint:    tracepoint{s},
+		probe.RawTracepoint: rawTracepoint{s},
+		probe.Kprobe:        kprobe{s, false},
+		probe.Kretprobe:     kprobe{s, true},
+		probe.Fentry:        fentry{s, false},
+		probe.Fexit:         fentry{s, true},
+		probe.Uprobe:        uprobe{s, false},
+		probe.Uretprobe:     uprobe{s, true},
+		probe.USDT:          staticProbe{uprobe{s, false}},
+		probe.Iter:          iterator{s},
+	}
+	return s
+}
+
+// Close releases the files that targets refer to.
+func (s *Set) Close() { s.binaries.close() }
+
+// InKernel reports whether the kernel triggers probes of a kind. The runtime runs the others itself.
+func (s *Set) InKernel(kind probe.Kind) bool { return s.providers[kind] != nil }
+
+// A site is the Detail of a target.
+type site struct {
+	// wild is set if a wildcard matched the target, which is then no mistake if it cannot be probed.
+	wild bool
+	// binary and offset place a uprobe or a USDT, which also has a note.
+	binary *Binary
+	offset uint64
+	note   usdt.Site
+}
+
+func siteOf(target probe.Target) site {
+	found, _ := target.Detail.(site)
+	return found
+}
+
+// BinaryOf returns the file of a uprobe or a USDT, or nil for another target.
+func BinaryOf(target probe.Target) *Binary { return siteOf(target).binary }
+
+// matched returns the target with this group and name that a point expands to.
+func matched(point probe.AttachPoint, group, name string) probe.Target {
+	detail := site{wild: point.HasWildcard()}
+	point.Group, point.Name = group, name
+	return probe.Target{AttachPoint: point, Detail: detail}
+}
+
+// Expand returns the targets of an attach point. An error that wraps fs.ErrNotExist says
+// why there are none.
+func (s *Set) Expand(point probe.AttachPoint) ([]probe.Target, error) {
+	provider := s.providers[point.Kind]
+	if provider == nil {
+		return nil, nil
+	}
+	targets, err := provider.expand(point)
+	if len(targets) == 0 && err == nil && !point.HasWildcard() && point.Name != "" {
+		return nil, nearMiss(provider, point)
+	}
+	return targets, err
+}
+
+// nearMiss returns an absence with a hint, if some target has nearly the name that was asked for.
+// It tries only those that start alike, since describing all the kernel's functions takes long.
+func nearMiss(provider provider, point probe.AttachPoint) error {
+	pattern := point
+	pattern.Name, pattern.Offset = point.Name[:min(3, len(point.Name)/2)]+"*", 0
+	targets, _ := provider.expand(pattern)
+	var names []string
+	for _, target := range targets {
+		names = append(names, target.Name)
+	}
+	kind, place, _ := strings.Cut(point.String(), ":")
+	miss := diag.Errorf(point.Span, "No matches for %s %s.", kind, place).Suggest(point.Name, names)
+	if miss.Hint == "" {
+		return nil
+	}
+	return fmt.Errorf("%w%w", miss, absence(""))
+}
+
+// Signature returns a target's typed arguments.
+func (s *Set) Signature(target probe.Target) (probe.Signature, error) {
+	if d, ok := s.providers[target.Kind].(describer); ok {
+		return d.signature(target)
+	}
+	return probe.Signature{}, nil
+}
+
+// Declarations spells a target's arguments in C.
+func (s *Set) Declarations(target probe.Target) ([]string, error) {
+	if d, ok := s.providers[target.Kind].(describer); ok {
+		return d.declarations(target)
+	}
+	return nil, nil
+}
+
+// An absence is an error that says why an attach point has no target.
+type absence string
+
+func absent(format string, args ...any) error { return absence(fmt.Sprintf(format, args...)) }
+
+func (a absence) Error() string { return string(a) }
+
+func (absence) Is(target error) bool { return target == fs.ErrNotExist }
+
+// lacking reports a probe type that the kernel was built without.
+func lacking(kind probe.Kind, option, instead string) error {
+	return absent("this kernel has no %s probes (%s); use %s instead", kind, option, instead)
+}
+
+// Unfiltered reports whether the script exempts a target from -p, --follow and --cgroup.
+func Unfiltered(target probe.Target) bool { return target.Label == "unfiltered" }
+
+// ListedName returns a target as -l shows it, with a count left for the user to fill in.
+func (s *Set) ListedName(target probe.Target) string {
+	switch target.Kind {
+	case probe.Software, probe.Hardware, probe.Profile, probe.Interval:
+		target.Count = 0
+		return target.String() + ":"
+	}
+	return target.String()
+}

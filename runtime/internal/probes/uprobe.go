@@ -1,0 +1,212 @@
+package probes
+
+import (
+	"cmp"
+	"debug/elf"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"sonde/bpf/features"
+	"sonde/lang/diag"
+	"sonde/lang/probe"
+	"sonde/usym/code"
+	"sonde/usym/elffile"
+)
+
+type uprobe struct {
+	*Set
+	onReturn bool
+}
+
+// cppGroup marks a name as demangled C++.
+const cppGroup = "cpp"
+
+func (u uprobe) expand(point probe.AttachPoint) ([]probe.Target, error) {
+	if point.Path == "*" && u.PID == 0 {
+		return nil, errors.New("a uprobe in every file needs a process: give -p or -c")
+	}
+	return u.expandInFiles(point, u.expandIn)
+}
+
+// expandInFiles joins the targets of each file that the point names. Among several files,
+// one that cannot be read has none.
+func (s *Set) expandInFiles(point probe.AttachPoint, expand func(*Binary, probe.AttachPoint) ([]probe.Target, error)) ([]probe.Target, error) {
+	if !s.Features.Has(features.Uprobes) {
+		return nil, lacking(point.Kind, "CONFIG_UPROBE_EVENTS", "profile or a system call's tracepoint")
+	}
+	files, err := s.binaries.find(point.Path)
+	var targets []probe.Target
+	for _, binary := range files {
+		found, err := expand(binary, point)
+		if err != nil && len(files) == 1 {
+			return nil, err
+		}
+		targets = append(targets, found...)
+	}
+	return targets, err
+}
+
+// placed returns the target at an address of a file.
+func placed(binary *Binary, point probe.AttachPoint, name string, address uint64) (probe.Target, error) {
+	offset, ok := binary.Offset(address)
+	if !ok || !binary.IsCode(address) {
+		return probe.Target{}, fmt.Errorf("address %#x is not in the code of %s", address, binary.Name)
+	}
+	detail := site{wild: point.HasWildcard(), binary: binary, offset: offset}
+	point.Path, point.Name, point.Address = binary.Name, name, address
+	return probe.Target{AttachPoint: point, Detail: detail}, nil
+}
+
+func (u uprobe) expandIn(binary *Binary, point probe.AttachPoint) ([]probe.Target, error) {
+	if point.Name == "" {
+		return u.expandPlace(binary, point)
+	}
+	symbols, err := functionsIn(binary, point)
+	if err != nil {
+		return nil, err
+	}
+	var targets []probe.Target
+	for _, symbol := range symbols {
+		found, err := u.expandFunction(binary, point, symbol)
+		if err != nil && !point.HasWildcard() {
+			return nil, err
+		}
+		targets = append(targets, found...)
+	}
+	if !point.HasWildcard() && point.Group != cppGroup {
+		u.warnOfCopies(binary, point)
+	}
+	return targets, nil
+}
+
+func (u uprobe) expandFunction(binary *Binary, point probe.AttachPoint, symbol elffile.Symbol) ([]probe.Target, error) {
+	if symbol.Type == elf.STT_GNU_IFUNC {
+		// The symbol is a resolver, which runs once. Calls go to what it picks for this processor.
+		addresses := code.Implementations(binary.File, symbol)
+		if len(addresses) == 0 || point.Offset != 0 {
+			return nil, fmt.Errorf("%s is an IFUNC, which only picks another function: probe that one", symbol.Name)
+		}
+		return placedAt(binary, point, symbol.Name, addresses)
+	}
+	if point.Offset != 0 {
+		if err := u.checkOffset(binary, symbol, point.Offset); err != nil {
+			return nil, err
+		}
+	}
+	return placedAt(binary, point, symbol.Name, []uint64{symbol.Address + point.Offset})
+}
+
+// checkOffset guards the traced program: a breakpoint inside an instruction would change it.
+func (u uprobe) checkOffset(binary *Binary, function elffile.Symbol, offset uint64) error {
+	if offset >= function.Size {
+		return fmt.Errorf("offset %d is outside %s, which has %d bytes", offset, function.Name, function.Size)
+	}
+	if err := code.CheckBoundary(binary.File, function.Address, offset); err != nil && !u.Unsafe {
+		return fmt.Errorf("%s+%d: %w; --unsafe probes it all the same", function.Name, offset, err)
+	}
+	return nil
+}
+
+// expandPlace finds a source line or an address.
+func (u uprobe) expandPlace(binary *Binary, point probe.AttachPoint) ([]probe.Target, error) {
+	if point.Source != "" {
+		addresses, err := binary.Types().LineAddresses(point.Source, point.Line, point.Column)
+		if err != nil {
+			return nil, err
+		}
+		return placedAt(binary, point, "", addresses)
+	}
+	targets, err := placedAt(binary, point, "", []uint64{point.Address})
+	if err != nil || u.Unsafe {
+		return targets, err
+	}
+	symbols, err := binary.withPrefix("")
+	i := slices.IndexFunc(symbols, func(s elffile.Symbol) bool { return s.IsFunction() && point.Address-s.Address < s.Size })
+	switch {
+	case err != nil:
+		return nil, err
+	case i < 0:
+		return nil, fmt.Errorf("address %#x is in no known function, so it may be inside an instruction; --unsafe probes it all the same", point.Address)
+	case u.onReturn && point.Address != symbols[i].Address:
+		return nil, fmt.Errorf("address %#x is not the start of %s, where a uretprobe must go", point.Address, symbols[i].Name)
+	}
+	return targets, u.checkOffset(binary, symbols[i], point.Address-symbols[i].Address)
+}
+
+func placedAt(binary *Binary, point probe.AttachPoint, name string, addresses []uint64) ([]probe.Target, error) {
+	targets := make([]probe.Target, len(addresses))
+	for i, address := range addresses {
+		var err error
+		if targets[i], err = placed(binary, point, name, address); err != nil {
+			return nil, err
+		}
+	}
+	return targets, nil
+}
+
+func (uprobe) signature(target probe.Target) (probe.Signature, error) {
+	return BinaryOf(target).Types().Signature(target.Address)
+}
+
+func (uprobe) declarations(target probe.Target) ([]string, error) {
+	return BinaryOf(target).Types().Declarations(target.Address), nil
+}
+
+// functionsIn returns the functions that a point names, in order of name.
+func functionsIn(binary *Binary, point probe.AttachPoint) (symbols []elffile.Symbol, err error) {
+	prefix, _, wild := strings.Cut(point.Name, "*")
+	switch {
+	case point.Group == cppGroup:
+		symbols, err = binary.withPrefix("")
+	case wild:
+		symbols, err = binary.withPrefix(prefix)
+	default:
+		symbols, err = binary.lookup(point.Name)
+	}
+	symbols = slices.DeleteFunc(symbols, func(symbol elffile.Symbol) bool {
+		// Hand-written assembly may leave a function without a type.
+		isCode := symbol.IsFunction() || !wild && symbol.Type == elf.STT_NOTYPE
+		return !isCode || !namesSymbol(point, symbol.Name)
+	})
+	// An old version of a function often calls the current one, and each call must count once.
+	current := map[string]bool{}
+	for _, symbol := range symbols {
+		current[symbol.Name] = current[symbol.Name] || !symbol.Old
+	}
+	symbols = slices.DeleteFunc(symbols, func(symbol elffile.Symbol) bool { return symbol.Old && current[symbol.Name] })
+	order := func(a, b elffile.Symbol) int {
+		return cmp.Or(strings.Compare(a.Name, b.Name), cmp.Compare(a.Address, b.Address))
+	}
+	slices.SortFunc(symbols, order)
+	return slices.CompactFunc(symbols, func(a, b elffile.Symbol) bool { return order(a, b) == 0 }), err
+}
+
+func namesSymbol(point probe.AttachPoint, name string) bool {
+	if probe.Match(point.Name, name) {
+		return true
+	}
+	if point.Group != cppGroup || !strings.HasPrefix(name, "_Z") || strings.Contains(name, ".") && !point.HasWildcard() {
+		return false
+	}
+	if strings.Contains(point.Name, "(") && probe.Match(point.Name, elffile.Demangle(name)) {
+		return true
+	}
+	return probe.Match(point.Name, elffile.DemangleBare(name))
+}
+
+// isCopy recognises the name of a specialised copy of a function, which callers use in its place.
+func isCopy(name string) bool {
+	return slices.ContainsFunc([]string{".constprop.", ".isra.", ".part."}, func(mark string) bool { return strings.Contains(name, mark) })
+}
+
+func (u uprobe) warnOfCopies(binary *Binary, point probe.AttachPoint) {
+	symbols, _ := binary.Symbols(point.Name + ".") // The look-up before this has reported any error.
+	if i := slices.IndexFunc(symbols, func(s elffile.Symbol) bool { return isCopy(s.Name) }); i >= 0 {
+		name := point.Name
+		point.Name, point.Offset = name+".*", 0
+		u.Warn(diag.Warnf(point.Span, "The compiler made copies of %s, such as %s, and this probe misses their calls", name, symbols[i].Name).
+			Hintf("add %s; the arguments of a copy may differ", point))
+	}
+}

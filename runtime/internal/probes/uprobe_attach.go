@@ -1,0 +1,68 @@
+package probes
+
+import (
+	"io"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/link"
+	"golang.org/x/sys/unix"
+
+	"sonde/bpf/features"
+)
+
+var uprobeRefusals = map[unix.Errno]string{
+	enotsupp:        "the kernel cannot probe that instruction",
+	unix.EOPNOTSUPP: "the kernel cannot probe that instruction",
+	unix.ENOEXEC:    "the kernel cannot decode that instruction",
+}
+
+func (u uprobe) attach(j *job) error {
+	pid := 0
+	if u.OnlyPID && !Unfiltered(j.Targets[0]) {
+		pid = u.PID
+	}
+	if u.Features.Has(features.UprobeMulti) {
+		return u.attachTogether(j, pid)
+	}
+	return j.each(func(i int, program *ebpf.Program) error {
+		at := siteOf(j.Targets[i])
+		return explain(j.openBreakpoint(i, program, breakpoint{
+			source: "uprobe", name: at.binary.KernelPath(), offset: at.offset, semaphore: at.note.Semaphore, onReturn: u.onReturn, pid: pid,
+		}), uprobeRefusals)
+	})
+}
+
+// attachTogether makes one link for each run of targets in the same file.
+func (u uprobe) attachTogether(j *job, pid int) error {
+	program, err := j.load(ebpf.ProgramSpec{AttachType: ebpf.AttachTraceUprobeMulti})
+	if err != nil {
+		return err
+	}
+	var run []int
+	for i, target := range j.Targets {
+		binary := BinaryOf(target)
+		if run = append(run, i); i+1 < len(j.Targets) && BinaryOf(j.Targets[i+1]) == binary {
+			continue
+		}
+		file, err := link.OpenExecutable(binary.KernelPath())
+		if err != nil {
+			return err
+		}
+		attach := file.UprobeMulti
+		if u.onReturn {
+			attach = file.UretprobeMulti
+		}
+		j.together(run, func(indexes []int) (io.Closer, error) {
+			options := link.UprobeMultiOptions{Cookies: j.cookies(indexes), PID: uint32(pid)}
+			for _, i := range indexes {
+				at := siteOf(j.Targets[i])
+				options.Addresses = append(options.Addresses, at.offset)
+				options.RefCtrOffsets = append(options.RefCtrOffsets, at.note.Semaphore)
+			}
+			made, err := attach(nil, program, &options)
+			return made, explain(err, uprobeRefusals)
+		})
+		run = nil
+	}
+	return nil
+}

@@ -1,0 +1,81 @@
+package scope
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+	"golang.org/x/sys/unix"
+)
+
+// IsCgroup reports whether a path is in the version 2 cgroup tree.
+func IsCgroup(path string) bool {
+	var stat unix.Statfs_t
+	return unix.Statfs(path, &stat) == nil && stat.Type == unix.CGROUP2_SUPER_MAGIC
+}
+
+func cgroupRoot() (string, error) {
+	places := []string{"/sys/fs/cgroup", "/sys/fs/cgroup/unified"}
+	if i := slices.IndexFunc(places, IsCgroup); i >= 0 {
+		return places[i], nil
+	}
+	return "", errors.New("no version 2 cgroups are mounted under /sys/fs/cgroup")
+}
+
+// OnlyCgroup admits the processes in a cgroup and in those below it. The path is that of
+// its folder, or as /proc/PID/cgroup gives it.
+func (f *Filter) OnlyCgroup(path string) error {
+	if !IsCgroup(path) {
+		root, err := cgroupRoot()
+		if err != nil {
+			return err
+		}
+		if !IsCgroup(filepath.Join(root, path)) {
+			return fmt.Errorf("%s is not a version 2 cgroup", path)
+		}
+		path = filepath.Join(root, path)
+	}
+	folder, err := os.OpenFile(path, unix.O_DIRECTORY, 0)
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	groups, err := f.newMap(ebpf.MapSpec{Name: "sonde_cgroup", Type: ebpf.CGroupArray, ValueSize: 4})
+	if err != nil {
+		return err
+	}
+	f.tests = append(f.tests,
+		asm.LoadMapPtr(asm.R1, groups.FD()),
+		asm.Mov.Imm(asm.R2, 0),
+		asm.FnCurrentTaskUnderCgroup.Call(),
+		asm.JNE.Imm(asm.R0, 1, skip),
+	)
+	return groups.Put(uint32(0), uint32(folder.Fd()))
+}
+
+// OnlyUnit admits the processes of a running systemd unit, whose cgroup has its name.
+// The one nearest the root wins over those of containers and of users' own managers.
+func (f *Filter) OnlyUnit(name string) error {
+	root, err := cgroupRoot()
+	if err != nil {
+		return err
+	}
+	found := ""
+	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error { // Cgroups come and go.
+		if err == nil && entry.IsDir() && (entry.Name() == name || entry.Name() == name+".service") &&
+			(found == "" || strings.Count(path, "/") < strings.Count(found, "/")) {
+			found = path
+		}
+		return nil
+	})
+	if found == "" {
+		return fmt.Errorf("unit %s is not running: it has no cgroup under %s", name, root)
+	}
+	return f.OnlyCgroup(found)
+}

@@ -1,0 +1,137 @@
+package scope
+
+// A family is tracked in two tables with a byte for every possible process id, so they
+// cannot fill up. A program on the kernel's fork path writes a verdict in "born" for each new
+// process, which also erases the one left by an earlier holder of its id. A process with no
+// verdict is older than the run, and user space has marked it in "listed" if it belongs.
+//
+// While user space is still reading /proc, the child of a stranger gets no verdict, since its
+// parent may yet turn out to belong. The program takes a stranger's verdict from born[0],
+// which no process owns, and user space fills that in when it has finished.
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+	"github.com/cilium/ebpf/link"
+	"golang.org/x/sys/unix"
+
+	"sonde/bpf/ktypes"
+	"sonde/usym/procfs"
+)
+
+// processIDs is the kernel's PID_MAX_LIMIT.
+const processIDs = 1 << 22
+
+// The verdicts. Zero is none.
+const (
+	member   = 1
+	stranger = 2
+)
+
+// OnlyFamily admits a process and all its descendants, present and future.
+func (f *Filter) OnlyFamily(pid int, kernel *ktypes.Kernel) error {
+	spec := ebpf.MapSpec{Name: "sonde_family", Type: ebpf.Array, ValueSize: processIDs, Flags: unix.BPF_F_MMAPABLE}
+	var tables [2]*ebpf.Map
+	var bytes [2][]byte
+	for i := range tables {
+		var err error
+		if tables[i], err = f.newMap(spec); err != nil {
+			return err
+		}
+		if bytes[i], err = unix.Mmap(tables[i].FD(), 0, processIDs, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED); err != nil {
+			return err
+		}
+		defer unix.Munmap(bytes[i]) //nolint:errcheck // It fails only for a range that is not mapped.
+	}
+	born, listed := tables[0], tables[1]
+	verdict, err := readVerdict(born, listed)
+	if err != nil {
+		return err
+	}
+	if err := f.watchForks(verdict, born, kernel); err != nil {
+		return fmt.Errorf("following forks: %w", err)
+	}
+	markFamily(pid, bytes[1])
+	bytes[0][0] = stranger
+	f.tests = append(append(f.tests, verdict...), asm.JNE.Imm(asm.R0, member, skip))
+	return nil
+}
+
+// markFamily repeats until a pass finds nobody new, as a child's id can be below its parent's.
+func markFamily(pid int, listed []byte) {
+	listed[pid] = member
+	for found := true; found; {
+		found = false
+		for _, pid := range procfs.Processes() {
+			if listed[pid] == member {
+				continue
+			}
+			if parent, err := statusNumbers(pid, "PPid"); err == nil && listed[parent[0]] == member {
+				listed[pid], found = member, true
+			}
+		}
+	}
+}
+
+// entry leaves in R1 the address of the table's byte for the process id in R0.
+func entry(table *ebpf.Map) asm.Instructions {
+	return asm.Instructions{
+		asm.And.Imm(asm.R0, processIDs-1),
+		asm.LoadMapValue(asm.R1, table.FD(), 0),
+		asm.Add.Reg(asm.R1, asm.R0),
+	}
+}
+
+// readVerdict returns instructions that leave member in R0 if the current process is one.
+// The index of born is the id in the outermost namespace, and that of listed the one in sonde's.
+func readVerdict(born, listed *ebpf.Map) (asm.Instructions, error) {
+	const known = "scope_known"
+	readOwnID, err := readProcessID("self")
+	return slices.Concat(
+		readGlobalID(), entry(born),
+		asm.Instructions{asm.LoadMem(asm.R0, asm.R1, 0, asm.Byte), asm.JNE.Imm(asm.R0, 0, known)},
+		readOwnID, entry(listed),
+		asm.Instructions{asm.LoadMem(asm.R0, asm.R1, 0, asm.Byte), asm.Mov.Reg(asm.R0, asm.R0).WithSymbol(known)},
+	), err
+}
+
+// watchForks attaches to task_newtask, which runs in the parent before the new task can.
+// It takes the task's own id, so a thread's verdict goes where no process looks.
+func (f *Filter) watchForks(verdict asm.Instructions, born *ebpf.Map, kernel *ktypes.Kernel) error {
+	const decided = "scope_decided"
+	idOffset, err := kernel.Offset("task_struct", "pid")
+	if err != nil {
+		return err
+	}
+	program, err := ebpf.NewProgram(&ebpf.ProgramSpec{Name: "sonde_follow", Type: ebpf.RawTracepoint, License: "GPL", Instructions: slices.Concat(
+		asm.Instructions{asm.LoadMem(asm.R6, asm.R1, 0, asm.DWord)},
+		verdict,
+		asm.Instructions{
+			asm.Mov.Reg(asm.R7, asm.R0),
+			asm.JEq.Imm(asm.R7, member, decided),
+			asm.LoadMapValue(asm.R7, born.FD(), 0),
+			asm.LoadMem(asm.R7, asm.R7, 0, asm.Byte),
+			asm.Mov.Reg(asm.R1, asm.RFP).WithSymbol(decided),
+			asm.Add.Imm(asm.R1, -4),
+			asm.Mov.Imm(asm.R2, 4),
+			asm.Mov.Reg(asm.R3, asm.R6),
+			asm.Add.Imm(asm.R3, int32(idOffset)),
+			asm.FnProbeReadKernel.Call(),
+			asm.LoadMem(asm.R0, asm.RFP, -4, asm.Word),
+		},
+		entry(born),
+		asm.Instructions{asm.StoreMem(asm.R1, 0, asm.R7, asm.Byte), asm.Mov.Imm(asm.R0, 0), asm.Return()},
+	)})
+	if err != nil {
+		return err
+	}
+	defer program.Close()
+	attached, err := link.AttachRawTracepoint(link.RawTracepointOptions{Name: "task_newtask", Program: program})
+	if err == nil {
+		f.held = append(f.held, attached)
+	}
+	return err
+}

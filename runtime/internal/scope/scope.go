@@ -1,0 +1,116 @@
+// Package scope decides when, and for which processes, the kernel's probes do anything.
+// It works by instructions that run before each program's own.
+package scope
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync/atomic"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+
+	"sonde/codegen/plan"
+	"sonde/runtime/internal/maps"
+)
+
+// The labels of the prologue. A test jumps to skip or falls through, and may use any register but context.
+const (
+	skip    = "scope_skip"
+	admit   = "scope_admit"
+	context = asm.R6
+)
+
+// A Gate starts and stops all the probes of a unit at one instant. Attaching and detaching
+// take a while, in which a script would see returns without their entries, or count on after its end.
+type Gate struct {
+	word  plan.Word
+	state *atomic.Uint64
+}
+
+// The states of a gate, beside plan.Exited.
+const shut, open = 0, 1
+
+// NewGate returns the gate of a unit, which is shut.
+func NewGate(unit *plan.Unit, kernel *maps.Kernel) (*Gate, error) {
+	state, err := kernel.Word(unit.Gate)
+	return &Gate{unit.Gate, state}, err
+}
+
+// Open lets the probes run, unless the unit has called exit().
+func (g *Gate) Open() { g.state.CompareAndSwap(shut, open) }
+
+// Shut stops the probes, and forgets any exit().
+func (g *Gate) Shut() { g.state.Store(shut) }
+
+// Exited reports whether the unit has called exit().
+func (g *Gate) Exited() bool { return g.state.Load() == plan.Exited }
+
+// Guard returns a program that runs body only while the gate is open, and only for the
+// processes that filter admits. The filter may be nil.
+func (g *Gate) Guard(body asm.Instructions, filter *Filter) asm.Instructions {
+	prologue := asm.Instructions{
+		asm.LoadMapValue(asm.R2, 0, g.word.Offset).WithReference(g.word.Map),
+		asm.LoadMem(asm.R2, asm.R2, 0, asm.DWord),
+	}
+	if filter == nil || !filter.Narrows() {
+		prologue = append(prologue, asm.JEq.Imm(asm.R2, open, admit))
+	} else {
+		prologue = slices.Concat(prologue,
+			asm.Instructions{asm.JNE.Imm(asm.R2, open, skip), asm.Mov.Reg(context, asm.R1)},
+			filter.tests,
+			asm.Instructions{asm.Mov.Reg(asm.R1, context), asm.Ja.Label(admit)})
+	}
+	return slices.Concat(prologue, asm.Instructions{
+		asm.Mov.Imm(asm.R0, 0).WithSymbol(skip),
+		asm.Return(),
+		asm.Mov.Imm(asm.R0, 0).WithSymbol(admit),
+	}, body)
+}
+
+// A Filter admits the events whose current task passes all its tests. The zero value admits all.
+type Filter struct {
+	tests asm.Instructions
+	held  []io.Closer
+}
+
+// Narrows reports whether the filter has any test.
+func (f *Filter) Narrows() bool { return len(f.tests) > 0 }
+
+// Close releases what the tests use.
+func (f *Filter) Close() error {
+	var errs []error
+	for _, closer := range f.held {
+		errs = append(errs, closer.Close())
+	}
+	return errors.Join(errs...)
+}
+
+func (f *Filter) newMap(spec ebpf.MapSpec) (*ebpf.Map, error) {
+	spec.KeySize, spec.MaxEntries = 4, 1
+	made, err := ebpf.NewMap(&spec)
+	if err == nil {
+		f.held = append(f.held, made)
+	}
+	return made, err
+}
+
+// OnlyProcess admits the threads of one process.
+func (f *Filter) OnlyProcess(pid int) error {
+	// The kernel gives a task's id only in the outermost namespace and in the task's own.
+	namespace := "self"
+	if outermost, err := InOutermostNamespace(); err != nil {
+		return err
+	} else if !outermost {
+		ids, err := statusNumbers(pid, "NStgid")
+		if err != nil {
+			return err
+		}
+		namespace, pid = fmt.Sprint(pid), ids[len(ids)-1]
+	}
+	read, err := readProcessID(namespace)
+	f.tests = append(append(f.tests, read...), asm.JNE.Imm(asm.R0, int32(pid), skip))
+	return err
+}

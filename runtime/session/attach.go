@@ -1,0 +1,267 @@
+package session
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/cilium/ebpf"
+	"golang.org/x/sys/unix"
+
+	"sonde/bpf/features"
+	"sonde/bpf/loader"
+	"sonde/codegen/plan"
+	"sonde/lang"
+	"sonde/lang/checked"
+	"sonde/lang/config"
+	"sonde/lang/diag"
+	"sonde/lang/probe"
+	"sonde/runtime/internal/output"
+	"sonde/runtime/internal/probes"
+	"sonde/runtime/internal/scope"
+)
+
+// A Unit is a script, or one entry at a prompt.
+type Unit struct {
+	checked *checked.Program
+	scope   *lang.Scope
+	plan    *plan.Unit
+
+	gate       *scope.Gate
+	attachment probes.Attachment
+	triggers   []trigger
+	// triggered has the programs of triggers, which outlast the attachment so that end can run.
+	triggered []*ebpf.Program
+	// attached is the number of probes that the Attached line gives.
+	attached int
+	// lasts is set if something is yet to happen once begin has run.
+	lasts bool
+
+	started, stopped bool
+	stopping         chan struct{}
+	running          sync.WaitGroup
+}
+
+// Attach loads a unit's programs and attaches them. They do nothing until Start.
+// After an error nothing of the unit remains attached.
+func (s *Session) Attach(u *Unit) (err error) {
+	if err := s.Compile(u); err != nil {
+		return err
+	}
+	if s.printer == nil {
+		if err := s.open(u); err != nil {
+			return err
+		}
+	}
+	if err := s.printer.Add(u.plan); err != nil {
+		return err
+	}
+	if u.gate, err = scope.NewGate(u.plan, s.words); err != nil {
+		return err
+	}
+	u.stopping = make(chan struct{})
+	if err := s.attach(u); err != nil {
+		s.stop(u)
+		return errors.Join(err, u.closeTriggers())
+	}
+	s.units, s.scope = append(s.units, u), u.scope
+	return nil
+}
+
+// open sets up what all units share, by the settings of the first.
+func (s *Session) open(first *Unit) (err error) {
+	features.RaiseMemlock()
+	if err := s.chooseProcesses(); err != nil {
+		return err
+	}
+	if s.results, err = openResults(s.Output, s.user); err != nil {
+		return err
+	}
+	if s.ring, err = openRing(s.loader, s.ringSize(first), s.wake); err != nil {
+		return err
+	}
+	if s.shows(stageVerifier) {
+		s.loader.Options.LogLevel = ebpf.LogLevelBranch | ebpf.LogLevelStats
+	}
+	if err := s.startStacks(first); err != nil {
+		return err
+	}
+	s.printer = output.New(output.Options{
+		Stdout: s.results.to(s.results.file), Stderr: s.results.to(os.Stderr),
+		Terminal: isTerminal(s.results.file), StderrTerminal: isTerminal(os.Stderr),
+		Format: s.format, Buffering: output.Buffering(s.Buffering), Top: s.Top, NoWarnings: s.NoWarnings,
+		Settings: first.checked.Config, Loader: s.loader, Stacks: s.stacks, Kernel: s.symbols, Unwatch: s.unwatch,
+	})
+	return nil
+}
+
+func (s *Session) unwatch(address uint64) {
+	for _, unit := range s.units {
+		if !unit.stopped {
+			unit.attachment.Unwatch(address)
+		}
+	}
+}
+
+// A ring costs twice its size in memory, so it is large only if the kernel's probes send events.
+const (
+	quietRingBytes = 2 << 20
+	busyRingBytes  = 8 << 20
+	// leastRecords is how many of the largest event a ring of the default size holds.
+	leastRecords = 16
+)
+
+func (s *Session) ringSize(u *Unit) int {
+	if pages := u.checked.Config.PerfRBPages; pages > 0 {
+		return pages * os.Getpagesize()
+	}
+	size := quietRingBytes
+	if slices.ContainsFunc(u.plan.Programs, func(p *plan.Program) bool { return s.probes.InKernel(p.Probe.Kind) && refers(p, plan.Ring) }) {
+		size = busyRingBytes
+	}
+	for _, event := range u.plan.Events {
+		size = max(size, leastRecords*event.Size)
+	}
+	return size
+}
+
+// refers reports whether a program names a map or a library function.
+func refers(program *plan.Program, name string) bool {
+	for i := range program.Spec.Instructions {
+		if program.Spec.Instructions[i].Reference() == name {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *Session) attach(u *Unit) error {
+	if err := s.prepareStacks(u); err != nil {
+		return err
+	}
+	var inKernel []probes.Program
+	for _, program := range u.plan.Programs {
+		kind := program.Probe.Kind
+		u.lasts = u.lasts || !slices.Contains([]probe.Kind{probe.Begin, probe.End, probe.Test, probe.Bench, probe.Iter}, kind)
+		load := func(shape ebpf.ProgramSpec) (*ebpf.Program, error) { return s.load(u, program, shape) }
+		if s.probes.InKernel(kind) {
+			inKernel = append(inKernel, probes.Program{Targets: program.Targets, Cookies: program.ReadsCookie, Load: load})
+			continue
+		}
+		loaded, err := load(ebpf.ProgramSpec{Type: probes.ProgramType(kind)})
+		if err != nil {
+			return err
+		}
+		u.triggered = append(u.triggered, loaded)
+		for _, target := range program.Targets {
+			u.triggers = append(u.triggers, trigger{target, loaded})
+		}
+	}
+	var err error
+	s.showProgress("Attaching probes: %d done", u.attachment.Live.Load, func() { err = s.probes.Attach(inKernel, &u.attachment) })
+	if err != nil {
+		return err
+	}
+	u.attached = len(u.triggers) + int(u.attachment.Live.Load())
+	return s.judgeFailures(u)
+}
+
+// load loads one program behind the unit's gate and the run's filter.
+func (s *Session) load(u *Unit, program *plan.Program, spec ebpf.ProgramSpec) (*ebpf.Program, error) {
+	spec.Name, spec.Instructions, spec.License = program.Spec.Name, program.Spec.Instructions, u.checked.Config.License
+	switch target := program.Targets[0]; {
+	case target.Kind == probe.Interval || target.Kind == probe.Self || target.Kind == probe.Iter || probes.Unfiltered(target):
+		spec.Instructions = u.gate.Guard(spec.Instructions, nil)
+	case s.probes.InKernel(target.Kind):
+		spec.Instructions = u.gate.Guard(spec.Instructions, &s.filter)
+	}
+	loaded, err := s.loader.Load(&spec)
+	if err != nil {
+		return nil, s.explainRefusal(program, err)
+	}
+	s.notef("Loaded %s", program.Targets[0])
+	if s.shows(stageVerifier) {
+		fmt.Printf("Verifier log of %s:\n%s\n", program.Targets[0], loaded.VerifierLog)
+	}
+	return loaded, nil
+}
+
+// explainRefusal turns a failed load into a message about the script.
+func (s *Session) explainRefusal(program *plan.Program, err error) error {
+	target := program.Targets[0]
+	var refusal *loader.Refusal
+	if !errors.As(err, &refusal) {
+		if errors.Is(err, unix.EPERM) {
+			return diag.Errorf(target.Span, "The kernel does not permit loading %s", target).
+				Hintf("before Linux 5.11 the cause may be the limit on locked memory: try 'ulimit -l unlimited'")
+		}
+		return diag.Errorf(target.Span, "Cannot load %s: %v", target, err)
+	}
+	log := slices.DeleteFunc(slices.Clone(refusal.Cause.Log), func(line string) bool {
+		return strings.HasPrefix(line, "processed ") || strings.HasPrefix(line, "verification time") || strings.HasPrefix(line, "stack depth")
+	})
+	if s.shows(stageVerifier) || s.Verbose {
+		fmt.Fprintf(os.Stderr, "Verifier log of %s:\n%s\n", target, strings.Join(refusal.Cause.Log, "\n"))
+	}
+	span := target.Span
+	if source, ok := refusal.Source.(diag.Span); ok && source.File != nil {
+		span = source
+	}
+	reason := refusal.Cause.Cause.Error()
+	if len(log) > 0 {
+		reason = log[len(log)-1]
+	}
+	return diag.Errorf(span, "The kernel refused %s: %s", target, reason).Hintf("-d verifier shows the verifier's whole log")
+}
+
+// judgeFailures applies missing_probes to the targets that could not be attached. Those
+// that only a wildcard named are no error, and share one warning.
+func (s *Session) judgeFailures(u *Unit) error {
+	strictness := u.checked.Config.MissingProbes
+	var errs diag.List
+	var wild []probes.Failure
+	for _, failure := range u.attachment.Failures {
+		reason := failure.Err
+		if errors.Is(reason, os.ErrPermission) {
+			reason = fmt.Errorf("%w; %s", reason, permissionAdvice())
+		}
+		switch {
+		case failure.Wild && u.attachment.Live.Load() > 0:
+			s.notef("Skipped %s: %v", failure.Target, reason)
+			wild = append(wild, failure)
+		case strictness == config.Error && (!failure.Wild || errs == nil):
+			errs = append(errs, diag.Errorf(failure.Target.Span, "Unable to attach probe %s: %v", failure.Target, reason))
+		case strictness == config.Warn:
+			s.warn(diag.Warnf(failure.Target.Span, "Unable to attach probe %s: %v. Skipping.", failure.Target, reason))
+		}
+	}
+	if wild != nil && strictness != config.Ignore {
+		s.warn(diag.Warnf(wild[0].Target.Span, "Skipped %d of the matches, such as %s: %v", len(wild), wild[0].Target, firstLine(wild[0].Err)).
+			Hintf("-v lists them all"))
+	}
+	switch {
+	case errs != nil:
+		return errs
+	case u.attached == 0 && u.attachment.Failures != nil:
+		return errNoProbes
+	}
+	return nil
+}
+
+func firstLine(err error) string {
+	var diagnostic *diag.Diagnostic
+	if errors.As(err, &diagnostic) {
+		return diagnostic.Message
+	}
+	return err.Error()
+}
+
+func permissionAdvice() string {
+	if !features.Capable(unix.CAP_SYS_ADMIN) {
+		return "this kernel wants CAP_SYS_ADMIN for it"
+	}
+	return "the kernel or a security module forbids it"
+}

@@ -1,0 +1,120 @@
+package session
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"sonde/bpf/features"
+	"sonde/lang"
+	"sonde/lang/checked"
+	"sonde/lang/diag"
+	"sonde/lang/probe"
+	"sonde/runtime/internal/probes"
+	"sonde/runtime/internal/system"
+)
+
+var errNoProbes = errors.New("no probes to attach")
+
+// CheckPrivileges says why this process cannot trace, if it cannot.
+func CheckPrivileges() error { return features.CheckPrivileges() }
+
+// Check parses and checks a unit, which may use what the attached ones have declared.
+// It prints the warnings, and changes nothing.
+func (s *Session) Check(script *diag.File) (*Unit, error) {
+	program, scope, err := lang.Check(script, s.scope, lang.Options{
+		System: system.System{Set: s.probes}, LookupEnv: os.LookupEnv,
+		Positional: s.Positional, Named: s.Named,
+		IncludeDirs: s.IncludeFolders, Includes: s.Includes,
+		Unsafe: s.Unsafe, HasChild: s.child != nil,
+	})
+	if list := diag.List(nil); errors.As(err, &list) && s.NoWarnings {
+		return nil, list.Only(diag.Error)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range program.Warnings {
+		s.warn(warning)
+	}
+	return &Unit{checked: program, scope: scope}, nil
+}
+
+// Parameters describes the named parameters that the unit reads, a line for each.
+func (u *Unit) Parameters() []string {
+	var lines []string
+	for _, option := range u.checked.Options {
+		lines = append(lines, strings.TrimSuffix(fmt.Sprintf("--%s: %s", option.Name, option.Description), ": "))
+	}
+	return lines
+}
+
+// Compile generates a unit's code, for the probes that this run wants.
+func (s *Session) Compile(u *Unit) (err error) {
+	if err := s.selectProbes(u.checked); err != nil {
+		return err
+	}
+	if err := s.checkLimits(u.checked); err != nil {
+		return err
+	}
+	s.warnOfHiddenSwitches(u.checked)
+	return s.generate(u)
+}
+
+// selectProbes removes the targets that the mode or --probe-filter leaves out.
+func (s *Session) selectProbes(program *checked.Program) error {
+	var hint string
+	for _, block := range program.Probes {
+		block.Targets = slices.DeleteFunc(slices.Clone(block.Targets), func(target probe.Target) bool {
+			switch kind := target.Kind; {
+			case kind == probe.Begin || kind == probe.End:
+				return false
+			case kind == probe.Test && s.Mode != Test, kind == probe.Bench && s.Mode != Bench:
+				hint = fmt.Sprintf("; use --%s to run %[1]s probes", kind)
+				return true
+			}
+			return !s.probeFilter.MatchString(target.String())
+		})
+	}
+	program.Probes = slices.DeleteFunc(program.Probes, func(block *checked.Probe) bool { return len(block.Targets) == 0 })
+	special := func(block *checked.Probe) bool { return block.Kind == probe.Begin || block.Kind == probe.End }
+	switch {
+	case s.ProbeFilter != "" && !slices.ContainsFunc(program.Probes, func(block *checked.Probe) bool { return !special(block) }):
+		return fmt.Errorf("%w: --probe-filter matches none", errNoProbes)
+	case len(program.Probes) == 0:
+		return fmt.Errorf("%w%s", errNoProbes, hint)
+	}
+	return nil
+}
+
+func (s *Session) checkLimits(program *checked.Program) error {
+	count := 0
+	for _, unit := range s.units {
+		count += unit.attached
+	}
+	for _, block := range program.Probes {
+		count += len(block.Targets)
+	}
+	if limit := program.Config.MaxProbes; count > limit {
+		return diag.Errorf(diag.Span{}, "Can't attach to %d probes because it exceeds the current limit of %d probes.", count, limit).
+			Hintf("raise max_probes, or BPFTRACE_MAX_PROBES; very many probes can slow the machine down")
+	}
+	return nil
+}
+
+// warnOfHiddenSwitches catches the usual off-CPU script, which would never see its target come back.
+func (s *Session) warnOfHiddenSwitches(program *checked.Program) {
+	if s.PID == 0 && !s.Follow && s.Cgroup == "" && s.SystemdUnit == "" {
+		return
+	}
+	for _, block := range program.Probes {
+		for _, target := range block.Targets {
+			if target.Name == "sched_switch" && !probes.Unfiltered(target) && strings.Contains(block.Span.Text(), "next") {
+				s.warn(diag.Warnf(target.Span, "The filter tests the task that is leaving the CPU, so this probe misses switches to the target").
+					Hintf("write unfiltered=%s to see them all", target))
+			}
+		}
+	}
+}

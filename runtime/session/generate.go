@@ -1,0 +1,46 @@
+package session
+
+import (
+	"fmt"
+	"os"
+
+	"sonde/codegen"
+	"sonde/runtime/internal/scope"
+	"sonde/runtime/internal/system"
+)
+
+// generate compiles a unit, and declares its maps to the loader.
+func (s *Session) generate(u *Unit) (err error) {
+	if s.compiler == nil {
+		if s.compiler, err = s.newCompiler(); err != nil {
+			return err
+		}
+	}
+	if u.plan, err = s.compiler.Compile(u.checked); err != nil {
+		return err
+	}
+	for _, spec := range u.plan.Specs {
+		s.loader.Declare(spec)
+	}
+	if s.shows(stageListing) {
+		for _, program := range u.plan.Programs {
+			fmt.Printf("%s:\n%v\n", program.Targets[0], program.Spec.Instructions)
+		}
+	}
+	return nil
+}
+
+func (s *Session) newCompiler() (*codegen.Compiler, error) {
+	outermost, err := scope.InOutermostNamespace()
+	options := codegen.Options{
+		Features: s.features, Types: s.kernel, KernelSymbol: system.System{Set: s.probes}.KernelSymbol,
+		PIDNamespace: !outermost, WarnAll: s.HelperWarnings,
+	}
+	if s.child != nil {
+		options.ChildPID = s.pid
+	}
+	if s.shows(stageIR) || s.shows(stageOptimised) {
+		options.IRListing = os.Stdout
+	}
+	return codegen.New(options), err
+}

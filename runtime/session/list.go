@@ -1,0 +1,123 @@
+package session
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"sonde/lang/diag"
+	"sonde/lang/probe"
+)
+
+// List prints the probes that match a comma-separated list of patterns. For a pattern such as
+// "struct path" it prints the kernel's types.
+func (s *Session) List(w io.Writer, search string) error {
+	out := bufio.NewWriter(w)
+	if keyword, _, _ := strings.Cut(search, " "); slices.Contains([]string{"struct", "union", "enum"}, keyword) {
+		return errors.Join(s.listTypes(out, search), out.Flush())
+	}
+	for _, pattern := range splitOutsideQuotes(search) {
+		if err := s.listPattern(out, strings.TrimSpace(pattern)); err != nil {
+			return errors.Join(err, out.Flush())
+		}
+	}
+	return out.Flush()
+}
+
+func splitOutsideQuotes(list string) []string {
+	quoted := false
+	return strings.FieldsFunc(list, func(r rune) bool {
+		quoted = quoted != (r == '"')
+		return r == ',' && !quoted
+	})
+}
+
+func (s *Session) listTypes(out io.Writer, pattern string) error {
+	texts, err := s.probes.Types.Definitions(func(name string) bool { return probe.Match(pattern, name) })
+	for _, text := range texts {
+		if s.Verbose {
+			fmt.Fprintf(out, "%s\n\n", text)
+		} else {
+			heading, _, _ := strings.Cut(text, " {")
+			fmt.Fprintln(out, heading)
+		}
+	}
+	return err
+}
+
+func (s *Session) listPattern(out io.Writer, pattern string) error {
+	kind, rest, hasKind := strings.Cut(pattern, ":")
+	if !hasKind {
+		// A pattern without a type is matched against the names of probes, whole or not.
+		for _, kind := range []probe.Kind{probe.Hardware, probe.Software, probe.Iter, probe.Fentry, probe.Kprobe, probe.RawTracepoint, probe.Tracepoint} {
+			name := pattern
+			if probe.Match(pattern, string(kind)) {
+				name = "*"
+			}
+			points, _ := probe.Parse(string(kind)+":*", diag.Span{})
+			points[0].Name = name
+			if err := s.listPoint(out, points[0], true); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if found, _ := probe.Find(kind); (found.Kind == probe.Profile || found.Kind == probe.Interval) && strings.Contains(rest, "*") {
+		for _, unit := range []string{"hz", "ms", "s", "us"} {
+			if probe.Match(strings.TrimSuffix(rest, ":"), unit) {
+				fmt.Fprintf(out, "%s:%s:\n", found.Kind, unit)
+			}
+		}
+		return nil
+	}
+	points, err := probe.Parse(pattern, diag.Span{})
+	for _, point := range points {
+		if err := s.listPoint(out, point, strings.Contains(kind, "*")); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+// listPoint is silent about a probe type that this kernel lacks, if the user asked for any type.
+func (s *Session) listPoint(out io.Writer, point probe.AttachPoint, anyKind bool) error {
+	targets, err := s.probes.Expand(point)
+	if err != nil && (!anyKind || !errors.Is(err, fs.ErrNotExist)) {
+		return err
+	}
+	s.listTargets(out, targets)
+	return nil
+}
+
+func (s *Session) listTargets(out io.Writer, targets []probe.Target) {
+	previous := ""
+	for _, target := range targets {
+		name := s.probes.ListedName(target)
+		if name == previous { // One name can stand for several places.
+			continue
+		}
+		previous = name
+		fmt.Fprintln(out, name)
+		if s.Verbose {
+			declarations, _ := s.probes.Declarations(target) // Arguments that are not known are not shown.
+			for _, declaration := range declarations {
+				fmt.Fprintf(out, "    %s\n", declaration)
+			}
+		}
+	}
+}
+
+// ListUnit prints the probes that a checked unit would attach to.
+func (s *Session) ListUnit(w io.Writer, u *Unit) error {
+	out := bufio.NewWriter(w)
+	for _, block := range u.checked.Probes {
+		if s.probes.InKernel(block.Kind) || block.Kind == probe.Interval {
+			s.listTargets(out, block.Targets)
+		}
+	}
+	return out.Flush()
+}

@@ -1,0 +1,78 @@
+package session
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Options are the choices of the command line. The zero value traces the whole machine and prints text.
+type Options struct {
+	// Command is run as a child, as User if that is set. PID is a process that already runs.
+	Command, User string
+	PID           int
+	// Follow widens the target to its descendants, and limits every probe to them.
+	Follow bool
+	// Cgroup and SystemdUnit each limit every probe to a group of processes.
+	Cgroup, SystemdUnit string
+
+	// Mode says which of the test and bench probes run.
+	Mode Mode
+	// ProbeFilter is a regular expression that the names of probes must match.
+	ProbeFilter string
+	Unsafe      bool
+	// Positional and Named are the script's parameters.
+	Positional []string
+	Named      map[string]string
+
+	// Output names a file for the results. Format and Buffering are spelt as for -f and -B.
+	Output, Format, Buffering string
+	Top                       int
+
+	Quiet, Verbose, NoWarnings, HelperWarnings, Stats bool
+
+	IncludeFolders, Includes, DebugFolders []string
+	BTFPath, TraceableFunctions            string
+	NoFeatures                             []string
+	// Debug has some of DebugStages.
+	Debug []string
+}
+
+// A Mode is what a run is for.
+type Mode uint8
+
+// The modes.
+const (
+	Trace Mode = iota
+	Test
+	Bench
+)
+
+// The stages that -d shows. Their names are bpftrace's.
+const (
+	stageTree      = "ast"
+	stageTypes     = "types"
+	stageIR        = "codegen"
+	stageOptimised = "codegen-opt"
+	stageListing   = "dis"
+	stageVerifier  = "verifier"
+	allStages      = "all"
+)
+
+// DebugStages lists the values of Options.Debug.
+func DebugStages() []string {
+	return []string{stageTree, stageTypes, stageIR, stageOptimised, stageListing, stageVerifier, allStages}
+}
+
+func (o *Options) checkStages() error {
+	for _, stage := range o.Debug {
+		if !slices.Contains(DebugStages(), stage) {
+			return fmt.Errorf("-d: no stage %q: use %s", stage, strings.Join(DebugStages(), ", "))
+		}
+	}
+	return nil
+}
+
+func (o *Options) shows(stage string) bool {
+	return slices.Contains(o.Debug, stage) || slices.Contains(o.Debug, allStages)
+}

@@ -1,0 +1,220 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"sonde/lang/probe"
+)
+
+// Start runs a unit's begin probes, makes its other probes live, and lets the child go.
+func (s *Session) Start(u *Unit) error {
+	if s.stacks != nil {
+		s.stacks.AwaitRules()
+	}
+	u.started = true
+	if err := u.runAll(probe.Begin, func() {}); err != nil {
+		return err
+	}
+	u.gate.Open()
+	if err := u.startTriggers(s.report); err != nil {
+		return err
+	}
+	if !s.Quiet && s.Mode == Trace {
+		s.printer.Attached(u.attached)
+	}
+	s.notifySystemd("READY=1")
+	if s.child != nil && u.lasts && !u.gate.Exited() {
+		s.child.Release()
+	}
+	s.drain()
+	return s.runIterators(u)
+}
+
+// runIterators serves the ring meanwhile, since one pass can send more than that holds.
+func (s *Session) runIterators(u *Unit) error {
+	for _, iterator := range u.attachment.Iterators {
+		ctx, done := context.WithCancel(context.Background())
+		var said strings.Builder
+		var err error
+		go func() {
+			defer done()
+			err = iterator.Run(&said)
+		}()
+		for ctx.Err() == nil {
+			s.drain()
+			time.Sleep(time.Millisecond)
+		}
+		s.drain()
+		if _, writeErr := io.WriteString(s.results.file, said.String()); err != nil || writeErr != nil {
+			return errors.Join(err, writeErr)
+		}
+	}
+	return nil
+}
+
+// Lasts reports whether the unit has probes that are yet to fire once it has started.
+func (u *Unit) Lasts() bool { return u.lasts }
+
+// report takes the outcome of work on another goroutine, and prompts the event loop.
+func (s *Session) report(err error) {
+	if err != nil {
+		select {
+		case s.failed <- err:
+		default:
+		}
+	}
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Programs wake the loop only when the ring is filling or something must be done at once,
+// since a wake-up costs the traced program more than an event does. So the loop also polls.
+const (
+	busyPoll = 5 * time.Millisecond
+	idlePoll = 40 * time.Millisecond
+)
+
+// Wait handles events until the context is done, or until the run is over: a script called
+// exit(), or the target ended.
+func (s *Session) Wait(ctx context.Context) (over bool, err error) {
+	delay := busyPoll
+	poll := time.NewTimer(delay)
+	defer poll.Stop()
+	for {
+		before := s.events
+		s.drain()
+		s.printer.Poll(s.drain)
+		if err := s.printer.Flush(); err != nil {
+			return true, err
+		}
+		if slices.ContainsFunc(s.units, func(u *Unit) bool { return u.gate.Exited() }) {
+			return true, nil
+		}
+		if delay = min(2*delay, idlePoll); s.events != before {
+			delay = busyPoll
+		}
+		poll.Reset(delay)
+		select {
+		case <-s.wake:
+		case <-poll.C:
+		case <-ctx.Done():
+			return false, nil
+		case err := <-s.failed:
+			return true, err
+		case <-s.results.readerGone:
+			return true, unix.EPIPE
+		case <-s.targetEnded:
+			s.reportChild(ctx)
+			return true, nil
+		}
+	}
+}
+
+// reportChild keeps quiet about a child that the same Ctrl-C has ended.
+func (s *Session) reportChild(ctx context.Context) {
+	if s.child == nil || s.child.Failure() == nil {
+		return
+	}
+	select {
+	case <-ctx.Done():
+	case <-time.After(busyPoll):
+		s.drain()
+		fmt.Fprintln(os.Stderr, s.child.Failure())
+	}
+}
+
+// drain handles the events that are in the ring now. Later ones wait for the next call, so
+// that it returns however fast they come.
+func (s *Session) drain() {
+	for left := s.ring.pending(); left > 0; {
+		taken, err := s.ring.fill()
+		if err != nil || taken == 0 {
+			s.report(err)
+			return
+		}
+		s.ring.each(s.printer.Handle)
+		s.events += uint64(len(s.ring.ends))
+		left -= taken
+		_ = s.printer.Flush() // The printer keeps its first error, and Wait or Finish returns it.
+	}
+}
+
+// stop makes a unit's probes idle at once, and detaches them in the background: the kernel
+// takes a tenth of a second over that, in which the maps can be printed.
+func (s *Session) stop(u *Unit) {
+	if u.stopped {
+		return
+	}
+	u.stopped = true
+	u.gate.Shut()
+	close(u.stopping)
+	u.running.Wait()
+	s.detaching.Go(func() { s.report(u.attachment.Close()) })
+	s.leaving = append(s.leaving, u)
+}
+
+func (s *Session) awaitDetach() {
+	left := func() (links int64) {
+		for _, unit := range s.leaving {
+			links += unit.attachment.Live.Load()
+		}
+		return links
+	}
+	s.showProgress("Detaching probes: %d left", left, s.detaching.Wait)
+}
+
+// Detach ends one unit: it stops its probes, handles their last events, and runs its end
+// probes. Its maps stay.
+func (s *Session) Detach(u *Unit) error { return s.end([]*Unit{u}) }
+
+func (s *Session) end(units []*Unit) error {
+	for _, u := range units {
+		u.gate.Shut()
+	}
+	var errs []error
+	for _, u := range units {
+		s.countSkipped(u)
+		s.stop(u)
+	}
+	if slices.ContainsFunc(units, (*Unit).Lasts) {
+		errs = append(errs, s.words.Wait())
+	}
+	catchUp := func() {
+		s.drain()
+		s.printer.Poll(s.drain)
+	}
+	catchUp()
+	for _, u := range units {
+		u.gate.Shut() // A program that was still running may have called exit().
+		if u.started {
+			errs = append(errs, u.runAll(probe.End, catchUp))
+		}
+		errs = append(errs, u.closeTriggers())
+	}
+	s.units = slices.DeleteFunc(s.units, func(u *Unit) bool { return u.stopped })
+	return errors.Join(errs...)
+}
+
+// Finish ends every unit and prints the maps. It returns the status that the script gave to exit().
+func (s *Session) Finish() (status int, err error) {
+	s.notifySystemd("STOPPING=1")
+	err = s.end(slices.Clone(s.units))
+	err = cmp.Or(err, s.printer.Finish())
+	if s.Stats {
+		s.printStats()
+	}
+	status, _ = s.printer.Exited()
+	return status, err
+}

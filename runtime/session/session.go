@@ -1,0 +1,163 @@
+// Package session is one tracing run: a list of units that share maps, and the loop that
+// handles their events. A script is one unit, and each entry at a prompt is another.
+//
+// A unit goes through Check, Attach and Start. Wait then serves all the units, Detach removes
+// one, and Finish ends the run. The methods are for one goroutine.
+package session
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"sync"
+
+	"sonde/bpf/features"
+	"sonde/bpf/ktypes"
+	"sonde/bpf/loader"
+	"sonde/codegen"
+	"sonde/lang"
+	"sonde/lang/diag"
+	"sonde/runtime/internal/child"
+	"sonde/runtime/internal/formats"
+	"sonde/runtime/internal/kerneltypes"
+	"sonde/runtime/internal/ksyms"
+	"sonde/runtime/internal/maps"
+	"sonde/runtime/internal/output"
+	"sonde/runtime/internal/probes"
+	"sonde/runtime/internal/scope"
+	"sonde/runtime/internal/stacks"
+)
+
+// A Session is one run.
+type Session struct {
+	Options
+	format      formats.Name
+	probeFilter *regexp.Regexp
+	user        *child.User
+
+	// What is known of the machine. All of it is read on demand.
+	features *features.Set
+	kernel   *ktypes.Kernel
+	symbols  *ksyms.Table
+	probes   *probes.Set
+
+	// pid is the process of -c or -p, or 0.
+	pid         int
+	child       *child.Child
+	targetEnded <-chan struct{}
+	filter      scope.Filter
+
+	scope    *lang.Scope
+	compiler *codegen.Compiler
+	loader   *loader.Loader
+	words    *maps.Kernel
+	units    []*Unit
+
+	// These come with the first unit that is attached, and stacks with the first that needs it.
+	results *results
+	ring    *ring
+	printer *output.Printer
+	stacks  *stacks.Service
+
+	// wake prompts the event loop, and failed brings it an error from another goroutine.
+	wake      chan struct{}
+	failed    chan error
+	detaching sync.WaitGroup
+	leaving   []*Unit
+
+	// events and skipped count those handled, and the runs that the kernel left out.
+	events, skipped uint64
+}
+
+// New starts a run. The command of -c then exists, and is held until a unit starts.
+func New(options Options) (*Session, error) {
+	s := &Session{
+		Options: options, kernel: ktypes.New(options.BTFPath), symbols: &ksyms.Table{}, loader: loader.New(),
+		wake: make(chan struct{}, 1), failed: make(chan error, 1),
+	}
+	s.words = maps.NewKernel(s.loader)
+	if err := s.readOptions(); err != nil {
+		return nil, err
+	}
+	if err := s.startTarget(); err != nil {
+		return nil, err
+	}
+	s.probes = probes.New(probes.Options{
+		Features: s.features, Types: kerneltypes.New(s.kernel), Symbols: s.symbols,
+		PID: s.pid, Held: s.child != nil, OnlyPID: s.pid != 0 && !s.Follow,
+		DebugFolders: s.DebugFolders, TraceableFunctions: s.TraceableFunctions, Unsafe: s.Unsafe, Warn: s.warn,
+	})
+	return s, nil
+}
+
+func (s *Session) readOptions() (err error) {
+	if s.format = formats.ForFile(s.Output); s.Format != "" {
+		if s.format, err = formats.Parse(s.Format); err != nil {
+			return err
+		}
+	}
+	switch output.Buffering(s.Buffering) {
+	case "", output.Line, output.Full, output.None:
+	default:
+		return fmt.Errorf("-B: no mode %q: use line, full or none", s.Buffering)
+	}
+	if s.probeFilter, err = regexp.Compile(s.ProbeFilter); err != nil {
+		return fmt.Errorf("--probe-filter: %w", err)
+	}
+	if s.features, err = features.New(s.NoFeatures...); err != nil {
+		return fmt.Errorf("--no-feature: %w", err)
+	}
+	if s.User != "" {
+		if s.user, err = child.LookupUser(s.User); err != nil {
+			return err
+		}
+	}
+	if s.BTFPath != "" { // A wrong one is a mistake even if this script needs no types.
+		if _, err := s.kernel.Spec(); err != nil {
+			return err
+		}
+	}
+	return s.checkStages()
+}
+
+// Close undoes everything, and returns when the kernel has let go of it. It ends the child.
+func (s *Session) Close() error {
+	var errs []error
+	for _, unit := range s.units {
+		s.stop(unit)
+		errs = append(errs, unit.closeTriggers())
+	}
+	if s.child != nil {
+		s.child.Stop()
+	}
+	closeIf := func(present bool, closer io.Closer) {
+		if present {
+			errs = append(errs, closer.Close())
+		}
+	}
+	closeIf(s.printer != nil, s.printer)
+	closeIf(s.results != nil, s.results)
+	closeIf(s.ring != nil, s.ring)
+	closeIf(s.stacks != nil, s.stacks)
+	s.awaitDetach()
+	s.probes.Close()
+	return errors.Join(append(errs, s.filter.Close(), s.words.Close(), s.loader.Close())...)
+}
+
+// warn may be called from any goroutine.
+func (s *Session) warn(warning *diag.Diagnostic) {
+	if !s.NoWarnings {
+		fmt.Fprintln(os.Stderr, warning)
+	}
+}
+
+func (s *Session) warnf(format string, args ...any) { s.warn(diag.Warnf(diag.Span{}, format, args...)) }
+
+// notef says something that only -v asks for.
+func (s *Session) notef(format string, args ...any) {
+	if s.Verbose {
+		fmt.Fprintf(os.Stderr, format+"\n", args...)
+	}
+}

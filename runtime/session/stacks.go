@@ -1,0 +1,73 @@
+package session
+
+import (
+	"slices"
+
+	"sonde/bpf/walker"
+	"sonde/codegen/plan"
+	"sonde/lang/probe"
+	"sonde/runtime/internal/probes"
+	"sonde/runtime/internal/stacks"
+)
+
+// needs returns what a unit's programs call in the walker's library.
+func (u *Unit) needs() stacks.Needs {
+	calls := u.plan.Calls
+	return stacks.Needs{
+		UserStacks: calls[walker.UserStack], UserSymbols: calls[walker.UserSymbol], KernelStacks: calls[walker.KernelStack],
+		NamespacedPIDs: calls[walker.ProcessID] || calls[walker.ThreadID],
+	}
+}
+
+// startStacks creates the stack service, unless the run is known to have no use for it.
+func (s *Session) startStacks(first *Unit) (err error) {
+	if first.needs() == (stacks.Needs{}) {
+		return nil
+	}
+	s.stacks, err = stacks.New(stacks.Options{
+		Config: first.checked.Config, Loader: s.loader, Features: s.features, Types: s.kernel, KernelSymbols: s.symbols,
+		DebugFolders: s.DebugFolders, Target: s.pid, OnlyTarget: s.seesOnlyTarget(first),
+		Warn: func(message string) { s.warnf("%s", message) },
+	})
+	return err
+}
+
+// seesOnlyTarget reports whether no process that already runs, except the target, can have a user stack taken.
+func (s *Session) seesOnlyTarget(u *Unit) bool {
+	if s.pid == 0 || s.Follow && s.child == nil {
+		return false
+	}
+	return !slices.ContainsFunc(u.plan.Programs, func(program *plan.Program) bool {
+		target := program.Targets[0]
+		limited := s.PID != 0 || s.Follow || probes.BinaryOf(target) != nil
+		return namesUserCode(program) && s.probes.InKernel(target.Kind) && (!limited || probes.Unfiltered(target))
+	})
+}
+
+func namesUserCode(program *plan.Program) bool {
+	return refers(program, walker.UserStack) || refers(program, walker.UserSymbol)
+}
+
+// prepareStacks comes before the unit's programs are loaded.
+func (s *Session) prepareStacks(u *Unit) error {
+	if u.needs() == (stacks.Needs{}) {
+		return nil
+	}
+	if err := s.stacks.Prepare(u.needs()); err != nil {
+		return err
+	}
+	for _, program := range u.plan.Programs {
+		if !namesUserCode(program) {
+			continue
+		}
+		for _, target := range program.Targets {
+			if binary := probes.BinaryOf(target); binary != nil {
+				offset, _ := binary.Offset(target.Address)
+				if err := s.stacks.AddUprobe(program.ProbeID, binary.File, offset, target.Kind == probe.Uretprobe); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}

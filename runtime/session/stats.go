@@ -1,0 +1,57 @@
+package session
+
+import (
+	"fmt"
+	"os"
+	"time"
+
+	"sonde/lang/diag"
+)
+
+// countSkipped reports the runs that the kernel left out because a program was already
+// running on the CPU. Kernels before 5.12 do not count them.
+func (s *Session) countSkipped(u *Unit) {
+	for _, program := range u.attachment.Programs {
+		if stats, err := program.Stats(); err == nil && stats.RecursionMisses > 0 {
+			s.skipped += stats.RecursionMisses
+			s.warn(diag.Warnf(program.Target.Span, "The kernel skipped %d runs of this probe, because another BPF program or a map operation was under way on the CPU", stats.RecursionMisses).
+				Hintf("rawtracepoint and fentry probes are skipped only when they interrupt themselves"))
+		}
+	}
+}
+
+func (s *Session) printStats() {
+	show := func(name string, value uint64) { fmt.Fprintf(os.Stderr, "%s: %d\n", name, value) }
+	show("events.handled", s.events)
+	show("probes.skipped_by_kernel", s.skipped)
+	if s.stacks != nil {
+		for name, value := range s.stacks.Counters() {
+			show(name, value)
+		}
+	}
+}
+
+// showProgress calls work. If that takes long, a terminal shows a count meanwhile.
+func (s *Session) showProgress(format string, count func() int64, work func()) {
+	if s.Quiet || !isTerminal(os.Stderr) {
+		work()
+		return
+	}
+	const erase = "\r\x1b[K"
+	done, erased := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(erased)
+		for delay, last := time.Second, ""; ; delay, last = time.Second/5, erase {
+			select {
+			case <-done:
+				fmt.Fprint(os.Stderr, last)
+				return
+			case <-time.After(delay):
+				fmt.Fprintf(os.Stderr, erase+format, count())
+			}
+		}
+	}()
+	work()
+	close(done)
+	<-erased
+}

@@ -1,0 +1,91 @@
+package session
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"sonde/runtime/internal/child"
+)
+
+// startTarget starts the command of -c, or takes hold of the process of -p.
+func (s *Session) startTarget() (err error) {
+	switch {
+	case s.Command != "":
+		stdout := os.Stdout
+		if s.format.IsProfile() && s.Output == "" {
+			stdout = os.Stderr
+		}
+		if s.child, err = child.Start(s.Command, child.Options{Stdout: stdout, User: s.user}); err != nil {
+			return err
+		}
+		s.pid, s.targetEnded = s.child.PID(), s.child.Done()
+	case s.PID != 0:
+		s.pid = s.PID
+		s.targetEnded, err = processEnd(s.PID)
+	}
+	return err
+}
+
+// processEnd returns a channel that is closed when all of a process's threads have ended.
+func processEnd(pid int) (<-chan struct{}, error) {
+	fd, err := unix.PidfdOpen(pid, 0)
+	switch {
+	case errors.Is(err, unix.ESRCH) || pid > 1<<22:
+		return nil, fmt.Errorf("-p: there is no process %d", pid)
+	case errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOENT):
+		return nil, fmt.Errorf("-p: %d is a thread; give its process's id, and filter by tid", pid)
+	case err != nil:
+		return nil, fmt.Errorf("-p: process %d: %w", pid, err)
+	}
+	return whenPolled(fd, unix.POLLIN), nil
+}
+
+// whenPolled returns a channel that is closed once a descriptor has the event, an error or a hang-up.
+func whenPolled(fd int, event int16) <-chan struct{} {
+	ready := make(chan struct{})
+	go func() {
+		defer close(ready)
+		for {
+			if _, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: event}}, -1); !errors.Is(err, unix.EINTR) {
+				return
+			}
+		}
+	}()
+	return ready
+}
+
+// chooseProcesses builds the filter. As in bpftrace, -c alone is none.
+func (s *Session) chooseProcesses() (err error) {
+	switch {
+	case s.Follow:
+		err = s.filter.OnlyFamily(s.pid, s.kernel)
+	case s.PID != 0:
+		err = s.filter.OnlyProcess(s.PID)
+	}
+	switch {
+	case err != nil:
+	case s.Cgroup != "":
+		err = s.filter.OnlyCgroup(s.Cgroup)
+	case s.SystemdUnit != "":
+		err = s.filter.OnlyUnit(s.SystemdUnit)
+	}
+	return err
+}
+
+// notifySystemd tells the service manager of a change of state, if sonde runs as a Type=notify service.
+func (s *Session) notifySystemd(state string) {
+	socket := os.Getenv("NOTIFY_SOCKET")
+	if socket == "" {
+		return
+	}
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err == nil {
+		err = errors.Join(unix.Sendto(fd, []byte(state), unix.MSG_DONTWAIT, &unix.SockaddrUnix{Name: socket}), unix.Close(fd))
+	}
+	if err != nil {
+		s.warnf("cannot notify systemd: %v", err)
+	}
+}

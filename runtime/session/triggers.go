@@ -1,0 +1,151 @@
+package session
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cilium/ebpf"
+	"golang.org/x/sys/unix"
+
+	"sonde/lang/diag"
+	"sonde/lang/probe"
+)
+
+// A trigger is a probe that the runtime runs itself, by the kernel's test-run call. The kernel
+// would skip a timer's program, uncounted, whenever another was running on that CPU.
+type trigger struct {
+	probe.Target
+	program *ebpf.Program
+}
+
+func (t trigger) run() (uint32, error) {
+	result, err := t.program.Run(&ebpf.RunOptions{})
+	if err != nil {
+		return 0, fmt.Errorf("running %s: %w", t.Target, err)
+	}
+	return result, nil
+}
+
+func (u *Unit) triggersOf(kind probe.Kind) []trigger {
+	return slices.DeleteFunc(slices.Clone(u.triggers), func(t trigger) bool { return t.Kind != kind })
+}
+
+func (u *Unit) closeTriggers() (err error) {
+	for _, program := range u.triggered {
+		err = errors.Join(err, program.Close())
+	}
+	u.triggered, u.triggers = nil, nil
+	return err
+}
+
+// runAll runs the unit's probes of one kind in order, up to the first that calls exit().
+func (u *Unit) runAll(kind probe.Kind, after func()) error {
+	for _, t := range u.triggersOf(kind) {
+		if u.gate.Exited() {
+			break
+		}
+		if _, err := t.run(); err != nil {
+			return err
+		}
+		after()
+	}
+	return nil
+}
+
+// signalOf returns the signal of a self:signal probe.
+func signalOf(target probe.Target) (unix.Signal, error) {
+	number := unix.SignalNum("SIG" + strings.TrimPrefix(strings.ToUpper(target.Name), "SIG"))
+	if !slices.Contains([]unix.Signal{unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGWINCH}, number) {
+		return 0, diag.Errorf(target.Span, "%s is not a signal that a script can take", target.Name).
+			Hintf("use SIGUSR1, SIGUSR2, SIGALRM or SIGWINCH")
+	}
+	return number, nil
+}
+
+// startTriggers runs the interval and self probes until the unit stops. They have their own
+// goroutine, so that a slow reader of the output does not make them late.
+func (u *Unit) startTriggers(ran func(error)) error {
+	signals := make(chan os.Signal, 16)
+	handlers := map[os.Signal][]trigger{}
+	for _, t := range u.triggersOf(probe.Self) {
+		number, err := signalOf(t.Target)
+		if err != nil {
+			return err
+		}
+		handlers[number] = append(handlers[number], t)
+		signal.Notify(signals, number)
+	}
+	clock := newSchedule(u.triggersOf(probe.Interval), time.Now())
+	if len(handlers)+len(clock.timers) == 0 {
+		return nil
+	}
+	u.running.Go(func() {
+		defer signal.Stop(signals)
+		for {
+			var due []trigger
+			select {
+			case <-u.stopping:
+				return
+			case received := <-signals:
+				due = handlers[received]
+			case <-clock.next():
+				due = clock.take(time.Now())
+			}
+			for _, t := range due {
+				_, err := t.run()
+				ran(err)
+			}
+		}
+	})
+	return nil
+}
+
+// A schedule keeps interval probes on multiples of their periods, so that they do not drift.
+type schedule struct {
+	timers []timer
+}
+
+type timer struct {
+	trigger
+	due time.Time
+}
+
+func newSchedule(triggers []trigger, start time.Time) *schedule {
+	s := &schedule{}
+	for _, t := range triggers {
+		s.timers = append(s.timers, timer{t, start.Add(time.Duration(t.Period()))})
+	}
+	return s
+}
+
+func earlier(a, b timer) int { return a.due.Compare(b.due) }
+
+// next returns a channel that is ready when a timer is due. With no timers it never is.
+func (s *schedule) next() <-chan time.Time {
+	if len(s.timers) == 0 {
+		return nil
+	}
+	return time.After(time.Until(slices.MinFunc(s.timers, earlier).due))
+}
+
+// maxLag is how far a timer catches up after a delay. Beyond it, as after a suspend, it skips ticks.
+const maxLag = 100 * time.Millisecond
+
+// take returns the probes that are due first, in the script's order.
+func (s *schedule) take(now time.Time) []trigger {
+	first := slices.MinFunc(s.timers, earlier).due
+	var due []trigger
+	for i := range s.timers {
+		if t := &s.timers[i]; t.due.Equal(first) {
+			period := time.Duration(t.Period())
+			due = append(due, t.trigger)
+			t.due = t.due.Add(period + max(0, now.Sub(first)-maxLag)/period*period)
+		}
+	}
+	return due
+}
