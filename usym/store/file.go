@@ -28,10 +28,10 @@ type File struct {
 	image      *elffile.File
 	// problem says why there is no image.
 	problem error
-	debug   *elffile.File
-	// debugSought is set once sonde's own view has been searched.
-	debugSought bool
-	tables      *tables
+	// debug is the separate debug file, and shared the file that dwz made for it.
+	debug, shared *elffile.File
+	debugSought   bool
+	tables        *tables
 
 	// held has the frames that will be asked for, with their names once they are read.
 	held           map[place]*Name
@@ -60,8 +60,8 @@ func (f *File) OpenDebug() *elffile.File {
 
 // BuildID returns the GNU build id in hexadecimal, or "".
 func (f *File) BuildID() string {
-	if f.buildID == "" {
-		f.contents()
+	if f.buildID == "" && f.image == nil {
+		f.contents() //nolint:errcheck // a file that cannot be read has no build id
 	}
 	return f.buildID
 }
@@ -121,25 +121,6 @@ func (f *File) unchanged() bool {
 	return true
 }
 
-func (f *File) debugFile() *elffile.File {
-	if f.debug == nil && !f.debugSought {
-		if image, err := f.contents(); err == nil {
-			f.debug, f.debugSought = image.DebugFile(elffile.DebugSearch{Folders: f.store.options.DebugFolders}), true
-		}
-	}
-	return f.debug
-}
-
-// searchView looks for the debug file in another view at once, since the view may not last.
-func (f *File) searchView(view *elffile.View) {
-	if view == nil || f.debug != nil {
-		return
-	}
-	if image, err := f.contents(); err == nil {
-		f.debug, f.debugSought = image.DebugFile(elffile.DebugSearch{View: view, Folders: f.store.options.DebugFolders}), true
-	}
-}
-
 // retire reads the names that are still owed, and closes the file.
 func (f *File) retire() {
 	if _, probed := f.store.probed[f]; probed {
@@ -163,8 +144,10 @@ func (f *File) release() {
 	} else {
 		f.descriptor.Close()
 	}
-	if f.debug != nil {
-		f.debug.Close()
+	for _, file := range []*elffile.File{f.debug, f.shared} {
+		if file != nil {
+			file.Close()
+		}
 	}
 	f.tables.close()
 	// With the descriptor gone, the kernel may give its numbers to another file.
@@ -173,6 +156,7 @@ func (f *File) release() {
 			delete(f.store.bySighting, key)
 		}
 	}
-	f.descriptor, f.image, f.debug, f.tables, f.keys, f.problem = nil, nil, nil, nil, nil, nil
+	f.descriptor, f.image, f.debug, f.shared = nil, nil, nil, nil
+	f.tables, f.keys, f.problem = nil, nil, nil
 	f.debugSought, f.tried = false, false
 }

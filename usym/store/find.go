@@ -172,7 +172,7 @@ func (f *File) searchContainer(seen Sighting) {
 		return
 	}
 	for view := range views(seen) {
-		f.searchView(view)
+		f.seekDebugFile(view)
 		return
 	}
 }

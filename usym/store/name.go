@@ -1,10 +1,5 @@
 package store
 
-import (
-	"sonde/usym/elffile"
-	"sonde/usym/internal/symindex"
-)
-
 // Kind says what sort of address a frame holds.
 type Kind uint8
 
@@ -73,6 +68,7 @@ func (s *Store) Hold(frame Frame) {
 
 // Name names a frame that was seen in a process.
 func (s *Store) Name(frame Frame, pid int) Name {
+	s.takeDownloads()
 	if name, ok := s.cache.get(pid, frame); ok {
 		return name
 	}
@@ -88,79 +84,4 @@ func (s *Store) Name(frame Frame, pid int) Name {
 		s.cache.put(pid, frame, name)
 	}
 	return name
-}
-
-// tables is what has been read of an open file for naming.
-type tables struct {
-	image   *elffile.File
-	symbols *symindex.Index
-}
-
-func (t *tables) close() {}
-
-func (f *File) tableBytes() int {
-	if f.tables == nil {
-		return 0
-	}
-	return f.tables.symbols.Bytes()
-}
-
-func (f *File) loadTables() *tables {
-	if f.tables != nil {
-		return f.tables
-	}
-	image, err := f.contents()
-	if err != nil {
-		f.store.warn(f, err)
-		return nil
-	}
-	symbols, err := symindex.New(image, f.debugFile())
-	if err != nil {
-		f.store.warn(f, err)
-	}
-	if !f.unchanged() {
-		return nil // while it was being read
-	}
-	f.tables = &tables{image: image, symbols: symbols}
-	f.store.counters.tables++
-	if !f.retiring {
-		f.store.trimTables(f)
-	}
-	return f.tables
-}
-
-func (f *File) readName(at place) Name {
-	name := f.loadTables().name(at)
-	if name.Symbol == "" {
-		f.store.counters.unnamed++
-		return name
-	}
-	f.store.counters.named++
-	if f.store.options.Demangle {
-		name.Symbol = elffile.Demangle(name.Symbol)
-	}
-	return name
-}
-
-func (t *tables) name(at place) Name {
-	if t == nil {
-		return Name{}
-	}
-	// A return address can be the first byte past its segment.
-	var back uint64
-	if at.kind == Return {
-		back = 1
-	}
-	address, ok := at.offset, true
-	if at.kind != Data {
-		address, ok = t.image.Address(at.offset - back)
-	}
-	if !ok {
-		return Name{}
-	}
-	symbol, start, ok := t.symbols.Find(address)
-	if !ok {
-		return Name{}
-	}
-	return Name{Symbol: symbol, Offset: address + back - start}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"sonde/usym/elffile"
+	"sonde/usym/internal/debuginfod"
 )
 
 const (
@@ -34,7 +35,8 @@ type Options struct {
 	Lines bool
 	// DebugFolders are searched for separate debug files.
 	DebugFolders []string
-	// Warn is told once of each file that a name was wanted from, and that could not be read.
+	// Warn is told once of each file that a name was wanted from and that could
+	// not be read, and of downloads that fail.
 	Warn func(message string)
 	// MaxOpen bounds the open files, each of which may have debug files open too. Zero is the default.
 	MaxOpen int
@@ -50,8 +52,10 @@ type Store struct {
 	byStamp    *simplelru.LRU[stamp, *File]
 	missing    *simplelru.LRU[sightingKey, *File]
 	vdso       *File
-	cache      nameCache
-	counters   counters
+	// server is nil unless debuginfod is in use.
+	server   *debuginfod.Client
+	cache    nameCache
+	counters counters
 }
 
 type counters struct {
@@ -59,8 +63,11 @@ type counters struct {
 	tables, named, unnamed              uint64
 }
 
-// New returns an empty store.
+// New returns an empty store. It uses debuginfod if DEBUGINFOD_URLS is set.
 func New(options Options) *Store {
+	if options.Warn == nil {
+		options.Warn = func(string) {}
+	}
 	if options.MaxOpen <= 0 {
 		options.MaxOpen = defaultMaxOpen
 	}
@@ -68,6 +75,7 @@ func New(options Options) *Store {
 		options:    options,
 		probed:     map[*File]struct{}{},
 		bySighting: map[sightingKey]*File{},
+		server:     debuginfod.FromEnvironment(),
 		cache:      nameCache{mode: options.Cache},
 	}
 	// NewLRU fails only for a size below one.
@@ -91,7 +99,12 @@ func (s *Store) Add(image *elffile.File) (*File, error) {
 	f := s.adopt(descriptor, at, &File{Path: image.Path, store: s})
 	s.probed[f] = struct{}{}
 	s.open.Remove(f)
-	f.searchView(image.View)
+	if image.View != nil {
+		f.seekDebugFile(image.View)
+	}
+	if s.server != nil {
+		f.debugFile() // starts its download
+	}
 	return f, nil
 }
 
@@ -99,11 +112,12 @@ func (s *Store) Add(image *elffile.File) (*File, error) {
 // the last call, so that a deleted file's space and an idle mount are let go.
 func (s *Store) CloseUnused(inUse func(*File) bool) {
 	for _, f := range s.open.Keys() {
-		if !f.wanted && !inUse(f) {
+		if !f.wanted && !inUse(f) && (s.server == nil || !s.server.Pending(f.buildID)) {
 			s.open.Remove(f)
 		}
 		f.wanted = false
 	}
+	s.trimTables(nil)
 }
 
 // trimTables closes the least recently used files while tables are over budget.
@@ -123,6 +137,9 @@ func (s *Store) trimTables(keep *File) {
 
 // Close closes every file.
 func (s *Store) Close() {
+	if s.server != nil {
+		s.server.Close()
+	}
 	for _, f := range s.open.Keys() {
 		f.release()
 	}
@@ -151,7 +168,7 @@ func (s *Store) warn(f *File, err error) {
 	f.warned = true
 	s.counters.unreadable++
 	switch {
-	case s.options.Warn == nil || s.counters.unreadable > maxWarnings:
+	case s.counters.unreadable > maxWarnings:
 	case s.counters.unreadable == maxWarnings:
 		s.options.Warn("more files cannot be read for symbols; --stats counts them")
 	default:

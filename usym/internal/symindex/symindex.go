@@ -1,30 +1,46 @@
 // Package symindex finds the symbol that holds an address of an ELF file.
+//
+// A symbol with a size comes first, from .symtab, .dynsym, the debug file or
+// MiniDebugInfo. Then come Go's own table and the linker's stubs. A symbol
+// without a size, as in hand-written assembly, is the last resort, and reaches
+// only as far as nothing shows that another function has begun.
 package symindex
 
 import (
 	"cmp"
 	"debug/elf"
-	"errors"
 	"math"
 	"slices"
 	"sort"
 	"strings"
 	"unsafe"
 
+	"sonde/usym/cfi"
+	"sonde/usym/code"
 	"sonde/usym/elffile"
+	"sonde/usym/internal/pclntab"
 )
 
-const (
-	// maxNesting bounds the search for a symbol that encloses later ones.
-	maxNesting = 64
-	// maxAliases bounds the names that are compared for one address.
-	maxAliases = 256
-)
+// maxCandidates bounds the aliases and enclosed labels that one search steps over.
+const maxCandidates = 256
 
 // Index is the symbols of one file, from every source, sorted by address.
 type Index struct {
 	tables  []*elffile.SymbolTable
 	entries []entry
+	golang  *pclntab.Table
+
+	file *elffile.File
+	// stubs and rules read the file when they are asked. They are nil once it has changed.
+	stubs *code.Stubs
+	rules *cfi.Table
+}
+
+// Match is the symbol or function that holds an address.
+type Match struct {
+	// Name is "" for a function that has no symbol.
+	Name  string
+	Start uint64
 }
 
 type entry struct {
@@ -37,16 +53,26 @@ type entry struct {
 // New reads the symbols of a file and of its debug file, which may be nil. It
 // returns what it could read along with any error.
 func New(file, debug *elffile.File) (*Index, error) {
-	x := &Index{}
-	err := errors.Join(file.Damage, x.add(file))
-	if debug != nil {
-		err = errors.Join(err, x.add(debug))
+	x := &Index{file: file, stubs: code.NewStubs(file), rules: cfi.New(file, nil)}
+	problems := []error{file.Damage, x.add(file), x.add(debug)}
+	if file.Section(".symtab") == nil && (debug == nil || debug.Section(".symtab") == nil) {
+		mini, err := file.MiniDebugInfo()
+		problems = append(problems, err, x.add(mini))
+		if x.golang = pclntab.Open(file); x.golang != nil {
+			x.golang.Func(0).Name() // reads all names, while the file is as it was
+		}
 	}
 	x.sort()
-	return x, err
+	return x, cmp.Or(problems...)
 }
 
+// Detach says that the file has been overwritten, and must not be read again.
+func (x *Index) Detach() { x.stubs, x.rules = nil, nil }
+
 func (x *Index) add(file *elffile.File) error {
+	if file == nil {
+		return nil
+	}
 	tables, err := file.SymbolTables()
 	x.tables = append(x.tables, tables...)
 	return err
@@ -79,11 +105,70 @@ func (x *Index) Bytes() int {
 	return total
 }
 
-// Find returns the name and start of the innermost symbol that holds an address.
-func (x *Index) Find(address uint64) (name string, start uint64, ok bool) {
-	next := sort.Search(len(x.entries), func(i int) bool { return x.entries[i].address > address })
-	var best elffile.Symbol
-	for i := next - 1; i >= 0 && next-i <= maxNesting+maxAliases; i-- {
+// Find returns the symbol that holds an address, or else the function without one.
+func (x *Index) Find(address uint64) (Match, bool) {
+	if s := x.holding(address); s.Name != "" {
+		return Match{s.Name, s.Address}, true
+	}
+	if x.golang != nil {
+		if f, ok := x.golang.Find(address); ok {
+			return Match{string(f.Name()), f.Entry}, true
+		}
+	}
+	if x.stubs == nil {
+		return Match{}, false
+	}
+	if stub, ok := x.stubs.Find(address); ok {
+		if name := cmp.Or(stub.Target.Name, x.holding(stub.Target.Address).Name); name != "" {
+			return Match{name + "@plt", stub.Start}, true
+		}
+		return Match{Start: stub.Start}, true
+	}
+	start, inFunction := x.functionStart(address)
+	if s := x.labelBefore(address); s.Name != "" && (!inFunction || start <= s.Address) {
+		// Where the label's own function is known to end, so does the label.
+		if _, bounded := x.functionStart(s.Address); inFunction || !bounded {
+			return Match{s.Name, s.Address}, true
+		}
+	}
+	return Match{Start: start}, inFunction
+}
+
+// StartsLabel returns the name of the symbol without a size that lies exactly at an address, or "".
+func (x *Index) StartsLabel(address uint64) string {
+	if s := x.holding(address); s.Size == 0 {
+		return s.Name
+	}
+	return ""
+}
+
+// Line returns the source line of an address in a stripped Go program.
+func (x *Index) Line(address uint64) (file string, line int) {
+	if x.golang != nil && x.stubs != nil {
+		if f, ok := x.golang.Find(address); ok {
+			return f.Position(address)
+		}
+	}
+	return "", 0
+}
+
+func (x *Index) functionStart(address uint64) (uint64, bool) {
+	offset, ok := x.file.Offset(address)
+	if !ok {
+		return 0, false
+	}
+	start, ok := x.rules.Function(offset)
+	return address - (offset - start), ok
+}
+
+func (x *Index) firstAfter(address uint64) int {
+	return sort.Search(len(x.entries), func(i int) bool { return x.entries[i].address > address })
+}
+
+// holding returns the innermost symbol with a size that holds an address, or one without that is right there.
+func (x *Index) holding(address uint64) (best elffile.Symbol) {
+	next := x.firstAfter(address)
+	for i := next - 1; i >= 0 && next-i <= maxCandidates; i-- {
 		e := x.entries[i]
 		if best.Size > 0 && e.address != best.Address {
 			break
@@ -95,7 +180,21 @@ func (x *Index) Find(address uint64) (name string, start uint64, ok bool) {
 			best = s
 		}
 	}
-	return best.Name, best.Address, best.Name != ""
+	return best
+}
+
+// labelBefore returns the nearest symbol below an address if it is code without
+// a size, in the same section.
+func (x *Index) labelBefore(address uint64) elffile.Symbol {
+	next := x.firstAfter(address)
+	section := x.file.CodeSection(address)
+	if next == 0 || section == nil {
+		return elffile.Symbol{}
+	}
+	if s := x.holding(x.entries[next-1].address); s.Size == 0 && s.Address >= section.Addr && s.Type != elf.STT_OBJECT {
+		return s
+	}
+	return elffile.Symbol{}
 }
 
 func (x *Index) symbol(e entry) elffile.Symbol {

@@ -1,0 +1,131 @@
+package store
+
+import (
+	"sonde/usym/debuginfo"
+	"sonde/usym/elffile"
+	"sonde/usym/internal/symindex"
+)
+
+// tables is what has been read of an open file for naming.
+type tables struct {
+	symbols *symindex.Index
+	// lines is nil without debug information, or if lines are not wanted.
+	lines *debuginfo.Data
+}
+
+func (t *tables) close() {
+	if t != nil {
+		t.lines.Close()
+	}
+}
+
+func (f *File) tableBytes() int {
+	if f.tables == nil {
+		return 0
+	}
+	return f.tables.symbols.Bytes() + f.tables.lines.Bytes()
+}
+
+// loadTables reads the symbols, and reports whether there are tables.
+func (f *File) loadTables() bool {
+	if f.tables != nil {
+		return true
+	}
+	image, err := f.contents()
+	if err != nil {
+		f.store.warn(f, err)
+		return false
+	}
+	symbols, err := symindex.New(image, f.debugFile())
+	if err != nil {
+		f.store.warn(f, err)
+	}
+	if !f.unchanged() {
+		return false // it changed while it was being read
+	}
+	f.tables = &tables{symbols: symbols}
+	if f.store.options.Lines {
+		f.tables.lines = debuginfo.New(f.described(), f.openShared)
+	}
+	f.store.counters.tables++
+	if !f.retiring {
+		f.store.trimTables(f)
+	}
+	return true
+}
+
+func (f *File) readName(at place) (name Name) {
+	if f.loadTables() {
+		if _, err := f.contents(); err != nil {
+			// The symbols in memory are still right, but nothing more may be read.
+			f.tables.close()
+			f.tables.symbols.Detach()
+			f.tables.lines = nil
+		}
+		name = f.lookUp(at)
+	}
+	if name.Symbol == "" {
+		f.store.counters.unnamed++
+	} else {
+		f.store.counters.named++
+	}
+	return name
+}
+
+func (f *File) lookUp(at place) (name Name) {
+	// A return address is looked up one byte back, in its call: it may be the
+	// first byte of another line, function or segment.
+	var back uint64
+	if at.kind == Return {
+		back = 1
+	}
+	address, ok := at.offset, true
+	if at.kind != Data {
+		if address, ok = f.image.Address(at.offset - back); !ok {
+			return name
+		}
+	}
+	match, ok := f.tables.symbols.Find(address)
+	if ok {
+		name.Symbol, name.Offset = f.store.spell(match.Name), address+back-match.Start
+	}
+	if name.Symbol == "" && at.kind == Return {
+		// A signal handler returns to the very start of a trampoline that nothing called.
+		if label := f.tables.symbols.StartsLabel(address + 1); label != "" {
+			return Name{Symbol: label}
+		}
+	}
+	if f.store.options.Lines && at.kind != Data {
+		f.addLines(&name, address)
+	}
+	return name
+}
+
+func (f *File) addLines(name *Name, address uint64) {
+	if f.tables.lines == nil {
+		name.File, name.Line = f.tables.symbols.Line(address)
+		return
+	}
+	frames := f.tables.lines.Frames(address)
+	if err := f.tables.lines.Err(); err != nil {
+		f.store.warn(f, err)
+	}
+	for i, frame := range frames {
+		var source Source
+		if frame.File != "" && frame.Line != 0 {
+			source = Source{frame.File, frame.Line}
+		}
+		if i == len(frames)-1 {
+			name.Source = source
+		} else if frame.Function != "" {
+			name.Inlined = append(name.Inlined, Inline{f.store.spell(frame.Function), source})
+		}
+	}
+}
+
+func (s *Store) spell(symbol string) string {
+	if s.options.Demangle {
+		return elffile.Demangle(symbol)
+	}
+	return symbol
+}
