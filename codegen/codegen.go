@@ -5,11 +5,16 @@
 package codegen
 
 import (
-	"errors"
+	"fmt"
 	"io"
+	"maps"
+
+	"golang.org/x/sys/unix"
 
 	"sonde/bpf/features"
 	"sonde/bpf/ktypes"
+	"sonde/codegen/internal/layout"
+	"sonde/codegen/internal/lower"
 	"sonde/codegen/plan"
 	"sonde/lang/checked"
 )
@@ -33,12 +38,86 @@ type Options struct {
 }
 
 // A Compiler compiles the units of one run.
-type Compiler struct{}
+type Compiler struct {
+	options Options
+	host    lower.Host
+	// maps has the layout of every map so far.
+	maps map[*checked.Map]*layout.Map
+	// The number of each that the units so far have had.
+	units, events, programs int
+}
 
-// New returns a compiler.
-func New(Options) *Compiler { return &Compiler{} }
+// New returns a compiler. The elapsed builtin counts from now.
+func New(options Options) *Compiler {
+	start := clock(unix.CLOCK_BOOTTIME)
+	return &Compiler{options: options, maps: map[*checked.Map]*layout.Map{}, host: lower.Host{
+		Has:          options.Features.Has,
+		Types:        options.Types,
+		KernelSymbol: options.KernelSymbol,
+		ChildPID:     options.ChildPID,
+		PIDNamespace: options.PIDNamespace,
+		WarnAll:      options.WarnAll,
+		Start:        start,
+		TAIOffset:    offsetFromBoot(unix.CLOCK_TAI),
+		WallOffset:   offsetFromBoot(unix.CLOCK_REALTIME),
+	}}
+}
+
+func clock(id int32) int64 {
+	var now unix.Timespec
+	// This fails only for a clock that does not exist.
+	_ = unix.ClockGettime(id, &now)
+	return now.Nano()
+}
+
+func offsetFromBoot(id int32) int64 {
+	before, now, after := clock(unix.CLOCK_BOOTTIME), clock(id), clock(unix.CLOCK_BOOTTIME)
+	return now - (before+after)/2
+}
 
 // Compile compiles the next unit. If it fails, the compiler is as it was.
-func (c *Compiler) Compile(*checked.Program) (*plan.Unit, error) {
-	return nil, errors.New("code generation is not implemented")
+func (c *Compiler) Compile(program *checked.Program) (*plan.Unit, error) {
+	name := fmt.Sprint("u", c.units)
+	unit := &lower.Unit{
+		Host:       &c.host,
+		Plan:       &plan.Unit{Texts: program.Texts, Calls: map[string]bool{}},
+		Name:       name,
+		State:      layout.NewState(name + "_state"),
+		Maps:       maps.Clone(c.maps),
+		MaxStrlen:  program.Config.MaxStrlen,
+		FirstEvent: uint32(c.events),
+	}
+	unit.Plan.Gate = unit.State.NewWord()
+	c.addMaps(unit, program)
+	for _, probe := range program.Probes {
+		for _, planned := range unit.Programs(probe) {
+			planned.ProbeID = uint32(c.programs + len(unit.Plan.Programs) + 1)
+			if err := c.compileProgram(unit, planned); err != nil {
+				return nil, err
+			}
+			unit.Plan.Programs = append(unit.Plan.Programs, planned)
+		}
+	}
+	unit.Plan.Specs = append(unit.Plan.Specs, unit.State.Spec())
+	if c.units == 0 {
+		unit.Plan.Specs = append(unit.Plan.Specs, layout.Words(plan.Backlog, 2))
+	}
+	c.maps = unit.Maps
+	c.units++
+	c.events += len(unit.Plan.Events)
+	c.programs += len(unit.Plan.Programs)
+	return unit.Plan, nil
+}
+
+func (c *Compiler) addMaps(unit *lower.Unit, program *checked.Program) {
+	canGrow := func() bool { return c.host.Has(features.GrowingMaps) }
+	planner := layout.NewPlanner(program, &unit.State, c.options.Interactive, canGrow)
+	for _, m := range program.Maps {
+		if unit.Maps[m] == nil {
+			laid := planner.Map(m, fmt.Sprint(unit.Name, "_m", len(unit.Plan.Maps)))
+			unit.Maps[m] = laid
+			unit.Plan.Maps = append(unit.Plan.Maps, laid.Map)
+			unit.Plan.Specs = append(unit.Plan.Specs, laid.Specs...)
+		}
+	}
 }

@@ -6,8 +6,8 @@ import (
 )
 
 // Ring is the name of the ring buffer that carries every unit's events. The runtime
-// declares it. Programs wake its reader only for a control event or when it is a quarter
-// full, so the reader must also poll.
+// declares it. Programs wake its reader only for a control event or for each 64 KiB that
+// waits, so the reader must also poll.
 const Ring = "sonde_events"
 
 // HeaderSize is the size of what starts each record of the Ring: the event's id as a

@@ -24,7 +24,7 @@ type Map struct {
 	// gets a row there too, which takes its later updates, so CPUs do not fight over it.
 	Hot string
 	// Spare names a small preallocated map, or is empty. It takes the rows that Main refused
-	// for lack of memory. Should a key of kind Plain be in both, Spare's row is the true one.
+	// for lack of memory. Should a key of kind Plain be in both, Main's row is the true one.
 	Spare string
 
 	// A kernel key is the script's key at offset 0, and a Tag at TagOffset if TagOffset is less
@@ -33,7 +33,8 @@ type Map struct {
 	// ValueSize is a multiple of 8.
 	ValueSize int
 
-	// Generation is set if the script only accumulates into the map. It is the generation that
+	// Generation is set for a map that is only accumulated into, and for every aggregation at
+	// the prompt. It is the generation that
 	// updates go to, which clear and zero raise. Once running programs have finished, the rows
 	// of earlier ones no longer change: the runtime reads them for PrintMap and deletes them
 	// for ClearMap. After ZeroMap it deletes them too, and goes on showing their keys.
@@ -88,7 +89,7 @@ const (
 
 // A Cell is the value of an aggregation. A map has only its first ValueSize bytes.
 type Cell struct {
-	// Count is the number of samples. For Sum, Min and Max it is a rough one.
+	// Count is the number of samples. Sum leaves it zero, and Min and Max set it to one.
 	Count uint64
 	Value uint64
 	// Lock is the programs' own, for the updates that one atomic add cannot make.

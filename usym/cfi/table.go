@@ -149,7 +149,7 @@ func (t *Table) Rows() []Row {
 // The most instructions that a pass evaluates. Only a file whose functions
 // share their instructions, as no linker's do, comes near.
 const (
-	ruleFuel = 1 << 22
+	ruleFuel = 1 << 20
 	rowsFuel = 1 << 26
 )
 

@@ -10,34 +10,36 @@ import (
 
 // A function that never returns shows its frame only in its prologue. So
 // traceFromEntry tries each place before the pc where a function could start,
-// nearest first, and runs the code from there to the pc with a token in each
+// and runs the code from there to the pc with a token in each
 // register. That tells how large the frame is and where the tokens were saved.
 //
 // The ABI's alignment tells an entry from a block within the function: only on
 // entry is rsp an odd number of words from where it is at a call.
-func (w *Walker) traceFromEntry(code Code, g gap) (caller Registers, ok bool) {
-	const maxDistance = 2 << 10
+func (w *Walker) traceFromEntry(code Code, g gap) (found prologue, caller Registers) {
 	pc := w.registers.Values[cfi.RIP]
 	place := Frame{pc, w.exact}.place()
 	s := search{tracer: &w.tracer, walker: w, gap: g, goal: pc}
-	budget := 4 * maxInstructions
-	for back := uint64(0); back <= min(place-g.start, maxDistance) && budget > 0; back++ {
-		if place-back != g.start && !w.mayStartFunction(Code{true, code.Table, code.Offset - back}) {
-			continue
-		}
-		p := path{process: w.process}
-		for register := range cfi.NumRegisters {
-			p.Set(register, token(register))
-		}
-		p.Values[cfi.RIP], s.budget = place-back, maxInstructions/8
-		if s.explore(&p) == stepped {
-			if caller, ok = w.undoPrologue(&p); ok {
-				return caller, true
+	// Compilers align functions, unless they optimise for size.
+	for _, starts := range [...]struct{ alignment, maxDistance uint64 }{{16, 16 << 10}, {1, 1 << 10}} {
+		for back := place % starts.alignment; back <= min(place-g.start, starts.maxDistance) && w.tracer.budget > 0; back += starts.alignment {
+			if place-back != g.start && !w.mayStartFunction(Code{true, code.Table, code.Offset - back}) {
+				continue
+			}
+			p := path{process: w.process}
+			for register := range cfi.NumRegisters {
+				p.Set(register, token(register))
+			}
+			p.Values[cfi.RIP], s.steps = place-back, maxInstructions
+			if s.explore(&p) != stepped {
+				continue
+			}
+			found = prologueOf(&p)
+			if caller, ok := w.undo(found); ok {
+				return found, caller
 			}
 		}
-		budget -= maxInstructions/8 - s.budget
 	}
-	return caller, false
+	return prologue{}, Registers{}
 }
 
 // token stands for the value that a register had on entry. It is no address,
@@ -62,29 +64,58 @@ func (w *Walker) mayStartFunction(code Code) bool {
 	return code.Offset%sectionAlignment == 0 && bytes.HasPrefix(w.tracer.read(Code{true, code.Table, code.Offset - 2}), []byte{0, 0})
 }
 
-// undoPrologue finds the caller, given a path from the entry to the pc.
-func (w *Walker) undoPrologue(p *path) (caller Registers, ok bool) {
+var calleeSaved = [...]cfi.Register{cfi.RBX, cfi.RBP, cfi.R12, cfi.R13, cfi.R14, cfi.R15}
+
+// A prologue is what a function has done between its entry and some place.
+type prologue struct {
+	known bool
+	// rsp on entry was depth above where the base register is now.
+	base  cfi.Register
+	depth uint32
+	// saved has each register's distance below rsp on entry, or untouched, or lost.
+	saved [len(calleeSaved)]int32
+}
+
+const untouched, lost = 0, -1
+
+// prologueOf sums up a path that started with tokens.
+func prologueOf(p *path) prologue {
 	const maxFrame = 1 << 30
-	base := cfi.RSP
+	result := prologue{base: cfi.RSP}
 	if token(cfi.RSP)-p.Values[cfi.RBP] < maxFrame && p.has(cfi.RBP) {
-		base = cfi.RBP
+		result.base = cfi.RBP
 	}
-	depth := token(cfi.RSP) - p.Values[base]
-	entry := w.registers.Values[base] + depth // rsp on entry
-	if !p.has(base) || !w.registers.has(base) || p.realigned || depth >= maxFrame ||
-		entry%stackAlignment != cfi.WordSize || entry < w.registers.Values[cfi.RSP] || depth == 0 && (p.called || !w.exact) {
-		return caller, false
-	}
-	for _, register := range [...]cfi.Register{cfi.RBX, cfi.RBP, cfi.R12, cfi.R13, cfi.R14, cfi.R15} {
-		if p.register(register) == (value{token(register), true}) {
-			caller.assign(register, w.registers.register(register))
+	depth := token(cfi.RSP) - p.Values[result.base]
+	result.depth = uint32(depth)
+	result.known = p.has(result.base) && !p.realigned && depth < maxFrame && (depth > 0 || !p.called)
+	for i, register := range calleeSaved {
+		original := value{token(register), true}
+		if p.register(register) == original {
+			result.saved[i] = untouched
 			continue
 		}
+		result.saved[i] = lost
 		for _, s := range p.stores[:p.numStores] {
-			if s.value == (value{token(register), true}) {
-				saved, ok := w.process.Word(s.address - token(cfi.RSP) + entry)
-				caller.assign(register, value{saved, ok})
+			if s.value == original {
+				result.saved[i] = int32(token(cfi.RSP) - s.address)
 			}
+		}
+	}
+	return result
+}
+
+// undo finds the caller, if the stack bears the prologue out.
+func (w *Walker) undo(p prologue) (caller Registers, ok bool) {
+	entry := w.registers.Values[p.base] + uint64(p.depth)
+	if !p.known || !w.registers.has(p.base) || entry%stackAlignment != cfi.WordSize || entry < w.registers.Values[cfi.RSP] {
+		return caller, false
+	}
+	for i, register := range calleeSaved {
+		if distance := p.saved[i]; distance == untouched {
+			caller.assign(register, w.registers.register(register))
+		} else if distance > 0 {
+			saved, ok := w.process.Word(entry - uint64(distance))
+			caller.assign(register, value{saved, ok})
 		}
 	}
 	pc, ok := w.process.Word(entry)

@@ -28,17 +28,12 @@ func (g gap) holds(address uint64) bool { return address >= g.start && address <
 func (w *Walker) stepWithoutRules(code Code, g gap) Outcome {
 	framed, byPointer := w.followFramePointer()
 	if code.Table != nil && (!byPointer || !g.framed || w.frameMayBeUnset()) {
-		caller, outcome := w.traceForward(g)
-		if outcome == Whole {
-			return Whole
-		}
-		found := outcome == stepped
-		if !found {
-			caller, found = w.traceFromEntry(code, g)
-		}
-		if found {
+		caller, outcome := w.readCode(code, g)
+		if outcome == stepped {
 			w.registers, w.exact, w.byFramePointer = caller, false, false
-			return stepped
+		}
+		if outcome != NoRules {
+			return outcome
 		}
 	}
 	if byPointer && (g.framed || !w.frameMayBeUnset() && w.callsInto(framed.Values[cfi.RIP], code, g)) {
@@ -51,6 +46,41 @@ func (w *Walker) stepWithoutRules(code Code, g gap) Outcome {
 		return Whole
 	}
 	return NoRules
+}
+
+// readCode returns the caller's registers, or Whole, or NoRules.
+func (w *Walker) readCode(code Code, g gap) (Registers, Outcome) {
+	if caller, ok := w.undo(w.cached(code).prologue); ok && !w.exact {
+		return caller, stepped
+	}
+	caller, outcome := w.traceForward(g)
+	switch {
+	case outcome == NoRules:
+		var found prologue
+		if found, caller = w.traceFromEntry(code, g); found.known {
+			outcome = stepped
+		}
+		if !w.exact {
+			w.cached(code).prologue = found
+		}
+	case outcome == stepped && !w.exact && !w.cached(code).searched && w.tracer.budget > maxDecoded/2:
+		w.learnPrologue(code, g, &caller)
+	}
+	return caller, outcome
+}
+
+// learnPrologue spends a little on finding a prologue that leads to a known caller.
+func (w *Walker) learnPrologue(code Code, g gap, want *Registers) {
+	const allowance = maxDecoded / 16
+	rest := w.tracer.budget - allowance
+	w.tracer.budget = allowance
+	found, got := w.traceFromEntry(code, g)
+	w.tracer.budget += rest
+	slot := w.cached(code)
+	slot.searched = true
+	if got.register(cfi.RSP) == want.register(cfi.RSP) && got.register(cfi.RBP) == want.register(cfi.RBP) {
+		slot.prologue = found
+	}
 }
 
 // frameMayBeUnset reports whether the function seems to be in its prologue or

@@ -20,6 +20,7 @@ type liveProcess struct {
 	memory   *os.File
 	pages    map[uint64][]byte
 	mappings []mapping
+	symbols  map[*elffile.File][]elffile.Symbol
 	tables   map[string]*cfi.Table
 }
 
@@ -34,7 +35,7 @@ func newLiveProcess(t *testing.T, pid int, tables map[string]*cfi.Table) *livePr
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { memory.Close() })
-	p := &liveProcess{t: t, pid: pid, memory: memory, pages: map[uint64][]byte{}, tables: tables}
+	p := &liveProcess{t: t, pid: pid, memory: memory, pages: map[uint64][]byte{}, tables: tables, symbols: map[*elffile.File][]elffile.Symbol{}}
 	p.readMappings()
 	return p
 }
@@ -103,9 +104,11 @@ func (p *liveProcess) function(address uint64) string {
 	}
 	file := code.Table.File()
 	address, _ = file.Address(code.Offset)
-	symbols, _ := file.Symbols("")
+	if p.symbols[file] == nil {
+		p.symbols[file], _ = file.Symbols("")
+	}
 	best := elffile.Symbol{Name: file.Path}
-	for _, s := range symbols {
+	for _, s := range p.symbols[file] {
 		if s.Address <= address && s.Address > best.Address {
 			best = s
 		}

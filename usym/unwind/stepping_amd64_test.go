@@ -16,6 +16,7 @@ import (
 
 	"sonde/tests/need"
 	"sonde/usym/cfi"
+	"sonde/usym/internal/insn"
 )
 
 // These tests run real programs one instruction at a time. At each, the stack
@@ -43,20 +44,21 @@ const (
 )
 
 var steppingCases = map[string]steppingCase{
-	"dynamic, lazy binding":  {build: gcc + "$SRC/shapes.c -Wl,-z,lazy", fromStart: true, switches: `ld-linux|^_dl_|^_rtld`, reaches: "compare main"},
-	"static":                 {build: gcc + "$SRC/shapes.c -static", fromStart: true, reaches: "use variable realigned main _start"},
-	"lld":                    {build: gcc + "$SRC/shapes.c -fuse-ld=lld -Wl,-z,lazy", reaches: "compare main"},
-	"debug_frame":            {build: gcc + "$SRC/shapes.c -g " + withoutRules, reaches: "use variable realigned main"},
-	"no rules":               {build: gcc + "$SRC/shapes.c " + withoutRules, reaches: "use variable realigned main"},
-	"frame pointers":         {build: gcc + "$SRC/shapes.c -DPLAIN -O0 " + withoutRules, reaches: "use variable main"},
-	"assembly":               {build: gcc + "$SRC/arithmetic.c -l:libgmp.so.10 -Wl,-z,now", reaches: "__gmpz_mul main"},
-	"signals":                {build: gcc + "$SRC/signals.c -Wl,-z,now", switches: contexts, reaches: "nested outer interrupted main"},
-	"threads":                {build: gcc + "$SRC/threads.c -static", reaches: "work start_thread"},
-	"coroutines":             {build: gcc + "$SRC/coroutines.c -Wl,-z,now", switches: contexts, reaches: "yield coroutine"},
-	"exceptions":             {build: "g++ -O2 -o program $SRC/exceptions.cc -static", switches: `^(_Unwind_R|uw_install)`, rewrites: `^(_Unwind_R|uw_install)`, reaches: "__cxa_throw main"},
-	"musl, signals":          {build: "musl-" + gcc + "$SRC/signals.c -static", fromStart: true, switches: contexts + `|^_start`, rewrites: `sigsetjmp|^longjmp`, reaches: "nested outer interrupted main"},
-	"Go":                     {build: "cp $SRC/goprogram/* .; CGO_ENABLED=0 go build -o program main.go", switches: goSwitches, rewrites: `^runtime...sigctxt..preparePanic`, reaches: "runtime.sigtramp.abi0 main.main"},
-	"cgo, with a stack move": {build: "cp $SRC/cgoprogram/* .; go mod init x; CGO_ENABLED=1 go build -o program", switches: goSwitches, reaches: "main.grow relay main.main"},
+	"dynamic, lazy binding":   {build: gcc + "$SRC/shapes.c -Wl,-z,lazy", fromStart: true, switches: `ld-linux|^_dl_|^_rtld`, reaches: "compare main"},
+	"static":                  {build: gcc + "$SRC/shapes.c -static", fromStart: true, reaches: "use variable realigned main _start"},
+	"lld":                     {build: gcc + "$SRC/shapes.c -fuse-ld=lld -Wl,-z,lazy", reaches: "compare main"},
+	"debug_frame":             {build: gcc + "$SRC/shapes.c -g " + withoutRules, reaches: "use variable realigned main"},
+	"no rules":                {build: gcc + "$SRC/shapes.c " + withoutRules, reaches: "use variable realigned main"},
+	"glibc, its rules hidden": {build: gcc + "$SRC/library.c -static -Wl,--no-eh-frame-hdr; objcopy --rename-section .eh_frame=.hidden program", reaches: "malloc regcomp main _start"},
+	"frame pointers":          {build: gcc + "$SRC/shapes.c -DPLAIN -O0 " + withoutRules, reaches: "use variable main"},
+	"assembly":                {build: gcc + "$SRC/arithmetic.c -l:libgmp.so.10 -Wl,-z,now", reaches: "__gmpz_mul main"},
+	"signals":                 {build: gcc + "$SRC/signals.c -Wl,-z,now", switches: contexts, reaches: "nested outer interrupted main"},
+	"threads":                 {build: gcc + "$SRC/threads.c -static", reaches: "work start_thread"},
+	"coroutines":              {build: gcc + "$SRC/coroutines.c -Wl,-z,now", switches: contexts, reaches: "yield coroutine"},
+	"exceptions":              {build: "g++ -O2 -o program $SRC/exceptions.cc -static", switches: `^(_Unwind_R|uw_install)`, rewrites: `^(_Unwind_R|uw_install)`, reaches: "__cxa_throw main"},
+	"musl, signals":           {build: "musl-" + gcc + "$SRC/signals.c -static", fromStart: true, switches: contexts + `|^_start`, rewrites: `sigsetjmp|^longjmp`, reaches: "nested outer interrupted main"},
+	"Go":                      {build: "cp $SRC/goprogram/* .; CGO_ENABLED=0 go build -o program main.go", switches: goSwitches, rewrites: `^runtime...sigctxt..preparePanic`, reaches: "runtime.sigtramp.abi0 main.main"},
+	"cgo, with a stack move":  {build: "cp $SRC/cgoprogram/* .; go mod init x; CGO_ENABLED=1 go build -o program", switches: goSwitches, reaches: "main.grow relay main.main"},
 }
 
 func TestEveryInstruction(t *testing.T) {
@@ -186,7 +188,7 @@ func (s *stepper) check(tid int, signalled bool) {
 			s.t.Errorf("%v led from %s\nto %s", th.inst, th.spell(th.frames), th.spell(frames))
 		}
 	}
-	th.inst, _ = s.walker.tracer.decode(th.Locate(r.Rip))
+	th.inst, _ = insn.Decode(s.walker.tracer.read(th.Locate(r.Rip)))
 	if th.frames = frames; signalled || outcome != Whole || th.inst.Op == x86asm.SYSCALL && r.Rax == unix.SYS_RT_SIGRETURN {
 		th.frames = nil
 	}

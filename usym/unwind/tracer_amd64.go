@@ -26,6 +26,7 @@ import (
 type tracer struct {
 	pending []path
 	visited map[uint64]bool // the targets of jumps
+	budget  int             // the instructions that this walk may still decode
 
 	// A window on the file whose code was last read.
 	table  *cfi.Table
@@ -36,6 +37,7 @@ type tracer struct {
 
 const (
 	maxInstructions = 4096
+	maxDecoded      = 1 << 17 // bounds the cost of a stack made of hostile code
 	maxPending      = 64
 	stackAlignment  = 16
 )
@@ -45,7 +47,7 @@ type search struct {
 	*tracer
 	walker *Walker
 	gap    gap
-	budget int
+	steps  int // those left
 	// goal, if not 0, is an address to be reached in place of a return.
 	goal uint64
 	// tailCall is the caller if nothing but a jump through a pointer leads on.
@@ -54,7 +56,7 @@ type search struct {
 
 // traceForward returns the caller's registers, or Whole, or NoRules.
 func (w *Walker) traceForward(g gap) (Registers, Outcome) {
-	s := search{tracer: &w.tracer, walker: w, gap: g, budget: maxInstructions}
+	s := search{tracer: &w.tracer, walker: w, gap: g, steps: maxInstructions}
 	p := path{Registers: w.registers, process: w.process, called: !w.exact}
 	if outcome := s.explore(&p); outcome != NoRules || s.tailCall.Known == 0 {
 		return p.Registers, outcome
@@ -80,7 +82,7 @@ func (s *search) explore(p *path) Outcome {
 
 // follow runs one path to its end.
 func (s *search) follow(p *path) Outcome {
-	for ; s.budget > 0; s.budget-- {
+	for ; s.steps > 0; s.steps-- {
 		pc := p.Values[cfi.RIP]
 		code := p.process.Locate(pc)
 		switch {
@@ -184,7 +186,12 @@ func (s *search) accept(p *path) Outcome {
 }
 
 // decode returns the instruction at a place in a file.
-func (t *tracer) decode(code Code) (x86asm.Inst, bool) { return insn.Decode(t.read(code)) }
+func (t *tracer) decode(code Code) (x86asm.Inst, bool) {
+	if t.budget--; t.budget < 0 {
+		return x86asm.Inst{}, false
+	}
+	return insn.Decode(t.read(code))
+}
 
 // read returns the code from a place on: at least an instruction's worth, if the file has it.
 func (t *tracer) read(code Code) []byte {

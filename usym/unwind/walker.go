@@ -36,6 +36,9 @@ type cachedRule struct {
 	table  *cfi.Table
 	offset uint64
 	rule   cfi.Rule
+	// For a call in code without rules, the prologue saves reading the code again.
+	prologue prologue
+	searched bool // for the prologue
 }
 
 // Walk appends at most limit frames, innermost first, starting with that of
@@ -45,7 +48,7 @@ func (w *Walker) Walk(frames []Frame, registers Registers, process Process, limi
 		return frames, UnknownRegister
 	}
 	w.process, w.registers, w.exact = process, registers, !registers.AfterCall
-	w.switches, w.byFramePointer, w.goroutineFrame = 0, false, 0
+	w.switches, w.byFramePointer, w.goroutineFrame, w.tracer.budget = 0, false, 0, maxDecoded
 	defer func() { w.process = nil }()
 	for depth := 0; ; depth++ {
 		frame := Frame{w.registers.Values[cfi.RIP], w.exact}
@@ -89,15 +92,19 @@ func (w *Walker) rule(code Code) *cfi.Rule {
 	if code.Table == nil {
 		return &anonymous
 	}
+	return &w.cached(code).rule
+}
+
+func (w *Walker) cached(code Code) *cachedRule {
 	if w.cache == nil {
 		w.cache = new([cacheSize]cachedRule)
 	}
 	const goldenRatio = 0x9e3779b97f4a7c15
 	slot := &w.cache[code.Offset*goldenRatio>>(64-cacheBits)]
 	if slot.table != code.Table || slot.offset != code.Offset {
-		*slot = cachedRule{code.Table, code.Offset, code.Table.Rule(code.Offset)}
+		*slot = cachedRule{table: code.Table, offset: code.Offset, rule: code.Table.Rule(code.Offset)}
 	}
-	return &slot.rule
+	return slot
 }
 
 func (w *Walker) stepByRule(rule *cfi.Rule, code Code) Outcome {

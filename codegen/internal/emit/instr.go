@@ -85,6 +85,10 @@ func (e *emitter) store(instr *ir.Instr) {
 		value.N = int64(int32(value.N))
 	}
 	switch {
+	case instr.Dst != 0:
+		e.fetchInto(regalloc.Temp1, value)
+		e.put(asm.FetchAdd.Mem(base, regalloc.Temp1, size, offset))
+		e.assign(instr.Dst, regalloc.Temp1)
 	case instr.Op == ir.AtomicAdd:
 		e.put(asm.AddAtomic.Mem(base, e.fetch(value, regalloc.Temp1), size, offset))
 	case isImmediate(value):

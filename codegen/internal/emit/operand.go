@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/cilium/ebpf/asm"
+	"golang.org/x/sys/unix"
 
 	"sonde/codegen/internal/ir"
 	"sonde/codegen/internal/regalloc"
@@ -46,6 +47,8 @@ func (e *emitter) fetchInto(to asm.Register, v ir.Value) {
 		e.put(asm.LoadMapPtr(to, 0).WithReference(v.Name))
 	case ir.Function:
 		e.put(asm.Instruction{OpCode: asm.LoadImmOp(asm.DWord), Dst: to, Src: asm.PseudoFunc, Constant: -1}.WithReference(v.Name))
+	case ir.Variable:
+		e.put(asm.Instruction{OpCode: asm.LoadImmOp(asm.DWord), Dst: to, Src: unix.BPF_PSEUDO_BTF_ID, Constant: v.N})
 	}
 }
 
@@ -54,16 +57,32 @@ func (e *emitter) reload(to asm.Register, home regalloc.Home) {
 		e.move(to, home.Reg)
 		return
 	}
-	e.put(asm.LoadMem(to, home.Reg, int16(home.Offset), asm.DWord))
+	base, offset := e.slot(home, to)
+	e.put(asm.LoadMem(to, base, offset, asm.DWord))
+}
+
+// slot returns the base and offset of a spill. It uses temp if the offset needs over 16 bits.
+func (e *emitter) slot(home regalloc.Home, temp asm.Register) (asm.Register, int16) {
+	if offset := int16(home.Offset); int(offset) == home.Offset {
+		return home.Reg, offset
+	}
+	e.move(temp, home.Reg)
+	e.offset(temp, int64(home.Offset))
+	return temp, 0
 }
 
 // assign moves a result to the home of its virtual register.
 func (e *emitter) assign(dst ir.Reg, from asm.Register) {
-	if home := e.homes[dst]; home.Spilled {
-		e.put(asm.StoreMem(home.Reg, int16(home.Offset), from, asm.DWord))
-	} else {
+	home, temp := e.homes[dst], regalloc.Temp0
+	if !home.Spilled {
 		e.move(home.Reg, from)
+		return
 	}
+	if from == temp {
+		temp = regalloc.Temp1
+	}
+	base, offset := e.slot(home, temp)
+	e.put(asm.StoreMem(base, offset, from, asm.DWord))
 }
 
 // address returns the base and offset for a memory access. It may use Temp0.

@@ -103,9 +103,9 @@ func (b *Builder) Store(address Value, size int, v Value) {
 	b.add(Instr{Op: Store, Size: size, Args: []Value{address, v}})
 }
 
-// AtomicAdd adds to 8 bytes of memory.
-func (b *Builder) AtomicAdd(address, v Value) {
-	b.add(Instr{Op: AtomicAdd, Size: 8, Args: []Value{address, v}})
+// AtomicAdd adds to 8 bytes of memory. Using its result needs a kernel with atomic fetches.
+func (b *Builder) AtomicAdd(address, v Value) Value {
+	return b.define(Instr{Op: AtomicAdd, Size: 8, Args: []Value{address, v}})
 }
 
 // Helper calls a helper of the kernel.

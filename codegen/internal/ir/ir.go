@@ -26,6 +26,7 @@ const (
 	MapValue             // the address of the only value of the array Name
 	Map                  // the map Name itself
 	Function             // the address of the function Name
+	Variable             // none: this is the kernel's per-CPU variable whose BTF id is the number
 )
 
 // A Value is an operand. The zero Value is the constant 0.
@@ -85,18 +86,9 @@ type Func struct {
 	Tracked []bool
 	// ObjectBytes is how much of the frame, from the top, is in use before any spill.
 	ObjectBytes int
-}
-
-// Operands calls visit on every operand of the block, in order.
-func (b *Block) Operands(visit func(*Value)) {
-	for i := range b.Instrs {
-		for j := range b.Instrs[i].Args {
-			visit(&b.Instrs[i].Args[j])
-		}
-	}
-	for i := range b.Args {
-		visit(&b.Args[i])
-	}
+	// Overflow is zero, or the address in scratch memory for spills that the frame has no room
+	// for. Its register is assigned once, before any other that could be spilled there.
+	Overflow Value
 }
 
 // Definitions returns how often each register is assigned.

@@ -28,7 +28,8 @@ const (
 	Opaque
 	// Load extends with zeros.
 	Load
-	// Store and AtomicAdd take an address and a value.
+	// Store and AtomicAdd take an address and a value. AtomicAdd may yield the value that was
+	// there before, but not on Linux 5.10.
 	Store
 	AtomicAdd
 	Call

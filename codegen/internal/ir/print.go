@@ -8,7 +8,7 @@ import (
 func (r Reg) String() string { return fmt.Sprintf("v%d", int(r)) }
 
 func (v Value) String() string {
-	base := [...]string{Register: v.Reg.String(), Frame: "frame", MapValue: "&" + v.Name, Map: v.Name, Function: v.Name}[v.Kind]
+	base := [...]string{Register: v.Reg.String(), Frame: "frame", MapValue: "&" + v.Name, Map: v.Name, Function: v.Name, Variable: "variable"}[v.Kind]
 	switch {
 	case v.IsConst():
 		return fmt.Sprint(v.N)

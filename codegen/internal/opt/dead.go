@@ -18,6 +18,7 @@ func removeDeadCode(f *ir.Func) {
 			}
 		}
 	}
+	need([]ir.Value{f.Overflow})
 	inputs := make([][]ir.Value, len(f.Tracked))
 	for _, block := range f.Blocks {
 		need(block.Args)
@@ -83,4 +84,30 @@ func simplifyBlocks(f *ir.Func) {
 		kept = append(kept, block)
 	}
 	f.Blocks = kept
+}
+
+// Reachable returns the first function and those that it leads to, in their order.
+func Reachable(funcs []*ir.Func) []*ir.Func {
+	byName := map[string]*ir.Func{}
+	for _, f := range funcs {
+		byName[f.Name] = f
+	}
+	var reach func(name string)
+	reach = func(name string) {
+		f := byName[name]
+		if f == nil {
+			return
+		}
+		delete(byName, name)
+		for _, block := range f.Blocks {
+			for _, instr := range block.Instrs {
+				reach(instr.Callee)
+				for _, arg := range instr.Args {
+					reach(arg.Name)
+				}
+			}
+		}
+	}
+	reach(funcs[0].Name)
+	return slices.DeleteFunc(funcs, func(f *ir.Func) bool { return byName[f.Name] != nil })
 }

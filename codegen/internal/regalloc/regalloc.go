@@ -15,7 +15,7 @@
 // R0 and R5 are never given out. The emitter uses them to fetch operands that are not in a
 // register, so a spill needs no rewriting and no second round.
 //
-// The frame is small, and shared with callees. With a Limits.Overflow, spills that do not fit
+// The frame is small, and shared with callees. If the function has an Overflow, spills that do not fit
 // go to scratch memory, except for tracked registers: the verifier forgets what is stored there.
 package regalloc
 
@@ -46,14 +46,6 @@ type Home struct {
 	Offset  int
 }
 
-// Limits says where spills go.
-type Limits struct {
-	// FrameBytes is the size that the frame should keep to, if there is an Overflow.
-	FrameBytes int
-	// Overflow is zero, or an address in scratch memory that is based on a parameter.
-	Overflow ir.Value
-}
-
 // An Assignment is the result for one function.
 type Assignment struct {
 	// Homes has an entry for each virtual register. That of an unused one is Temp0.
@@ -62,11 +54,12 @@ type Assignment struct {
 	FrameBytes, OverflowBytes int
 }
 
-// Allocate assigns the function's registers. It does not change the function.
-func Allocate(f *ir.Func, limits Limits) Assignment {
+// Allocate assigns the function's registers. If it has an Overflow, its frame keeps to
+// frameBytes as far as it can.
+func Allocate(f *ir.Func, frameBytes int) Assignment {
 	lives := findLives(f)
 	s := scan{homes: make([]Home, len(f.Tracked))}
-	if base := limits.Overflow.Reg; base != 0 {
+	if base := f.Overflow.Reg; base != 0 {
 		// The base of the spills must itself stay in a register throughout.
 		lives = slices.DeleteFunc(lives, func(l *life) bool { return l.reg == base })
 		s.take(asm.R9, &life{reg: base, end: forever})
@@ -75,7 +68,7 @@ func Allocate(f *ir.Func, limits Limits) Assignment {
 		s.place(l)
 	}
 	slices.SortStableFunc(s.spilled, func(a, b *life) int { return cmp.Compare(a.start, b.start) })
-	return assignSlots(f, limits, s.spilled, s.homes)
+	return assignSlots(f, frameBytes, s.spilled, s.homes)
 }
 
 type scan struct {

@@ -11,7 +11,7 @@ import (
 const slotBytes = 8
 
 // assignSlots gives a slot to each spilled life. They are in order of their start.
-func assignSlots(f *ir.Func, limits Limits, spilled []*life, homes []Home) Assignment {
+func assignSlots(f *ir.Func, frameBytes int, spilled []*life, homes []Home) Assignment {
 	result := Assignment{Homes: homes, FrameBytes: f.ObjectBytes}
 	// Tracked registers go first, since they have nowhere but the frame to go.
 	for _, tracked := range []bool{true, false} {
@@ -24,11 +24,11 @@ func assignSlots(f *ir.Func, limits Limits, spilled []*life, homes []Home) Assig
 			switch {
 			case len(taken) > 0 && taken[0].end <= l.start:
 				home = homes[heap.Pop(&taken).(*life).reg]
-			case tracked || limits.Overflow.Reg == 0 || result.FrameBytes+slotBytes <= limits.FrameBytes:
+			case tracked || f.Overflow.Reg == 0 || result.FrameBytes+slotBytes <= frameBytes:
 				result.FrameBytes += slotBytes
 				home.Offset = -result.FrameBytes
 			default:
-				home.Reg, home.Offset = homes[limits.Overflow.Reg].Reg, int(limits.Overflow.N)+result.OverflowBytes
+				home.Reg, home.Offset = homes[f.Overflow.Reg].Reg, int(f.Overflow.N)+result.OverflowBytes
 				result.OverflowBytes += slotBytes
 			}
 			homes[l.reg] = home

@@ -1,0 +1,31 @@
+// Package routines is the C library of what generated code calls, apart from stacks.
+package routines
+
+//go:generate sh ../include/compile routines routines.c
+
+import "github.com/cilium/ebpf"
+
+// The library's functions.
+const (
+	// Claim takes a pool of scratch.h, and returns the address of a slot, or null. To give
+	// the slot back, take one from its first word atomically.
+	Claim = "sonde_claim"
+	// Compare takes two addresses and a size, and returns what memcmp would, in 32 bits.
+	Compare = "sonde_compare"
+	// Search takes the address and size of a haystack and then of a needle. It returns the
+	// needle's first offset in the haystack or -1, in 32 bits.
+	Search = "sonde_search"
+)
+
+const (
+	// ScratchHeader is how many bytes at the start of a slot are the pool's own.
+	ScratchHeader = 8
+	// MaxBytes is the greatest size that Compare and Search take.
+	MaxBytes = 32768
+)
+
+// Used reports whether any of the library's functions is among those called.
+func Used(calls map[string]bool) bool { return calls[Claim] || calls[Compare] || calls[Search] }
+
+// Spec returns the library, for a loader.
+func Spec() (*ebpf.CollectionSpec, error) { return loadRoutines() }

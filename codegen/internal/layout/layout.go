@@ -1,0 +1,182 @@
+// Package layout chooses the kernel maps that hold a script's maps.
+//
+// Only a plain hash with small values grows reliably in every context, so that is the main
+// store, and CPUs update its values atomically. Two small preallocated maps make up for what
+// it lacks: Hot for the speed of a per-CPU map, and Spare for when an allocation fails.
+// A map gets each only if the script's use of it calls for one.
+package layout
+
+import (
+	"fmt"
+	"unsafe"
+
+	"github.com/cilium/ebpf"
+	"golang.org/x/sys/unix"
+
+	"sonde/codegen/plan"
+	"sonde/lang/checked"
+	"sonde/lang/types"
+)
+
+const (
+	// usualKeys is the default of max_map_keys.
+	usualKeys = 131072
+	// keylessGenerations is how many may wait for the runtime, in a map without keys.
+	keylessGenerations = 1024
+	// bucketsPerKey is how many buckets the average key of a full map of histograms may use.
+	bucketsPerKey = 4
+
+	hotRows, spareRows = 512, 4096
+	// maxHotKeySize keeps Hot from maps where hashing the key twice costs more than sharing it.
+	maxHotKeySize = 128
+
+	// rowOverhead is what the kernel adds to a row's key and value, with its bucket.
+	rowOverhead = 64
+	// smallBytes is the size up to which preallocating is the cheaper way, and maxBytes the
+	// most that is preallocated unless the script asks for more keys.
+	smallBytes, maxBytes = 256 << 10, 64 << 20
+	maxSpareBytes        = 1 << 20
+)
+
+// The places in a plan.Cell.
+const (
+	CellCount = int(unsafe.Offsetof(plan.Cell{}.Count))
+	CellValue = int(unsafe.Offsetof(plan.Cell{}.Value))
+	CellLock  = int(unsafe.Offsetof(plan.Cell{}.Lock))
+	CellEpoch = int(unsafe.Offsetof(plan.Cell{}.Epoch))
+	cellSize  = uint32(unsafe.Sizeof(plan.Cell{}))
+)
+
+var aggregations = map[types.Function]struct {
+	kind plan.Kind
+	// last is the last part of a plan.Cell that it needs.
+	last int
+}{
+	types.Count:   {plan.Count, CellCount},
+	types.Hist:    {plan.Hist, CellCount},
+	types.LHist:   {plan.LinearHist, CellCount},
+	types.Sum:     {plan.Sum, CellValue},
+	types.Avg:     {plan.Avg, CellValue},
+	types.Stats:   {plan.Stats, CellValue},
+	types.Min:     {plan.Min, CellLock},
+	types.Max:     {plan.Max, CellLock},
+	types.TSeries: {plan.TimeSeries, CellEpoch},
+}
+
+// A Map is a plan.Map, with what only the programs need to know.
+type Map struct {
+	*plan.Map
+	// Buckets is the number of values that a Tag's Bucket can have.
+	Buckets int
+	ReadBack bool
+	// Spilled is set for a map with a Spare that programs must search. It is zero until one
+	// has put a row there.
+	Spilled plan.Word
+	Specs   []*ebpf.MapSpec
+}
+
+// A Planner lays out the maps of one unit.
+type Planner struct {
+	state       *State
+	usage       map[*checked.Map]usage
+	interactive bool
+	canGrow     func() bool
+}
+
+// NewPlanner returns a planner that takes words from state. If interactive is set, later
+// units may use the maps in any way. canGrow tells whether the kernel lets a map grow.
+func NewPlanner(program *checked.Program, state *State, interactive bool, canGrow func() bool) *Planner {
+	return &Planner{state, findUsage(program.Probes), interactive, canGrow}
+}
+
+// Map lays out one map. The names of its kernel maps start with name.
+func (p *Planner) Map(m *checked.Map, name string) *Map {
+	laid := &Map{Map: &plan.Map{Name: m.Name, Span: m.Span, Key: m.Key, Value: m.Value, Main: name}, Buckets: buckets(m.Value), ReadBack: m.ReadBack}
+	laid.Accumulated = !m.ReadBack && !m.Assigned && !p.interactive
+	aggregation, aggregates := aggregations[m.Value.Aggregation.Function]
+	laid.Kind, laid.ValueSize = aggregation.kind, aggregation.last+WordSize
+	if !aggregates {
+		if laid.ValueSize = max(WordSize, Align(m.Value.Size)); !m.Assigned && !p.interactive && m.Value.Kind == types.Int {
+			laid.Kind = plan.Counter
+		}
+	}
+	if laid.Accumulated && m.Cleared || p.interactive && aggregates {
+		laid.Generation = p.state.NewWord()
+	}
+	if m.Key != nil {
+		laid.TagOffset = Align(m.Key.Size)
+	}
+	if laid.KeySize = laid.TagOffset; laid.KeySize == 0 || laid.Buckets > 1 || laid.HasGenerations() {
+		laid.KeySize += WordSize
+	}
+	p.addStores(laid, m)
+	return laid
+}
+
+// HasGenerations reports whether the map's Tag holds a generation.
+func (m *Map) HasGenerations() bool { return m.Generation.Map != "" }
+
+func buckets(value *types.Type) int {
+	switch a := value.Aggregation; a.Function {
+	case types.Hist:
+		return 1 + (64-a.Bits)<<a.Bits
+	case types.LHist:
+		return 2 + int(uint64(a.Max-a.Min)/uint64(a.Step))
+	case types.TSeries:
+		return a.Intervals
+	}
+	return 1
+}
+
+func (m *Map) rows(keys int) int {
+	rows := min(keys*m.Buckets, max(keys*bucketsPerKey, usualKeys))
+	switch {
+	case m.HasGenerations() && m.Key == nil:
+		return min(rows*keylessGenerations, usualKeys)
+	case m.HasGenerations():
+		// One generation fills while the runtime reads the one before.
+		return 2 * rows
+	}
+	return rows
+}
+
+func (p *Planner) addStores(laid *Map, m *checked.Map) {
+	use := p.usage[m]
+	use.live = use.live || p.interactive
+	rows, rowBytes := laid.rows(m.MaxEntries), laid.KeySize+laid.ValueSize+rowOverhead
+	main := laid.addStore(laid.Main, ebpf.Hash, rows)
+	switch {
+	case m.Storage == checked.LRUHash || m.Storage == checked.PerCPULRUHash:
+		// Rows in a companion would not be evicted.
+		main.Type, main.MaxEntries = ebpf.LRUHash, uint32(m.MaxEntries*laid.Buckets)
+		return
+	case rows*rowBytes <= smallBytes:
+	case !p.canGrow():
+		if m.Storage == "" && m.MaxEntries <= usualKeys {
+			main.MaxEntries = uint32(min(rows, max(1, maxBytes/rowBytes)))
+		}
+	case use.bursty && m.Key != nil && rows*rowBytes <= maxBytes:
+	default:
+		main.Flags = unix.BPF_F_NO_PREALLOC
+	}
+	if !use.live || use.crowded {
+		return
+	}
+	if main.Flags != 0 {
+		laid.Spare = fmt.Sprint(laid.Main, "_spare")
+		laid.addStore(laid.Spare, ebpf.Hash, min(spareRows, max(1, maxSpareBytes/rowBytes)))
+		if !laid.Accumulated {
+			laid.Spilled = p.state.NewWord()
+		}
+	}
+	if laid.Accumulated && laid.KeySize <= maxHotKeySize {
+		laid.Hot = fmt.Sprint(laid.Main, "_hot")
+		laid.addStore(laid.Hot, ebpf.PerCPUHash, min(hotRows, rows))
+	}
+}
+
+func (m *Map) addStore(name string, kind ebpf.MapType, rows int) *ebpf.MapSpec {
+	spec := &ebpf.MapSpec{Name: name, Type: kind, KeySize: uint32(m.KeySize), ValueSize: uint32(m.ValueSize), MaxEntries: uint32(rows)}
+	m.Specs = append(m.Specs, spec)
+	return spec
+}

@@ -1,0 +1,214 @@
+package lower
+
+import (
+	"github.com/cilium/ebpf/asm"
+	"golang.org/x/sys/unix"
+
+	"sonde/codegen/internal/ir"
+	"sonde/codegen/internal/layout"
+	"sonde/codegen/internal/walk"
+	"sonde/codegen/plan"
+	"sonde/lang/checked"
+	"sonde/lang/diag"
+	"sonde/lang/types"
+)
+
+// wakeShift is the logarithm of how many bytes of records it takes to wake the reader.
+const wakeShift = 16
+
+// newEvent gives an event its id, and lays out arguments of these types.
+func (l *lowerer) newEvent(event *plan.Event, argTypes ...*types.Type) *plan.Event {
+	event.ID, event.Size = l.FirstEvent+uint32(len(l.Plan.Events)), plan.HeaderSize
+	for _, t := range argTypes {
+		event.Args = append(event.Args, plan.Arg{Offset: event.Size, Type: t})
+		event.Size += layout.Align(t.Size)
+	}
+	l.Plan.Events = append(l.Plan.Events, event)
+	return event
+}
+
+// record fills a record in the ring, for the caller to submit. It runs full if there is no room.
+func (l *lowerer) record(event *plan.Event, full func(), args []writer) ir.Value {
+	record := l.Track(l.Helper(asm.FnRingbufReserve, kernelMap(plan.Ring), ir.Const(event.Size), ir.Value{}))
+	l.Rarely(ir.Eq, record, ir.Value{}, full)
+	l.Store(record, 4, ir.Const(event.ID))
+	for i, write := range args {
+		write(record.Plus(event.Args[i].Offset), printable)
+	}
+	return record
+}
+
+func (l *lowerer) send(event *plan.Event, args ...writer) {
+	done := new(ir.Block)
+	record := l.record(event, func() {
+		l.AtomicAdd(l.newLoss(plan.RingFull, event.Span, nil), ir.Const(1))
+		l.Jump(done)
+	}, args)
+	// Waking the reader costs far more than the record, so only one that takes the backlog
+	// past a multiple of the threshold does it.
+	backlog := l.Helper(asm.FnRingbufQuery, kernelMap(plan.Ring), ir.Const(unix.BPF_RB_AVAIL_DATA))
+	before := l.Binary(ir.Sub, backlog, ir.Const(event.Size+unix.BPF_RINGBUF_HDR_SZ))
+	crossed := l.NonZero(l.Binary(ir.Shr, l.Binary(ir.Xor, backlog, before), ir.Const(wakeShift)))
+	l.Helper(asm.FnRingbufSubmit, record, l.Binary(ir.Shl, ir.Const(unix.BPF_RB_NO_WAKEUP), crossed))
+	l.Enter(done)
+}
+
+// sendControl sends an event that must not be lost: see plan.Missed.
+func (l *lowerer) sendControl(event *plan.Event, argumentType *types.Type, argument ir.Value) {
+	event.Span, event.Missed = l.span, &plan.Missed{Count: l.State.NewWord(), Argument: l.State.NewWord()}
+	l.newEvent(event, argumentType)
+	backlog, missed, done := address(plan.Word{Map: plan.Backlog}), new(ir.Block), new(ir.Block)
+	l.JumpIf(ir.Ne, l.Load(backlog, layout.WordSize), l.Load(backlog.Plus(layout.WordSize), layout.WordSize), missed)
+	record := l.record(event, func() { l.Jump(missed) }, []writer{l.scalarWriter(argument, layout.WordSize)})
+	l.Helper(asm.FnRingbufSubmit, record, ir.Const(unix.BPF_RB_FORCE_WAKEUP))
+	l.Jump(done)
+	l.Enter(missed)
+	l.Store(address(event.Missed.Argument), layout.WordSize, argument)
+	l.AtomicAdd(address(event.Missed.Count), ir.Const(1))
+	l.AtomicAdd(backlog, ir.Const(1))
+	l.Enter(done)
+}
+
+func (l *lowerer) warn(message string) {
+	l.send(l.newEvent(&plan.Event{Action: plan.Fault, Span: l.span, Format: message}))
+}
+
+func (l *lowerer) helperFault(message, helper string, result ir.Value, span diag.Span) {
+	event := l.newEvent(&plan.Event{Action: plan.Fault, Span: span, Format: message, Helper: helper}, types.Int64)
+	l.send(event, l.scalarWriter(result, layout.WordSize))
+}
+
+// checkResult warns of a helper's failure, if the user asked for that.
+func (l *lowerer) checkResult(result ir.Value, helper string, span diag.Span) {
+	if l.Host.WarnAll {
+		l.Rarely(ir.SLt, result, ir.Value{}, func() { l.helperFault("", helper, result, span) })
+	}
+}
+
+// output is the lowering of a call that passes its arguments to user space.
+func output(action plan.Action) func(*lowerer, *checked.Call) {
+	return func(l *lowerer, call *checked.Call) {
+		args := l.prepareAll(call.Args)
+		event := &plan.Event{Action: action, Span: call.At, Format: call.Text}
+		if call.Format != nil {
+			event.Format = call.Format.Source
+		}
+		argTypes := make([]*types.Type, len(args))
+		for i, arg := range call.Args {
+			argTypes[i] = arg.Type()
+		}
+		l.newEvent(event, argTypes...)
+		for i, arg := range call.Args {
+			switch arg.(type) {
+			case *checked.Const, *checked.Bytes:
+				event.Args[i].Constant = true
+			}
+		}
+		l.send(event, args...)
+	}
+}
+
+// maxJoined is how many strings join reads, as in bpftrace.
+const maxJoined = 16
+
+func (l *lowerer) join(call *checked.Call) {
+	array, size := l.scalar(call.Args[0]), l.MaxStrlen
+	pointer := l.temporary(layout.WordSize)
+	event := l.newEvent(&plan.Event{Action: plan.Join, Span: call.At, Format: call.Text}, types.Uint64, types.ArrayOf(types.StringOf(size), maxJoined))
+	l.send(event, func(count ir.Value, _ fidelity) {
+		texts, done := count.Plus(layout.WordSize), new(ir.Block)
+		l.Store(count, layout.WordSize, ir.Value{})
+		l.withReader(array, call.Space, func(r reader) {
+			for i := range maxJoined {
+				l.Helper(r.bytes, pointer, ir.Const(layout.WordSize), l.Binary(ir.Add, array, ir.Const(i*layout.WordSize)))
+				text := l.Load(pointer, layout.WordSize)
+				l.JumpIf(ir.Eq, text, ir.Value{}, done)
+				l.Helper(r.text, texts.Plus(i*size), ir.Const(size), text)
+				l.Store(count, layout.WordSize, ir.Const(i+1))
+			}
+		})
+		l.Enter(done)
+	})
+}
+
+// maxPacket is the most bytes that skboutput keeps of a packet.
+const maxPacket = 4096
+
+// packet copies the linear part of a socket buffer.
+func (l *lowerer) packet(call *checked.Call) ir.Value {
+	skb, length, offset := l.scalar(call.Args[0]), l.scalar(call.Args[1]), l.scalar(call.Args[2])
+	field := func(name string, size int) ir.Value { return l.readKernel(l.kernelField(skb, "sk_buff", name), size) }
+	kept := l.Copy(l.Binary(ir.Sub, field("len", 4), field("data_len", 4)))
+	l.If(ir.Gt, kept, length, func() { l.Set(kept, length) })
+	result := l.Copy(ir.Const(-int(unix.EINVAL)))
+	l.If(ir.Le, offset, kept, func() {
+		buffer := types.BufferOf(maxPacket)
+		data := l.Binary(ir.Add, field("data", layout.WordSize), offset)
+		l.send(l.newEvent(&plan.Event{Action: plan.Packet, Span: call.At, Format: call.Text}, types.Uint64, types.Uint64, buffer),
+			l.scalarWriter(l.bootClockPlus(0), layout.WordSize),
+			l.scalarWriter(l.Binary(ir.Sub, length, offset), layout.WordSize),
+			l.readBuffer(data, l.Binary(ir.Sub, kept, offset), types.Kernel, buffer, call.At))
+		l.Set(result, ir.Value{})
+	})
+	return l.convert(result, types.Int64, call.T)
+}
+
+func (l *lowerer) exit(call *checked.Call) {
+	status := l.scalar(call.Args[0])
+	l.Store(address(l.Plan.Gate), layout.WordSize, ir.Const(plan.Exited))
+	l.sendControl(&plan.Event{Action: plan.Exit}, types.Int64, status)
+}
+
+var mapActions = map[checked.Intrinsic]plan.Action{checked.PrintMap: plan.PrintMap, checked.Clear: plan.ClearMap, checked.Zero: plan.ZeroMap}
+
+func (l *lowerer) mapAction(call *checked.Call) { l.mapActions(call, mapActions[call.Fn]) }
+
+// mapActions sends the event of a call, and of the action that follows it if that is another.
+func (l *lowerer) mapActions(call *checked.Call, last plan.Action) {
+	m := l.Maps[call.Map]
+	event := &plan.Event{Action: mapActions[call.Fn], Then: plan.PrintMap, Map: m.Map}
+	if event.Action == plan.PrintMap {
+		event.Top, event.Div, event.Then = uint64(l.scalar(call.Args[0]).N), uint64(l.scalar(call.Args[1]).N), last
+	}
+	var generation ir.Value
+	if m.HasGenerations() {
+		if generation = l.Load(address(m.Generation), layout.WordSize); last != plan.PrintMap {
+			l.AtomicAdd(address(m.Generation), ir.Const(1))
+		}
+	}
+	l.sendControl(event, types.Uint64, generation)
+}
+
+// maxLookAhead keeps the search for a print's clear linear in the size of the script.
+const maxLookAhead = 64
+
+// printAndReset lowers a print of a map together with the clear or zero that follows it,
+// which it returns. If there is none, it does nothing and returns nil.
+func (l *lowerer) printAndReset(stmt checked.Stmt, following []checked.Stmt) checked.Stmt {
+	first := calledBy(stmt)
+	if first == nil || first.Fn != checked.PrintMap || !l.Maps[first.Map].HasGenerations() {
+		return nil
+	}
+	touchesMap := func(node walk.Node) bool { m, _ := walk.Map(node); return m == first.Map }
+	for _, next := range following[:min(len(following), maxLookAhead)] {
+		call := calledBy(next)
+		switch {
+		case call == nil || call.Fn == checked.Exit:
+			return nil
+		case call.Map == first.Map && (call.Fn == checked.Clear || call.Fn == checked.Zero):
+			l.mapActions(first, mapActions[call.Fn])
+			return next
+		case walk.Any(call, touchesMap):
+			return nil
+		}
+	}
+	return nil
+}
+
+func calledBy(stmt checked.Stmt) *checked.Call {
+	if eval, ok := stmt.(*checked.Eval); ok {
+		call, _ := eval.X.(*checked.Call)
+		return call
+	}
+	return nil
+}

@@ -1,0 +1,293 @@
+package lower
+
+import (
+	"github.com/cilium/ebpf/asm"
+	"golang.org/x/sys/unix"
+
+	"sonde/bpf/features"
+	"sonde/codegen/internal/ir"
+	"sonde/codegen/internal/layout"
+	"sonde/codegen/plan"
+	"sonde/lang/checked"
+	"sonde/lang/types"
+)
+
+// key builds a kernel key, and returns its address. The expression is nil for a map without keys.
+func (l *lowerer) key(m *layout.Map, expr checked.Expr, bucket ir.Value) ir.Value {
+	at, size := l.temporary(m.KeySize), 0
+	switch {
+	case expr == nil:
+	case expr.Type().IsScalar():
+		// One whole store, since the kernel reads keys by words.
+		value := l.scalar(expr)
+		if t := expr.Type(); t.Signed {
+			value = l.Extend(value, t.Size, false)
+		}
+		size = layout.WordSize
+		l.Store(at, size, value)
+	default:
+		size = expr.Type().Size
+		l.scoped(func() { l.prepare(expr)(at, exact) })
+	}
+	l.zero(at.Plus(size), m.TagOffset-size)
+	if expr != nil && m.ReadBack {
+		l.countProvisionalIn(at, expr.Type())
+	}
+	l.tag(m, at, bucket)
+	return at
+}
+
+func (l *lowerer) tag(m *layout.Map, key, bucket ir.Value) {
+	if m.TagOffset == m.KeySize {
+		return
+	}
+	tag := l.Binary(ir.Shl, bucket, ir.Const(32))
+	if m.HasGenerations() {
+		tag = l.Binary(ir.Or, tag, l.Load(address(m.Generation), 4))
+	}
+	l.Store(key.Plus(m.TagOffset), layout.WordSize, tag)
+}
+
+// skipOldGeneration jumps if the row of this key is waiting for the runtime to delete it.
+func (l *lowerer) skipOldGeneration(m *layout.Map, key ir.Value, skip *ir.Block) {
+	if m.HasGenerations() {
+		l.JumpIf(ir.Ne, l.Load(key.Plus(m.TagOffset), 4), l.Load(address(m.Generation), 4), skip)
+	}
+}
+
+func (l *lowerer) lookup(name string, key ir.Value) ir.Value {
+	return l.Track(l.Helper(asm.FnMapLookupElem, kernelMap(name), key))
+}
+
+// mapHelper calls a helper that returns an errno, which before Linux 6.4 may fill only 32 bits.
+func (l *lowerer) mapHelper(helper asm.BuiltinFunc, name string, args ...ir.Value) ir.Value {
+	return l.Extend(l.Helper(helper, append([]ir.Value{kernelMap(name)}, args...)...), 4, false)
+}
+
+func errno(e unix.Errno) ir.Value { return ir.Const(uint32(-int32(e))) }
+
+// ifSpilled builds code that runs only once the map's Spare has had a row.
+func (l *lowerer) ifSpilled(m *layout.Map, body func()) {
+	if m.Spilled.Map != "" {
+		l.Rarely(ir.Ne, l.Load(address(m.Spilled), layout.WordSize), ir.Value{}, body)
+	}
+}
+
+// withRow runs use on the row of a key, or else absent.
+// It is for maps that are read back, which have no Hot.
+func (l *lowerer) withRow(m *layout.Map, key ir.Value, use func(cell ir.Value), absent func()) {
+	cell := l.Track(l.shared("find_"+m.Main, []ir.Value{key}, func(l *lowerer, args []ir.Value) ir.Value {
+		cell := l.lookup(m.Main, args[0])
+		if m.Spilled.Map != "" {
+			l.Rarely(ir.Eq, cell, ir.Value{}, func() {
+				l.ifSpilled(m, func() { l.Set(cell, l.lookup(m.Spare, args[0])) })
+			})
+		}
+		return cell
+	}))
+	after := new(ir.Block)
+	l.Rarely(ir.Eq, cell, ir.Value{}, func() {
+		absent()
+		l.Jump(after)
+	})
+	use(cell)
+	l.Enter(after)
+}
+
+// cellScalar returns what a row holds, for a map whose values read as scalars.
+func (l *lowerer) cellScalar(m *layout.Map, cell ir.Value, t *types.Type) ir.Value {
+	word := func(offset int) ir.Value { return l.Load(cell.Plus(offset), layout.WordSize) }
+	switch m.Kind {
+	case plan.Sum, plan.Min, plan.Max:
+		return word(layout.CellValue)
+	case plan.Avg:
+		return l.divide(ir.Div, word(layout.CellValue), word(layout.CellCount), m.Value.Signed)
+	}
+	return l.loadScalar(cell, t)
+}
+
+func (l *lowerer) cellValue(m *layout.Map, cell ir.Value, t *types.Type) writer {
+	if t.IsScalar() {
+		return l.scalarWriter(l.cellScalar(m, cell, t), t.Size)
+	}
+	return l.copier(cell, t.Size)
+}
+
+func (l *lowerer) warnOfAbsentKey(x *checked.MapGet) {
+	if l.Host.WarnAll {
+		l.helperFault("Can't lookup map element because it does not exist.", "map_lookup_elem", ir.Value{}, x.At)
+	}
+}
+
+func (l *lowerer) mapScalar(x *checked.MapGet) ir.Value {
+	m, value := l.Maps[x.Map], l.Func.NewReg(false)
+	l.withRow(m, l.key(m, x.Key, ir.Value{}), func(cell ir.Value) { l.Set(value, l.cellScalar(m, cell, x.T)) }, func() {
+		l.warnOfAbsentKey(x)
+		l.Set(value, ir.Value{})
+	})
+	return value
+}
+
+func (l *lowerer) mapValue(x *checked.MapGet) writer {
+	m := l.Maps[x.Map]
+	key := l.key(m, x.Key, ir.Value{})
+	return func(to ir.Value, _ fidelity) {
+		l.withRow(m, key, func(cell ir.Value) { l.copy(to, cell, x.T.Size) }, func() {
+			l.warnOfAbsentKey(x)
+			l.zero(to, x.T.Size)
+		})
+	}
+}
+
+func (l *lowerer) find(call *checked.Call) ir.Value {
+	m, v := l.Maps[call.Map], call.Var
+	key, found := l.key(m, call.Args[0], ir.Value{}), l.Copy(ir.Const(1))
+	l.withRow(m, key, func(cell ir.Value) {
+		if v.Type.IsScalar() {
+			l.setVariable(v, l.cellScalar(m, cell, v.Type))
+		} else {
+			l.copy(l.addressOf(l.homes[v]), cell, v.Type.Size)
+		}
+	}, func() { l.Set(found, ir.Value{}) })
+	return found
+}
+
+// anyBucket runs test with the key of each bucket, and returns 1 if it ever gives 1.
+func (l *lowerer) anyBucket(call *checked.Call, test func(m *layout.Map, key ir.Value) ir.Value) ir.Value {
+	m := l.Maps[call.Map]
+	var expr checked.Expr
+	if len(call.Args) > 0 {
+		expr = call.Args[0]
+	}
+	key := l.key(m, expr, ir.Value{})
+	if m.Buckets == 1 {
+		return test(m, key)
+	}
+	result := l.Copy(ir.Value{})
+	l.repeat(m.Buckets, func(bucket ir.Value) {
+		l.tag(m, key, bucket)
+		l.Set(result, l.Binary(ir.Or, result, test(m, key)))
+	}, nil)
+	return result
+}
+
+func (l *lowerer) hasKey(call *checked.Call) ir.Value {
+	return l.anyBucket(call, func(m *layout.Map, key ir.Value) ir.Value {
+		found := l.Copy(ir.Const(1))
+		l.withRow(m, key, func(ir.Value) {}, func() { l.Set(found, ir.Value{}) })
+		return found
+	})
+}
+
+func (l *lowerer) delete(call *checked.Call) ir.Value {
+	return l.anyBucket(call, func(m *layout.Map, key ir.Value) ir.Value {
+		return l.shared("delete_"+m.Main, []ir.Value{key}, func(l *lowerer, args []ir.Value) ir.Value {
+			missed := l.Copy(l.NonZero(l.mapHelper(asm.FnMapDeleteElem, m.Main, args[0])))
+			l.ifSpilled(m, func() {
+				l.Set(missed, l.Binary(ir.And, missed, l.NonZero(l.mapHelper(asm.FnMapDeleteElem, m.Spare, args[0]))))
+			})
+			return l.Binary(ir.Xor, missed, ir.Const(1))
+		})
+	})
+}
+
+func (l *lowerer) mapLen(call *checked.Call) ir.Value {
+	if !l.canVisitKeys("len() of a map") {
+		return ir.Value{}
+	}
+	m := l.Maps[call.Map]
+	count := l.reserveScratch(layout.WordSize)
+	l.Store(l.addressOf(count), layout.WordSize, ir.Value{})
+	l.visitRows(m, func(l *lowerer, _, _ ir.Value) {
+		at := l.addressOf(count)
+		l.Store(at, layout.WordSize, l.Binary(ir.Add, l.Load(at, layout.WordSize), ir.Const(1)))
+	})
+	return l.Load(l.addressOf(count), layout.WordSize)
+}
+
+// newMapLosses returns the address of a site's MapFull counter, which its MapBusy one follows.
+func (l *lowerer) newMapLosses(m *layout.Map) ir.Value {
+	full := l.newLoss(plan.MapFull, l.span, m.Map)
+	l.newLoss(plan.MapBusy, l.span, m.Map)
+	return full
+}
+
+func (l *lowerer) countBusy(losses ir.Value) { l.AtomicAdd(losses.Plus(layout.WordSize), ir.Const(1)) }
+
+// jumpIfFull counts the loss, if that is why Main refused a row.
+func (l *lowerer) jumpIfFull(result, losses ir.Value, done *ir.Block) {
+	l.If(ir.Eq, result, errno(unix.E2BIG), func() {
+		l.AtomicAdd(losses, ir.Const(1))
+		l.Jump(done)
+	})
+}
+
+// spill puts a row in the map's Spare.
+func (l *lowerer) spill(m *layout.Map, key, value ir.Value, flags int) ir.Value {
+	if m.Spilled.Map != "" {
+		l.Store(address(m.Spilled), layout.WordSize, ir.Const(1))
+	}
+	return l.mapHelper(asm.FnMapUpdateElem, m.Spare, key, value, ir.Const(flags))
+}
+
+func (l *lowerer) mapSet(s *checked.MapSet) {
+	m := l.Maps[s.Map]
+	value := l.temporary(m.ValueSize)
+	if t := s.X.Type(); t.IsScalar() {
+		l.Store(value, layout.WordSize, l.scalar(s.X))
+	} else {
+		l.scoped(func() { l.prepare(s.X)(value, exact) })
+		l.zero(value.Plus(t.Size), m.ValueSize-t.Size)
+	}
+	args := []ir.Value{l.key(m, s.Key, ir.Value{}), value, l.newMapLosses(m)}
+	l.shared("set_"+m.Main, args, func(l *lowerer, args []ir.Value) ir.Value {
+		key, value, done := args[0], args[1], new(ir.Block)
+		result := l.mapHelper(asm.FnMapUpdateElem, m.Main, key, value, ir.Const(unix.BPF_ANY))
+		l.Rarely(ir.Ne, result, ir.Value{}, func() {
+			l.setRefused(m, key, value, result, args[2], done)
+			l.Jump(done)
+		})
+		l.ifSpilled(m, func() { l.mapHelper(asm.FnMapDeleteElem, m.Spare, key) })
+		l.Enter(done)
+		return ir.Value{}
+	})
+}
+
+// setRefused stores a value that Main would not take. Even replacing a row needs memory.
+func (l *lowerer) setRefused(m *layout.Map, key, value, result, losses ir.Value, done *ir.Block) {
+	l.jumpIfFull(result, losses, done)
+	cell := l.lookup(m.Main, key)
+	l.If(ir.Ne, cell, ir.Value{}, func() {
+		l.copy(cell, value, m.ValueSize)
+		l.Jump(done)
+	})
+	if m.Spare != "" {
+		l.JumpIf(ir.Eq, l.spill(m, key, value, unix.BPF_ANY), ir.Value{}, done)
+	}
+	l.countBusy(losses)
+}
+
+func (l *lowerer) mapAdd(x *checked.MapAdd) ir.Value {
+	m := l.Maps[x.Map]
+	args := []ir.Value{l.key(m, x.Key, ir.Value{}), l.scalar(x.Delta), l.newMapLosses(m)}
+	name, yields := "add_", x.T.Kind != types.Void
+	if yields {
+		name = "fetch_add_"
+	}
+	return l.shared(name+m.Main, args, func(l *lowerer, args []ir.Value) ir.Value {
+		before, done := l.Copy(ir.Value{}), new(ir.Block)
+		cell := l.row(m, args[0], args[2], done)
+		switch {
+		case !yields:
+			l.AtomicAdd(cell, args[1])
+		case l.Host.Has(features.AtomicFetch):
+			l.Set(before, l.AtomicAdd(cell, args[1]))
+		default:
+			// The total is still exact, though two CPUs may see the same value before it.
+			l.Set(before, l.Load(cell, layout.WordSize))
+			l.AtomicAdd(cell, args[1])
+		}
+		l.Enter(done)
+		return before
+	})
+}

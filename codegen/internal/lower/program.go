@@ -1,0 +1,246 @@
+package lower
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/cilium/ebpf/asm"
+
+	"sonde/bpf/features"
+	"sonde/bpf/routines"
+	"sonde/codegen/internal/ir"
+	"sonde/codegen/internal/walk"
+	"sonde/codegen/plan"
+	"sonde/lang/checked"
+	"sonde/lang/diag"
+	"sonde/lang/probe"
+)
+
+// A Claim says when a program takes a slot of scratch memory.
+type Claim int
+
+// The claims, from the cheapest.
+const (
+	Never Claim = iota
+	AfterPredicate
+	// AtEntry also lets registers be spilled there.
+	AtEntry
+)
+
+// The sizes that frames keep to. All the frames of a chain of calls share 512 bytes, of which
+// the C libraries take half.
+const (
+	soleFrameBytes = 256
+	// A frame takes at least this much, so it is what each gets where loops nest.
+	nestedFrameBytes = 32
+)
+
+// A Result is a lowered program.
+type Result struct {
+	// Funcs starts with the main function.
+	Funcs []*ir.Func
+	// Needs is the least Claim that would do, spills aside.
+	Needs Claim
+	// ScratchBytes is how much of a slot is used, and FrameBytes the size that frames should keep to.
+	ScratchBytes, FrameBytes int
+}
+
+// program is the state of lowering one program.
+type program struct {
+	*Unit
+	Result
+	plan   *plan.Program
+	claim  Claim
+	errors diag.List
+
+	// pool names the map of scratch memory, of whose slot scratchTop bytes are now in use.
+	pool       string
+	scratchTop int
+	// homes has the place of each variable that is not kept in a register.
+	homes map[*checked.Var]home
+	// returned is where a loop's function leaves word of a return statement, and its value.
+	returned home
+	// outlined has the functions made for shared code, and inlined counts its other uses.
+	outlined map[string]bool
+	inlined  int
+}
+
+// A lowerer builds one function.
+type lowerer struct {
+	*program
+	*ir.Builder
+	span diag.Span
+
+	context, scratch ir.Value
+	// environment is the address of the two values above, for the functions of loops.
+	environment ir.Value
+	// depth is the number of functions that this one is called from.
+	depth int
+	// frameTop is how much of the frame objects now use, of at most frameRoom bytes.
+	frameTop, frameRoom int
+	registers           map[*checked.Var]ir.Value
+
+	// finish builds a return from the probe.
+	finish func(result ir.Value)
+	loop   loop
+}
+
+// Lower lowers a program, which takes its scratch memory from the named pool. The result is
+// of no use if it Needs more than the claim.
+func (u *Unit) Lower(planned *plan.Program, claim Claim, pool string) (Result, error) {
+	p := &program{Unit: u, plan: planned, claim: claim, pool: pool, scratchTop: routines.ScratchHeader, outlined: map[string]bool{}}
+	p.ScratchBytes = p.scratchTop
+	l := p.newFunction(planned.Spec.Name, planned.Probe.Span)
+	l.context = l.Param()
+	// Until there is a claim, this only keeps the code well formed.
+	l.scratch = l.context
+	l.main(planned.Probe.Body)
+	if len(p.errors) > 0 {
+		return Result{}, p.errors
+	}
+	return p.Result, nil
+}
+
+func (p *program) newFunction(name string, span diag.Span) *lowerer {
+	l := &lowerer{program: p, Builder: ir.NewBuilder(name), registers: map[*checked.Var]ir.Value{}}
+	l.at(span)
+	p.Funcs = append(p.Funcs, l.Func)
+	return l
+}
+
+func (l *lowerer) at(span diag.Span) { l.span, l.Source = span, span }
+
+func (l *lowerer) fail(format string, args ...any) {
+	l.errors = append(l.errors, diag.Errorf(l.span, format, args...))
+}
+
+func (l *lowerer) main(body []checked.Stmt) {
+	// A tracepoint program that returns 0 hides the event from everyone else who traces it.
+	var usual ir.Value
+	if l.plan.Probe.Kind == probe.Tracepoint {
+		usual = ir.Const(1)
+	}
+	claimed := false
+	l.finish = func(result ir.Value) {
+		if claimed {
+			l.AtomicAdd(l.scratch, ir.Const(-1))
+		}
+		if l.plan.Probe.Kind != probe.Test {
+			result = usual
+		}
+		l.Return(result)
+	}
+	l.FrameBytes, l.frameRoom = soleFrameBytes, soleFrameBytes*5/8
+	hasCallbacks := walk.Any(body, l.isCallback)
+	if hasCallbacks {
+		l.FrameBytes, l.frameRoom = nestedFrameBytes, nestedFrameBytes
+	}
+	l.placeVariables(body, hasCallbacks)
+
+	if predicate, ok := only[*checked.If](body); ok && len(predicate.Else) == 0 && l.claim != AtEntry && !walk.Any(predicate.Cond, l.usesLastingScratch) {
+		l.at(predicate.Span())
+		needs := l.Needs
+		l.Needs = Never
+		l.scoped(func() { l.choose(predicate.Cond, func() {}, func() { l.finish(ir.Value{}) }) })
+		if l.Needs != Never {
+			needs = AtEntry
+		}
+		l.Needs, body = needs, predicate.Then
+	}
+	if l.claim != Never {
+		l.claimScratch()
+		claimed = true
+	}
+	if hasCallbacks {
+		l.makeEnvironment()
+	}
+	l.statements(body)
+	l.finish(ir.Value{})
+}
+
+func only[T any](body []checked.Stmt) (stmt T, ok bool) {
+	if len(body) == 1 {
+		stmt, ok = body[0].(T)
+	}
+	return stmt, ok
+}
+
+func (l *lowerer) usesLastingScratch(node walk.Node) bool {
+	return l.homes[walk.Var(node)].inScratch || l.isCallback(node)
+}
+
+func (l *lowerer) claimScratch() {
+	l.scratch = l.Track(l.Call(routines.Claim, kernelMap(l.pool)))
+	l.Rarely(ir.Eq, l.scratch, ir.Value{}, func() {
+		l.AtomicAdd(l.newLoss(plan.ScratchBusy, l.plan.Probe.Span, nil), ir.Const(1))
+		l.finish(ir.Value{})
+	})
+	l.allowOverflow()
+}
+
+func (l *lowerer) allowOverflow() {
+	if l.claim == AtEntry {
+		l.Func.Overflow = l.scratch
+	}
+}
+
+const (
+	// maxInlined is how much shared code a program repeats. Beyond that it calls, since the
+	// kernel takes time in proportion to a program's length for each map look-up in it.
+	maxInlined = 24
+	// maxOutlined stays below the kernel's limit of 256 functions.
+	maxOutlined = 128
+)
+
+// shared builds code that depends only on its name and its arguments, and needs no memory.
+func (l *lowerer) shared(name string, args []ir.Value, body func(l *lowerer, args []ir.Value) ir.Value) ir.Value {
+	if !l.outlined[name] {
+		if l.inlined++; l.inlined <= maxInlined || len(l.outlined) == maxOutlined {
+			return body(l, args)
+		}
+		l.outlined[name] = true
+		callee := l.newFunction(name, l.span)
+		params := make([]ir.Value, len(args))
+		for i := range params {
+			params[i] = callee.Param()
+		}
+		callee.Return(body(callee, params))
+	}
+	return l.Call(name, args...)
+}
+
+func (l *lowerer) uniqueName(prefix string) string { return fmt.Sprint(prefix, len(l.Funcs)) }
+
+// takeCookies lists the probe types whose every way of attaching can pass a cookie.
+var takeCookies = []probe.Kind{probe.Kprobe, probe.Kretprobe, probe.Uprobe, probe.Uretprobe, probe.USDT, probe.Tracepoint}
+
+// Programs returns the programs that a probe needs, with their targets: one for all, unless
+// its code depends on the target in a way that the kernel cannot tell it.
+func (u *Unit) Programs(p *checked.Probe) []*plan.Program {
+	whole := &plan.Program{Probe: p, Targets: p.Targets}
+	if len(p.Targets) == 1 {
+		return []*plan.Program{whole}
+	}
+	whole.ReadsCookie = walk.Calls(p.Body, checked.ProbeName)
+	lacksName := whole.ReadsCookie && (!slices.Contains(takeCookies, p.Kind) || !u.Host.Has(features.Cookies))
+	if lacksAddress := walk.Calls(p.Body, checked.FuncAddress) && !u.Host.Has(features.FuncIP); !lacksName && !lacksAddress {
+		return []*plan.Program{whole}
+	}
+	var programs []*plan.Program
+	for targets := range slices.Chunk(p.Targets, 1) {
+		programs = append(programs, &plan.Program{Probe: p, Targets: targets})
+	}
+	return programs
+}
+
+// probeName gives the name of the target that fired.
+func (l *lowerer) probeName(call *checked.Call) writer {
+	names := make([]string, len(l.plan.Targets))
+	for i, target := range l.plan.Targets {
+		names[i] = target.String()
+	}
+	if !l.plan.ReadsCookie {
+		return l.constant(names[0], call.T.Size)
+	}
+	return l.tableEntry(names, l.Helper(asm.FnGetAttachCookie, l.context), call.T.Size)
+}

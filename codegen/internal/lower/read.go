@@ -1,0 +1,209 @@
+package lower
+
+import (
+	"github.com/cilium/ebpf/asm"
+
+	"sonde/codegen/internal/ir"
+	"sonde/codegen/internal/layout"
+	"sonde/codegen/internal/walk"
+	"sonde/lang/checked"
+	"sonde/lang/diag"
+	"sonde/lang/types"
+)
+
+// A reader has the helpers for one address space. They clear their destination if they fail.
+type reader struct {
+	bytes, text asm.BuiltinFunc
+	name        string
+}
+
+var readers = map[types.Space]reader{
+	types.Kernel:  {asm.FnProbeReadKernel, asm.FnProbeReadKernelStr, "probe_read_kernel"},
+	types.Tracked: {asm.FnProbeReadKernel, asm.FnProbeReadKernelStr, "probe_read_kernel"},
+	types.User:    {asm.FnProbeReadUser, asm.FnProbeReadUserStr, "probe_read_user"},
+}
+
+// withReader builds a read with the helpers for the address.
+func (l *lowerer) withReader(from ir.Value, space types.Space, read func(reader)) {
+	if space != types.AnySpace {
+		read(readers[space])
+		return
+	}
+	kernel, after := new(ir.Block), new(ir.Block)
+	l.JumpIf(ir.SLt, from, ir.Value{}, kernel)
+	read(readers[types.User])
+	l.Jump(after)
+	l.Enter(kernel)
+	read(readers[types.Kernel])
+	l.Enter(after)
+}
+
+func (l *lowerer) readBytes(to, size, from ir.Value, space types.Space, span diag.Span) {
+	l.withReader(from, space, func(r reader) { l.checkResult(l.Helper(r.bytes, to, size, from), r.name, span) })
+}
+
+// readKernel reads a number that sonde itself needs.
+func (l *lowerer) readKernel(from ir.Value, size int) (value ir.Value) {
+	l.scoped(func() {
+		at := l.temporary(size)
+		l.Helper(asm.FnProbeReadKernel, at, ir.Const(size), from)
+		value = l.Load(at, size)
+	})
+	return value
+}
+
+// kernelField returns the address of a member of one of the kernel's structs.
+func (l *lowerer) kernelField(base ir.Value, structName, member string) ir.Value {
+	return l.Binary(ir.Add, base, l.kernelOffset(structName, member))
+}
+
+func (l *lowerer) kernelOffset(structName, member string) ir.Value {
+	offset, err := l.Host.Types.Offset(structName, member)
+	if err != nil && len(l.errors) == 0 {
+		l.fail("%v", err)
+	}
+	return ir.Const(offset)
+}
+
+func (l *lowerer) load(x *checked.Load) writer {
+	if x.T.Kind == types.String {
+		return l.readString(l.Binary(ir.Add, l.scalar(x.Address), ir.Const(x.Offset)), x.Space, x.T.Size, x.At)
+	}
+	return l.loadRaw(x)
+}
+
+func (l *lowerer) loadRaw(x *checked.Load) writer {
+	from := l.Binary(ir.Add, l.scalar(x.Address), ir.Const(x.Offset))
+	return func(to ir.Value, _ fidelity) { l.readBytes(to, ir.Const(x.T.Size), from, x.Space, x.At) }
+}
+
+// readString reads up to size characters. A string that has more is left without a NUL,
+// which is how it is known to have been cut.
+func (l *lowerer) readString(from ir.Value, space types.Space, size int, span diag.Span) writer {
+	return func(to ir.Value, how fidelity) {
+		if how == exact {
+			l.zero(to, size)
+		}
+		if size == 0 {
+			return
+		}
+		l.withReader(from, space, func(r reader) {
+			length := l.Helper(r.text, to, ir.Const(size), from)
+			l.checkResult(length, r.name+"_str", span)
+			l.Rarely(ir.Eq, length, ir.Const(size), func() {
+				l.Helper(r.bytes, to.Plus(size-1), ir.Const(1), l.Binary(ir.Add, from, ir.Const(size-1)))
+			})
+		})
+	}
+}
+
+func (l *lowerer) str(call *checked.Call) writer {
+	from, size := l.scalar(call.Args[0]), call.T.Size
+	if len(call.Args) == 1 {
+		return l.readString(from, call.Space, size, call.At)
+	}
+	limit := l.scalar(call.Args[1])
+	return func(to ir.Value, how fidelity) {
+		if how == exact {
+			l.zero(to, size)
+		} else {
+			l.zero(to, min(size, 1))
+		}
+		l.withReader(from, call.Space, func(r reader) {
+			l.checkResult(l.Helper(r.text, to, l.Clamp(limit, size), from), r.name+"_str", call.At)
+		})
+	}
+}
+
+func (l *lowerer) buf(call *checked.Call) writer {
+	return l.readBuffer(l.scalar(call.Args[0]), l.scalar(call.Args[1]), call.Space, call.T, call.At)
+}
+
+func (l *lowerer) readBuffer(from, length ir.Value, space types.Space, t *types.Type, span diag.Span) writer {
+	return func(to ir.Value, how fidelity) {
+		if how == exact {
+			l.zero(to, t.Size)
+		}
+		length := l.Clamp(length, t.Size-types.BufferHeader)
+		l.storeScalar(to, types.BufferHeader, length)
+		if t.Size > types.BufferHeader {
+			l.readBytes(to.Plus(types.BufferHeader), length, from, space, span)
+		}
+	}
+}
+
+// withTypedPointer builds a use of a pointer that the verifier must know the type of, if it
+// is not null. Everywhere else such pointers are mere numbers, so this derives it afresh from
+// the probe's arguments.
+func (l *lowerer) withTypedPointer(expr checked.Expr, use func(pointer ir.Value)) {
+	null := new(ir.Block)
+	use(l.typedPointer(expr, null))
+	l.Enter(null)
+}
+
+func (l *lowerer) typedPointer(expr checked.Expr, null *ir.Block) ir.Value {
+	follow := func(at ir.Value) ir.Value {
+		pointer := l.Track(l.Load(at, layout.WordSize))
+		l.JumpIf(ir.Eq, pointer, ir.Value{}, null)
+		return pointer
+	}
+	switch x := expr.(type) {
+	case *checked.Context:
+		return follow(l.context.Plus(x.Offset))
+	case *checked.Load:
+		return follow(l.typedPointer(x.Address, null).Plus(x.Offset))
+	case *checked.Convert:
+		return l.typedPointer(x.X, null)
+	case *checked.Binary:
+		if offset, ok := x.Y.(*checked.Const); ok && x.Op == checked.Add {
+			return l.typedPointer(x.X, null).Plus(int(offset.Value))
+		}
+	case *checked.VarRef:
+		if value := l.onlyValue(x.Var); value != nil {
+			return l.typedPointer(value, null)
+		}
+	}
+	l.fail("The kernel accepts here only a pointer that is reached from the probe's arguments by fields, and by variables that are assigned once")
+	return ir.Value{}
+}
+
+// onlyValue returns the expression assigned to a variable, if there is just one.
+func (l *lowerer) onlyValue(v *checked.Var) checked.Expr {
+	var values []checked.Expr
+	walk.Each(l.plan.Probe.Body, func(node walk.Node) bool {
+		if assign, ok := node.(*checked.Assign); ok && assign.Var == v {
+			values = append(values, assign.X)
+		}
+		return true
+	})
+	if len(values) != 1 || walk.Any(values[0], func(node walk.Node) bool { return walk.Var(node) == v }) {
+		return nil
+	}
+	return values[0]
+}
+
+func (l *lowerer) path(call *checked.Call) writer {
+	// The helper builds the path at the end of its buffer, and leaves that copy behind.
+	size := call.T.Size
+	const pathMax = 4096
+	at := l.temporary(pathMax)
+	start := l.Copy(ir.Value{})
+	l.withTypedPointer(call.Args[0], func(path ir.Value) {
+		length := l.Helper(asm.FnDPath, path, at, ir.Const(pathMax))
+		l.checkResult(length, "d_path", call.At)
+		l.If(ir.SGt, length, ir.Value{}, func() {
+			// A path that is too long loses its front.
+			l.Set(start, l.Binary(ir.Add, l.Opaque(at), l.Binary(ir.Sub, length, l.Clamp(length, size))))
+		})
+	})
+	return func(to ir.Value, _ fidelity) {
+		l.zero(to, size)
+		l.Helper(asm.FnProbeReadKernelStr, to, ir.Const(size), start)
+	}
+}
+
+func (l *lowerer) socketCookie(call *checked.Call) ir.Value {
+	cookie := l.Copy(ir.Value{})
+	l.withTypedPointer(call.Args[0], func(socket ir.Value) { l.Set(cookie, l.Helper(asm.FnGetSocketCookie, socket)) })
+	return cookie
+}

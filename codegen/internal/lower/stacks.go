@@ -1,0 +1,87 @@
+package lower
+
+import (
+	"github.com/cilium/ebpf/asm"
+
+	"sonde/bpf/features"
+	"sonde/bpf/walker"
+	"sonde/codegen/internal/ir"
+	"sonde/codegen/plan"
+	"sonde/lang/checked"
+	"sonde/lang/probe"
+	"sonde/lang/types"
+)
+
+func (l *lowerer) request(stack types.Stack) ir.Value {
+	request := walker.Request{
+		Probe:     l.plan.ProbeID,
+		Limit:     uint16(min(stack.Limit, walker.MaxDepth)),
+		Addresses: stack.Mode == types.RawMode || stack.Mode == types.PerfMode,
+	}
+	switch l.plan.Probe.Kind {
+	case probe.Uprobe, probe.Uretprobe, probe.USDT:
+		request.Context = walker.UserRegisters
+	case probe.Profile, probe.Software, probe.Hardware, probe.Watchpoint:
+		request.Context = walker.Sample
+	}
+	return ir.Const(request.Encode())
+}
+
+func walkedBy(function string) scalarLowering {
+	return func(l *lowerer, call *checked.Call) ir.Value { return l.Call(function, l.context, l.request(call.T.Stack)) }
+}
+
+func (l *lowerer) userSymbol(call *checked.Call) ir.Value {
+	return l.Call(walker.UserSymbol, l.scalar(call.Args[0]), l.request(types.Stack{}))
+}
+
+func (l *lowerer) stackLen(call *checked.Call) ir.Value {
+	stack := l.scalar(call.Args[0])
+	l.countProvisional(stack, call.Args[0].Type())
+	return l.Binary(ir.And, l.Binary(ir.Shr, stack, ir.Const(walker.DepthShift)), ir.Const(walker.DepthMask))
+}
+
+// countProvisional counts a use of a value if it is a stack whose walk is not finished.
+func (l *lowerer) countProvisional(value ir.Value, t *types.Type) {
+	if t.Kind == types.UStack {
+		l.Rarely(ir.Ge, value, ir.Const(uint64(walker.Provisional)), func() {
+			l.AtomicAdd(l.newLoss(plan.ProvisionalStack, l.span, nil), ir.Const(1))
+		})
+	}
+}
+
+// countProvisionalIn is countProvisional for each stack in a value in memory.
+func (l *lowerer) countProvisionalIn(at ir.Value, t *types.Type) {
+	switch t.Kind {
+	case types.UStack:
+		l.countProvisional(l.loadScalar(at, t), t)
+	case types.Tuple, types.Record:
+		for _, field := range t.Fields() {
+			l.countProvisionalIn(at.Plus(field.Offset), field.Type)
+		}
+	}
+}
+
+func (l *lowerer) contextAddress(*checked.Call) ir.Value { return l.Opaque(l.context) }
+
+func (l *lowerer) funcAddress(*checked.Call) ir.Value {
+	if l.plan.Probe.Kind == probe.Uretprobe {
+		// The helper learnt about user probes in the release that brought this feature.
+		if !l.Host.Has(features.UprobeMulti) || !l.Host.Has(features.FuncIP) {
+			l.fail("func in a uretprobe needs Linux 6.6; use probe instead")
+		}
+		return l.Helper(asm.FnGetFuncIp, l.context)
+	}
+	if l.Host.Has(features.FuncIP) {
+		return l.Helper(asm.FnGetFuncIp, l.context)
+	}
+	target := l.plan.Targets[0]
+	if target.Name == "" {
+		return ir.Const(target.Address)
+	}
+	address, err := l.Host.KernelSymbol(target.Name)
+	if err != nil {
+		l.fail("%v", err)
+	}
+	return ir.Const(address)
+}

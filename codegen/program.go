@@ -1,0 +1,127 @@
+package codegen
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+
+	"sonde/bpf/loader"
+	"sonde/codegen/internal/emit"
+	"sonde/codegen/internal/ir"
+	"sonde/codegen/internal/lower"
+	"sonde/codegen/internal/opt"
+	"sonde/codegen/internal/regalloc"
+	"sonde/codegen/plan"
+	"sonde/lang/diag"
+)
+
+const (
+	// maxScratchBytes bounds a slot, of which a pool has one for each CPU and 64 more.
+	maxScratchBytes = 1 << 20
+	// maxMaps is the kernel's MAX_USED_MAPS.
+	maxMaps = 64
+)
+
+// compileProgram fills in a program's Spec. Whether it needs scratch memory is known only
+// once it is compiled, so it may take an attempt for each lower.Claim.
+func (c *Compiler) compileProgram(unit *lower.Unit, program *plan.Program) error {
+	program.Spec = &ebpf.ProgramSpec{Name: fmt.Sprint(program.Probe.Kind, "_", program.ProbeID)}
+	pool, rollBack := unit.Name+"_scratch", unit.Checkpoint()
+	for claim := lower.Never; ; rollBack() {
+		lowered, err := unit.Lower(program, claim, pool)
+		if err != nil {
+			return err
+		}
+		if lowered.Needs > claim {
+			claim = lowered.Needs
+			continue
+		}
+		assignments, fits, err := allocate(&lowered, unit.Zero())
+		if err != nil {
+			return diag.Errorf(program.Probe.Span, "internal error: %v", err)
+		}
+		if !fits && claim != lower.AtEntry {
+			claim = lower.AtEntry
+			continue
+		}
+		for i, f := range lowered.Funcs {
+			if c.options.IRListing != nil {
+				fmt.Fprintln(c.options.IRListing, f)
+			}
+			program.Spec.Instructions = append(program.Spec.Instructions, emit.Function(f, assignments[i])...)
+		}
+		if claim != lower.Never {
+			if err := growPool(unit.Plan, pool, lowered.ScratchBytes, program); err != nil {
+				return err
+			}
+		}
+		return noteReferences(unit.Plan, program)
+	}
+}
+
+// allocate optimises the functions, drops those that are no longer called, and assigns their
+// registers. It reports whether their frames keep to their size.
+func allocate(lowered *lower.Result, zero ir.Value) (assignments []regalloc.Assignment, fits bool, err error) {
+	for _, f := range lowered.Funcs {
+		if err := opt.Run(f); err != nil {
+			return nil, false, err
+		}
+		opt.Blur(f, zero)
+	}
+	lowered.Funcs, fits = opt.Reachable(lowered.Funcs), true
+	for _, f := range lowered.Funcs {
+		f.Overflow.N = int64(lowered.ScratchBytes)
+		assignment := regalloc.Allocate(f, lowered.FrameBytes)
+		lowered.ScratchBytes += assignment.OverflowBytes
+		fits = fits && assignment.FrameBytes <= lowered.FrameBytes
+		assignments = append(assignments, assignment)
+	}
+	return assignments, fits, nil
+}
+
+// growPool makes the slots of the unit's pool of scratch memory hold at least size bytes.
+func growPool(unit *plan.Unit, pool string, size int, program *plan.Program) error {
+	if size > maxScratchBytes {
+		return diag.Errorf(program.Probe.Span, "This probe's values take %d bytes, and the limit is %d", size, maxScratchBytes).
+			Hintf("Lower max_strlen, or give str() a length.")
+	}
+	index := slices.IndexFunc(unit.Specs, func(spec *ebpf.MapSpec) bool { return spec.Name == pool })
+	if index < 0 {
+		slots, err := loader.ScratchSlots()
+		if err != nil {
+			return err
+		}
+		index = len(unit.Specs)
+		unit.Specs = append(unit.Specs, &ebpf.MapSpec{Name: pool, Type: ebpf.Array, KeySize: 4, MaxEntries: slots})
+	}
+	// Whole cache lines keep the slots of different CPUs apart.
+	const line = 64
+	unit.Specs[index].ValueSize = max(unit.Specs[index].ValueSize, uint32(size+2*line-1)/line*line)
+	return nil
+}
+
+// noteReferences records the library functions that a program calls, and checks how many maps it uses.
+func noteReferences(unit *plan.Unit, program *plan.Program) error {
+	own, used := map[string]bool{}, map[string]bool{}
+	each := func(visit func(*asm.Instruction)) {
+		for i := range program.Spec.Instructions {
+			visit(&program.Spec.Instructions[i])
+		}
+	}
+	each(func(instruction *asm.Instruction) { own[instruction.Symbol()] = true })
+	each(func(instruction *asm.Instruction) {
+		switch name := instruction.Reference(); {
+		case instruction.IsLoadFromMap():
+			used[name] = true
+		case instruction.IsFunctionCall() && !own[name]:
+			unit.Calls[name] = true
+		}
+	})
+	if len(used) > maxMaps {
+		return diag.Errorf(program.Probe.Span, "This probe needs %d kernel maps, and the kernel allows %d", len(used), maxMaps).
+			Hintf("Split it in two.")
+	}
+	return nil
+}
