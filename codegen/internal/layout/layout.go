@@ -67,7 +67,7 @@ var aggregations = map[types.Function]struct {
 type Map struct {
 	*plan.Map
 	// Buckets is the number of values that a Tag's Bucket can have.
-	Buckets int
+	Buckets  int
 	ReadBack bool
 	// Spilled is set for a map with a Spare that programs must search. It is zero until one
 	// has put a row there.

@@ -28,7 +28,9 @@ func (l *lowerer) request(stack types.Stack) ir.Value {
 }
 
 func walkedBy(function string) scalarLowering {
-	return func(l *lowerer, call *checked.Call) ir.Value { return l.Call(function, l.context, l.request(call.T.Stack)) }
+	return func(l *lowerer, call *checked.Call) ir.Value {
+		return l.Call(function, l.context, l.request(call.T.Stack))
+	}
 }
 
 func (l *lowerer) userSymbol(call *checked.Call) ir.Value {

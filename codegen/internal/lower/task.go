@@ -16,7 +16,9 @@ type scalarLowering func(*lowerer, *checked.Call) ir.Value
 
 // fromHelper is the lowering of a call that gives a helper's result.
 func fromHelper(helper asm.BuiltinFunc) scalarLowering {
-	return func(l *lowerer, call *checked.Call) ir.Value { return l.convert(l.Helper(helper), types.Uint64, call.T) }
+	return func(l *lowerer, call *checked.Call) ir.Value {
+		return l.convert(l.Helper(helper), types.Uint64, call.T)
+	}
 }
 
 // The halves of a helper's result that holds two numbers.
