@@ -25,7 +25,7 @@ var contextOffsets = [NumRegisters]int32{
 
 // signalFrame is the rule of the code that a signal handler returns to.
 func signalFrame() Rule {
-	r := frameAt(RSP, 0)
+	r := frameOf(0)
 	r.Form = Trampoline
 	for register, offset := range contextOffsets {
 		r.Columns[register] = Column{AtOffset, offset}

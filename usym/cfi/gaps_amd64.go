@@ -88,16 +88,16 @@ func (s stubs) describe(i int, p *pass) uint64 {
 	stub, end := s[i], s[i].address+s[i].size
 	p.stop = min(p.stop, end)
 	if stub.pushed == 0 {
-		if p.rule = frameAt(RSP, WordSize); stub.ordinary {
+		if p.rule = frameOf(WordSize); stub.ordinary {
 			p.rule = Rule{Form: Gap}
 		}
 		p.hold(end)
 		return end
 	}
-	if p.rule = frameAt(RSP, 2*WordSize); !p.hold(stub.address + pushLength) {
+	if p.rule = frameOf(2*WordSize); !p.hold(stub.address + pushLength) {
 		return end
 	}
-	if p.rule = frameAt(RSP, 3*WordSize); !p.hold(stub.address + pltEntrySize) {
+	if p.rule = frameOf(3*WordSize); !p.hold(stub.address + pltEntrySize) {
 		return end
 	}
 	p.rule.CFA = CFA{Computed: true, Expression: p.rule.addExpression(pltExpression(stub.pushed))}

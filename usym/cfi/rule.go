@@ -87,17 +87,17 @@ func (r *Rule) addExpression(code []byte) int32 {
 	return int32(operand)
 }
 
-// frameAt returns the rule of a frame whose CFA is a register plus an offset,
+// frameOf returns the rule of a frame whose CFA lies size bytes above rsp,
 // with the return address just below it.
-func frameAt(register Register, offset int32) Rule {
+func frameOf(size int32) Rule {
 	r := Rule{Form: Called}
-	r.CFA = CFA{Register: register, Offset: offset}
+	r.CFA = CFA{Register: RSP, Offset: size}
 	r.Columns[RIP] = Column{AtOffset, -WordSize}
 	return r
 }
 
 func outermost() Rule {
-	r := frameAt(RSP, WordSize)
+	r := frameOf(WordSize)
 	r.Columns[RIP] = Column{How: Undefined}
 	return r
 }

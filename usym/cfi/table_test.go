@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"debug/elf"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"sort"
@@ -12,8 +11,8 @@ import (
 	"sync"
 	"testing"
 
-	"sonde/tests/need"
 	"sonde/usym/elffile"
+	"sonde/usym/internal/fixture"
 )
 
 func ruleIn(rows []Row, offset uint64) Compact {
@@ -46,23 +45,6 @@ func checkBothViews(t testing.TB, table *Table) []Row {
 		}
 	}
 	return rows
-}
-
-// build runs a shell script in a new folder, where it makes "program" from $SRC.
-func build(t testing.TB, script string) string {
-	t.Helper()
-	for _, tool := range []string{"gcc", "objcopy", "musl-gcc", "lld"} {
-		if strings.Contains(script, tool) {
-			need.Program(t, tool)
-		}
-	}
-	sources, _ := filepath.Abs("testdata")
-	command := exec.Command("sh", "-ec", script)
-	command.Dir, command.Env = t.TempDir(), append(os.Environ(), "SRC="+sources)
-	if output, err := command.CombinedOutput(); err != nil {
-		t.Fatalf("%s: %v\n%s", script, err, output)
-	}
-	return filepath.Join(command.Dir, "program")
 }
 
 func open(t testing.TB, path string) *Table {
@@ -135,7 +117,7 @@ func TestSources(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			path := build(t, c.script)
+			path := fixture.Build(t, c.script)
 			table := open(t, path)
 			if compared := agreeWithReadelf(t, table, filepath.Join(filepath.Dir(path), c.described)); compared < 20 {
 				t.Errorf("compared only %d rows", compared)
@@ -146,7 +128,7 @@ func TestSources(t *testing.T) {
 }
 
 func TestFunction(t *testing.T) {
-	table := open(t, build(t, compile))
+	table := open(t, fixture.Build(t, compile))
 	for name, want := range map[string]bool{"realigned": true, "_start": true, "frame_dummy": false} {
 		symbols, _ := table.file.Lookup(name)
 		start, _ := table.file.Offset(symbols[0].Address)
@@ -159,7 +141,7 @@ func TestFunction(t *testing.T) {
 }
 
 func TestNoSectionHeaders(t *testing.T) {
-	path := build(t, compile)
+	path := fixture.Build(t, compile)
 	if got, want := withoutSections(t, path).Rows(), open(t, path).Rows(); !slices.Equal(got, want) {
 		t.Errorf("got %x, want %x", got, want)
 	}
@@ -181,7 +163,7 @@ func TestKinds(t *testing.T) {
 	} {
 		t.Run(script, func(t *testing.T) {
 			t.Parallel()
-			table := open(t, build(t, script))
+			table := open(t, fixture.Build(t, script))
 			rows := checkBothViews(t, table)
 			for name, kinds := range want {
 				if got := kindsIn(t, table, rows, name); !slices.Equal(got, kinds) {
@@ -195,7 +177,7 @@ func TestKinds(t *testing.T) {
 // Old linkers name a library's first function as its entry point.
 func TestLibraryHasNoEntry(t *testing.T) {
 	for _, function := range []string{"use", "variable", "main"} {
-		table := open(t, build(t, compile+"-shared -fPIC -Wl,-e,"+function))
+		table := open(t, fixture.Build(t, compile+"-shared -fPIC -Wl,-e,"+function))
 		if slices.ContainsFunc(table.Rows(), func(r Row) bool { return r.Rule.Kind() == Outermost }) {
 			t.Errorf("%s is taken for the start of a program", function)
 		}
@@ -209,8 +191,7 @@ func TestGo(t *testing.T) {
 	} {
 		t.Run(flags, func(t *testing.T) {
 			t.Parallel()
-			need.Program(t, "gcc")
-			path := build(t, start+flags+" main.go; objcopy --strip-all program stripped")
+			path := fixture.Build(t, start+flags+" main.go; objcopy --strip-all program stripped")
 			table := open(t, path)
 			rows := checkBothViews(t, table)
 			for name, kinds := range map[string][]Kind{
@@ -255,8 +236,8 @@ func TestConcurrentUse(t *testing.T) {
 // FuzzFile damages whole files: headers, search table, entries and code.
 func FuzzFile(f *testing.F) {
 	const small = "-s -Wl,-z,noseparate-code,-z,max-page-size=16,-z,norelro "
-	f.Add(read(f, build(f, compile+small)))
-	f.Add(read(f, build(f, compile+small+"-Wl,--no-eh-frame-hdr")))
+	f.Add(read(f, fixture.Build(f, compile+small)))
+	f.Add(read(f, fixture.Build(f, compile+small+"-Wl,--no-eh-frame-hdr")))
 	f.Fuzz(func(t *testing.T, image []byte) {
 		file, err := elffile.FromBytes("fuzzed", image)
 		if err != nil {
@@ -273,7 +254,7 @@ func FuzzFile(f *testing.F) {
 
 // FuzzSection spends all its effort on entries and their instructions.
 func FuzzSection(f *testing.F) {
-	file := open(f, build(f, debugFrameOnly+"$SRC/instructions.s")).file
+	file := open(f, fixture.Build(f, debugFrameOnly+"$SRC/instructions.s")).file
 	for _, name := range []string{".eh_frame", ".debug_frame"} {
 		data, _ := file.Section(name).Data()
 		f.Add(data, name == ".debug_frame")
@@ -288,7 +269,7 @@ func FuzzSection(f *testing.F) {
 }
 
 func TestOtherMachine(t *testing.T) {
-	table := open(t, build(t, compile))
+	table := open(t, fixture.Build(t, compile))
 	table.file.Machine = elf.EM_AARCH64
 	if rows := New(table.file, nil).Rows(); len(rows) != 1 {
 		t.Errorf("got %d rows", len(rows))

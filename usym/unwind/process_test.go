@@ -46,7 +46,7 @@ func (p *liveProcess) readMappings() {
 	for line := range strings.Lines(string(maps)) {
 		var m mapping
 		var access, device, inode, path string
-		fmt.Sscanf(line, "%x-%x %s %x %s %s %s", &m.start, &m.end, &access, &m.offset, &device, &inode, &path)
+		_, _ = fmt.Sscanf(line, "%x-%x %s %x %s %s %s", &m.start, &m.end, &access, &m.offset, &device, &inode, &path) // anonymous memory has no path
 		if strings.Contains(access, "x") && path != "[vsyscall]" {
 			m.table = p.table(path, m)
 			p.mappings = append(p.mappings, m)
@@ -61,7 +61,7 @@ func (p *liveProcess) table(path string, m mapping) *cfi.Table {
 	file, err := elffile.Open(path)
 	if path == "[vdso]" {
 		image := make([]byte, m.end-m.start)
-		p.memory.ReadAt(image, int64(m.start))
+		_, _ = p.memory.ReadAt(image, int64(m.start))
 		file, err = elffile.FromBytes(path, image)
 	}
 	if err != nil {

@@ -1,9 +1,7 @@
 package unwind
 
 import (
-	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"runtime"
 	"slices"
@@ -14,8 +12,8 @@ import (
 	"golang.org/x/arch/x86/x86asm"
 	"golang.org/x/sys/unix"
 
-	"sonde/tests/need"
 	"sonde/usym/cfi"
+	"sonde/usym/internal/fixture"
 	"sonde/usym/internal/insn"
 )
 
@@ -38,6 +36,7 @@ type steppingCase struct {
 
 const (
 	gcc          = "gcc -O2 -o program "
+	goBuild      = "go build -C $SRC/go -buildvcs=false -o $PWD/program"
 	contexts     = `context|longjmp`
 	goSwitches   = `^(runtime\.(mcall|morestack|clone|goexit|mstart)|gogo|crosscall1|_*clone)`
 	withoutRules = "-fno-asynchronous-unwind-tables "
@@ -57,8 +56,8 @@ var steppingCases = map[string]steppingCase{
 	"coroutines":              {build: gcc + "$SRC/coroutines.c -Wl,-z,now", switches: contexts, reaches: "yield coroutine"},
 	"exceptions":              {build: "g++ -O2 -o program $SRC/exceptions.cc -static", switches: `^(_Unwind_R|uw_install)`, rewrites: `^(_Unwind_R|uw_install)`, reaches: "__cxa_throw main"},
 	"musl, signals":           {build: "musl-" + gcc + "$SRC/signals.c -static", fromStart: true, switches: contexts + `|^_start`, rewrites: `sigsetjmp|^longjmp`, reaches: "nested outer interrupted main"},
-	"Go":                      {build: "cp $SRC/goprogram/* .; CGO_ENABLED=0 go build -o program main.go", switches: goSwitches, rewrites: `^runtime...sigctxt..preparePanic`, reaches: "runtime.sigtramp.abi0 main.main"},
-	"cgo, with a stack move":  {build: "cp $SRC/cgoprogram/* .; go mod init x; CGO_ENABLED=1 go build -o program", switches: goSwitches, reaches: "main.grow relay main.main"},
+	"Go":                      {build: "CGO_ENABLED=0 " + goBuild, switches: goSwitches, rewrites: `^runtime...sigctxt..preparePanic`, reaches: "runtime.sigtramp.abi0 main.main"},
+	"cgo, with a stack move":  {build: "CGO_ENABLED=1 " + goBuild, switches: goSwitches, reaches: "main.grow relay main.main"},
 }
 
 func TestEveryInstruction(t *testing.T) {
@@ -66,30 +65,12 @@ func TestEveryInstruction(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := &stepper{t: t, steppingCase: c, threads: map[int]*thread{}, tables: map[string]*cfi.Table{}, seen: map[uint64]bool{}}
-			s.run(build(t, c.build))
+			s.run(fixture.Build(t, c.build))
 			if t.Logf("%d instructions", s.steps); !s.reached {
 				t.Errorf("no stack held %s", c.reaches)
 			}
 		})
 	}
-}
-
-// build runs a shell script in a new folder, where it makes "program" from $SRC.
-func build(t testing.TB, script string) string {
-	t.Helper()
-	need.Program(t, "gcc")
-	for _, tool := range []string{"g++", "musl-gcc", "lld"} {
-		if strings.Contains(script, tool) {
-			need.Program(t, tool)
-		}
-	}
-	sources, _ := filepath.Abs("testdata")
-	command := exec.Command("sh", "-ec", script)
-	command.Dir, command.Env = t.TempDir(), append(os.Environ(), "SRC="+sources)
-	if output, err := command.CombinedOutput(); err != nil {
-		t.Fatalf("%s: %v\n%s", script, err, output)
-	}
-	return filepath.Join(command.Dir, "program")
 }
 
 type stepper struct {
@@ -118,7 +99,7 @@ func (s *stepper) run(program string) {
 	if err := command.Start(); err != nil {
 		s.t.Fatal(err)
 	}
-	defer command.Process.Release()
+	defer func() { _ = command.Process.Release() }()
 	pid, stepping := command.Process.Pid, s.fromStart
 	for first := true; ; first = false {
 		var status unix.WaitStatus
@@ -137,11 +118,11 @@ func (s *stepper) run(program string) {
 		}
 		signal := status.StopSignal()
 		if first {
-			unix.PtraceSetOptions(tid, unix.PTRACE_O_EXITKILL)
+			_ = unix.PtraceSetOptions(tid, unix.PTRACE_O_EXITKILL)
 		}
 		if first && stepping || signal == unix.SIGUSR2 {
 			stepping = true
-			unix.PtraceSetOptions(tid, unix.PTRACE_O_EXITKILL|unix.PTRACE_O_TRACECLONE|unix.PTRACE_O_TRACEVFORK)
+			_ = unix.PtraceSetOptions(tid, unix.PTRACE_O_EXITKILL|unix.PTRACE_O_TRACECLONE|unix.PTRACE_O_TRACEVFORK)
 		}
 		if signal == unix.SIGTRAP || signal == unix.SIGSTOP || signal == unix.SIGUSR2 {
 			signal = 0
@@ -151,7 +132,8 @@ func (s *stepper) run(program string) {
 			request = unix.PTRACE_SINGLESTEP
 			s.check(tid, signal != 0)
 		}
-		unix.Syscall6(unix.SYS_PTRACE, uintptr(request), uintptr(tid), 0, uintptr(signal), 0, 0)
+		// This fails only if another thread has just ended the process.
+		_, _, _ = unix.Syscall6(unix.SYS_PTRACE, uintptr(request), uintptr(tid), 0, uintptr(signal), 0, 0)
 	}
 }
 

@@ -52,10 +52,10 @@ func wrap(data []byte) []byte {
 	const headers = 64 + 2*56
 	data = append([]byte("\x04\x00\x00\x00\x00\x00\x00\x00\x04\x00\x00\x00Go\x00\x00"), data...)
 	var image bytes.Buffer
-	binary.Write(&image, order, elf.Header64{
+	_ = binary.Write(&image, order, elf.Header64{
 		Ident: [16]byte{0x7f, 'E', 'L', 'F', 2, 1, 1}, Version: 1, Phoff: 64, Phentsize: 56, Phnum: 2,
 	})
-	binary.Write(&image, order, []elf.Prog64{
+	_ = binary.Write(&image, order, []elf.Prog64{
 		{Type: uint32(elf.PT_NOTE), Off: headers, Filesz: 16},
 		{Type: uint32(elf.PT_LOAD), Flags: uint32(elf.PF_W), Off: headers, Vaddr: 0x1000, Filesz: uint64(len(data))},
 	})
@@ -65,10 +65,10 @@ func wrap(data []byte) []byte {
 // go118 is a table in the layout of Go 1.18, with one function.
 func go118() []byte {
 	var table bytes.Buffer
-	binary.Write(&table, order, layout{Magic: magic118, Count: 1, Text: 0x4000, Names: 72, Units: 80, Files: 80, Values: 80, Functions: 88})
+	_ = binary.Write(&table, order, layout{Magic: magic118, Count: 1, Text: 0x4000, Names: 72, Units: 80, Files: 80, Values: 80, Functions: 88})
 	copy(table.Bytes()[1:], signature)
 	table.WriteString("main.f\x00\x00" + "\x00\x02\x04\x30\x10\x00\x00\x00")
-	binary.Write(&table, order, [3 + 11]uint32{0, 12, 32, 3 + spField/4: 1, 3 + 9: uint32(WritesSP) << 8})
+	_ = binary.Write(&table, order, [3 + 11]uint32{0, 12, 32, 3 + spField/4: 1, 3 + 9: uint32(WritesSP) << 8})
 	return table.Bytes()
 }
 

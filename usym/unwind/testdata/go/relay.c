@@ -1,3 +1,5 @@
+//go:build cgo
+
 #include "_cgo_export.h"
 
 void relay(void) {

@@ -1,8 +1,5 @@
-// Go calls C, which calls Go, whose stack then moves.
+// Moves between stacks in the ways that Go does, with cgo or without.
 package main
-
-// void relay(void);
-import "C"
 
 import (
 	"runtime"
@@ -20,11 +17,10 @@ func grow(depth int) byte {
 	return 0
 }
 
-//export callback
-func callback() { grow(12) }
+func raise(signal syscall.Signal) { syscall.Tgkill(syscall.Getpid(), syscall.Gettid(), signal) }
 
 func main() {
-	syscall.Tgkill(syscall.Getpid(), syscall.Gettid(), syscall.SIGUSR2) // the cue to start stepping
-	C.relay()
+	raise(syscall.SIGUSR2) // the cue to start stepping
+	run()
 	syscall.Exit(0)
 }
