@@ -41,16 +41,23 @@ type Options struct {
 type Compiler struct {
 	options Options
 	host    lower.Host
-	// maps has the layout of every map so far.
-	maps map[*checked.Map]*layout.Map
-	// The number of each that the units so far have had.
+	history
+	// undone is the history before the last unit.
+	undone history
+	// serial names the next unit's kernel maps. No name is ever used twice.
+	serial int
+}
+
+// history is what the units so far have had.
+type history struct {
+	maps                    map[*checked.Map]*layout.Map
 	units, events, programs int
 }
 
 // New returns a compiler. The elapsed builtin counts from now.
 func New(options Options) *Compiler {
 	start := clock(unix.CLOCK_BOOTTIME)
-	return &Compiler{options: options, maps: map[*checked.Map]*layout.Map{}, host: lower.Host{
+	return &Compiler{options: options, history: history{maps: map[*checked.Map]*layout.Map{}}, host: lower.Host{
 		Has:          options.Features.Has,
 		Types:        options.Types,
 		KernelSymbol: options.KernelSymbol,
@@ -77,7 +84,7 @@ func offsetFromBoot(id int32) int64 {
 
 // Compile compiles the next unit. If it fails, the compiler is as it was.
 func (c *Compiler) Compile(program *checked.Program) (*plan.Unit, error) {
-	name := fmt.Sprint("u", c.units)
+	name := fmt.Sprint("u", c.serial)
 	unit := &lower.Unit{
 		Host:       &c.host,
 		Plan:       &plan.Unit{Texts: program.Texts, Calls: map[string]bool{}},
@@ -102,12 +109,14 @@ func (c *Compiler) Compile(program *checked.Program) (*plan.Unit, error) {
 	if c.units == 0 {
 		unit.Plan.Specs = append(unit.Plan.Specs, layout.Words(plan.Backlog, 2))
 	}
-	c.maps = unit.Maps
-	c.units++
-	c.events += len(unit.Plan.Events)
-	c.programs += len(unit.Plan.Programs)
+	c.serial++
+	c.undone = c.history
+	c.history = history{unit.Maps, c.units + 1, c.events + len(unit.Plan.Events), c.programs + len(unit.Plan.Programs)}
 	return unit.Plan, nil
 }
+
+// Undo forgets the last unit, which must never have run. Its ids of events and probes will be used again.
+func (c *Compiler) Undo() { c.history = c.undone }
 
 func (c *Compiler) addMaps(unit *lower.Unit, program *checked.Program) {
 	canGrow := func() bool { return c.host.Has(features.GrowingMaps) }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 
+	"sonde/bpf/routines"
 	"sonde/codegen"
 	"sonde/runtime/internal/scope"
 	"sonde/runtime/internal/system"
@@ -21,6 +22,13 @@ func (s *Session) generate(u *Unit) (err error) {
 	}
 	for _, spec := range u.plan.Specs {
 		s.loader.Declare(spec)
+	}
+	if routines.Used(u.plan.Calls) {
+		library, err := routines.Spec()
+		if err != nil {
+			return err
+		}
+		s.loader.AddLibrary(library)
 	}
 	if s.shows(stageListing) {
 		for _, program := range u.plan.Programs {

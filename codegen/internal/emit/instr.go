@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/cilium/ebpf/asm"
+	"golang.org/x/sys/unix"
 
 	"sonde/codegen/internal/ir"
 	"sonde/codegen/internal/regalloc"
@@ -87,7 +88,10 @@ func (e *emitter) store(instr *ir.Instr) {
 	switch {
 	case instr.Dst != 0:
 		e.fetchInto(regalloc.Temp1, value)
-		e.put(asm.FetchAdd.Mem(base, regalloc.Temp1, size, offset))
+		fetch := asm.FetchAdd.Mem(base, regalloc.Temp1, size, offset)
+		// cilium/ebpf v0.22 would leave this out, and the instruction would be a plain add.
+		fetch.Constant = unix.BPF_FETCH
+		e.put(fetch)
 		e.assign(instr.Dst, regalloc.Temp1)
 	case instr.Op == ir.AtomicAdd:
 		e.put(asm.AddAtomic.Mem(base, e.fetch(value, regalloc.Temp1), size, offset))
