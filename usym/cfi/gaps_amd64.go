@@ -94,10 +94,10 @@ func (s stubs) describe(i int, p *pass) uint64 {
 		p.hold(end)
 		return end
 	}
-	if p.rule = frameOf(2*WordSize); !p.hold(stub.address + pushLength) {
+	if p.rule = frameOf(2 * WordSize); !p.hold(stub.address + pushLength) {
 		return end
 	}
-	if p.rule = frameOf(3*WordSize); !p.hold(stub.address + pltEntrySize) {
+	if p.rule = frameOf(3 * WordSize); !p.hold(stub.address + pltEntrySize) {
 		return end
 	}
 	p.rule.CFA = CFA{Computed: true, Expression: p.rule.addExpression(pltExpression(stub.pushed))}

@@ -75,7 +75,7 @@ func (phase goPhase) rule(frameSize int32) Rule {
 	if phase.form == Gap || frameSize < 0 {
 		return Rule{Form: Gap}
 	}
-	r := frameOf(frameSize+WordSize)
+	r := frameOf(frameSize + WordSize)
 	for _, register := range [...]Register{RBX, R12, R13, R14, R15} {
 		r.Columns[register].How = Undefined
 	}

@@ -174,6 +174,13 @@ func TestKinds(t *testing.T) {
 	}
 }
 
+func TestBoostContext(t *testing.T) {
+	table := New(openLibrary(t, "libboost_context"), nil)
+	if got := kindsIn(t, table, table.Rows(), "make_fcontext"); !slices.Equal(got, []Kind{Ask, Outermost}) {
+		t.Errorf("got kinds %v", got)
+	}
+}
+
 // Old linkers name a library's first function as its entry point.
 func TestLibraryHasNoEntry(t *testing.T) {
 	for _, function := range []string{"use", "variable", "main"} {

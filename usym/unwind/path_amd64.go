@@ -18,6 +18,7 @@ type path struct {
 	numStores int
 
 	called        bool  // the path has come back from a call
+	assumed       bool  // it has passed a jump through a pointer
 	realigned     bool  // it has rounded rsp down, other than in a frame that rbp marks
 	compared      value // what the last instruction compared with zero
 	pushedFromGOT bool  // the last instruction pushed a word of the program's data

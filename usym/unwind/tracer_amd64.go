@@ -52,13 +52,15 @@ type search struct {
 	goal uint64
 	// tailCall is the caller if nothing but a jump through a pointer leads on.
 	tailCall Registers
+	// refuted says that a path without such a jump has returned to a bad address.
+	refuted bool
 }
 
 // traceForward returns the caller's registers, or Whole, or NoRules.
 func (w *Walker) traceForward(g gap) (Registers, Outcome) {
 	s := search{tracer: &w.tracer, walker: w, gap: g, steps: maxInstructions}
 	p := path{Registers: w.registers, process: w.process, called: !w.exact}
-	if outcome := s.explore(&p); outcome != NoRules || s.tailCall.Known == 0 {
+	if outcome := s.explore(&p); outcome != NoRules || s.tailCall.Known == 0 || s.refuted {
 		return p.Registers, outcome
 	}
 	return s.tailCall, stepped
@@ -140,7 +142,7 @@ func (s *search) visit(address uint64) (isNew bool) {
 }
 
 func (s *search) jumpThroughPointer(p *path) {
-	p.called = true // which demands that the stack be aligned
+	p.assumed = true
 	if p.pushedFromGOT {
 		// A lazy PLT has put two words over the return address.
 		p.Values[cfi.RSP] += 2 * cfi.WordSize
@@ -154,7 +156,7 @@ func (s *search) jumpThroughPointer(p *path) {
 
 func (s *search) enterRules(p *path, rule *cfi.Rule, code Code) Outcome {
 	switch {
-	case rule.IsOutermost() && !p.called:
+	case rule.IsOutermost() && !p.called && !p.assumed:
 		return Whole
 	case rule.IsOutermost() || rule.Form != cfi.Called:
 		return NoRules
@@ -178,8 +180,11 @@ func (s *search) accept(p *path) Outcome {
 	sp, start := p.Values[cfi.RSP], s.walker.registers.Values[cfi.RSP]
 	// The two are equal in vfork, which keeps its return address in a register.
 	above := sp > start || sp == start && s.walker.exact
-	if s.goal != 0 || !p.has(cfi.RIP) || !p.has(cfi.RSP) || !above ||
-		p.called && sp%stackAlignment != 0 || !s.walker.isReturnAddress(p.Values[cfi.RIP]) {
+	if s.goal != 0 || !p.has(cfi.RSP) || !above || (p.called || p.assumed) && sp%stackAlignment != 0 || p.assumed && s.refuted {
+		return NoRules
+	}
+	if !p.has(cfi.RIP) || !s.walker.isReturnAddress(p.Values[cfi.RIP]) {
+		s.refuted = s.refuted || !p.assumed
 		return NoRules
 	}
 	return stepped

@@ -1,6 +1,10 @@
 package unwind
 
-import "sonde/usym/cfi"
+import (
+	"math"
+
+	"sonde/usym/cfi"
+)
 
 // Walker walks stacks, one at a time. The zero value is ready. It caches the
 // rules that it has used, and allocates only for those that it has not.
@@ -126,6 +130,12 @@ func (w *Walker) stepByRule(rule *cfi.Rule, code Code) Outcome {
 	if pc == 0 && rule.Form != cfi.Trampoline {
 		// Those who make a stack by hand end it so.
 		return Whole
+	}
+	if rule.Form == cfi.Called && !w.process.Locate(pc-1).Mapped {
+		// Hand-written assembly often has rules that leave out its pushes.
+		if read, outcome := w.traceForward(gap{end: math.MaxUint64}); outcome == stepped {
+			caller = read
+		}
 	}
 	if caller.Values[cfi.RSP] <= w.registers.Values[cfi.RSP] && !w.maySwitch(rule, &caller) {
 		return NoProgress

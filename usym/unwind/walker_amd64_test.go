@@ -97,12 +97,14 @@ func TestMadeUpStacks(t *testing.T) {
 		"signal at a function's start": {frames: "leaf restorer! follows! start_back",
 			stack: append([]uint64{start, at["restorer"]}, context(at["follows"], slot(0))...)},
 
+		"no rules for a push":    {frames: "leaf omits_push_back start_back", stack: []uint64{0, at["omits_push_back"], 77, start}},
 		"no rules, at the entry": {frames: "bare start_back", stack: []uint64{0, start}},
 		"no rules, restoring rbx": {frames: "leaf bare_back by_rbx_back start_back",
 			stack: []uint64{0, at["bare_back"], start, slot(6), start, at["by_rbx_back"], 0, start}},
-		"no rules, not after a call": {frames: "bare", stack: []uint64{0, at["pushes"] + 1, 0, start}, outcome: NoRules},
-		"no rules, no return":        {frames: "leaf bare_loop_back start_back", stack: []uint64{0, at["bare_loop_back"], at["pushes_back"], 0, 0, start}},
-		"no rules, stale address":    {frames: "leaf bare_aborts_back start_back", stack: []uint64{0, at["bare_aborts_back"], at["pushes_back"], start}},
+		"no rules, not after a call":         {frames: "bare", stack: []uint64{0, at["pushes"] + 1, 0, start}, outcome: NoRules},
+		"no rules, a switch is no tail call": {frames: "bare_switch", stack: []uint64{0, 0, 0, 77}, registers: set{cfi.RSP: slot(3), cfi.RBP: start}, outcome: NoRules},
+		"no rules, no return":                {frames: "leaf bare_loop_back start_back", stack: []uint64{0, at["bare_loop_back"], at["pushes_back"], 0, 0, start}},
+		"no rules, stale address":            {frames: "leaf bare_aborts_back start_back", stack: []uint64{0, at["bare_aborts_back"], at["pushes_back"], start}},
 		"no rules, by rbp": {frames: "opaque calls_opaque_back start_back", stack: []uint64{0, 0, 0, at["calls_opaque_back"], 0, start},
 			registers: set{cfi.RBP: slot(2)}},
 		"no rules, the caller's rbp": {frames: "opaque", stack: []uint64{0, 0, 0, start}, registers: set{cfi.RBP: slot(2)}, outcome: NoRules},
@@ -136,7 +138,7 @@ func TestMadeUpStacks(t *testing.T) {
 				t.Errorf("got %v (%v), want %v (%v)", got, outcome, want, c.outcome)
 			}
 			again := func() { walker.Walk(got[:0], registers, process, c.limit) }
-			if readsCode := strings.Contains(name, "no rules") || strings.HasPrefix(name, "down") || strings.HasPrefix(name, "frame"); !readsCode {
+			if readsCode := strings.Contains(name, "no rules") || strings.HasPrefix(name, "down") || strings.HasPrefix(name, "frame") || c.outcome == Unmapped; !readsCode {
 				if allocations := testing.AllocsPerRun(10, again); allocations != 0 {
 					t.Errorf("a second walk allocates %v times", allocations)
 				}

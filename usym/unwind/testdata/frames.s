@@ -25,6 +25,14 @@ pushes_back:
 	ret
 	.cfi_endproc
 
+function omits_push
+	push	%rbx
+	call	leaf
+omits_push_back:
+	pop	%rbx
+	ret
+	.cfi_endproc
+
 function by_rbx
 	.cfi_def_cfa %rbx, 16
 	call	leaf
@@ -86,6 +94,16 @@ bare_back:
 	add	$8, %rsp
 	pop	%rbx
 	pop	%r12
+	ret
+
+bare_switch:
+	push	%rbx
+	push	%rbp
+	je	1f
+	jmp	*%rax
+	.byte	0x06
+1:	pop	%rbp
+	pop	%rbx
 	ret
 
 bare_loop:
