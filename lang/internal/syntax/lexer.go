@@ -1,0 +1,276 @@
+package syntax
+
+import (
+	"strings"
+	"unicode/utf8"
+
+	"github.com/alecthomas/participle/v2/lexer"
+
+	"sonde/lang/diag"
+)
+
+// The limits of one file. They bound the recursion of everything that walks the tree.
+const (
+	MaxScriptBytes = 1 << 20
+	MaxNesting     = 256   // brackets within brackets
+	MaxOperators   = 10000 // in one expression, or one chain of else-ifs
+)
+
+const (
+	nameToken lexer.TokenType = iota + 1
+	numberToken
+	stringToken
+	variableToken
+	parameterToken
+	mapToken
+	operatorToken
+	assignToken
+	slashToken // either end of a predicate
+	attachPointToken
+	cTextToken
+	impliedToken // a brace around an entry at the prompt; it takes no room in the text
+)
+
+// Longer spellings come before their prefixes.
+var (
+	comparisons = []string{"==", "!=", "<=", ">="}
+	assignments = []string{"<<=", ">>=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "="}
+	operators   = strings.Fields("<< >> && || ++ -- -> .. + - * / % & | ^ ~ ! < > ? : . , ; ( ) [ ] { }")
+)
+
+// pasted names the characters that a web page or word processor puts in place of ASCII.
+var pasted = map[rune]string{
+	'\u201c': "a typographic left double quote", '\u201d': "a typographic right double quote",
+	'\u2018': "a typographic left single quote", '\u2019': "a typographic right single quote",
+	'\u00a0': "a no-break space", '\u202f': "a narrow no-break space", '\u200b': "a zero-width space",
+	'\u2013': "an en dash", '\u2014': "an em dash", '\u2212': "a minus sign", '\ufeff': "a byte-order mark",
+}
+
+// scanner makes the tokens of one item at a time. It reports a mistake by panicking with a *mistake.
+type scanner struct {
+	text     string
+	at       int
+	tokens   []lexer.Token
+	comments []Range
+
+	open      []bracket
+	operators int // since the start of the innermost statement, and of those around it
+}
+
+type bracket struct{ at, operatorsOutside int }
+
+func tokenRange(t *lexer.Token) Range {
+	if t.Type == impliedToken {
+		return Range{t.Pos.Offset, t.Pos.Offset}
+	}
+	return Range{t.Pos.Offset, t.Pos.Offset + len(t.Value)}
+}
+
+func (s *scanner) rest() string { return s.text[s.at:] }
+
+func (s *scanner) emit(kind lexer.TokenType, length int) {
+	s.tokens = append(s.tokens, lexer.Token{Type: kind, Value: s.rest()[:length], Pos: lexer.Position{Offset: s.at}})
+	s.at += length
+}
+
+// more skips space and comments, and reports whether any text is left.
+func (s *scanner) more() bool {
+	for {
+		s.at = len(s.text) - len(strings.TrimLeft(s.rest(), " \t\n\r\f\v"))
+		start := s.at
+		switch rest := s.rest(); {
+		case strings.HasPrefix(rest, "//"), s.at == 0 && strings.HasPrefix(rest, "#!"):
+			line, _, _ := strings.Cut(rest, "\n")
+			s.at += len(line)
+		case strings.HasPrefix(rest, "/*"):
+			body, _, closed := strings.Cut(rest[2:], "*/")
+			if !closed {
+				panic(unfinished(Range{start, start + 2}, "unterminated comment"))
+			}
+			s.at += len(body) + 4
+		default:
+			return rest != ""
+		}
+		s.comments = append(s.comments, Range{start, s.at})
+	}
+}
+
+// ahead returns the text that follows the next skip bytes and any space and comments.
+func (s *scanner) ahead(skip int) string {
+	probe := scanner{text: s.text, at: s.at + skip}
+	probe.more()
+	return probe.rest()
+}
+
+func isDigit(c byte) bool { return '0' <= c && c <= '9' }
+
+func wordLength(text string) int {
+	for i := range len(text) {
+		if c := text[i]; c != '_' && !isDigit(c) && (c|0x20 < 'a' || c|0x20 > 'z') {
+			return i
+		}
+	}
+	return len(text)
+}
+
+// token scans one token of ordinary code.
+func (s *scanner) token() {
+	switch rest := s.rest(); {
+	case isDigit(rest[0]):
+		s.emit(numberToken, wordLength(rest))
+	case wordLength(rest) > 0:
+		s.word(rest[:wordLength(rest)])
+	case rest[0] == '"':
+		s.emit(stringToken, s.quotedLength())
+	case rest[0] == '@':
+		s.emit(mapToken, 1+wordLength(rest[1:]))
+	case strings.HasPrefix(rest, "$#"):
+		s.emit(parameterToken, 2)
+	case rest[0] == '$' && wordLength(rest[1:]) > 0 && isDigit(rest[1]):
+		s.emit(parameterToken, 1+wordLength(rest[1:]))
+	case rest[0] == '$' && wordLength(rest[1:]) > 0:
+		s.emit(variableToken, 1+wordLength(rest[1:]))
+	default:
+		s.punctuation()
+	}
+}
+
+func (s *scanner) word(word string) {
+	switch word {
+	case "else", "comptime":
+		s.countOperator()
+	case "if", "for", "while", "unroll":
+		if n := len(s.tokens); n > 0 && s.tokens[n-1].Value == "}" {
+			s.startStatement()
+		}
+		s.countOperator()
+	}
+	s.emit(nameToken, len(word))
+}
+
+func (s *scanner) punctuation() {
+	for i, spellings := range [...][]string{comparisons, assignments, operators} {
+		for _, spelling := range spellings {
+			if !strings.HasPrefix(s.rest(), spelling) {
+				continue
+			}
+			s.nest(spelling)
+			s.emit([...]lexer.TokenType{operatorToken, assignToken, operatorToken}[i], len(spelling))
+			return
+		}
+	}
+	panic(s.strayCharacter())
+}
+
+func (s *scanner) strayCharacter() *mistake {
+	r, size := utf8.DecodeRuneInString(s.rest())
+	where := Range{s.at, s.at + size}
+	switch {
+	case pasted[r] != "":
+		return mistakef(where, "invalid character %U, %s", r, pasted[r]).hint("retype it in plain ASCII")
+	case r == '\'':
+		return mistakef(where, "invalid character '").hint("strings take double quotes, and a character is written as its code")
+	case r == '#':
+		return mistakef(where, "invalid character '#'").hint("comments start with //, and preprocessor lines go outside blocks")
+	}
+	return mistakef(where, "invalid character %+q", s.rest()[:size])
+}
+
+// nest keeps track of brackets, and enforces the limits.
+func (s *scanner) nest(spelling string) {
+	here := Range{s.at, s.at + 1}
+	switch spelling {
+	case ";", ",":
+		s.startStatement()
+	case "(", "[", "{":
+		if len(s.open) == MaxNesting {
+			panic(fatal(here, "brackets are nested deeper than the limit of %d", MaxNesting))
+		}
+		if spelling != "{" {
+			s.countOperator()
+		}
+		s.open = append(s.open, bracket{s.at, s.operators})
+	case ")", "]", "}":
+		if len(s.open) > 0 {
+			s.startStatement()
+			s.open = s.open[:len(s.open)-1]
+		}
+	default:
+		s.countOperator()
+	}
+}
+
+func (s *scanner) startStatement() {
+	s.operators = 0
+	if n := len(s.open); n > 0 {
+		s.operators = s.open[n-1].operatorsOutside
+	}
+}
+
+func (s *scanner) countOperator() {
+	if s.operators++; s.operators > MaxOperators {
+		panic(fatal(Range{s.at, s.at + 1}, "this statement has more than the limit of %d operators", MaxOperators))
+	}
+}
+
+// quotedLength measures the string or C character that starts here.
+func (s *scanner) quotedLength() int {
+	rest := s.rest()
+	i := 1
+	for ; i < len(rest) && rest[i] != '\n'; i++ {
+		switch rest[i] {
+		case rest[0]:
+			return i + 1
+		case '\\':
+			i++
+		}
+	}
+	m := mistakef(Range{s.at, s.at + min(i, len(rest))}, "unterminated string")
+	if strings.ContainsRune(s.text[m.Start:m.End], '\u201d') {
+		m.hint("U+201D, " + pasted['\u201d'] + ", does not end a string")
+	}
+	panic(m)
+}
+
+// mistake is a syntax error on its way out of the scanner or parser.
+type mistake struct {
+	Range
+	diagnostic *diag.Diagnostic
+	fatal      bool // nothing after it is worth reading
+	unfinished bool // more text could mend it
+}
+
+func mistakef(where Range, format string, args ...any) *mistake {
+	return &mistake{Range: where, diagnostic: diag.Errorf(diag.Span{}, format, args...)}
+}
+
+func fatal(where Range, format string, args ...any) *mistake {
+	m := mistakef(where, format, args...)
+	m.fatal = true
+	return m
+}
+
+func unfinished(where Range, format string, args ...any) *mistake {
+	m := fatal(where, "syntax: "+format, args...)
+	m.unfinished = true
+	return m
+}
+
+func (m *mistake) hint(text string) *mistake {
+	m.diagnostic.Hint = text
+	return m
+}
+
+// attempt runs step, and returns the mistake that stopped it, if any.
+func attempt(step func()) (m *mistake) {
+	defer func() {
+		if r := recover(); r != nil {
+			var ok bool
+			if m, ok = r.(*mistake); !ok {
+				panic(r)
+			}
+		}
+	}()
+	step()
+	return nil
+}
