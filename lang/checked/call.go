@@ -59,7 +59,7 @@ const (
 
 // Memory and strings. Lengths are cut to what the result's type holds.
 const (
-	Str          Intrinsic = "str"           // (address[, size]): a string in Space; size counts the NUL, and all bytes after that are zero
+	Str          Intrinsic = "str"           // (address[, size]): a string in Space; size counts the NUL; without it, text that is too long fills the type and has no NUL
 	Buf          Intrinsic = "buf"           // (address, length): bytes in Space
 	Path         Intrinsic = "path"          // (a Tracked pointer to a struct path)
 	ByteSwap     Intrinsic = "bswap"         // (an integer of the result's type)
@@ -88,6 +88,7 @@ const (
 	Errorf    Intrinsic = "errorf"    // likewise
 	Warnf     Intrinsic = "warnf"     // likewise
 	Cat       Intrinsic = "cat"       // likewise
+	Debugf    Intrinsic = "debugf"    // likewise, at most 3 scalars or strings, to bpf_trace_printk
 	System    Intrinsic = "system"    // likewise
 	Print     Intrinsic = "print"     // (a value of any printable type)
 	Time      Intrinsic = "time"      // prints the time in the strftime format Text
@@ -112,7 +113,7 @@ func Intrinsics() []Intrinsic {
 		ContextAddress, ProbeName, FuncAddress, UStack, KStack, StackLen, USym, PerCPUAddress,
 		Str, Buf, Path, ByteSwap, StrLen, StrNCmp, StrStr, StrConcat, MemCmp, SocketCookie,
 		HasKey, Find, Delete, MapLen, Clear, Zero, PrintMap,
-		Printf, Errorf, Warnf, Cat, System, Print, Time, Join, SkbOutput, Exit,
+		Printf, Errorf, Warnf, Debugf, Cat, System, Print, Time, Join, SkbOutput, Exit,
 		Signal, SignalThread, Override, WriteUser, Unwatch,
 	}
 }

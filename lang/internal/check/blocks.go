@@ -1,0 +1,251 @@
+package check
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strconv"
+	"strings"
+
+	"sonde/lang/checked"
+	"sonde/lang/config"
+	"sonde/lang/diag"
+	"sonde/lang/internal/syntax"
+	"sonde/lang/probe"
+)
+
+// block is an action block, and the groups of targets that it is checked for.
+type block struct {
+	*syntax.Probe
+	file    *diag.File
+	isEntry bool // bare statements at the prompt
+	points  []probe.AttachPoint
+	targets []probe.Target
+	groups  []*group
+	facets  facet
+}
+
+// facet is a way in which targets differ. Targets share a group, and so a
+// program, unless they differ in a way that the block turns out to depend on.
+type facet uint8
+
+const (
+	bySignature facet = 1 << iota
+	byFile
+	byAddress
+)
+
+type group struct {
+	block     *block
+	targets   []probe.Target
+	expansion expansion
+	signature *probe.Signature
+	args      *checked.Compose
+}
+
+var noTarget probe.Target
+
+func (g *group) first() probe.Target { return g.targets[0] }
+
+func (g *group) kind() probe.Kind { return g.first().Kind }
+
+func entryBlock(file *diag.File, body *syntax.Block) *block {
+	points := []probe.AttachPoint{{Kind: probe.Begin, Span: fileEnv(file).span(body)}}
+	return &block{Probe: &syntax.Probe{Node: body.Node, Body: body}, file: file, isEntry: true, points: points}
+}
+
+func (c *checker) attachPoints(p *syntax.Probe) []probe.AttachPoint {
+	var all []probe.AttachPoint
+	for _, written := range p.Points {
+		points, err := ParseAttachPoint(written.Text, c.span(written), c.options.Positional)
+		if d, ok := errors.AsType[*diag.Diagnostic](err); ok {
+			c.report(d)
+		}
+		all = append(all, points...)
+	}
+	return all
+}
+
+// ParseAttachPoint reads a probe as a script writes it, with any label and parameters.
+func ParseAttachPoint(text string, at diag.Span, positional []string) ([]probe.AttachPoint, error) {
+	label, rest, labelled := strings.Cut(text, "=")
+	if !labelled || strings.Contains(label, ":") {
+		label, rest = "", text
+	}
+	points, err := probe.Parse(substitute(rest, positional), at)
+	for i := range points {
+		points[i].Label = label
+	}
+	return points, err
+}
+
+// substitute replaces $1, $2... outside quotes.
+func substitute(text string, positional []string) string {
+	var out strings.Builder
+	for quoted := false; text != ""; {
+		digits := len(text) - 1 - len(strings.TrimLeft(text[1:], "0123456789"))
+		if text[0] != '$' || quoted || digits == 0 {
+			quoted = quoted != (text[0] == '"')
+			out.WriteByte(text[0])
+			text = text[1:]
+			continue
+		}
+		if n, _ := strconv.Atoi(text[1 : 1+digits]); n >= 1 && n <= len(positional) {
+			out.WriteString(positional[n-1])
+		}
+		text = text[1+digits:]
+	}
+	return out.String()
+}
+
+var selfContained = []probe.Kind{probe.Begin, probe.End, probe.Test, probe.Bench, probe.Self, probe.Interval, probe.Profile, probe.Watchpoint}
+
+func (c *checker) expandBlocks() {
+	for _, b := range c.blocks {
+		var unmatched []probe.AttachPoint
+		for _, ap := range b.points {
+			targets, err := []probe.Target{{AttachPoint: ap}}, error(nil)
+			if !slices.Contains(selfContained, ap.Kind) {
+				targets, err = c.options.System.Expand(ap)
+			}
+			switch {
+			case err != nil:
+				c.reportExpansion(ap, err)
+			case len(targets) == 0 && ap.HasWildcard():
+				unmatched = append(unmatched, ap)
+			case len(targets) == 0:
+				c.reportExpansion(ap, noMatch{ap})
+			}
+			b.targets = append(b.targets, targets...)
+		}
+		if len(b.targets) == 0 && len(unmatched) > 0 {
+			c.reportExpansion(unmatched[0], noMatch{unmatched[0]})
+		}
+		c.regroup(b)
+	}
+}
+
+type noMatch struct{ probe.AttachPoint }
+
+func (e noMatch) Error() string {
+	return fmt.Sprintf("No matches for %s %s", e.Kind, strings.TrimPrefix(e.String(), string(e.Kind)+":"))
+}
+
+func (noMatch) Unwrap() error { return fs.ErrNotExist }
+
+func (c *checker) reportExpansion(ap probe.AttachPoint, err error) {
+	var d *diag.Diagnostic
+	if inner, ok := errors.AsType[*diag.Diagnostic](err); ok {
+		d = diag.Errorf(ap.Span, "%s", inner.Message)
+		d.Hint = inner.Hint
+	} else {
+		d = diag.Errorf(ap.Span, "%v", err)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		switch c.config.MissingProbes {
+		case config.Ignore:
+			return
+		case config.Warn:
+			d.Severity = diag.Warning
+		}
+	}
+	c.report(d)
+}
+
+func (c *checker) regroup(b *block) {
+	b.groups = nil
+	byKey := map[string]*group{}
+	for _, target := range b.targets {
+		key := c.groupKey(target, b.facets)
+		if byKey[key] == nil {
+			byKey[key] = &group{block: b}
+			b.groups = append(b.groups, byKey[key])
+		}
+		byKey[key].targets = append(byKey[key].targets, target)
+	}
+	if len(b.targets) == 0 {
+		b.groups = []*group{{block: b, targets: []probe.Target{{AttachPoint: b.points[0]}}}}
+	}
+}
+
+func (c *checker) groupKey(target probe.Target, facets facet) string {
+	var key strings.Builder
+	key.WriteString(string(target.Kind))
+	if facets&byFile != 0 {
+		fmt.Fprintln(&key, target.Path)
+		if target.Kind != probe.Tracepoint && target.Path == "" {
+			fmt.Fprintln(&key, target.Group)
+		}
+	}
+	if facets&byAddress != 0 {
+		fmt.Fprintln(&key, target.Address)
+	}
+	if facets&bySignature != 0 {
+		signature, err := c.options.System.Signature(target)
+		fmt.Fprintln(&key, err != nil, signature.Args, signature.Result)
+	}
+	return key.String()
+}
+
+// dependOn notes that the present block's meaning varies with a facet of its targets.
+func (c *checker) dependOn(f facet) { c.group.block.facets |= f }
+
+// checkBlock checks b for each group, splitting the groups for as long as that shows new facets.
+func (c *checker) checkBlock(b *block) []*checked.Probe {
+	var probes []*checked.Probe
+	for i := 0; i < len(b.groups); i++ {
+		facets, groups, reported := b.facets, b.groups, len(c.found)
+		if len(b.targets) == 0 {
+			// Its probes are missing, but other blocks may read its maps.
+			c.unreachable(func() { c.checkGroup(groups[i]) })
+			continue
+		}
+		probes = append(probes, c.checkGroup(groups[i]))
+		if b.facets == facets {
+			continue
+		}
+		if c.regroup(b); len(b.groups) == len(groups) {
+			b.groups = groups
+		} else {
+			probes, i, c.found = nil, -1, c.found[:reported]
+		}
+	}
+	return probes
+}
+
+func (c *checker) checkGroup(g *group) *checked.Probe {
+	b := g.block
+	c.group, c.vars = g, nil
+	c.env = &env{file: b.file, expansion: &g.expansion}
+	body := c.enter(b.Body)
+	cond := checked.Expr(boolean(true, diag.Span{}))
+	if b.Predicate != nil {
+		cond = c.condition(b.Predicate)
+	}
+	var stmts []checked.Stmt
+	if b.isEntry {
+		stmts = c.entry(b.Body)
+	} else {
+		stmts = c.body(b.Body)
+	}
+	body = append(body, ifStmt(cond, stmts, nil)...)
+	return &checked.Probe{Span: c.span(b), Kind: g.kind(), Targets: g.targets, Vars: c.vars, Body: body}
+}
+
+// entry checks statements typed at the prompt, and prints a last expression that has no semicolon.
+func (c *checker) entry(b *syntax.Block) []checked.Stmt {
+	leading, last := splitResult(b)
+	stmts := c.stmts(leading)
+	if last == nil {
+		return stmts
+	}
+	if m, ok := last.(*syntax.Map); ok && m.Keys == nil {
+		last = &syntax.Call{Node: m.Node, Name: "print", Args: []syntax.Expr{m}}
+	}
+	x := c.expr(last)
+	if isValue(x) {
+		x = intrinsic(checked.Print, void, x.Span(), x)
+	}
+	return reachable(append(stmts, c.discard(x)...))
+}

@@ -1,0 +1,137 @@
+package check
+
+import (
+	"slices"
+
+	"sonde/lang/checked"
+	"sonde/lang/diag"
+	"sonde/lang/probe"
+	"sonde/lang/types"
+)
+
+// This file reads what a probe is given: registers and typed arguments.
+
+// commonFields is the size of the header of a tracepoint's record, which the verifier does not let a program load.
+const commonFields = 8
+
+func (c *checker) signature(at diag.Span) *probe.Signature {
+	c.dependOn(bySignature)
+	if c.group.signature == nil {
+		signature, err := c.options.System.Signature(c.group.first())
+		if err != nil {
+			c.errorf(at, "%v", err)
+			return nil
+		}
+		c.group.signature = &signature
+	}
+	return c.group.signature
+}
+
+// allArguments returns the record of a probe's arguments. Taking a field of it reads that one alone.
+func (c *checker) allArguments(at diag.Span) checked.Expr {
+	signature := c.signature(at)
+	if signature == nil {
+		return invalid
+	}
+	names, parts := []string{}, []checked.Expr{}
+	c.muted++ // an argument that cannot be read matters only if it is named
+	for _, arg := range signature.Args {
+		part := c.argument(arg, at)
+		if isInvalid(part) {
+			part = zero(arg.Type, at)
+		}
+		names, parts = append(names, arg.Name), append(parts, part)
+	}
+	c.muted--
+	c.group.args = compose(names, parts, at)
+	return c.group.args
+}
+
+func contextAddress(at diag.Span) checked.Expr {
+	return intrinsic(checked.ContextAddress, types.Uint64.In(types.Kernel), at)
+}
+
+func contextWord(offset int, t *types.Type, at diag.Span) checked.Expr {
+	if t.IsScalar() && t.Size == 8 {
+		return &checked.Context{Typed: typed(t, at), Offset: offset}
+	}
+	return reinterpret(&checked.Context{Typed: typed(types.Uint64, at), Offset: offset}, t)
+}
+
+func (c *checker) argument(arg probe.Arg, at diag.Span) checked.Expr {
+	t, offset, kind := arg.Type, int(arg.Offset), c.group.kind()
+	if t.Size == 8 && t.Space == types.AnySpace && (t.Kind == types.Pointer || t.Kind == types.Int) {
+		t = t.In(kind.Type().Space)
+	}
+	switch arg.Storage {
+	case probe.InContext, probe.InSlot:
+		if kind == probe.Iter && t.Kind == types.Pointer {
+			return c.unlessNull(contextWord(offset, t, at))
+		}
+		return contextField(arg.Storage, offset, t, kind, at)
+	case probe.InDataLoc:
+		where := &checked.Context{Typed: typed(types.Uint32, at), Offset: offset}
+		start := arithmetic(checked.And, where, word(0xffff, at), types.Uint64, at)
+		if t.Kind != types.Pointer {
+			t = types.Uint64
+		}
+		return scalarAs(arithmetic(checked.Add, contextAddress(at), start, types.Uint64, at), t.In(types.Kernel))
+	case probe.InRegister:
+		x := c.register(arg.Register, at)
+		if offset != 0 && !isInvalid(x) {
+			x = arithmetic(checked.Shr, x, word(uint64(offset), at), types.Uint64, at)
+		}
+		if isInvalid(x) {
+			return invalid
+		}
+		return reinterpret(x, t)
+	case probe.InMemory:
+		return c.argumentInMemory(arg.Location, t, at)
+	}
+	return reinterpret(word(uint64(arg.Offset), at), t)
+}
+
+func contextField(storage probe.Storage, offset int, t *types.Type, kind probe.Kind, at diag.Span) checked.Expr {
+	switch {
+	case storage == probe.InSlot && t.Size <= 8:
+		return contextWord(offset, t, at)
+	case t.IsScalar() && offset%t.Size == 0 && (kind != probe.Tracepoint || offset >= commonFields):
+		return &checked.Context{Typed: typed(t, at), Offset: offset}
+	}
+	return load(contextAddress(at), offset, t, types.Kernel, at)
+}
+
+// unlessNull ends an iterator's run on a null pointer, which is how the kernel marks the last call.
+func (c *checker) unlessNull(pointer checked.Expr) checked.Expr {
+	at := pointer.Span()
+	var stmts []checked.Stmt
+	pointer = c.temporary(&stmts, pointer)
+	leave := []checked.Stmt{&checked.Return{Placed: placed(at)}}
+	return sequence(append(stmts, ifStmt(compare(checked.Eq, pointer, zero(pointer.Type(), at), at), leave, nil)...), pointer)
+}
+
+func (c *checker) argumentInMemory(where probe.Location, t *types.Type, at diag.Span) checked.Expr {
+	address, index := c.register(where.Register, at), checked.Expr(word(0, at))
+	if where.Index != "" {
+		index = c.register(where.Index, at)
+	}
+	if isInvalid(address, index) {
+		return invalid
+	}
+	if where.Index != "" {
+		index = arithmetic(checked.Mul, index, word(uint64(where.Scale), at), types.Uint64, at)
+		address = arithmetic(checked.Add, address, index, types.Uint64, at)
+	}
+	return load(address, int(where.Offset), t, types.User, at)
+}
+
+func (c *checker) register(name string, at diag.Span) checked.Expr {
+	i := slices.Index(registers, name)
+	if alias, ok := registerAliases[name]; ok {
+		i = slices.Index(registers, alias)
+	}
+	if i < 0 {
+		return c.unknown(at, "'"+name+"' is not a valid register on this architecture", name, func() []string { return registers })
+	}
+	return contextWord(8*i, types.Uint64.In(c.group.kind().Type().Space), at)
+}
