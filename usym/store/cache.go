@@ -1,10 +1,6 @@
 package store
 
-import (
-	"fmt"
-	"os"
-	"strings"
-)
+import "os"
 
 // maxCachedNames bounds the cache, which starts afresh when it is full.
 const maxCachedNames = 1 << 16
@@ -22,22 +18,12 @@ const (
 	NoCache
 )
 
-// ParseCacheMode reads the cache_user_symbols setting. "" and "1" give the default.
-func ParseCacheMode(setting string) (CacheMode, error) {
-	switch strings.ToUpper(setting) {
-	case "PER_PID":
-		return PerPID, nil
-	case "PER_PROGRAM":
-		return PerProgram, nil
-	case "NONE", "0":
-		return NoCache, nil
-	case "", "1":
-		if aslr, _ := os.ReadFile("/proc/sys/kernel/randomize_va_space"); string(aslr) == "0\n" {
-			return PerProgram, nil
-		}
-		return PerPID, nil
+// DefaultCacheMode is PerProgram when ASLR is off, and PerPID otherwise.
+func DefaultCacheMode() CacheMode {
+	if aslr, _ := os.ReadFile("/proc/sys/kernel/randomize_va_space"); string(aslr) == "0\n" {
+		return PerProgram
 	}
-	return 0, fmt.Errorf("invalid value %q for cache_user_symbols: use PER_PID, PER_PROGRAM, NONE, 0 (none) or 1 (the default)", setting)
+	return PerPID
 }
 
 type nameCache struct {

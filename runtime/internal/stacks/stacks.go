@@ -129,9 +129,7 @@ func (s *Service) Prepare(needs Needs) error {
 		s.running.Go(s.settleInBackground)
 	}
 	if user && s.history == nil {
-		if err := s.startHistory(); err != nil {
-			return err
-		}
+		s.startHistory()
 	}
 	if needs.UserStacks && s.tables == nil && s.walker.Tables() {
 		s.tables = newTables(s.walker, s.options.Config.UnwindTableBytes, s.options.Warn)
@@ -140,15 +138,13 @@ func (s *Service) Prepare(needs Needs) error {
 	return nil
 }
 
-func (s *Service) startHistory() error {
+func (s *Service) startHistory() {
 	settings := s.options.Config
-	mode := string(settings.CacheUserSymbols)
-	if settings.CacheUserSymbols == config.CacheDefault {
-		mode = ""
-	}
-	cache, err := store.ParseCacheMode(mode)
-	if err != nil {
-		return err
+	cache, chosen := map[config.SymbolCache]store.CacheMode{
+		config.CachePerPID: store.PerPID, config.CachePerProgram: store.PerProgram, config.CacheNone: store.NoCache,
+	}[settings.CacheUserSymbols]
+	if !chosen {
+		cache = store.DefaultCacheMode()
 	}
 	s.files = store.New(store.Options{
 		Cache: cache, Demangle: settings.CppDemangle, Lines: settings.ShowDebugInfo,
@@ -163,7 +159,6 @@ func (s *Service) startHistory() error {
 	if !s.options.OnlyTarget {
 		s.history.FollowAll()
 	}
-	return nil
 }
 
 // openRecords returns nil if there are to be no side-band records.

@@ -1,0 +1,286 @@
+package store_test
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"sonde/tests/fixture"
+	"sonde/usym/procfs"
+	"sonde/usym/store"
+)
+
+const buildFull = "gcc -O2 -g -Wl,--build-id $SRC/prog.c -o full; "
+
+// files is a store whose warnings are kept.
+type files struct {
+	*store.Store
+	warnings []string
+}
+
+func newFiles(t testing.TB, options store.Options) *files {
+	s := &files{}
+	options.Warn = func(message string) { s.warnings = append(s.warnings, message) }
+	s.Store = store.New(options)
+	t.Cleanup(s.Close)
+	return s
+}
+
+// sighting is what the kernel would record of a process that maps a file now, and exits.
+func sighting(t testing.TB, folder, name string) store.Sighting {
+	path := filepath.Join(folder, name)
+	var stat unix.Stat_t
+	if err := unix.Stat(path, &stat); err != nil {
+		t.Fatal(err)
+	}
+	return store.Sighting{Path: path, Device: stat.Dev, Inode: stat.Ino, Time: procfs.Now()}
+}
+
+// offsetOf returns the file offset of a symbol in the unstripped build.
+func offsetOf(t testing.TB, folder, symbol string) uint64 {
+	full := fixture.Open(t, folder, "full")
+	offset, _ := full.Offset(fixture.Symbol(t, full, symbol).Address)
+	return offset
+}
+
+func (s *files) counter(name string) uint64 { return maps.Collect(s.Counters())[name] }
+
+func show(name store.Name) string {
+	line := func(s store.Source) string {
+		if s.Line == 0 {
+			return ""
+		}
+		return fmt.Sprintf("@%s:%d", filepath.Base(s.File), s.Line)
+	}
+	text := ""
+	for _, inlined := range name.Inlined {
+		text += inlined.Function + line(inlined.Source) + " in "
+	}
+	return fmt.Sprintf("%s%s+%d%s", text, name.Symbol, name.Offset, line(name.Source))
+}
+
+const (
+	withLines = "say@prog.c:10 in hidden+5@prog.c:14"
+	unnamed   = "+5"
+)
+
+func TestSourcesOfNames(t *testing.T) {
+	const (
+		split  = "objcopy --only-keep-debug full prog.debug; "
+		linked = split + "objcopy --strip-all --add-gnu-debuglink=prog.debug full prog; "
+		noID   = "objcopy -R .note.gnu.build-id full; "
+		other  = "gcc -O2 -g -DNAME=wrong $SRC/prog.c -o prog.debug; "
+		byID   = `id=$(readelf -n full | sed -n 's/.*Build ID: //p'); d=extra/.build-id/${id%${id#??}}; mkdir -p $d; `
+	)
+	base := fixture.Build(t, buildFull, "gcc", "objcopy", "readelf", "xz", "dwz")
+	for name, c := range map[string]struct{ script, want string }{
+		"symtab":                    {"strip -g full -o prog", "hidden+5"},
+		"DWARF":                     {"cp full prog", withLines},
+		"nothing":                   {"strip full -o prog", unnamed},
+		"debuglink":                 {linked, withLines},
+		"debuglink in .debug":       {linked + "mkdir .debug; mv prog.debug .debug", withLines},
+		"debuglink by checksum":     {noID + linked, withLines},
+		"another build's file":      {linked + other, unnamed},
+		"another checksum":          {noID + linked + other, unnamed},
+		"a FIFO for the debug file": {linked + "rm prog.debug; mkfifo prog.debug", unnamed},
+		"build-id folder":           {split + byID + "mv prog.debug $d/${id#??}.debug; strip full -o prog", withLines},
+		"plain folder":              {split + "mkdir extra; mv prog.debug extra; strip full -o prog", withLines},
+		"compressed debug file":     {"objcopy --compress-debug-sections full; " + linked, withLines},
+		"dwz":                       {"cp full twin; dwz -m shared -M shared full twin; " + linked, withLines},
+		"MiniDebugInfo":             {split + "strip -g prog.debug; xz prog.debug; objcopy -S --add-section .gnu_debugdata=prog.debug.xz full prog", "hidden+5"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			folder := fixture.Build(t, "cp "+base+"/full .; "+c.script)
+			s := newFiles(t, store.Options{Lines: true, DebugFolders: []string{"+extra"}})
+			frame := store.Frame{File: s.Find(sighting(t, folder, "prog")), Offset: offsetOf(t, base, "hidden") + 5}
+			if got := show(s.Name(frame, 1)); got != c.want || s.warnings != nil {
+				t.Errorf("got %s, want %s; warnings: %q", got, c.want, s.warnings)
+			}
+		})
+	}
+}
+
+func TestEdgesOfSymbols(t *testing.T) {
+	folder := fixture.Build(t, buildFull+"strip -g -N follower full -o prog", "gcc", "strip")
+	s := newFiles(t, store.Options{})
+	file, full := s.Find(sighting(t, folder, "prog")), fixture.Open(t, folder, "full")
+	end := offsetOf(t, folder, "hidden") + fixture.Symbol(t, full, "hidden").Size
+	for want, frame := range map[string]store.Frame{
+		"sizeless+2": {Offset: offsetOf(t, folder, "sizeless") + 2},
+		"+1":         {Offset: offsetOf(t, folder, "follower") + 1},
+		"+0":         {Offset: end},
+		fmt.Sprint("hidden+", end-offsetOf(t, folder, "hidden")): {Offset: end, Kind: store.Return},
+		"table+4":     {Offset: fixture.Symbol(t, full, "table").Address + 4, Kind: store.Data},
+		"puts@plt+11": {Offset: full.Section(".plt").Offset + 16 + 11},
+	} {
+		frame.File = file
+		if got := show(s.Name(frame, 1)); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestStrippedGo(t *testing.T) {
+	folder := fixture.Build(t, "go build -o full $SRC/hello.go; strip full -o prog", "go", "strip")
+	s := newFiles(t, store.Options{Lines: true})
+	for _, name := range []string{"full", "prog"} {
+		frame := store.Frame{File: s.Find(sighting(t, folder, name)), Offset: offsetOf(t, folder, "main.hidden")}
+		if got := show(s.Name(frame, 1)); got != "main.hidden+0@hello.go:4" {
+			t.Errorf("%s: got %s", name, got)
+		}
+	}
+}
+
+func TestAliasesInLibc(t *testing.T) {
+	folder := fixture.Build(t, "cp $(gcc -print-file-name=libc.so.6) full", "gcc")
+	s := newFiles(t, store.Options{})
+	file := s.Find(sighting(t, folder, "full"))
+	for _, want := range []string{"malloc", "free", "write", "puts", "__libc_start_main"} {
+		if got := s.Name(store.Frame{File: file, Offset: offsetOf(t, folder, want)}, 1).Symbol; got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestBadFilesCostOneWarning(t *testing.T) {
+	base := fixture.Build(t, buildFull, "gcc")
+	for name, script := range map[string]string{
+		"truncated": "head -c 9000 $FULL >prog",
+		"header":    "head -c 30 $FULL >prog",
+		"text":      "echo hello >prog",
+		"FIFO":      "mkfifo prog",
+	} {
+		t.Run(name, func(t *testing.T) {
+			folder := fixture.Build(t, "FULL="+base+"/full; "+script)
+			s := newFiles(t, store.Options{Lines: true})
+			seen := sighting(t, folder, "prog")
+			for i := range 3 {
+				frame := store.Frame{File: s.Find(seen), Offset: offsetOf(t, base, "hidden") + uint64(i)}
+				if s.Hold(frame); s.Name(frame, 1).Symbol != "" {
+					t.Errorf("got %v", s.Name(frame, 1))
+				}
+			}
+			if len(s.warnings) != 1 || !strings.Contains(s.warnings[0], seen.Path) {
+				t.Errorf("warnings: %q", s.warnings)
+			}
+		})
+	}
+}
+
+func TestHeldFramesOutliveTheirFile(t *testing.T) {
+	base := fixture.Build(t, buildFull+"gcc -O2 -g -DNAME=wrong $SRC/prog.c -o decoy", "gcc")
+	for name, c := range map[string]struct{ script, want string }{
+		"deleted":     {"rm prog", withLines},
+		"replaced":    {"mv decoy prog", withLines},
+		"overwritten": {"cp decoy prog", "hidden+5"},
+		"truncated":   {": >prog", "hidden+5"},
+	} {
+		for _, closed := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, ", closed ", closed), func(t *testing.T) {
+				folder := fixture.Build(t, fmt.Sprintf("cp %s/* .; cp full prog; touch -d yesterday prog", base))
+				s := newFiles(t, store.Options{Lines: true, MaxOpen: 1})
+				frame := store.Frame{File: s.Find(sighting(t, folder, "prog")), Offset: offsetOf(t, base, "hidden") + 5}
+				s.Hold(frame)
+				fixture.Run(t, folder, c.script)
+				if closed {
+					s.Find(sighting(t, folder, "full"))
+				}
+				if got := show(s.Name(frame, 1)); got != c.want || (s.counter("files.closed") == 1) != closed {
+					t.Errorf("got %s, want %s; closed %d", got, c.want, s.counter("files.closed"))
+				}
+			})
+		}
+	}
+}
+
+func TestAnotherFileLendsNoNames(t *testing.T) {
+	base := fixture.Build(t, buildFull+"gcc -O2 -g -DNAME=wrong $SRC/prog.c -o decoy", "gcc")
+	// File times are as coarse as the kernel's tick, hence the pause.
+	for _, script := range []string{"mv decoy prog", "rm prog; cp decoy prog", "sleep 0.03; cp decoy prog", "sleep 0.03; cp -p decoy prog"} {
+		for _, opened := range []bool{false, true} {
+			folder := fixture.Build(t, fmt.Sprintf("cp %s/* .; cp full prog; sleep 0.03", base))
+			s := newFiles(t, store.Options{MaxOpen: 1})
+			seen := sighting(t, folder, "prog")
+			var file *store.File
+			if opened {
+				file = s.Find(seen)
+				s.Find(sighting(t, folder, "full"))
+			}
+			if fixture.Run(t, folder, "sleep 0.03; "+script); !opened {
+				file = s.Find(seen)
+			}
+			if got := s.Name(store.Frame{File: file, Offset: offsetOf(t, base, "hidden")}, 1); got.Symbol != "" {
+				t.Errorf("%s, opened before %v: got %s", script, opened, got.Symbol)
+			}
+			if now := s.Find(sighting(t, folder, "prog")); s.Name(store.Frame{File: now, Offset: offsetOf(t, base, "hidden")}, 1).Symbol != "wrong" {
+				t.Errorf("%s, opened before %v: the new file is not named", script, opened)
+			}
+		}
+	}
+}
+
+func TestDescriptorsAreBounded(t *testing.T) {
+	folder := fixture.Build(t, buildFull+"for i in $(seq 40); do cp full $i; done", "gcc")
+	offset := offsetOf(t, folder, "hidden")
+	descriptors := func() int {
+		entries, _ := os.ReadDir("/proc/self/fd")
+		return len(entries)
+	}
+	before, s := descriptors(), newFiles(t, store.Options{MaxOpen: 4})
+	first := s.Find(sighting(t, folder, "1"))
+	for i := 1; i <= 40; i++ {
+		s.Hold(store.Frame{File: s.Find(sighting(t, folder, fmt.Sprint(i))), Offset: offset})
+	}
+	if name := s.Name(store.Frame{File: first, Offset: offset + 1}, 1); name.Symbol != "hidden" || s.Find(sighting(t, folder, "1")) != first {
+		t.Errorf("a closed file was not found again: %v", name)
+	}
+	if open := descriptors() - before; open != 4 {
+		t.Errorf("%d descriptors are open", open)
+	}
+	for range 2 {
+		s.CloseUnused(func(f *store.File) bool { return f == first })
+	}
+	if open := descriptors() - before; open != 1 {
+		t.Errorf("%d descriptors are open with one file in use", open)
+	}
+}
+
+var cacheModes = map[string]store.CacheMode{"PER_PID": store.PerPID, "PER_PROGRAM": store.PerProgram, "NONE": store.NoCache}
+
+func TestCacheModes(t *testing.T) {
+	folder := fixture.Build(t, buildFull, "gcc")
+	type counts struct{ hits, kept, keptAfterExit uint64 }
+	for mode, want := range map[string]counts{"PER_PID": {2, 2, 1}, "PER_PROGRAM": {3, 1, 1}, "NONE": {}} {
+		s := newFiles(t, store.Options{Cache: cacheModes[mode], Lines: true})
+		frame := store.Frame{File: s.Find(sighting(t, folder, "full")), Offset: offsetOf(t, folder, "hidden") + 5}
+		for _, pid := range []int{1, 1, 2, 2} {
+			if got := show(s.Name(frame, pid)); got != withLines {
+				t.Errorf("%s: got %s", mode, got)
+			}
+		}
+		got := counts{hits: s.counter("symbols.cache_hits"), kept: s.counter("symbols.cache_entries")}
+		s.ForgetProcess(1)
+		if got.keptAfterExit = s.counter("symbols.cache_entries"); got != want {
+			t.Errorf("%s: got %+v, want %+v", mode, got, want)
+		}
+	}
+}
+
+// BenchmarkCacheModes names 16 frames, ten times over, in each of many processes.
+func BenchmarkCacheModes(b *testing.B) {
+	folder := fixture.Build(b, buildFull, "gcc")
+	for name, mode := range cacheModes {
+		b.Run(name, func(b *testing.B) {
+			s := newFiles(b, store.Options{Cache: mode, Lines: true})
+			file, start := s.Find(sighting(b, folder, "full")), offsetOf(b, folder, "hidden")
+			for i := 0; b.Loop(); i++ {
+				s.Name(store.Frame{File: file, Offset: start + uint64(i%16)}, 1+i/160)
+			}
+		})
+	}
+}

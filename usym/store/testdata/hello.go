@@ -1,0 +1,6 @@
+package main
+
+//go:noinline
+func hidden() { println("line 4") }
+
+func main() { hidden() }
