@@ -100,7 +100,11 @@ func (f *File) dynamicSymbols() (*SymbolTable, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &SymbolTable{file: f, entries: entries, names: names}, nil
+	t := &SymbolTable{file: f, entries: entries, names: names}
+	if versions := tags.first(elf.DT_VERSYM); versions != 0 {
+		t.versions, err = f.ReadAddress(versions, 2*uint64(t.Len()))
+	}
+	return t, err
 }
 
 // WordSize returns the size of an address in the file.

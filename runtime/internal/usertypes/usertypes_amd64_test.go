@@ -1,0 +1,116 @@
+package usertypes
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"sonde/lang/probe"
+	"sonde/lang/types"
+	"sonde/tests/fixture"
+	"sonde/usym/debuginfo"
+	"sonde/usym/elffile"
+)
+
+func places(t *testing.T, b *Binary, f *elffile.File, function string) string {
+	signature, err := b.Signature(fixture.Symbol(t, f, function).Address)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var texts []string
+	for _, arg := range signature.Args {
+		text := arg.Name + "=" + arg.Register
+		if arg.Storage == probe.InMemory {
+			text += fmt.Sprint("+", arg.Offset)
+		}
+		texts = append(texts, text)
+	}
+	return strings.Join(texts, " ")
+}
+
+func layout(t *types.Type) string {
+	var texts []string
+	for _, f := range t.Fields() {
+		texts = append(texts, fmt.Sprintf("%s:%d+%d.%d/%d", f.Name, f.Type.Size, f.Offset, f.BitOffset, f.Bits))
+	}
+	return strings.Join(texts, " ")
+}
+
+func TestCXX(t *testing.T) {
+	for _, build := range []string{
+		"g++ -g $SRC/types.cc -o prog",
+		"g++ -gdwarf-2 -gstrict-dwarf $SRC/types.cc -o prog",
+		"clang++-14 -g -fstandalone-debug $SRC/types.cc -o prog",
+		`g++ -g $SRC/types.cc -o prog; cp prog twin; dwz -m shared -M shared prog twin
+		objcopy --only-keep-debug prog debug; objcopy -g --add-gnu-debuglink=debug prog`,
+	} {
+		f := fixture.Open(t, fixture.Build(t, build, "g++", "clang++-14", "dwz"), "prog")
+		b := Open(f, nil)
+		defer b.Close()
+		node := b.Type("struct node")
+		next, _ := node.Field("next")
+		for _, c := range [][2]string{
+			{places(t, b, f, "plain"), "list=di c=si o=dx texts=cx"},
+			{places(t, b, f, "many"), "a=di l=sp+8 b=r8 o=r9 c=sp+32 y=sp+40 d=sp+56"},
+			{places(t, b, f, "returns"), "first=si"},
+			{places(t, b, f, "_ZN7derived6methodEi"), "this=di n=si"},
+			{strings.Join(b.Declarations(fixture.Symbol(t, f, "plain").Address), ", "), "link list, char c, struct opaque * o, const char * const * texts"},
+			{layout(node), "name:8+0.0/0 next:8+8.0/0 low:4+16.0/3 high:4+16.3/10 grid:12+18.0/0 flag:1+18.0/0 shade:4+32.0/0"},
+			{layout(b.Type("struct derived")), "id:8+0.0/0 extra:4+8.0/0"},
+			{fmt.Sprint(next.Type.Elem == node, b.Type("link").Elem == node, b.Type("struct absent") == nil), "true true true"},
+			{fmt.Sprint(int64(b.Enumerator("BLUE").Enum.Values[1].Value)), "-2"},
+		} {
+			if c[0] != c[1] {
+				t.Errorf("%s:\n got %s\nwant %s", build, c[0], c[1])
+			}
+		}
+	}
+}
+
+func TestGo(t *testing.T) {
+	const program = `package main
+//go:noinline
+func f(a int, s string, x float64, p *int) (r int) { return a + len(s) + int(x) + *p }
+func main() { f(1, "", 2, new(int)) }`
+	f := fixture.Open(t, fixture.Build(t, "echo '"+program+"' >prog.go; go build prog.go", "go"), "prog")
+	b := Open(f, nil)
+	defer b.Close()
+	if got := places(t, b, f, "main.f"); got != "a=ax p=di" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestErrorsNameTheCause(t *testing.T) {
+	folder := fixture.Build(t, "g++ -g $SRC/types.cc -o prog; strip prog -o stripped", "g++", "strip")
+	for _, c := range []struct{ program, file, cause string }{
+		{"stripped", "types.cc", "has no debug information"},
+		{"prog", "other.cc", "comes from other.cc"},
+		{"prog", "types.cc", "starts at types.cc:2"},
+	} {
+		if _, err := Open(fixture.Open(t, folder, c.program), nil).LineAddresses(c.file, 2, 0); err == nil || !strings.Contains(err.Error(), c.cause) {
+			t.Errorf("%v: got %v", c, err)
+		}
+	}
+}
+
+func FuzzBinary(f *testing.F) {
+	folder := fixture.Build(f, "g++ -g -nostdlib -static -emain -Wl,-z,noseparate-code $SRC/types.cc -o prog", "g++")
+	f.Add(fixture.Bytes(f, folder, "prog"), fixture.Symbol(f, fixture.Open(f, folder, "prog"), "many").Address)
+	f.Fuzz(func(t *testing.T, image []byte, address uint64) {
+		file, err := elffile.FromBytes("fuzz", image)
+		if err != nil {
+			return
+		}
+		b := &Binary{data: debuginfo.New(file, nil), converted: map[debuginfo.Ref]*types.Type{}}
+		b.Declarations(address)
+		if node := b.Type("struct node"); node != nil {
+			layout(node)
+		}
+		signature, _ := b.Signature(address)
+		for _, arg := range signature.Args {
+			if layout(arg.Type); arg.Type.Size < 0 {
+				t.Errorf("got %+v", arg)
+			}
+		}
+	})
+}

@@ -1,0 +1,12 @@
+#include <unistd.h>
+
+volatile int fast;
+int by_table(void) { return 1; }
+static int by_loop(void) { return 2; }
+static int (*choose(void))(void) { return fast ? by_table : by_loop; }
+int sum(void) __attribute__((ifunc("choose")));
+
+// Instructions of 4, 1, 10 and 1 bytes.
+asm(".text\n.globl steps\nsteps: endbr64; nop; movabs $1, %rax; ret");
+
+int main(void) { return sum() + getppid(); }
