@@ -46,6 +46,7 @@ func (c *commandLine) table() []flagGroup {
 	return []flagGroup{
 		{"What to do", []flag{
 			{"e", "e", "PROGRAM", &c.program, "run this program"},
+			{"interactive", "i", "", &c.Interactive, "give a prompt, at which to add probes and look at maps"},
 			{"list", "l", "", &c.list, "list the probes that match a pattern, or those of a program"},
 			{"fmt", "", "", &c.format, "print the script in the standard layout"},
 			{"test", "", "", &c.test, "run the test probes"},
@@ -165,6 +166,7 @@ func (c *commandLine) validate(given func(flag string) bool) error {
 		{given("user") && !given("cmd") && !given("output"), "--user needs -c or -o"},
 		{given("duration") && c.duration <= 0, "--duration must be more than zero"},
 		{given("top") && c.Top <= 0, "--top must be more than zero"},
+		{c.Interactive && (c.test || c.bench || c.list || c.format || c.dryRun || given("mode")), "-i goes only with tracing"},
 		{c.test && c.bench, "cannot use both --test and --bench"},
 		{!slices.Contains([]string{"", "test", "bench", "format", "codegen"}, c.mode), "--mode takes test, bench, format or codegen"},
 	} {

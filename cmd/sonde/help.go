@@ -19,6 +19,7 @@ Usage:
   sonde [flags] FILE.bt [parameters] [-- --name=value ...]
   sonde [flags] -e PROGRAM [parameters] [-- --name=value ...]
   sonde [flags] -                  read the script from standard input
+  sonde [-i] [flags]               give a prompt
   sonde -l [PATTERN]
 `
 
@@ -26,6 +27,7 @@ const examples = `
 Examples:
   sonde -e 'profile:hz:99 /pid == cpid/ { @[ustack] = count(); }' -c './server'
   sonde -e 'uprobe:libc:malloc { @bytes[ustack] = sum(arg0); }' -p 4242
+  sonde [-i] [flags]               give a prompt
   sonde -lv 'tracepoint:syscalls:sys_enter_open*'
 
 A setting of the config block is also read from SONDE_NAME and BPFTRACE_NAME.

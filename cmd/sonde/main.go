@@ -3,39 +3,28 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 	"syscall"
 
+	"sonde/cmd/sonde/internal/input"
+	"sonde/cmd/sonde/internal/repl"
 	"sonde/lang/diag"
 	"sonde/runtime/session"
 )
 
 func main() {
 	status, err := run(os.Args[1:])
-	if err != nil {
-		status = report(err)
-	}
-	os.Exit(status)
-}
-
-// report prints an error, and returns the exit status for it.
-func report(err error) int {
-	var one *diag.Diagnostic
-	var several diag.List
 	switch {
 	case errors.Is(err, syscall.EPIPE):
-		return signalStatus(syscall.SIGPIPE) // The reader has had enough.
-	case errors.As(err, &one), errors.As(err, &several):
-		fmt.Fprintln(os.Stderr, err)
-	default:
-		fmt.Fprintln(os.Stderr, "ERROR:", err)
+		status = signalStatus(syscall.SIGPIPE) // The reader has had enough.
+	case err != nil:
+		status = 1
+		input.Complain(os.Stderr, err)
 	}
-	return 1
+	os.Exit(status)
 }
 
 func run(args []string) (status int, err error) {
@@ -49,6 +38,8 @@ func run(args []string) (status int, err error) {
 	case c.version:
 		_, err = fmt.Print(version())
 		return 0, err
+	case len(args) == 0 && repl.HasTerminal():
+		c.Interactive = true
 	case len(args) == 0:
 		fmt.Fprint(os.Stderr, usage())
 		return 1, nil
@@ -60,7 +51,13 @@ func run(args []string) (status int, err error) {
 	if c.format {
 		return 0, printFormatted(script, c.Output)
 	}
-	s, err := session.New(c.sessionOptions())
+	options := c.sessionOptions()
+	var console *repl.Console
+	if c.Interactive {
+		console = repl.NewConsole()
+		options.Stdout, options.Stderr = console.Stdout, console.Stderr
+	}
+	s, err := session.New(options)
 	if err != nil {
 		return 0, err
 	}
@@ -70,40 +67,27 @@ func run(args []string) (status int, err error) {
 		return 0, s.Info(os.Stdout)
 	case c.bundleTree != "":
 		return 0, s.WriteBTFBundle(c.bundleTree)
+	case c.Interactive:
+		return c.runPrompt(s, console, script)
 	case script == nil:
 		return 0, s.List(os.Stdout, cmp.Or(strings.Join(c.operands, ","), "*"))
 	}
 	return c.runScript(s, script)
 }
 
-// maxScriptBytes keeps a wrong path, such as a device's, from being read for ever.
-const maxScriptBytes = 64 << 20
-
 // readScript takes the script's name off the operands. It returns nil if the command needs no script.
 func (c *commandLine) readScript() (*diag.File, error) {
 	switch {
 	case c.hasProgram:
 		return diag.NewFile("stdin", c.program), nil
-	case c.info, c.bundleTree != "", c.list && (len(c.operands) == 0 || !isScript(c.operands[0])):
+	case c.info, c.bundleTree != "", c.Interactive && len(c.operands) == 0, c.list && (len(c.operands) == 0 || !isScript(c.operands[0])):
 		return nil, nil
 	case len(c.operands) == 0:
 		return nil, errors.New("no script: give a file, or -e PROGRAM (see sonde --help)")
 	}
-	name, file := "stdin", os.Stdin
-	if c.operands[0] != "-" {
-		var err error
-		name = c.operands[0]
-		if file, err = os.Open(name); err != nil {
-			return nil, fmt.Errorf("failed to open file '%s': %w", name, errors.Unwrap(err))
-		}
-		defer file.Close()
-	}
+	name := c.operands[0]
 	c.operands = c.operands[1:]
-	text, err := io.ReadAll(io.LimitReader(file, maxScriptBytes+1))
-	if len(text) > maxScriptBytes {
-		return nil, fmt.Errorf("%s is larger than %d MiB, the limit for a script", name, maxScriptBytes>>20)
-	}
-	return diag.NewFile(name, string(text)), err
+	return input.Read(name)
 }
 
 // isScript tells a file from a pattern, after -l.
@@ -114,6 +98,7 @@ func isScript(operand string) bool {
 
 func (c *commandLine) sessionOptions() session.Options {
 	options := c.Options
+	options.Stdout, options.Stderr = os.Stdout, os.Stderr
 	options.BTFPath = cmp.Or(c.BTFPath, os.Getenv("SONDE_BTF"), os.Getenv("BPFTRACE_BTF"))
 	options.Positional, options.Named = c.operands, map[string]string{}
 	for _, parameter := range c.parameters {
@@ -159,7 +144,8 @@ func (c *commandLine) runScript(s *session.Session, script *diag.File) (int, err
 		return 0, err
 	}
 	// Until now a signal has simply ended sonde, and with it the probes and the child.
-	ctx := untilSignal()
+	ctx, cancel := c.untilEnd(syscall.SIGINT)
+	defer cancel()
 	if err := s.Start(unit); err != nil {
 		return 0, err
 	}
@@ -170,7 +156,7 @@ func (c *commandLine) runScript(s *session.Session, script *diag.File) (int, err
 	case c.bench:
 		err = s.RunBenchmarks(unit)
 	case unit.Lasts():
-		err = c.wait(ctx, s)
+		_, err = s.Wait(ctx)
 	}
 	status, finishErr := s.Finish()
 	if c.test {
@@ -179,12 +165,17 @@ func (c *commandLine) runScript(s *session.Session, script *diag.File) (int, err
 	return status, cmp.Or(err, finishErr)
 }
 
-func (c *commandLine) wait(ctx context.Context, s *session.Session) error {
-	if c.duration > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, c.duration)
-		defer cancel()
+func (c *commandLine) runPrompt(s *session.Session, console *repl.Console, script *diag.File) (int, error) {
+	if err := session.CheckPrivileges(); err != nil {
+		return 0, err
 	}
-	_, err := s.Wait(ctx)
-	return err
+	var interrupt []os.Signal
+	if !repl.HasTerminal() { // On a terminal, Ctrl-C only ends the line.
+		interrupt = append(interrupt, syscall.SIGINT)
+	}
+	ctx, cancel := c.untilEnd(interrupt...)
+	defer cancel()
+	err := repl.Run(ctx, s, console, script)
+	status, finishErr := s.Finish()
+	return status, cmp.Or(err, finishErr)
 }

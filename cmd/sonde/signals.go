@@ -15,11 +15,11 @@ func signalStatus(s syscall.Signal) int { return 128 + int(s) }
 // process and then one to its group.
 const repeatDelay = 100 * time.Millisecond
 
-// untilSignal returns a context that is done when the user asks for the run to end.
-// If they ask again, sonde exits at once, and the kernel removes the probes and the child.
-func untilSignal() context.Context {
+// untilEnd returns a context that is done after --duration, or when a signal asks for the run
+// to end. At a second signal sonde exits at once, and the kernel removes the probes and the child.
+func (c *commandLine) untilEnd(more ...os.Signal) (context.Context, context.CancelFunc) {
 	requests := make(chan os.Signal, 1)
-	signal.Notify(requests, syscall.SIGINT, syscall.SIGTERM)
+	signal.Notify(requests, append(more, syscall.SIGTERM)...)
 	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
 		signal.Notify(requests, syscall.SIGHUP)
 	}
@@ -37,5 +37,8 @@ func untilSignal() context.Context {
 			}
 		}
 	}()
-	return ctx
+	if c.duration > 0 {
+		return context.WithTimeout(ctx, c.duration)
+	}
+	return ctx, end
 }

@@ -46,29 +46,46 @@ type Unit struct {
 }
 
 // Attach loads a unit's programs and attaches them. They do nothing until Start.
-// After an error nothing of the unit remains attached.
-func (s *Session) Attach(u *Unit) (err error) {
+// After an error the run is as it was before.
+func (s *Session) Attach(u *Unit) error {
 	if err := s.Compile(u); err != nil {
 		return err
 	}
+	if err := s.add(u); err != nil {
+		s.compiler.Undo()
+		return errors.Join(err, s.remove(u))
+	}
+	s.units, s.scope = append(s.units, u), u.scope
+	return nil
+}
+
+func (s *Session) add(u *Unit) (err error) {
 	if s.printer == nil {
 		if err := s.open(u); err != nil {
 			return err
 		}
 	}
-	if err := s.printer.Add(u.plan); err != nil {
-		return err
-	}
 	if u.gate, err = scope.NewGate(u.plan, s.words); err != nil {
 		return err
 	}
 	u.stopping = make(chan struct{})
-	if err := s.attach(u); err != nil {
-		s.stop(u)
-		return errors.Join(err, u.closeTriggers())
+	if err := s.printer.Add(u.plan); err != nil {
+		return err
 	}
-	s.units, s.scope = append(s.units, u), u.scope
-	return nil
+	return s.attach(u)
+}
+
+// remove undoes as much of add as was done.
+func (s *Session) remove(u *Unit) error {
+	if u.stopping == nil {
+		return nil
+	}
+	s.stop(u)
+	err := u.closeTriggers()
+	for _, m := range u.plan.Maps {
+		err = errors.Join(err, s.forgetMap(m))
+	}
+	return err
 }
 
 // open sets up what all units share, by the settings of the first.
@@ -89,8 +106,12 @@ func (s *Session) open(first *Unit) (err error) {
 	if err := s.startStacks(first); err != nil {
 		return err
 	}
+	stdout := s.Stdout
+	if s.Output != "" {
+		stdout = s.results.file
+	}
 	s.printer = output.New(output.Options{
-		Stdout: s.results.to(s.results.file), Stderr: s.results.to(os.Stderr),
+		Stdout: s.results.to(stdout), Stderr: s.results.to(s.Stderr), Interactive: s.Interactive,
 		Terminal: isTerminal(s.results.file), StderrTerminal: isTerminal(os.Stderr),
 		Format: s.format, Buffering: output.Buffering(s.Buffering), Top: s.Top, NoWarnings: s.NoWarnings,
 		Settings: first.checked.Config, Loader: s.loader, Stacks: s.stacks, Kernel: s.symbols, Unwatch: s.unwatch,
@@ -119,7 +140,7 @@ func (s *Session) ringSize(u *Unit) int {
 		return pages * os.Getpagesize()
 	}
 	size := quietRingBytes
-	if slices.ContainsFunc(u.plan.Programs, func(p *plan.Program) bool { return s.probes.InKernel(p.Probe.Kind) && refers(p, plan.Ring) }) {
+	if s.Interactive || slices.ContainsFunc(u.plan.Programs, func(p *plan.Program) bool { return s.probes.InKernel(p.Probe.Kind) && refers(p, plan.Ring) }) {
 		size = busyRingBytes
 	}
 	for _, event := range u.plan.Events {
@@ -172,11 +193,15 @@ func (s *Session) attach(u *Unit) error {
 // load loads one program behind the unit's gate and the run's filter.
 func (s *Session) load(u *Unit, program *plan.Program, spec ebpf.ProgramSpec) (*ebpf.Program, error) {
 	spec.Name, spec.Instructions, spec.License = program.Spec.Name, program.Spec.Instructions, u.checked.Config.License
+	var idle int32
+	if program.Probe.Kind == probe.Tracepoint {
+		idle = 1 // With 0 the kernel would hide the event from perf and from other tracers.
+	}
 	switch target := program.Targets[0]; {
 	case target.Kind == probe.Interval || target.Kind == probe.Self || target.Kind == probe.Iter || probes.Unfiltered(target):
-		spec.Instructions = u.gate.Guard(spec.Instructions, nil)
+		spec.Instructions = u.gate.Guard(spec.Instructions, nil, idle)
 	case s.probes.InKernel(target.Kind):
-		spec.Instructions = u.gate.Guard(spec.Instructions, &s.filter)
+		spec.Instructions = u.gate.Guard(spec.Instructions, &s.filter, idle)
 	}
 	loaded, err := s.loader.Load(&spec)
 	if err != nil {
@@ -204,7 +229,7 @@ func (s *Session) explainRefusal(program *plan.Program, err error) error {
 		return strings.HasPrefix(line, "processed ") || strings.HasPrefix(line, "verification time") || strings.HasPrefix(line, "stack depth")
 	})
 	if s.shows(stageVerifier) || s.Verbose {
-		fmt.Fprintf(os.Stderr, "Verifier log of %s:\n%s\n", target, strings.Join(refusal.Cause.Log, "\n"))
+		fmt.Fprintf(s.Stderr, "Verifier log of %s:\n%s\n", target, strings.Join(refusal.Cause.Log, "\n"))
 	}
 	span := target.Span
 	if source, ok := refusal.Source.(diag.Span); ok && source.File != nil {

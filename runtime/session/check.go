@@ -28,7 +28,7 @@ func (s *Session) Check(script *diag.File) (*Unit, error) {
 		System: system.System{Set: s.probes}, LookupEnv: os.LookupEnv,
 		Positional: s.Positional, Named: s.Named,
 		IncludeDirs: s.IncludeFolders, Includes: s.Includes,
-		Unsafe: s.Unsafe, HasChild: s.child != nil,
+		Unsafe: s.Unsafe, HasChild: s.child != nil, Interactive: s.Interactive,
 	})
 	if list := diag.List(nil); errors.As(err, &list) && s.NoWarnings {
 		return nil, list.Only(diag.Error)
@@ -65,6 +65,9 @@ func (s *Session) Compile(u *Unit) (err error) {
 
 // selectProbes removes the targets that the mode or --probe-filter leaves out.
 func (s *Session) selectProbes(program *checked.Program) error {
+	if s.Interactive && len(program.Probes) == 0 { // It has only declarations.
+		return nil
+	}
 	var hint string
 	for _, block := range program.Probes {
 		block.Targets = slices.DeleteFunc(slices.Clone(block.Targets), func(target probe.Target) bool {

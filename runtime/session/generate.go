@@ -42,7 +42,7 @@ func (s *Session) newCompiler() (*codegen.Compiler, error) {
 	outermost, err := scope.InOutermostNamespace()
 	options := codegen.Options{
 		Features: s.features, Types: s.kernel, KernelSymbol: system.System{Set: s.probes}.KernelSymbol,
-		PIDNamespace: !outermost, WarnAll: s.HelperWarnings,
+		PIDNamespace: !outermost, WarnAll: s.HelperWarnings, Interactive: s.Interactive,
 	}
 	if s.child != nil {
 		options.ChildPID = s.pid

@@ -2,11 +2,12 @@ package session
 
 import (
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 )
 
-// Options are the choices of the command line. The zero value traces the whole machine and prints text.
+// Options are the choices of the command line. Only the two streams must be set.
 type Options struct {
 	// Command is run as a child, as User if that is set. PID is a process that already runs.
 	Command, User string
@@ -15,6 +16,11 @@ type Options struct {
 	Follow bool
 	// Cgroup and SystemdUnit each limit every probe to a group of processes.
 	Cgroup, SystemdUnit string
+
+	// Interactive is set if units come from a prompt, so that more may always follow.
+	Interactive bool
+	// Stdout and Stderr stand for the standard streams. Stderr must be safe for concurrent use.
+	Stdout, Stderr io.Writer
 
 	// Mode says which of the test and bench probes run.
 	Mode Mode

@@ -68,7 +68,7 @@ type writerFunc func([]byte) (int, error)
 func (w writerFunc) Write(p []byte) (int, error) { return w(p) }
 
 // to returns a writer that writes to file unless output is being held.
-func (r *results) to(file *os.File) io.Writer {
+func (r *results) to(file io.Writer) io.Writer {
 	return writerFunc(func(p []byte) (int, error) {
 		if r.held != nil {
 			return r.held.Write(p)

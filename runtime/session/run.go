@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -29,7 +28,7 @@ func (s *Session) Start(u *Unit) error {
 	if err := u.startTriggers(s.report); err != nil {
 		return err
 	}
-	if !s.Quiet && s.Mode == Trace {
+	if !s.Quiet && s.Mode == Trace && (!s.Interactive || u.Stays()) {
 		s.printer.Attached(u.attached)
 	}
 	s.notifySystemd("READY=1")
@@ -65,6 +64,9 @@ func (s *Session) runIterators(u *Unit) error {
 // Lasts reports whether the unit has probes that are yet to fire once it has started.
 func (u *Unit) Lasts() bool { return u.lasts }
 
+// Exited reports whether the unit has called exit().
+func (u *Unit) Exited() bool { return u.gate.Exited() }
+
 // report takes the outcome of work on another goroutine, and prompts the event loop.
 func (s *Session) report(err error) {
 	if err != nil {
@@ -87,8 +89,12 @@ const (
 )
 
 // Wait handles events until the context is done, or until the run is over: a script called
-// exit(), or the target ended.
+// exit(), or the target ended. A prompt outlives the target, so that its maps can be looked at.
 func (s *Session) Wait(ctx context.Context) (over bool, err error) {
+	if s.printer == nil {
+		<-ctx.Done()
+		return false, nil
+	}
 	delay := busyPoll
 	poll := time.NewTimer(delay)
 	defer poll.Stop()
@@ -99,7 +105,7 @@ func (s *Session) Wait(ctx context.Context) (over bool, err error) {
 		if err := s.printer.Flush(); err != nil {
 			return true, err
 		}
-		if slices.ContainsFunc(s.units, func(u *Unit) bool { return u.gate.Exited() }) {
+		if slices.ContainsFunc(s.units, (*Unit).Exited) {
 			return true, nil
 		}
 		if delay = min(2*delay, idlePoll); s.events != before {
@@ -116,8 +122,12 @@ func (s *Session) Wait(ctx context.Context) (over bool, err error) {
 		case <-s.results.readerGone:
 			return true, unix.EPIPE
 		case <-s.targetEnded:
-			s.reportChild(ctx)
-			return true, nil
+			s.targetEnded = nil
+			if s.reportChild(ctx); !s.Interactive {
+				return true, nil
+			}
+			s.drain()
+			fmt.Fprintf(s.Stderr, "Process %d has ended\n", s.pid)
 		}
 	}
 }
@@ -131,7 +141,7 @@ func (s *Session) reportChild(ctx context.Context) {
 	case <-ctx.Done():
 	case <-time.After(busyPoll):
 		s.drain()
-		fmt.Fprintln(os.Stderr, s.child.Failure())
+		fmt.Fprintln(s.Stderr, s.child.Failure())
 	}
 }
 
@@ -209,11 +219,14 @@ func (s *Session) end(units []*Unit) error {
 
 // Finish ends every unit and prints the maps. It returns the status that the script gave to exit().
 func (s *Session) Finish() (status int, err error) {
+	if s.printer == nil {
+		return 0, nil
+	}
 	s.notifySystemd("STOPPING=1")
 	err = s.end(slices.Clone(s.units))
 	err = cmp.Or(err, s.printer.Finish())
 	if s.Stats {
-		s.printStats()
+		s.PrintStats()
 	}
 	status, _ = s.printer.Exited()
 	return status, err

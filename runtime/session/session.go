@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"regexp"
 	"sync"
 
@@ -149,7 +148,7 @@ func (s *Session) Close() error {
 // warn may be called from any goroutine.
 func (s *Session) warn(warning *diag.Diagnostic) {
 	if !s.NoWarnings {
-		fmt.Fprintln(os.Stderr, warning)
+		fmt.Fprintln(s.Stderr, warning)
 	}
 }
 
@@ -158,6 +157,6 @@ func (s *Session) warnf(format string, args ...any) { s.warn(diag.Warnf(diag.Spa
 // notef says something that only -v asks for.
 func (s *Session) notef(format string, args ...any) {
 	if s.Verbose {
-		fmt.Fprintf(os.Stderr, format+"\n", args...)
+		fmt.Fprintf(s.Stderr, format+"\n", args...)
 	}
 }

@@ -21,7 +21,7 @@ func (u *Unit) needs() stacks.Needs {
 
 // startStacks creates the stack service, unless the run is known to have no use for it.
 func (s *Session) startStacks(first *Unit) (err error) {
-	if first.needs() == (stacks.Needs{}) {
+	if first.needs() == (stacks.Needs{}) && !s.Interactive {
 		return nil
 	}
 	s.stacks, err = stacks.New(stacks.Options{
@@ -34,7 +34,7 @@ func (s *Session) startStacks(first *Unit) (err error) {
 
 // seesOnlyTarget reports whether no process that already runs, except the target, can have a user stack taken.
 func (s *Session) seesOnlyTarget(u *Unit) bool {
-	if s.pid == 0 || s.Follow && s.child == nil {
+	if s.pid == 0 || s.Follow && s.child == nil || s.Interactive {
 		return false
 	}
 	return !slices.ContainsFunc(u.plan.Programs, func(program *plan.Program) bool {

@@ -20,8 +20,9 @@ func (s *Session) countSkipped(u *Unit) {
 	}
 }
 
-func (s *Session) printStats() {
-	show := func(name string, value uint64) { fmt.Fprintf(os.Stderr, "%s: %d\n", name, value) }
+// PrintStats prints the run's own counters.
+func (s *Session) PrintStats() {
+	show := func(name string, value uint64) { fmt.Fprintf(s.Stderr, "%s: %d\n", name, value) }
 	show("events.handled", s.events)
 	show("probes.skipped_by_kernel", s.skipped)
 	if s.stacks != nil {

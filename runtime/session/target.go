@@ -18,7 +18,7 @@ func (s *Session) startTarget() (err error) {
 		if s.format.IsProfile() && s.Output == "" {
 			stdout = os.Stderr
 		}
-		if s.child, err = child.Start(s.Command, child.Options{Stdout: stdout, User: s.user}); err != nil {
+		if s.child, err = child.Start(s.Command, child.Options{Stdout: stdout, User: s.user, Background: s.Interactive}); err != nil {
 			return err
 		}
 		s.pid, s.targetEnded = s.child.PID(), s.child.Done()

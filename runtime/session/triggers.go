@@ -123,14 +123,16 @@ func newSchedule(triggers []trigger, start time.Time) *schedule {
 	return s
 }
 
-func earlier(a, b timer) int { return a.due.Compare(b.due) }
+func (s *schedule) first() time.Time {
+	return slices.MinFunc(s.timers, func(a, b timer) int { return a.due.Compare(b.due) }).due
+}
 
 // next returns a channel that is ready when a timer is due. With no timers it never is.
 func (s *schedule) next() <-chan time.Time {
 	if len(s.timers) == 0 {
 		return nil
 	}
-	return time.After(time.Until(slices.MinFunc(s.timers, earlier).due))
+	return time.After(time.Until(s.first()))
 }
 
 // maxLag is how far a timer catches up after a delay. Beyond it, as after a suspend, it skips ticks.
@@ -138,7 +140,7 @@ const maxLag = 100 * time.Millisecond
 
 // take returns the probes that are due first, in the script's order.
 func (s *schedule) take(now time.Time) []trigger {
-	first := slices.MinFunc(s.timers, earlier).due
+	first := s.first()
 	var due []trigger
 	for i := range s.timers {
 		if t := &s.timers[i]; t.due.Equal(first) {

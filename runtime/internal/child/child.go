@@ -25,6 +25,8 @@ const grace = time.Second
 type Options struct {
 	// Stdout takes the child's output. The other two streams are sonde's own.
 	Stdout *os.File
+	// Background keeps the terminal's input and its Ctrl-C from the child.
+	Background bool
 	// User is the account to run as, or nil for sonde's own.
 	User *User
 }
@@ -78,6 +80,14 @@ func (c *Child) start(argv []string, options Options) error {
 	attributes := &os.ProcAttr{
 		Files: []*os.File{os.Stdin, options.Stdout, os.Stderr},
 		Sys:   &syscall.SysProcAttr{Ptrace: true, Pdeathsig: unix.SIGKILL},
+	}
+	if options.Background {
+		nothing, err := os.Open(os.DevNull)
+		if err != nil {
+			return err
+		}
+		defer nothing.Close()
+		attributes.Files[0], attributes.Sys.Setpgid = nothing, true
 	}
 	if options.User != nil {
 		attributes.Sys.Credential, attributes.Env = &options.User.Credential, options.User.environment()

@@ -35,8 +35,8 @@ func (j *job) openEvent(i int, program *ebpf.Program, attr unix.PerfEventAttr, p
 	} else {
 		err = unix.IoctlSetInt(event, unix.PERF_EVENT_IOC_SET_BPF, program.FD())
 	}
-	if err != nil {
-		return err
+	if err != nil || attr.Type == unix.PERF_TYPE_TRACEPOINT {
+		return err // A tracepoint runs its programs either way, and an enabled event would take samples too.
 	}
 	return unix.IoctlSetInt(event, unix.PERF_EVENT_IOC_ENABLE, 0)
 }

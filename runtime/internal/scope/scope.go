@@ -49,8 +49,8 @@ func (g *Gate) Shut() { g.state.Store(shut) }
 func (g *Gate) Exited() bool { return g.state.Load() == plan.Exited }
 
 // Guard returns a program that runs body only while the gate is open, and only for the
-// processes that filter admits. The filter may be nil.
-func (g *Gate) Guard(body asm.Instructions, filter *Filter) asm.Instructions {
+// processes that filter admits. The filter may be nil. Otherwise the program returns idle.
+func (g *Gate) Guard(body asm.Instructions, filter *Filter, idle int32) asm.Instructions {
 	prologue := asm.Instructions{
 		asm.LoadMapValue(asm.R2, 0, g.word.Offset).WithReference(g.word.Map),
 		asm.LoadMem(asm.R2, asm.R2, 0, asm.DWord),
@@ -64,7 +64,7 @@ func (g *Gate) Guard(body asm.Instructions, filter *Filter) asm.Instructions {
 			asm.Instructions{asm.Mov.Reg(asm.R1, context), asm.Ja.Label(admit)})
 	}
 	return slices.Concat(prologue, asm.Instructions{
-		asm.Mov.Imm(asm.R0, 0).WithSymbol(skip),
+		asm.Mov.Imm(asm.R0, idle).WithSymbol(skip),
 		asm.Return(),
 		asm.Mov.Imm(asm.R0, 0).WithSymbol(admit),
 	}, body)

@@ -1,0 +1,140 @@
+package repl
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/chzyer/readline"
+
+	"sonde/lang"
+)
+
+const firstPrompt, laterPrompt = "sonde> ", "   ... "
+
+// An editor reads entries from a terminal, or from a pipe.
+type editor struct {
+	terminal *readline.Instance
+	pipe     *bufio.Reader
+	// before has the lines of the entry so far, for completion.
+	before string
+}
+
+func newEditor(console *Console, complete func(text string) (word string, choices []string)) (*editor, error) {
+	e := &editor{}
+	if !HasTerminal() {
+		e.pipe = bufio.NewReader(os.Stdin)
+		return e, nil
+	}
+	history, err := historyFile()
+	if err != nil {
+		fmt.Fprintln(console.Stderr, "WARNING: history will not be kept:", err)
+	}
+	e.terminal, err = readline.NewEx(&readline.Config{
+		HistoryFile: history, HistoryLimit: 5000, DisableAutoSaveHistory: true, EOFPrompt: "\n",
+		AutoComplete: completer(func(line string) (string, []string) { return complete(e.before + line) }),
+	})
+	if err == nil {
+		console.setScreen(e.terminal.Stdout())
+	}
+	return e, err
+}
+
+// historyFile creates the file, which only its owner may read: entries name paths and processes.
+func historyFile() (string, error) {
+	home, err := os.UserHomeDir()
+	state := os.Getenv("XDG_STATE_HOME")
+	if err != nil && state == "" {
+		return "", err
+	}
+	folder := filepath.Join(cmp.Or(state, filepath.Join(home, ".local", "state")), "sonde")
+	if err := os.MkdirAll(folder, 0o700); err != nil {
+		return "", err
+	}
+	file, err := os.OpenFile(filepath.Join(folder, "history"), os.O_CREATE|os.O_WRONLY, 0o600)
+	if err != nil {
+		return "", err
+	}
+	return file.Name(), file.Close()
+}
+
+// close gives the terminal back, even if a line is being read.
+func (e *editor) close(console *Console) {
+	if e.terminal != nil {
+		console.setLimited(false)
+		console.setScreen(nil)
+		e.terminal.Clean()
+		_ = e.terminal.Terminal.ExitRawMode() // It fails if the terminal has gone.
+	}
+}
+
+// readEntry reads lines until they make a whole entry. Ctrl-C gives an empty one.
+func (e *editor) readEntry() (string, error) {
+	for e.before = ""; ; {
+		line, err := e.readLine()
+		switch {
+		case errors.Is(err, readline.ErrInterrupt):
+			return "", nil
+		case errors.Is(err, io.EOF) && e.before+line != "":
+			return e.before + line, nil
+		case err != nil:
+			return "", err
+		}
+		if e.before += line + "\n"; isCommand(e.before) || !lang.Unfinished(e.before) {
+			entry := strings.TrimSpace(e.before)
+			e.remember(entry)
+			return entry, nil
+		}
+	}
+}
+
+func (e *editor) readLine() (string, error) {
+	if e.terminal == nil {
+		line, err := e.pipe.ReadString('\n')
+		return strings.TrimSuffix(line, "\n"), err
+	}
+	if e.terminal.SetPrompt(firstPrompt); e.before != "" {
+		e.terminal.SetPrompt(laterPrompt)
+	}
+	return e.terminal.Readline()
+}
+
+// remember keeps an entry as one line of history, unless its lines cannot be joined.
+func (e *editor) remember(entry string) {
+	if e.terminal == nil || entry == "" {
+		return
+	}
+	if !strings.Contains(entry, "//") && !strings.Contains(entry, "#") {
+		entry = strings.ReplaceAll(entry, "\n", " ")
+	}
+	for line := range strings.SplitSeq(entry, "\n") {
+		_ = e.terminal.SaveHistory(line) // A full disk need not end the session.
+	}
+}
+
+// A completer returns the word that ends a text, and the words that it could become.
+type completer func(text string) (word string, choices []string)
+
+// maxChoices is the most that are listed. Of more, only what they have in common is filled in.
+const maxChoices = 200
+
+// Do implements readline.AutoCompleter.
+func (c completer) Do(line []rune, cursor int) (endings [][]rune, typed int) {
+	word, choices := c(string(line[:cursor]))
+	if len(choices) > maxChoices { // They are sorted, so the first and the last differ the soonest.
+		first, last, n := choices[0], choices[len(choices)-1], 0
+		for n < min(len(first), len(last)) && first[n] == last[n] {
+			n++
+		}
+		choices = []string{first[:n]}
+	}
+	for _, choice := range choices {
+		endings = append(endings, []rune(choice[len(word):]))
+	}
+	return endings, len([]rune(word))
+}
