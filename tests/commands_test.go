@@ -2,6 +2,7 @@ package tests
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -19,8 +20,7 @@ import (
 	"sonde/tests/need"
 )
 
-// patience is how long a command waits for something that must happen. It allows for an emulated CPU.
-const patience = 2 * time.Minute
+var patience = flag.Duration("patience", time.Minute, "how long a case waits for something that must happen")
 
 type command = func(ts *testscript.TestScript, negated bool, args []string)
 
@@ -109,7 +109,7 @@ func checkStatus(ts *testscript.TestScript, err error, want string) {
 
 // eventually polls until the condition holds.
 func eventually(ts *testscript.TestScript, what string, holds func() bool) {
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(*patience); !holds(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			ts.Fatalf("gave up waiting for %s", what)
 		}

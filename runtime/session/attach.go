@@ -209,7 +209,7 @@ func (s *Session) load(u *Unit, program *plan.Program, spec ebpf.ProgramSpec) (*
 	}
 	s.notef("Loaded %s", program.Targets[0])
 	if s.shows(stageVerifier) {
-		fmt.Printf("Verifier log of %s:\n%s\n", program.Targets[0], loaded.VerifierLog)
+		fmt.Fprintf(s.Stdout, "Verifier log of %s:\n%s\n", program.Targets[0], loaded.VerifierLog)
 	}
 	return loaded, nil
 }

@@ -24,6 +24,11 @@ func CheckPrivileges() error { return features.CheckPrivileges() }
 // Check parses and checks a unit, which may use what the attached ones have declared.
 // It prints the warnings, and changes nothing.
 func (s *Session) Check(script *diag.File) (*Unit, error) {
+	if s.shows(stageTree) {
+		if tree, err := lang.DumpSyntax(script); err == nil { // Check reports the error.
+			fmt.Fprintf(s.Stdout, "Tree:\n%s\n", tree)
+		}
+	}
 	program, scope, err := lang.Check(script, s.scope, lang.Options{
 		System: system.System{Set: s.probes}, LookupEnv: os.LookupEnv,
 		Positional: s.Positional, Named: s.Named,
@@ -38,6 +43,9 @@ func (s *Session) Check(script *diag.File) (*Unit, error) {
 	}
 	for _, warning := range program.Warnings {
 		s.warn(warning)
+	}
+	if s.shows(stageTypes) {
+		fmt.Fprintf(s.Stdout, "Types:\n%s\n", lang.DumpProgram(program))
 	}
 	return &Unit{checked: program, scope: scope}, nil
 }

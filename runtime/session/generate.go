@@ -2,7 +2,6 @@ package session
 
 import (
 	"fmt"
-	"os"
 
 	"sonde/bpf/routines"
 	"sonde/codegen"
@@ -32,7 +31,7 @@ func (s *Session) generate(u *Unit) (err error) {
 	}
 	if s.shows(stageListing) {
 		for _, program := range u.plan.Programs {
-			fmt.Printf("%s:\n%v\n", program.Targets[0], program.Spec.Instructions)
+			fmt.Fprintf(s.Stdout, "%s:\n%v\n", program.Targets[0], program.Spec.Instructions)
 		}
 	}
 	return nil
@@ -48,7 +47,7 @@ func (s *Session) newCompiler() (*codegen.Compiler, error) {
 		options.ChildPID = s.pid
 	}
 	if s.shows(stageIR) || s.shows(stageOptimised) {
-		options.IRListing = os.Stdout
+		options.IRListing = s.Stdout
 	}
 	return codegen.New(options), err
 }
