@@ -179,6 +179,7 @@ func (c *checker) bindArgument(inner *env, param *syntax.Word, argument syntax.E
 type define struct {
 	file *diag.File
 	expr syntax.Expr
+	err  error // why it has no text
 }
 
 func (c *checker) findDefine(name string) (define, bool) {
@@ -186,8 +187,9 @@ func (c *checker) findDefine(name string) (define, bool) {
 	if ok {
 		return d, true
 	}
-	replacement, ok := c.cDecls.Macro(name)
+	replacement, ok, err := c.cDecls.Macro(name)
 	if ok {
+		d.err = err
 		d.file = diag.NewFile(name, replacement)
 		d.expr = syntax.ParseExpr(d.file)
 		c.defines[name] = d
@@ -200,6 +202,9 @@ func (c *checker) expandDefine(x *syntax.Ident) (result checked.Expr) {
 	d, ok := c.findDefine(x.Name)
 	if !ok || d.file == c.file { // as in C, it does not expand within itself
 		return nil
+	}
+	if d.err != nil {
+		return c.wrong(c.span(x), "%v", d.err)
 	}
 	if d.expr == nil {
 		return c.wrong(c.span(x), "unable to expand macro as an expression: %s", d.file.Text)

@@ -1,0 +1,119 @@
+package cdecl
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"modernc.org/cc/v4"
+
+	"sonde/lang/diag"
+)
+
+const (
+	maxErrors      = 10
+	maxStructBytes = 1 << 31
+)
+
+// checkMembers refuses what cc lets through: members whose size is unknown or absurd. Its error reads like cc's.
+func checkMembers(ast *cc.AST) error {
+	var lines []string
+	for f := range members(ast) {
+		if f.Declarator() == nil {
+			continue
+		}
+		t, size := f.Type(), float64(1)
+		for array, ok := t.(*cc.ArrayType); ok; array, ok = t.(*cc.ArrayType) {
+			if array.IsVLA() {
+				size = -1
+			}
+			t, size = array.Elem(), size*float64(max(1, array.Len()))
+		}
+		name := f.Declarator().NameTok()
+		switch {
+		case tagged(t) != "" && t.IsIncomplete():
+			lines = append(lines, fmt.Sprintf("%v: field '%s' has incomplete type '%s'", name.Position(), f.Name(), tagged(t)))
+		case size < 0:
+			lines = append(lines, fmt.Sprintf("%v: the length of '%s' is not a constant", name.Position(), f.Name()))
+		case size*float64(t.Size()) > maxStructBytes:
+			lines = append(lines, fmt.Sprintf("%v: field '%s' is larger than the limit of %d bytes", name.Position(), f.Name(), maxStructBytes))
+		}
+	}
+	if len(lines) == 0 {
+		return nil
+	}
+	return errors.New(strings.Join(slices.Compact(slices.Sorted(slices.Values(lines))), "\n"))
+}
+
+// diagnostics turns cc's error, which is lines of "file:line:column: message", into ours.
+// unknown is the words that stand where a type should, and are none.
+func (r *reader) diagnostics(err error, unknown []string) diag.List {
+	if r.refusal != nil {
+		return diag.List{r.refusal}
+	}
+	position := regexp.MustCompile(`([^\s][^:]*):(\d+):(\d+):? ?`)
+	var list diag.List
+	for line := range strings.Lines(err.Error()) {
+		span, message := *r.piece, strings.TrimSpace(line)
+		if at := position.FindStringSubmatch(message); at != nil {
+			span, message = r.locate(at[1], at[2], at[3]), strings.TrimPrefix(message, at[0])
+		}
+		message, _, _ = strings.Cut(message, ", previous declaration at ")
+		message, _, _ = strings.Cut(message, " at "+pieceMark)
+		d := diag.Errorf(span, "%s", strings.TrimSuffix(message, ":"))
+		explain(d, unknown)
+		list = append(list, d)
+		// What follows a missing header or a syntax error is its consequence.
+		if len(list) == maxErrors || strings.HasPrefix(message, "include file not found") || strings.HasPrefix(message, "unexpected") {
+			break
+		}
+	}
+	return list
+}
+
+// explain rewords a syntax error that comes of an unknown type, and says where to get what is missing.
+func explain(d *diag.Diagnostic, unknown []string) {
+	if strings.HasPrefix(d.Message, "include file not found") {
+		d.Hintf("add its folder with -I, or for the kernel's headers set BPFTRACE_KERNEL_SOURCE")
+	}
+	if !strings.HasPrefix(d.Message, "unexpected") {
+		return
+	}
+	text := d.Span.File.Text[:d.Span.End]
+	start := strings.LastIndexAny(text[:d.Span.Start], ";{}") + 1
+	for _, at := range regexp.MustCompile(`\w+`).FindAllStringIndex(text[start:], -1) {
+		if word := text[start+at[0] : start+at[1]]; slices.Contains(unknown, word) {
+			d.Span.Start, d.Span.End = start+at[0], start+at[1]
+			d.Message = "unknown type name '" + word + "'"
+			d.Hintf("define it, or include the header that does")
+			return
+		}
+	}
+}
+
+// locate returns the word at a position of cc's. One in a text of our own gives the piece being read.
+func (r *reader) locate(name, line, column string) diag.Span {
+	from := r.headers[name]
+	if _, digits, ok := strings.Cut(name, pieceMark); ok {
+		if i, err := strconv.Atoi(digits); err == nil && i < len(r.pieces) {
+			from = &source{span: r.pieces[i]}
+		}
+	}
+	if from == nil {
+		return *r.piece
+	}
+	lines, _ := strconv.Atoi(line) // The pattern has only digits.
+	columns, _ := strconv.Atoi(column)
+	rest := from.span.Text()
+	for n := lines - from.added; n > 1 && rest != ""; n-- {
+		_, rest, _ = strings.Cut(rest, "\n")
+	}
+	rest = rest[min(len(rest), max(0, columns-1)):]
+	span := from.span
+	span.Start = span.End - len(rest)
+	span.End = span.Start + len(regexp.MustCompile(`^(\w+|<[^>\n]+>|"[^"\n]+"|.)?`).FindString(rest))
+	return span
+}
