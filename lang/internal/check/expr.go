@@ -223,22 +223,25 @@ func members(t *types.Type, limit int) int {
 // compose builds a record, or a tuple if names is nil.
 func compose(names []string, parts []checked.Expr, at diag.Span) *checked.Compose {
 	like, fields := types.TupleOf(), make([]types.Field, len(parts))
+	if names != nil {
+		like = types.RecordOf()
+	}
 	for i, part := range parts {
 		fields[i].Type = part.Type()
 	}
 	for i, name := range names {
-		like, fields[i].Name = types.RecordOf(), name
+		fields[i].Name = name
 	}
 	return &checked.Compose{Typed: typed(withFields(like, fields), at), Parts: parts}
 }
 
 func (c *checker) block(b *syntax.Block, use usage) checked.Expr {
 	c.openScope()
-	defer c.closeScope()
 	leading, last := splitResult(b)
-	stmts := c.stmts(leading)
-	if last == nil {
-		return sequence(stmts, nothing(c.span(b)))
+	stmts, result := c.stmts(leading), nothing(c.span(b))
+	if last != nil {
+		result = c.eval(last, use)
 	}
-	return sequence(stmts, c.eval(last, use))
+	c.closeScope()
+	return sequence(stmts, result)
 }

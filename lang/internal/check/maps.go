@@ -84,7 +84,6 @@ func (c *checker) note(m *mapState, flag *bool) {
 
 func (c *checker) requireShape(m *mapState, want shape, at diag.Span) bool {
 	switch {
-	case m.shape == unshaped && c.muted > 0 && !m.written:
 	case m.shape == unshaped:
 		m.shape = want
 		if m.value.used {

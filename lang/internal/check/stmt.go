@@ -12,8 +12,9 @@ import (
 // body checks a block whose value is not wanted.
 func (c *checker) body(b *syntax.Block) []checked.Stmt {
 	c.openScope()
-	defer c.closeScope()
-	return c.stmts(b.Stmts)
+	stmts := c.stmts(b.Stmts)
+	c.closeScope()
+	return stmts
 }
 
 func (c *checker) stmts(list []syntax.Stmt) []checked.Stmt {
@@ -33,7 +34,10 @@ func (c *checker) stmt(s syntax.Stmt) []checked.Stmt {
 		cond := c.condition(s.Cond)
 		return []checked.Stmt{&checked.While{Placed: placed(c.span(s)), Cond: cond, Body: c.loopBody(s.Body)}}
 	case *syntax.For:
-		return c.forLoop(s)
+		c.openScope()
+		loop := c.forLoop(s)
+		c.closeScope()
+		return loop
 	case *syntax.Unroll:
 		return c.unroll(s)
 	case *syntax.Jump:
@@ -158,8 +162,6 @@ func (c *checker) loopBody(b *syntax.Block) []checked.Stmt {
 }
 
 func (c *checker) forLoop(s *syntax.For) []checked.Stmt {
-	c.openScope()
-	defer c.closeScope()
 	at, head := c.span(s), s.Over
 	if c.findVariable(head.Name.Text) != nil && !slices.Contains(c.expansion.hoisted, head.Name.Text) {
 		c.errorf(c.span(head.Name), "Loop declaration shadows existing variable: %s", head.Name.Text)

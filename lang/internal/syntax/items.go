@@ -58,28 +58,8 @@ func (s *scanner) code() {
 func (s *scanner) requireClosed() {
 	if n := len(s.open); n > 0 {
 		at := s.open[n-1].at
-		m := unfinished(Range{at, at + 1}, "this '%c' is never closed", s.text[at])
-		if !s.wellNested() {
-			return // the parser points at the very place
-		}
-		panic(m)
+		panic(unfinished(Range{at, at + 1}, "this '%c' is never closed", s.text[at]))
 	}
-}
-
-// wellNested reports whether every closing bracket so far is of the kind that was open.
-func (s *scanner) wellNested() bool {
-	var expected []byte
-	for _, t := range s.tokens {
-		if i := strings.Index("([{", t.Value); i >= 0 && t.Type == operatorToken {
-			expected = append(expected, ")]}"[i])
-		} else if strings.Contains(")]}", t.Value) && t.Type == operatorToken {
-			if len(expected) == 0 || expected[len(expected)-1] != t.Value[0] {
-				return false
-			}
-			expected = expected[:len(expected)-1]
-		}
-	}
-	return true
 }
 
 func (s *scanner) attachPoints() {

@@ -191,12 +191,23 @@ func (s *scanner) nest(spelling string) {
 		}
 		s.open = append(s.open, bracket{s.at, s.operators})
 	case ")", "]", "}":
-		if len(s.open) > 0 {
-			s.startStatement()
-			s.open = s.open[:len(s.open)-1]
-		}
+		s.close(spelling == "}")
 	default:
 		s.countOperator()
+	}
+}
+
+// close lets only a brace match a brace, so that a missing parenthesis does not swallow the next item.
+func (s *scanner) close(brace bool) {
+	for len(s.open) > 0 {
+		innermostIsBrace := s.text[s.open[len(s.open)-1].at] == '{'
+		if innermostIsBrace && !brace {
+			return
+		}
+		s.startStatement()
+		if s.open = s.open[:len(s.open)-1]; innermostIsBrace == brace {
+			return
+		}
 	}
 }
 
