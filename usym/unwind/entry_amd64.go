@@ -1,12 +1,6 @@
 package unwind
 
-import (
-	"bytes"
-
-	"golang.org/x/arch/x86/x86asm"
-
-	"sonde/usym/cfi"
-)
+import "sonde/usym/cfi"
 
 // A function that never returns shows its frame only in its prologue. So
 // traceFromEntry tries each place before the pc where a function could start,
@@ -15,14 +9,14 @@ import (
 //
 // The ABI's alignment tells an entry from a block within the function: only on
 // entry is rsp an odd number of words from where it is at a call.
-func (w *Walker) traceFromEntry(code Code, g gap) (found prologue, caller Registers) {
+func (w *Walker) traceFromEntry(g gap) (found prologue, caller Registers) {
 	pc := w.registers.Values[cfi.RIP]
 	place := Frame{pc, w.exact}.place()
 	s := search{tracer: &w.tracer, walker: w, gap: g, goal: pc}
 	// Compilers align functions, unless they optimise for size.
 	for _, starts := range [...]struct{ alignment, maxDistance uint64 }{{16, 16 << 10}, {1, 1 << 10}} {
-		for back := place % starts.alignment; back <= min(place-g.start, starts.maxDistance) && w.tracer.budget > 0; back += starts.alignment {
-			if place-back != g.start && !w.mayStartFunction(Code{true, code.Table, code.Offset - back}) {
+		for back := place % starts.alignment; back <= min(place-g.start, starts.maxDistance) && w.code.budget > 0; back += starts.alignment {
+			if place-back != g.start && !w.mayStartFunction(place-back) {
 				continue
 			}
 			p := path{process: w.process}
@@ -45,24 +39,6 @@ func (w *Walker) traceFromEntry(code Code, g gap) (found prologue, caller Regist
 // token stands for the value that a register had on entry. It is no address,
 // and is aligned as rsp is then.
 func token(register cfi.Register) uint64 { return 0xbad<<48 | uint64(register)<<32 | cfi.WordSize }
-
-// mayStartFunction reports whether code follows padding or the end of other code.
-func (w *Walker) mayStartFunction(code Code) bool {
-	const longestPadding = 11
-	for length := uint64(1); length <= min(longestPadding, code.Offset); length++ {
-		inst, ok := w.tracer.decode(Code{true, code.Table, code.Offset - length})
-		if !ok || uint64(inst.Len) != length {
-			continue
-		}
-		switch inst.Op {
-		case x86asm.RET, x86asm.JMP, x86asm.CALL, x86asm.NOP, x86asm.INT, x86asm.HLT, x86asm.UD2:
-			return true
-		}
-	}
-	// Linkers fill the space between sections with zeros.
-	const sectionAlignment = 16
-	return code.Offset%sectionAlignment == 0 && bytes.HasPrefix(w.tracer.read(Code{true, code.Table, code.Offset - 2}), []byte{0, 0})
-}
 
 var calleeSaved = [...]cfi.Register{cfi.RBX, cfi.RBP, cfi.R12, cfi.R13, cfi.R14, cfi.R15}
 

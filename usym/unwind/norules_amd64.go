@@ -15,7 +15,10 @@ type gap struct {
 
 func gapAround(address uint64, code Code, rule *cfi.Rule) gap {
 	g := gap{start: address, end: address + 1, framed: rule.Form == cfi.Framed}
-	if rule.End > rule.Start {
+	if code.Table == nil {
+		const reach = 16 << 10 // more than a snapshot holds
+		g.start, g.end = address-min(address, reach), address+reach
+	} else if rule.End > rule.Start {
 		g.start, g.end = address-code.Offset+rule.Start, address-code.Offset+rule.End
 	}
 	return g
@@ -27,7 +30,7 @@ func (g gap) holds(address uint64) bool { return address >= g.start && address <
 // Where the kernel's walker would follow rbp, so does this one.
 func (w *Walker) stepWithoutRules(code Code, g gap) Outcome {
 	framed, byPointer := w.followFramePointer()
-	if code.Table != nil && (!byPointer || !g.framed || w.frameMayBeUnset()) {
+	if !byPointer || !g.framed || code.Table != nil && w.frameMayBeUnset() {
 		caller, outcome := w.readCode(code, g)
 		if outcome == stepped {
 			w.registers, w.exact, w.byFramePointer = caller, false, false
@@ -50,6 +53,10 @@ func (w *Walker) stepWithoutRules(code Code, g gap) Outcome {
 
 // readCode returns the caller's registers, or Whole, or NoRules.
 func (w *Walker) readCode(code Code, g gap) (Registers, Outcome) {
+	if code.Table == nil {
+		// Generated code may change, so nothing is remembered of it. Nor is its entry sought: it need not keep to the ABI.
+		return w.traceForward(g)
+	}
 	if caller, ok := w.undo(w.cached(code).prologue); ok && !w.exact {
 		return caller, stepped
 	}
@@ -57,13 +64,13 @@ func (w *Walker) readCode(code Code, g gap) (Registers, Outcome) {
 	switch {
 	case outcome == NoRules:
 		var found prologue
-		if found, caller = w.traceFromEntry(code, g); found.known {
+		if found, caller = w.traceFromEntry(g); found.known {
 			outcome = stepped
 		}
 		if !w.exact {
 			w.cached(code).prologue = found
 		}
-	case outcome == stepped && !w.exact && !w.cached(code).searched && w.tracer.budget > maxDecoded/2:
+	case outcome == stepped && !w.exact && !w.cached(code).searched && w.code.budget > maxDecoded/2:
 		w.learnPrologue(code, g, &caller)
 	}
 	return caller, outcome
@@ -72,10 +79,10 @@ func (w *Walker) readCode(code Code, g gap) (Registers, Outcome) {
 // learnPrologue spends a little on finding a prologue that leads to a known caller.
 func (w *Walker) learnPrologue(code Code, g gap, want *Registers) {
 	const allowance = maxDecoded / 16
-	rest := w.tracer.budget - allowance
-	w.tracer.budget = allowance
-	found, got := w.traceFromEntry(code, g)
-	w.tracer.budget += rest
+	rest := w.code.budget - allowance
+	w.code.budget = allowance
+	found, got := w.traceFromEntry(g)
+	w.code.budget += rest
 	slot := w.cached(code)
 	slot.searched = true
 	if got.register(cfi.RSP) == want.register(cfi.RSP) && got.register(cfi.RBP) == want.register(cfi.RBP) {
@@ -132,36 +139,6 @@ func (w *Walker) callsInto(returnAddress uint64, callee Code, g gap) bool {
 	if code.Table == nil || code.Table == callee.Table {
 		return false
 	}
-	first, ok := w.tracer.decode(code) // a PLT entry, perhaps
+	first, ok := w.decode(target) // a PLT entry, perhaps
 	return ok && (first.Op == x86asm.JMP || first.Op == x86asm.NOP)
-}
-
-// isReturnAddress reports whether code can be returned to at an address.
-func (w *Walker) isReturnAddress(address uint64) bool {
-	code := w.process.Locate(address - 1)
-	if code.Table == nil {
-		return code.Mapped // generated code, which cannot be read
-	}
-	if _, ok := w.callBefore(address); ok {
-		return true
-	}
-	// The kernel, and whoever makes a stack, plant a return address without a call.
-	rule := w.rule(code)
-	return rule.Form == cfi.Trampoline || rule.IsOutermost()
-}
-
-// callBefore returns a call instruction that ends at an address.
-func (w *Walker) callBefore(address uint64) (x86asm.Inst, bool) {
-	code := w.process.Locate(address - 1)
-	if code.Table == nil {
-		return x86asm.Inst{}, false
-	}
-	// Prefixes do not change a call's length, so they need not be seen.
-	for _, length := range [...]uint64{5, 2, 3, 4, 6, 7} {
-		inst, ok := w.tracer.decode(Code{true, code.Table, code.Offset + 1 - length})
-		if ok && inst.Op == x86asm.CALL && uint64(inst.Len) == length {
-			return inst, true
-		}
-	}
-	return x86asm.Inst{}, false
 }

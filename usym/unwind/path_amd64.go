@@ -104,14 +104,18 @@ func (p *path) execute(inst *x86asm.Inst) {
 
 // lose forgets what an instruction that is not tracked may write.
 func (p *path) lose(inst *x86asm.Inst) {
-	p.Known &^= lostImplicitly
 	switch inst.Op {
-	case x86asm.MUL, x86asm.DIV, x86asm.IDIV, x86asm.BT: // these only read their operands
-		return
-	case x86asm.CPUID:
-		p.forget(cfi.RBX)
+	case x86asm.XOR, x86asm.OR, x86asm.NOT, x86asm.NEG, x86asm.INC, x86asm.DEC, x86asm.ADC, x86asm.SBB,
+		x86asm.SHL, x86asm.SHR, x86asm.SAR, x86asm.MOVZX, x86asm.MOVSX, x86asm.MOVSXD:
 	case x86asm.MULX, x86asm.XADD:
 		p.write(inst.Args[1], value{})
+	case x86asm.MUL, x86asm.DIV, x86asm.IDIV, x86asm.BT: // these only read their operands
+		p.Known &^= lostImplicitly
+		return
+	case x86asm.CPUID:
+		p.Known &^= lostImplicitly | 1<<cfi.RBX
+	default:
+		p.Known &^= lostImplicitly
 	}
 	if _, _, isRegister := registerOf(inst.Args[0]); isRegister {
 		p.write(inst.Args[0], value{})

@@ -51,6 +51,7 @@ var steppingCases = map[string]steppingCase{
 	"glibc, its rules hidden": {build: gcc + "$SRC/library.c -static -Wl,--no-eh-frame-hdr; objcopy --rename-section .eh_frame=.hidden program", reaches: "malloc regcomp main _start"},
 	"frame pointers":          {build: gcc + "$SRC/shapes.c -DPLAIN -O0 " + withoutRules, reaches: "use variable main"},
 	"assembly":                {build: gcc + "$SRC/arithmetic.c -l:libgmp.so.10 -Wl,-z,now", reaches: "__gmpz_mul main"},
+	"generated code":          {build: gcc + "$SRC/generated.c -l:libpcre2-8.so.0 -Wl,-z,now", reaches: "pcre2_jit_match_8 main"},
 	"signals":                 {build: gcc + "$SRC/signals.c -Wl,-z,now", switches: contexts, reaches: "nested outer interrupted main"},
 	"threads":                 {build: gcc + "$SRC/threads.c -static", reaches: "work start_thread"},
 	"coroutines":              {build: gcc + "$SRC/coroutines.c -Wl,-z,now", switches: contexts, reaches: "yield coroutine"},
@@ -170,7 +171,7 @@ func (s *stepper) check(tid int, signalled bool) {
 			s.t.Errorf("%v led from %s\nto %s", th.inst, th.spell(th.frames), th.spell(frames))
 		}
 	}
-	th.inst, _ = insn.Decode(s.walker.tracer.read(th.Locate(r.Rip)))
+	th.inst, _ = insn.Decode(s.walker.code.read(th, r.Rip))
 	if th.frames = frames; signalled || outcome != Whole || th.inst.Op == x86asm.SYSCALL && r.Rax == unix.SYS_RT_SIGRETURN {
 		th.frames = nil
 	}
@@ -213,6 +214,9 @@ func (s *stepper) holdsWanted(th *thread, frames []Frame) bool {
 // extent returns where a function starts and ends in the process.
 func (th *thread) extent(name string) [2]uint64 {
 	for _, m := range th.mappings {
+		if m.table == nil {
+			continue
+		}
 		if symbols, _ := m.table.File().Lookup(name); len(symbols) > 0 {
 			offset, _ := m.table.File().Offset(symbols[0].Address)
 			start := offset - m.offset + m.start

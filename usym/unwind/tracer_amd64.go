@@ -26,18 +26,10 @@ import (
 type tracer struct {
 	pending []path
 	visited map[uint64]bool // the targets of jumps
-	budget  int             // the instructions that this walk may still decode
-
-	// A window on the file whose code was last read.
-	table  *cfi.Table
-	offset uint64
-	window []byte
-	buffer [1024]byte
 }
 
 const (
 	maxInstructions = 4096
-	maxDecoded      = 1 << 17 // bounds the cost of a stack made of hostile code
 	maxPending      = 64
 	stackAlignment  = 16
 )
@@ -88,7 +80,7 @@ func (s *search) follow(p *path) Outcome {
 		pc := p.Values[cfi.RIP]
 		code := p.process.Locate(pc)
 		switch {
-		case code.Table == nil, s.goal != 0 && pc-s.gap.start > s.gap.end-s.gap.start:
+		case !code.Mapped, s.goal != 0 && pc-s.gap.start > s.gap.end-s.gap.start:
 			return NoRules
 		case pc == s.goal:
 			return stepped
@@ -99,7 +91,7 @@ func (s *search) follow(p *path) Outcome {
 			}
 			s.gap = gapAround(pc, code, rule)
 		}
-		inst, ok := s.decode(code)
+		inst, ok := s.walker.decode(pc)
 		p.Values[cfi.RIP] += uint64(inst.Len)
 		switch target, direct := insn.Target(&inst, pc); {
 		case !ok || inst.Op == x86asm.HLT || inst.Op == x86asm.UD2 || inst.Op == x86asm.INT:
@@ -188,22 +180,4 @@ func (s *search) accept(p *path) Outcome {
 		return NoRules
 	}
 	return stepped
-}
-
-// decode returns the instruction at a place in a file.
-func (t *tracer) decode(code Code) (x86asm.Inst, bool) {
-	if t.budget--; t.budget < 0 {
-		return x86asm.Inst{}, false
-	}
-	return insn.Decode(t.read(code))
-}
-
-// read returns the code from a place on: at least an instruction's worth, if the file has it.
-func (t *tracer) read(code Code) []byte {
-	if code.Table != t.table || code.Offset-t.offset > uint64(len(t.buffer)-insn.MaxLen) {
-		t.table, t.offset = code.Table, code.Offset-min(code.Offset, uint64(len(t.buffer)/4))
-		n, _ := code.Table.File().ReadAt(t.buffer[:], int64(t.offset))
-		t.window = t.buffer[:n]
-	}
-	return t.window[min(code.Offset-t.offset, uint64(len(t.window))):]
 }

@@ -22,6 +22,7 @@ type Walker struct {
 	goroutineFrame uint64
 
 	cache  *[cacheSize]cachedRule
+	code   codeReader
 	tracer tracer
 }
 
@@ -52,7 +53,7 @@ func (w *Walker) Walk(frames []Frame, registers Registers, process Process, limi
 		return frames, UnknownRegister
 	}
 	w.process, w.registers, w.exact = process, registers, !registers.AfterCall
-	w.switches, w.byFramePointer, w.goroutineFrame, w.tracer.budget = 0, false, 0, maxDecoded
+	w.switches, w.byFramePointer, w.goroutineFrame, w.code.budget = 0, false, 0, maxDecoded
 	defer func() { w.process = nil }()
 	for depth := 0; ; depth++ {
 		frame := Frame{w.registers.Values[cfi.RIP], w.exact}

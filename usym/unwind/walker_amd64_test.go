@@ -138,7 +138,7 @@ func TestMadeUpStacks(t *testing.T) {
 				t.Errorf("got %v (%v), want %v (%v)", got, outcome, want, c.outcome)
 			}
 			again := func() { walker.Walk(got[:0], registers, process, c.limit) }
-			if readsCode := strings.Contains(name, "no rules") || strings.HasPrefix(name, "down") || strings.HasPrefix(name, "frame") || c.outcome == Unmapped; !readsCode {
+			if readsCode := strings.Contains(name, "no rules") || strings.HasPrefix(name, "down") || strings.HasPrefix(name, "frame") || c.outcome == Unmapped || c.outcome == NoRules; !readsCode {
 				if allocations := testing.AllocsPerRun(10, again); allocations != 0 {
 					t.Errorf("a second walk allocates %v times", allocations)
 				}
