@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"unicode"
 )
 
 // Format is a parsed format: Texts[0], Verbs[0], Texts[1], and so on. Each verb takes one argument.
@@ -45,6 +46,10 @@ func Parse(source string) (*Format, error) {
 		}
 		if rest, found = strings.CutPrefix(after, "%"); found {
 			text.WriteByte('%')
+			continue
+		}
+		if letter := strings.TrimLeft(rest, "-+ #.0123456789"); letter == "" || !unicode.IsLetter(rune(letter[0])) || letter[0] > unicode.MaxASCII {
+			text.WriteByte('%') // as in "100%\n"
 			continue
 		}
 		verb, err := parseVerb(&rest)

@@ -7,7 +7,7 @@ import (
 
 var kindNames = [...]string{
 	Invalid: "none", Void: "void", Bool: "bool", Int: "int", Pointer: "pointer", String: "string", Buffer: "buffer",
-	Array: "array", Struct: "c_struct", Tuple: "tuple", Record: "record", UStack: "ustack", KStack: "kstack",
+	Array: "array", Struct: "c_type", Tuple: "tuple", Record: "record", UStack: "ustack", KStack: "kstack",
 	USym: "usym_t", KSym: "ksym_t", Inet: "inet", MAC: "mac_address", Timestamp: "timestamp",
 	CgroupPath: "cgroup_path_t", Username: "username_t", Aggregate: "aggregate",
 }

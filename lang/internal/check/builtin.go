@@ -70,8 +70,14 @@ func (b *Builtin) arity() (least, most int) {
 	return least, most
 }
 
+// standsAlone reports whether the builtin can be written without parentheses.
+func (b *Builtin) standsAlone() bool {
+	least, _ := b.arity()
+	return least == 0
+}
+
 // formerNames are older spellings of builtins.
-var formerNames = map[string]string{"sym": "ksym", "stack": "kstack"}
+var formerNames = map[string]string{"sym": "ksym", "stack": "kstack", "name": "probe", "quantize": "hist", "override_return": "override"}
 
 var (
 	builtinsByName map[string]*Builtin
@@ -101,7 +107,7 @@ func (c *checker) isCallable(name string) bool {
 }
 
 func (c *checker) callableNames() []string {
-	names := slices.AppendSeq(c.MacroNames(), maps.Keys(builtinsByName))
+	names := slices.AppendSeq(append(c.MacroNames(), c.cDecls.Names()...), maps.Keys(builtinsByName))
 	return slices.AppendSeq(names, maps.Keys(c.arguments))
 }
 
@@ -114,8 +120,12 @@ func (c *checker) call(x syntax.Expr, name string, args []syntax.Expr, use usage
 	switch {
 	case b == nil && c.macros[name] != nil:
 		return c.mismatchedMacro(x, c.macros[name][0], args)
-	case b == nil:
-		return c.unknown(at, "Unknown function: '"+name+"'", name, c.callableNames)
+	case b == nil: // wrong even in a branch that cannot run
+		muted := c.muted
+		c.muted = 0
+		c.unknown(at, "Unknown function: '"+name+"'", name, c.callableNames)
+		c.muted = muted
+		return invalid
 	}
 	if least, most := b.arity(); len(args) < least || len(args) > most {
 		c.errorf(at, "%s() %s (%d provided)", name, describeArity(least, most, len(args)), len(args)).Hintf("write %s", b.Form)

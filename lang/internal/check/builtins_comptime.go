@@ -162,7 +162,7 @@ func checkGetopt(f *call) checked.Expr {
 		value = f.parseOption(option, given)
 	}
 	if isIntegerLiteral(value) && isNatural(value.Type()) {
-		return scalarAs(value, naturals[len(naturals)-1])
+		return asWord(value)
 	}
 	return value
 }

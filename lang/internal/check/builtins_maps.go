@@ -38,8 +38,7 @@ func mapBuiltins() []Builtin {
 }
 
 func (f *call) aggregate(parameters types.Aggregation, input checked.Expr) checked.Expr {
-	t := input.Type()
-	return &aggregation{typed(types.AggregateOf(parameters, t.Signed && !isNatural(t)), f.at), input}
+	return &aggregation{typed(types.AggregateOf(parameters, input.Type().Signed), f.at), input}
 }
 
 func checkCount(f *call) checked.Expr {

@@ -164,7 +164,9 @@ func checkStrerror(f *call) checked.Expr {
 	const unknown, lastErrno = "Unknown error", 133
 	table := []string{"Success"}
 	for errno := syscall.Errno(1); errno <= lastErrno; errno++ {
-		if message := errno.Error(); strings.HasPrefix(message, "errno ") {
+		if message := errno.Error(); errno == syscall.Errno(lastErrno) {
+			table = append(table, "Memory page has hardware error") // newer than Go's table
+		} else if strings.HasPrefix(message, "errno ") {
 			table = append(table, unknown)
 		} else {
 			table = append(table, asInC(message))

@@ -83,12 +83,14 @@ func (c *checker) resolveType(x syntax.TypeExpr) (t *types.Type) {
 		return c.typeOf(x)
 	}
 	if t = c.findType(name); t == nil {
-		c.unknown(c.span(x), "Cannot resolve unknown type \""+name+"\"", name, typeNames)
+		c.unknown(c.span(x), "Cannot resolve unknown type \""+name+"\"", name, c.typeNames)
 	}
 	return t
 }
 
-func typeNames() []string { return slices.Collect(maps.Keys(namedTypes)) }
+func (c *checker) typeNames() []string {
+	return slices.AppendSeq(c.cDecls.Names(), maps.Keys(namedTypes))
+}
 
 func (c *checker) arrayType(elem *types.Type, length syntax.Expr) *types.Type {
 	if elem == nil {
@@ -209,6 +211,9 @@ func (c *checker) castScalar(x checked.Expr, t *types.Type, at diag.Span) checke
 		if !slices.ContainsFunc(t.Enum.Values, named) {
 			return c.wrong(at, "Enum: %s doesn't contain a variant value of %d", t.Enum.Name, value)
 		}
+	}
+	if t.Kind == types.Pointer && x.Type().Size < t.Size { // an address has no sign to extend
+		x = scalarAs(x, types.Integer(x.Type().Size, false))
 	}
 	return scalarAs(x, t)
 }

@@ -162,8 +162,10 @@ func (c *checker) identifier(x *syntax.Ident, use usage) (result checked.Expr) {
 	if t := c.cDecls.Enumerator(x.Name); t != nil {
 		return enumerator(t, x.Name, at)
 	}
-	if result = c.expandDefine(x); result != nil {
-		return result
+	if b := findBuiltin(x.Name); b == nil || !b.standsAlone() || formerNames[x.Name] != "" {
+		if result = c.expandDefine(x); result != nil {
+			return result
+		}
 	}
 	if c.isCallable(x.Name) {
 		return c.call(x, x.Name, nil, use)

@@ -47,17 +47,21 @@ func (c *checker) unary(u *syntax.Unary) checked.Expr {
 }
 
 func signOrComplement(op string, x checked.Expr, at diag.Span) checked.Expr {
-	t := types.Integer(8, x.Type().Signed)
 	value, known := constantOf(x)
 	switch {
 	case op == "-" && (isIntegerLiteral(x) || known && value == 1<<63):
 		return integerLiteral(-value, true, at)
-	case op == "-":
-		return arithmetic(checked.Sub, word(0, at), x, t, at)
 	case isIntegerLiteral(x):
 		return integerLiteral(^value, false, at)
 	}
-	return arithmetic(checked.Xor, x, word(math.MaxUint64, at), t, at)
+	// These two wrap at the operand's own width.
+	own, wide := types.Integer(x.Type().Size, x.Type().Signed), types.Integer(8, x.Type().Signed)
+	if op == "-" {
+		x = arithmetic(checked.Sub, word(0, at), x, wide, at)
+	} else {
+		x = arithmetic(checked.Xor, x, word(math.MaxUint64, at), wide, at)
+	}
+	return scalarAs(scalarAs(x, own), wide)
 }
 
 func (c *checker) binary(b *syntax.Binary) checked.Expr {
@@ -90,6 +94,8 @@ func (c *checker) operate(op checked.Op, x, y checked.Expr, at diag.Span) checke
 	switch {
 	case isInvalid(x, y):
 		return invalid
+	case (op == checked.Div || op == checked.Mod) && isIntegerLiteral(x) && isIntegerLiteral(y) && y.(*checked.Const).Value == 0:
+		return c.wrong(at, "Division by zero")
 	case isInteger(x) && isInteger(y):
 		return integerArithmetic(op, x, y, at)
 	case isPointer(x) && isInteger(y) && (op == checked.Add || op == checked.Sub):
