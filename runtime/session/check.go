@@ -68,7 +68,15 @@ func (s *Session) Compile(u *Unit) (err error) {
 		return err
 	}
 	s.warnOfHiddenSwitches(u.checked)
-	return s.generate(u)
+	if err := s.generate(u); err != nil {
+		return err
+	}
+	if count, limit := len(u.plan.Programs), u.checked.Config.MaxBPFProgs; count > limit {
+		s.compiler.Undo()
+		return diag.Errorf(diag.Span{}, "Your program is trying to generate %d BPF programs, which exceeds the current limit of %d.", count, limit).
+			Hintf("raise max_bpf_progs, or BPFTRACE_MAX_BPF_PROGS")
+	}
+	return nil
 }
 
 // selectProbes removes the targets that the mode or --probe-filter leaves out.

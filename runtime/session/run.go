@@ -33,7 +33,7 @@ func (s *Session) Start(u *Unit) error {
 	}
 	s.notifySystemd("READY=1")
 	if s.child != nil && u.lasts && !u.gate.Exited() {
-		s.child.Release()
+		s.releaseChild(u)
 	}
 	s.drain()
 	return s.runIterators(u)

@@ -4,10 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"sonde/runtime/internal/child"
+	"sonde/runtime/internal/probes"
 )
 
 // startTarget starts the command of -c, or takes hold of the process of -p.
@@ -27,6 +29,20 @@ func (s *Session) startTarget() (err error) {
 		s.targetEnded, err = processEnd(s.PID)
 	}
 	return err
+}
+
+// releaseChild lets the child run. It is held just after its exec, which a script may be waiting to see.
+func (s *Session) releaseChild(u *Unit) {
+	watchesExec := func(name string) bool { return strings.Contains(name, "exec") || strings.Contains(name, "bprm") }
+	for _, program := range u.plan.Programs {
+		for _, target := range program.Targets {
+			if probes.BinaryOf(target) == nil && watchesExec(target.Name) {
+				s.child.Restart()
+				return
+			}
+		}
+	}
+	s.child.Release()
 }
 
 // processEnd returns a channel that is closed when all of a process's threads have ended.

@@ -35,10 +35,22 @@ type Options struct {
 type Child struct {
 	name    string
 	process *os.Process
-	release chan bool // true lets the child run, and false kills it
+	// path and argv are what it was started with.
+	path    string
+	argv    []string
+	release chan fate
 	done    chan struct{}
 	failure error
 }
+
+// A fate is what becomes of a held child.
+type fate uint8
+
+const (
+	killed fate = iota
+	resumed
+	restarted
+)
 
 // Start starts the command and holds it before its first instruction.
 func Start(command string, options Options) (*Child, error) {
@@ -46,7 +58,7 @@ func Start(command string, options Options) (*Child, error) {
 	if err != nil {
 		return nil, fmt.Errorf("-c: %w", err)
 	}
-	c := &Child{name: argv[0], release: make(chan bool, 1), done: make(chan struct{})}
+	c := &Child{name: argv[0], release: make(chan fate, 1), done: make(chan struct{})}
 	started := make(chan error)
 	go func() {
 		// Only the thread that started the child may detach from it.
@@ -92,10 +104,12 @@ func (c *Child) start(argv []string, options Options) error {
 	if options.User != nil {
 		attributes.Sys.Credential, attributes.Env = &options.User.Credential, options.User.environment()
 	}
-	c.process, err = os.StartProcess(path, argv, attributes)
+	c.path, c.argv = path, argv
+	c.process, err = os.StartProcess(c.path, c.argv, attributes)
 	if errors.Is(err, unix.ENOEXEC) {
 		// The shell takes a file with no #! line for a script of its own.
-		c.process, err = os.StartProcess("/bin/sh", append([]string{"sh", path}, argv[1:]...), attributes)
+		c.path, c.argv = "/bin/sh", append([]string{"sh", path}, argv[1:]...)
+		c.process, err = os.StartProcess(c.path, c.argv, attributes)
 	}
 	if errors.Is(err, unix.EPERM) {
 		return errors.New("holding it until the probes are live needs ptrace, which is not permitted here")
@@ -129,7 +143,8 @@ func (c *Child) awaitExec() error {
 }
 
 func (c *Child) supervise() error {
-	if !<-c.release || unix.PtraceDetach(c.process.Pid) != nil {
+	fate := <-c.release
+	if fate == killed || fate == restarted && repeatExec(c.process.Pid, c.path, c.argv) != nil || unix.PtraceDetach(c.process.Pid) != nil {
 		_ = c.process.Kill() // It fails only if the child is already dead.
 	}
 	state, err := c.process.Wait()
@@ -149,12 +164,15 @@ func (c *Child) supervise() error {
 func (c *Child) PID() int { return c.process.Pid }
 
 // Release lets the child run.
-func (c *Child) Release() { c.decide(true) }
+func (c *Child) Release() { c.decide(resumed) }
+
+// Restart is Release for probes that watch for exec: the child first executes its program again.
+func (c *Child) Restart() { c.decide(restarted) }
 
 // decide settles the fate of a held child. Only the first call counts.
-func (c *Child) decide(run bool) {
+func (c *Child) decide(fate fate) {
 	select {
-	case c.release <- run:
+	case c.release <- fate:
 	default:
 	}
 }
@@ -170,7 +188,7 @@ func (c *Child) Failure() error {
 
 // Stop ends the child: with SIGTERM, and with SIGKILL if it is still held or does not comply.
 func (c *Child) Stop() {
-	c.decide(false)
+	c.decide(killed)
 	// Signals fail only if the child is already dead.
 	_ = c.process.Signal(unix.SIGTERM)
 	_ = c.process.Signal(unix.SIGCONT)
