@@ -5,6 +5,7 @@ package ktypes
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"os"
 	"path/filepath"
 	"strings"
@@ -19,25 +20,35 @@ const Core = "vmlinux"
 // ErrNoTypes means that no source has BTF for this kernel.
 var ErrNoTypes = errors.New("this kernel has no BTF (CONFIG_DEBUG_INFO_BTF); give a file with --btf-path")
 
+// A Spec is the types of the kernel or of one module. A named struct or union that is reached
+// from another type may lack its members: Kernel.Members has them.
+type Spec interface {
+	AnyTypesByName(name string) ([]btf.Type, error)
+	TypeID(t btf.Type) (btf.TypeID, error)
+	// All yields at least the structs, unions and enums.
+	All() iter.Seq2[btf.Type, error]
+}
+
 // A Kernel holds the kernel's types. It is safe for concurrent use.
 type Kernel struct {
-	load func() (source, error)
+	load      func() (source, error)
+	published func() (*lazySpec, error)
 
 	mu      sync.Mutex
-	modules map[string]*btf.Spec
+	modules map[string]Spec
 }
 
 // New returns the running kernel's types. A path that is not empty names the file or
 // BTFHub tree to take them from.
 func New(path string) *Kernel {
-	return &Kernel{
-		load:    sync.OnceValues(func() (source, error) { return find(path) }),
-		modules: map[string]*btf.Spec{},
-	}
+	k := &Kernel{modules: map[string]Spec{}}
+	k.published = sync.OnceValues(func() (*lazySpec, error) { return readLazily(filepath.Join(sysfsFolder, Core), nil) })
+	k.load = sync.OnceValues(func() (source, error) { return k.find(path) })
+	return k
 }
 
 // Spec returns the types of the kernel itself.
-func (k *Kernel) Spec() (*btf.Spec, error) {
+func (k *Kernel) Spec() (Spec, error) {
 	found, err := k.load()
 	return found.spec, err
 }
@@ -69,15 +80,18 @@ func Modules() []string {
 
 // Module returns the types of a module, or of Core. A look-up by name in a module's types
 // does not see the kernel's.
-func (k *Kernel) Module(name string) (*btf.Spec, error) {
-	base, err := k.Spec()
-	if err != nil || name == Core {
-		return base, err
+func (k *Kernel) Module(name string) (Spec, error) {
+	if name == Core {
+		return k.Spec()
+	}
+	base, err := k.published()
+	if err != nil {
+		return nil, err
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.modules[name] == nil {
-		spec, err := btf.LoadSplitSpec(filepath.Join(sysfsFolder, filepath.Base(name)), base)
+		spec, err := readLazily(filepath.Join(sysfsFolder, filepath.Base(name)), base)
 		if err != nil {
 			return nil, fmt.Errorf("read the types of module %s: %w", name, err)
 		}
@@ -103,11 +117,11 @@ func (k *Kernel) Offset(structName, member string) (uint32, error) {
 	if err != nil {
 		return 0, err
 	}
-	return offset(outer, member)
+	return k.offset(outer, member)
 }
 
 // First returns the first type of kind T that has the name.
-func First[T btf.Type](spec *btf.Spec, name string) (T, error) {
+func First[T btf.Type](spec Spec, name string) (T, error) {
 	var none T
 	candidates, err := spec.AnyTypesByName(name)
 	if err != nil {
@@ -121,11 +135,11 @@ func First[T btf.Type](spec *btf.Spec, name string) (T, error) {
 	return none, fmt.Errorf("type %s: %w", name, btf.ErrNotFound)
 }
 
-func offset(outer *btf.Struct, path string) (uint32, error) {
+func (k *Kernel) offset(outer *btf.Struct, path string) (uint32, error) {
 	at := btf.Member{Type: outer}
 	for name := range strings.SplitSeq(path, ".") {
 		var found bool
-		if at, found = findMember(at, name); !found {
+		if at, found = k.findMember(at, name); !found {
 			return 0, fmt.Errorf("member %s of struct %s: %w", path, outer.Name, btf.ErrNotFound)
 		}
 	}
@@ -133,19 +147,27 @@ func offset(outer *btf.Struct, path string) (uint32, error) {
 }
 
 // findMember returns the named member of outer, with outer's offset added to its own.
-func findMember(outer btf.Member, name string) (btf.Member, bool) {
-	for _, member := range members(btf.UnderlyingType(outer.Type)) {
+func (k *Kernel) findMember(outer btf.Member, name string) (btf.Member, bool) {
+	for _, member := range k.Members(btf.UnderlyingType(outer.Type)) {
 		member.Offset += outer.Offset
 		if member.Name == name {
 			return member, true
 		}
 		if member.Name == "" {
-			if inner, found := findMember(member, name); found {
+			if inner, found := k.findMember(member, name); found {
 				return inner, true
 			}
 		}
 	}
 	return btf.Member{}, false
+}
+
+// Members returns those of a struct or union, and nil for any other type.
+func (k *Kernel) Members(t btf.Type) []btf.Member {
+	if published, err := k.published(); err == nil {
+		published.fill(t)
+	}
+	return members(t)
 }
 
 func members(t btf.Type) []btf.Member {

@@ -64,7 +64,7 @@ func hubTree(t *testing.T, raw []byte) (tree, file string) {
 
 func TestSourcesAgree(t *testing.T) {
 	want := must(New("").Offset("mm_struct", "start_stack"))
-	raw := must(reduce(must(New("").Spec()), []string{"task_struct", "mm_struct"}))
+	raw := must(reduce(must(btf.LoadKernelSpec()), []string{"task_struct", "mm_struct"}))
 	tree, archive := hubTree(t, raw)
 	plain := filepath.Join(t.TempDir(), "vmlinux.btf")
 	must(0, os.WriteFile(plain, raw, 0o644))
@@ -77,14 +77,14 @@ func TestSourcesAgree(t *testing.T) {
 	var bundled bytes.Buffer
 	must(0, WriteBundle(&bundled, tree, []string{"mm_struct", "in_no_kernel"}))
 	found := must(fromTree(must(zip.NewReader(bytes.NewReader(bundled.Bytes()), int64(bundled.Len())))))
-	if got, err := offset(must(First[*btf.Struct](found.spec, "mm_struct")), "start_stack"); got != want {
+	if got, err := New("").offset(must(First[*btf.Struct](found.spec, "mm_struct")), "start_stack"); got != want {
 		t.Errorf("from a bundle: got %d, %v; want %d", got, err, want)
 	}
 }
 
 func TestAnotherKernelIsRefused(t *testing.T) {
 	need.Root(t)
-	spec := must(New("").Spec())
+	spec := must(btf.LoadKernelSpec())
 	task := must(First[*btf.Struct](spec, "task_struct"))
 	for i := range task.Members {
 		if task.Members[i].Name == "comm" {

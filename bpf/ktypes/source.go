@@ -28,33 +28,33 @@ const (
 
 // A source is BTF and the place that it came from.
 type source struct {
-	spec   *btf.Spec
+	spec   Spec
 	origin string
 }
 
 // find takes the first of: the given path, the running kernel, a vmlinux image, the bundle.
-func find(path string) (source, error) {
+func (k *Kernel) find(path string) (source, error) {
 	if path != "" {
 		found, err := fromPath(path)
 		if err == nil {
-			err = verify(found.spec)
+			err = k.verify(found.spec)
 		}
 		if err != nil {
 			return source{}, fmt.Errorf("BTF from %s: %w", path, err)
 		}
 		return found, nil
 	}
-	spec, err := btf.LoadKernelSpec()
-	if _, statErr := os.Stat(filepath.Join(sysfsFolder, Core)); statErr == nil {
-		return source{spec, "the running kernel"}, err
+	if published, err := k.published(); !errors.Is(err, fs.ErrNotExist) {
+		return source{published, "the running kernel"}, err
 	}
-	if err == nil && verify(spec) == nil {
+	spec, err := btf.LoadKernelSpec()
+	if err == nil && k.verify(spec) == nil {
 		return source{spec, "a vmlinux image"}, nil
 	}
 	if err != nil && !errors.Is(err, ebpf.ErrNotSupported) && !errors.Is(err, btf.ErrNotFound) {
 		return source{}, fmt.Errorf("BTF from the vmlinux image: %w", err)
 	}
-	if found, err := fromTree(bundle()); err == nil && verify(found.spec) == nil {
+	if found, err := fromTree(bundle()); err == nil && k.verify(found.spec) == nil {
 		return source{found.spec, bundleOrigin}, nil
 	}
 	return source{}, ErrNoTypes

@@ -12,13 +12,13 @@ import (
 // verify refuses types that belong to another kernel. Builds differ in where task_struct
 // keeps the process id and the name, so a program reads both at the claimed places and
 // compares them with what the kernel's helpers say.
-func verify(spec *btf.Spec) error {
+func (k *Kernel) verify(spec Spec) error {
 	task, err := First[*btf.Struct](spec, "task_struct")
 	if err != nil {
 		return fmt.Errorf("not a kernel's types: %w", err)
 	}
-	pid, pidErr := offset(task, "pid")
-	comm, commErr := offset(task, "comm")
+	pid, pidErr := k.offset(task, "pid")
+	comm, commErr := k.offset(task, "comm")
 	if err := errors.Join(pidErr, commErr); err != nil {
 		return fmt.Errorf("not a kernel's types: %w", err)
 	}

@@ -39,9 +39,9 @@ func (t *Types) convert(from btf.Type) *types.Type {
 		}
 		return types.ArrayOf(t.Convert(from.Type), int(from.Nelems))
 	case *btf.Struct:
-		return t.composite(from, from.Size, from.Members)
+		return t.composite(from, from.Size)
 	case *btf.Union:
-		return t.composite(from, from.Size, from.Members)
+		return t.composite(from, from.Size)
 	case *btf.Fwd:
 		name := from.Kind.String() + " " + from.Name
 		return types.StructOf(name, 0, func() []types.Field {
@@ -62,17 +62,18 @@ func space(pointer *btf.Pointer) types.Space {
 	return types.AnySpace
 }
 
-func (t *Types) composite(from btf.Type, size uint32, members []btf.Member) *types.Type {
+func (t *Types) composite(from btf.Type, size uint32) *types.Type {
 	name := definedName(from)
 	if from.TypeName() == "" {
 		// Types are compared by name, so an unnamed one is spelt by its members.
 		name += "{"
-		for _, member := range members {
+		for _, member := range t.Members(from) {
 			name += " " + member.Name + ";"
 		}
 		name += " }"
 	}
 	return types.StructOf(name, int(size), func() []types.Field {
+		members := t.Members(from)
 		fields := make([]types.Field, len(members))
 		for i, member := range members {
 			fields[i] = types.Field{

@@ -18,17 +18,17 @@ import (
 type Types struct {
 	*ktypes.Kernel
 	converted   map[btf.Type]*types.Type
-	enumerators map[*btf.Spec]map[string]*btf.Enum
+	enumerators map[ktypes.Spec]map[string]*btf.Enum
 }
 
 // New returns the types of a kernel.
 func New(kernel *ktypes.Kernel) *Types {
-	return &Types{kernel, map[btf.Type]*types.Type{}, map[*btf.Spec]map[string]*btf.Enum{}}
+	return &Types{kernel, map[btf.Type]*types.Type{}, map[ktypes.Spec]map[string]*btf.Enum{}}
 }
 
 // specs yields the types of the kernel, then of the preferred module, then of the others.
-func (t *Types) specs(preferred string) iter.Seq2[string, *btf.Spec] {
-	return func(yield func(string, *btf.Spec) bool) {
+func (t *Types) specs(preferred string) iter.Seq2[string, ktypes.Spec] {
+	return func(yield func(string, ktypes.Spec) bool) {
 		core, err := t.Spec()
 		if err != nil || !yield(ktypes.Core, core) {
 			return
@@ -88,7 +88,7 @@ func (t *Types) Enumerator(name, module string) *types.Type {
 	return nil
 }
 
-func indexEnumerators(spec *btf.Spec) map[string]*btf.Enum {
+func indexEnumerators(spec ktypes.Spec) map[string]*btf.Enum {
 	index := map[string]*btf.Enum{}
 	for candidate := range spec.All() {
 		if enum, ok := candidate.(*btf.Enum); ok {
