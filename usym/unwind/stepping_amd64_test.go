@@ -95,13 +95,16 @@ type thread struct {
 func (s *stepper) run(program string) {
 	runtime.LockOSThread() // for good: the tracees die with this thread
 	command := exec.Command(program)
-	command.Env = []string{"GODEBUG=asyncpreemptoff=1", "GOGC=off"}
+	command.Env = []string{"GOGC=off"}
 	command.SysProcAttr = &syscall.SysProcAttr{Ptrace: true}
 	if err := command.Start(); err != nil {
 		s.t.Fatal(err)
 	}
 	defer func() { _ = command.Process.Release() }()
 	pid, stepping := command.Process.Pid, s.fromStart
+	// Go's first new thread is its monitor. Let run, it would preempt the slow
+	// goroutine so often that it never got anywhere.
+	holding, held := strings.Contains(s.build, goBuild), 0
 	for first := true; ; first = false {
 		var status unix.WaitStatus
 		tid, err := unix.Wait4(-1, &status, unix.WALL|unix.WNOTHREAD, nil)
@@ -119,12 +122,18 @@ func (s *stepper) run(program string) {
 		}
 		signal := status.StopSignal()
 		if first {
-			_ = unix.PtraceSetOptions(tid, unix.PTRACE_O_EXITKILL)
-		}
-		if first && stepping || signal == unix.SIGUSR2 {
-			stepping = true
 			_ = unix.PtraceSetOptions(tid, unix.PTRACE_O_EXITKILL|unix.PTRACE_O_TRACECLONE|unix.PTRACE_O_TRACEVFORK)
 		}
+		if holding && held == 0 && tid != pid {
+			held = tid
+		} else if holding && held == 0 && status.TrapCause() == unix.PTRACE_EVENT_CLONE {
+			child, _ := unix.PtraceGetEventMsg(tid)
+			held = int(child)
+		}
+		if tid == held {
+			continue
+		}
+		stepping = stepping || signal == unix.SIGUSR2
 		if signal == unix.SIGTRAP || signal == unix.SIGSTOP || signal == unix.SIGUSR2 {
 			signal = 0
 		}
