@@ -27,6 +27,7 @@ type Config struct {
 	MissingProbes       Strictness
 	OnStackLimit        int
 	PerfRBPages         int // 0 leaves the choice to the runtime
+	PerfMaps            bool
 	PrintMapsOnExit     bool
 	ShowDebugInfo       bool
 	Sideband            bool

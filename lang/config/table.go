@@ -86,5 +86,7 @@ func ownSettings() []Setting {
 			Doc: "Leave out stacks that are nothing but a `[truncated]` line."},
 		{Name: "sideband", Default: "true", value: boolean(func(c *Config) *bool { return &c.Sideband }),
 			Doc: "Follow mmap, exec, fork and exit, so that frames keep their names after a process changes or ends."},
+		{Name: "perf_maps", Default: "true", value: boolean(func(c *Config) *bool { return &c.PerfMaps }),
+			Doc: "Name generated code from the `/tmp/perf-PID.map` that a JIT compiler writes."},
 	}
 }

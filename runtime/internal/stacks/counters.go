@@ -46,7 +46,7 @@ func (s *Service) Counters() iter.Seq2[string, uint64] {
 		t.mu.Unlock()
 	}
 	if s.history != nil {
-		for _, more := range []iter.Seq2[string, uint64]{s.history.Counters(), s.files.Counters()} {
+		for _, more := range []iter.Seq2[string, uint64]{s.history.Counters(), s.files.Counters(), s.perfMaps.Counters()} {
 			for name, value := range more {
 				list = append(list, counter{name, value})
 			}

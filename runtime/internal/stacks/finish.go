@@ -78,18 +78,14 @@ func (s *Service) addWalked(b *builder, pid int) {
 	var requested *store.File
 	for _, frame := range f.frames {
 		found := store.Frame{Kind: kindOf(frame.Exact)}
-		within := frame.Address
-		if !frame.Exact {
-			within--
-		}
-		if f.enter(within) && f.last.File != nil {
+		if f.enter(within(frame.Address, found.Kind)) && f.last.File != nil {
 			found = f.last.Frame(frame.Address, found.Kind)
 			if found.File != requested {
 				requested = found.File
 				s.request(requested, pid)
 			}
 		}
-		b.add(place{Frame: found, space: f.view.ID()}, frame.Address)
+		s.addNative(b, f.view, found, frame.Address)
 	}
 }
 

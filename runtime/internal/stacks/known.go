@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 
 	"sonde/bpf/walker"
+	"sonde/usym/perfmap"
 	"sonde/usym/store"
 )
 
@@ -20,6 +21,8 @@ type place struct {
 	// space and address are zero where they make no difference.
 	space, address uint64
 	kernel         bool
+	// perfMap may name code that has no file.
+	perfMap *perfmap.Map
 }
 
 // A site is a place, and the address at which it was first seen.

@@ -40,6 +40,7 @@ func (s *Service) Resolve(identity uint64) Stack {
 	for i := range frames {
 		frames[i] = s.name(s.known.sites[st.siteAt(i)], int(st.pid))
 	}
+	s.nameGenerated(st, frames)
 	return Stack{frames, st.truncated}
 }
 
@@ -78,11 +79,7 @@ func (s *Service) name(at site, pid int) Frame {
 }
 
 func (s *Service) nameInKernel(frame *Frame, kind store.Kind) {
-	within := frame.Address
-	if kind == store.Return {
-		within--
-	}
-	if symbol, ok := s.options.KernelSymbols.Resolve(within); ok {
+	if symbol, ok := s.options.KernelSymbols.Resolve(within(frame.Address, kind)); ok {
 		frame.File, frame.Symbol, frame.Offset = symbol.Module, symbol.Name, frame.Address-symbol.Address
 	} else if err := s.options.KernelSymbols.Err(); err != nil {
 		s.warnKernel.Do(func() { s.options.Warn(err.Error()) })

@@ -79,7 +79,7 @@ func (s *Service) addFrames(b *builder, view space.View, frames []walker.Frame) 
 				found = data
 			}
 		}
-		b.add(place{Frame: found, space: view.ID()}, frame.Address)
+		s.addNative(b, view, found, frame.Address)
 	}
 }
 

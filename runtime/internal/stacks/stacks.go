@@ -25,6 +25,7 @@ import (
 	"sonde/runtime/internal/ksyms"
 	"sonde/runtime/internal/sideband"
 	"sonde/usym/elffile"
+	"sonde/usym/perfmap"
 	"sonde/usym/space"
 	"sonde/usym/store"
 )
@@ -68,6 +69,7 @@ type Service struct {
 	history    *space.History
 	code       *codeFiles
 	tables     *tables
+	perfMaps   *perfmap.Maps
 	probes     map[uint32][]probePlace
 	probed     map[*elffile.File]*store.File
 	// targetFiles are those that the target had mapped before any unit needed tables.
@@ -151,6 +153,9 @@ func (s *Service) startHistory() {
 		DebugFolders: s.options.DebugFolders, Warn: s.options.Warn,
 	})
 	s.code = newCodeFiles(s.walker)
+	if settings.PerfMaps {
+		s.perfMaps = perfmap.New(s.options.Warn)
+	}
 	s.history = space.New(s.files, s.openRecords())
 	s.history.OnMapping = s.onMapping
 	if s.options.Target != 0 {
@@ -224,6 +229,7 @@ func (s *Service) tidy() {
 		s.history.Forget(uint64(now.Nano()) - recordDelay)
 		s.code.closeIdle()
 	}
+	s.perfMaps.Tidy()
 }
 
 // Sync takes in every stack of the events that have happened so far.
@@ -265,6 +271,7 @@ func (s *Service) Close() error {
 	if s.history != nil {
 		s.code.close()
 		s.files.Close()
+		s.perfMaps.Close()
 		s.history = nil
 	}
 	s.mu.Unlock()

@@ -1,0 +1,37 @@
+/*
+ * A tiny JIT compiler. Each word on standard input becomes a function of that name, noted in the
+ * perf map and run once: it calls hit. A word that starts with '=' replaces the last function.
+ */
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* push %rbp; mov %rsp,%rbp; call *%rdi; pop %rbp; ret */
+static const unsigned char body[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3};
+
+__attribute__((noinline)) int hit(void)
+{
+	return getppid() + 1;
+}
+
+int main(void)
+{
+	char *code = mmap(0, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	char path[64], word[64];
+
+	sprintf(path, "/tmp/perf-%d.map", getpid());
+
+	FILE *map = fopen(path, "w");
+
+	while (scanf("%63s", word) == 1) {
+		int replaces = word[0] == '=';
+
+		code += replaces ? 0 : 16;
+		memcpy(code, body, sizeof(body));
+		fprintf(map, "%lx %zx %s\n", (unsigned long)code, sizeof(body), word + replaces);
+		fflush(map);
+		((int (*)(int (*)(void)))code)(hit);
+	}
+	return 0;
+}

@@ -1,0 +1,235 @@
+// Package perfmap names generated code, from the /tmp/perf-PID.map that a JIT compiler writes.
+//
+// A map is followed while its process lives: it may appear late, grow, or be written anew.
+// After that only the names of the addresses that stacks hold are kept.
+//
+// Nothing here is safe for concurrent use.
+package perfmap
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"os"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"sonde/usym/procfs"
+)
+
+const (
+	// maxFollowed bounds the open maps, and maxBytes what is read of each.
+	maxFollowed = 256
+	maxBytes    = 256 << 20
+	// A longer line is ignored.
+	maxLine = 64 << 10
+	// tailBytes of what was read are compared, to tell a map that grew from one written anew.
+	tailBytes = 256
+	// goneRounds is how many calls of Tidy a map outlasts its process, for the stacks still under way.
+	goneRounds = 4
+)
+
+// Maps is the maps of all processes. A nil one has nothing to tidy, count or close.
+type Maps struct {
+	followed *simplelru.LRU[process, *Map]
+	started  time.Time
+	warn     func(string)
+	advised  map[string]bool
+
+	opened, named, unnamed uint64
+}
+
+type process struct {
+	pid   int
+	space uint64
+}
+
+// New returns a set that follows no map yet.
+func New(warn func(message string)) *Maps {
+	s := &Maps{started: time.Now(), warn: warn, advised: map[string]bool{}}
+	s.followed, _ = simplelru.NewLRU(maxFollowed, func(_ process, m *Map) { m.retire() }) // it fails only for a size below one
+	return s
+}
+
+// Of returns the map of one address space of a process, whether or not there is a file yet.
+// The sooner it is called, the likelier that the process is there to say where its /tmp is.
+func (s *Maps) Of(pid int, space uint64) *Map {
+	m, ok := s.followed.Get(process{pid, space})
+	if !ok {
+		m = &Map{maps: s, held: map[uint64]entry{}}
+		if m.owner, ok = findOwner(pid); !ok {
+			m.owner = owner{pid: pid, user: anyUser, started: s.started}
+		}
+		m.open()
+		s.followed.Add(process{pid, space}, m)
+	}
+	return m
+}
+
+// Tidy opens the maps that have appeared, and closes those whose processes have gone.
+// Call it once or twice a second.
+func (s *Maps) Tidy() {
+	if s == nil {
+		return
+	}
+	for _, p := range s.followed.Keys() {
+		m, _ := s.followed.Peek(p)
+		m.open()
+		if m.gone > 0 || !procfs.Exists(p.pid) {
+			m.gone++
+		}
+		if m.gone > goneRounds {
+			s.followed.Remove(p)
+		}
+	}
+}
+
+// Advise is told the path of a file in a stack that also has generated code without a map.
+// If the file is a known runtime, it says once how to have a map written.
+func (s *Maps) Advise(file string) {
+	var advice string
+	switch name := path.Base(file); {
+	case name == "node" || name == "nodejs" || strings.HasPrefix(name, "libnode.so"):
+		advice = "JavaScript frames have no names; start node with --perf-basic-prof --interpreted-frames-native-stack"
+	case name == "libjvm.so":
+		advice = "Java frames have no names; start java with -XX:+PreserveFramePointer, and run `jcmd PID Compiler.perfmap` before stacks are printed"
+	}
+	if advice != "" && !s.advised[advice] {
+		s.advised[advice] = true
+		s.warn(advice)
+	}
+}
+
+// Counters lists what has been done, for --stats. It is empty until generated code is met.
+func (s *Maps) Counters() iter.Seq2[string, uint64] {
+	return func(yield func(string, uint64) bool) {
+		_ = s != nil && s.opened+s.unnamed > 0 && yield("jit.maps", s.opened) && yield("jit.named", s.named) && yield("jit.unnamed", s.unnamed)
+	}
+}
+
+// Close closes every file.
+func (s *Maps) Close() {
+	if s == nil {
+		return
+	}
+	for _, m := range s.followed.Values() {
+		m.close()
+	}
+}
+
+// A Map names the generated code of one process.
+type Map struct {
+	maps  *Maps
+	owner owner
+	// held has the addresses that will be asked for, with their entries once the map is closed.
+	held          map[uint64]entry
+	found, closed bool
+	gone          int
+
+	file     *os.File
+	index    index
+	size     int64
+	modified time.Time
+	// read counts the bytes of the whole lines in the index, which end with tail.
+	read int64
+	tail []byte
+}
+
+// Found reports whether the process has written a map.
+func (m *Map) Found() bool { return m.found }
+
+// Hold promises that Find can name an address later, whatever becomes of the process.
+func (m *Map) Hold(address uint64) { m.held[address] = entry{} }
+
+// Find returns the name and start of the code that was last put at an address, as of the
+// last Refresh. The name is "" if there is none.
+func (m *Map) Find(address uint64) (name string, start uint64) {
+	e := m.held[address]
+	if !m.closed {
+		e = m.index.find(address)
+	}
+	if e.name == "" {
+		m.maps.unnamed++
+	} else {
+		m.maps.named++
+	}
+	return e.name, e.start
+}
+
+func (m *Map) open() {
+	if m.found || m.closed {
+		return
+	}
+	if m.file = m.owner.open(); m.file != nil {
+		m.found = true
+		m.maps.opened++
+	}
+}
+
+// Refresh reads what the process has written since the last call.
+func (m *Map) Refresh() {
+	if m.open(); m.file == nil {
+		return
+	}
+	info, err := m.file.Stat()
+	if err != nil || info.Size() == m.size && info.ModTime().Equal(m.modified) {
+		return
+	}
+	if info.Size() > maxBytes && m.size <= maxBytes {
+		m.maps.warn(fmt.Sprintf("only the first %d MiB of %s are read", maxBytes>>20, m.owner.path()))
+	}
+	m.size, m.modified = info.Size(), info.ModTime()
+	if !bytes.Equal(m.readTail(), m.tail) {
+		m.read = 0 // what the new text does not cover keeps its old name
+	}
+	m.readLines()
+	m.tail = m.readTail()
+}
+
+func (m *Map) readTail() []byte {
+	tail := make([]byte, min(m.read, tailBytes))
+	n, _ := m.file.ReadAt(tail, m.read-int64(len(tail)))
+	return tail[:n]
+}
+
+// readLines leaves an unfinished line for the next time.
+func (m *Map) readLines() {
+	reader := bufio.NewReaderSize(io.NewSectionReader(m.file, m.read, min(m.size, maxBytes)-m.read), maxLine)
+	for overlong := 0; ; {
+		line, err := reader.ReadSlice('\n')
+		switch {
+		case errors.Is(err, bufio.ErrBufferFull):
+			overlong += len(line)
+			continue
+		case err != nil:
+			return
+		case overlong == 0:
+			m.index.add(line)
+		}
+		m.read, overlong = m.read+int64(overlong+len(line)), 0
+	}
+}
+
+func (m *Map) retire() {
+	if len(m.held) > 0 {
+		m.Refresh()
+	}
+	for address := range m.held {
+		m.held[address] = m.index.find(address)
+	}
+	m.close()
+}
+
+func (m *Map) close() {
+	if m.file != nil {
+		m.file.Close()
+	}
+	m.owner.view.Close()
+	m.file, m.owner.view, m.index, m.closed = nil, nil, index{}, true
+}
