@@ -61,11 +61,8 @@ func (d *Declarations) build(from cc.Type) *types.Type {
 	case compound:
 		return d.structOf(from)
 	}
-	switch from.Kind() {
-	case cc.Void, cc.Function:
+	if from.Kind() == cc.Void || from.Kind() == cc.Function {
 		return types.VoidType
-	case cc.Bool:
-		return types.BoolType
 	}
 	return types.Integer(max(0, int(from.Size())), cc.IsIntegerType(from) && cc.IsSignedInteger(from))
 }

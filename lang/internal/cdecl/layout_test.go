@@ -124,7 +124,7 @@ func TestKindsOfFields(t *testing.T) {
 	for _, f := range d.Type("struct s").Fields() {
 		got = append(got, f.Type.String())
 	}
-	want := []string{"string[4]", "uint8[4]", "string[3][2]", "int8 *", "bool", "int16", "enum colour", "struct s *", "struct { x; }", "void *", "int8[0]"}
+	want := []string{"string[4]", "uint8[4]", "string[3][2]", "int8 *", "uint8", "int16", "enum colour", "struct s *", "struct { x; }", "void *", "int8[0]"}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}

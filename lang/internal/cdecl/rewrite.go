@@ -14,9 +14,18 @@ func onlyMacros(text string) string {
 	})
 }
 
+// emptied are the kernel's macros that declare only variables and functions, in ways that cc cannot check.
+var emptied = []string{
+	"DECLARE_PER_CPU_SECTION", "DECLARE_INIT_PER_CPU", "DECLARE_EARLY_PER_CPU", "DECLARE_EARLY_PER_CPU_READ_MOSTLY",
+	"DEFINE_LOCK_GUARD_0", "DEFINE_LOCK_GUARD_1", "DEFINE_LOCK_GUARD_1_COND",
+}
+
 // withoutBodies empties the functions of a kernel header, which declare nothing and take most
 // of the time. It relies on the kernel's style, where only their braces start a line after a ")".
 func withoutBodies(text string) string {
+	for _, name := range emptied { // The body goes to another name.
+		text = strings.ReplaceAll(text, "#define "+name+"(", "#define "+name+"(...)\n#define UNUSED_"+name+"(")
+	}
 	previous, inBody := "", false
 	return keepLines(text, func(line string) bool {
 		if _, ok := directive(line); ok {

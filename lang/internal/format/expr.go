@@ -64,6 +64,9 @@ func (f *formatter) exprs(xs []syntax.Expr) *box {
 	return separated(",", parts)
 }
 
+// takesType are the builtins in whose argument parentheses turn a type, such as x[1], into an expression.
+var takesType = []string{"sizeof", "offsetof", "typeof", "typeinfo"}
+
 // expr formats an expression or a type.
 func (f *formatter) expr(x syntax.Expr) *box {
 	switch x := bare(x).(type) {
@@ -82,6 +85,9 @@ func (f *formatter) expr(x syntax.Expr) *box {
 		}
 		return between(x.Name+"[", f.exprs(x.Keys), "]")
 	case *syntax.Call:
+		if len(x.Args) > 0 && slices.Contains(takesType, x.Name) && f.file.Text[x.Args[0].Range().Start] == '(' {
+			return f.asWritten(x)
+		}
 		return between(x.Name+"(", f.exprs(x.Args), ")")
 	case *syntax.Tuple:
 		return f.tuple(x)

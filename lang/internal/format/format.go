@@ -6,6 +6,7 @@
 package format
 
 import (
+	"slices"
 	"strings"
 
 	"sonde/lang/diag"
@@ -138,13 +139,15 @@ func (f *formatter) item(item syntax.Item) *box {
 // line returns the box built for a node, unless there are comments
 // in the middle of it: only as it was written do they keep their places.
 func (f *formatter) line(node syntax.Located, built *box) *box {
-	whole := node.Range()
-	if !f.hasCommentBefore(whole.End) || built.tall {
+	if !f.hasCommentBefore(node.Range().End) || built.tall {
 		return built
 	}
-	for f.hasCommentBefore(whole.End) {
-		f.comments = f.comments[1:]
-	}
+	return f.asWritten(node)
+}
+
+func (f *formatter) asWritten(node syntax.Located) *box {
+	whole := node.Range()
+	f.comments = slices.DeleteFunc(f.comments, func(c syntax.Range) bool { return whole.Start <= c.Start && c.Start < whole.End })
 	return f.source(whole)
 }
 
