@@ -23,7 +23,7 @@ type Map struct {
 	*plan.Map
 	kernel   *Kernel
 	renderer *values.Renderer
-	// stores has the main kernel map first and the spare one last, so that the spare's rows win.
+	// stores has the main kernel map last, so that its plain values win.
 	stores []*kernelMap
 	// symbolics are the stacks and symbols in the key.
 	symbolics []values.Symbolic
@@ -39,7 +39,7 @@ type Map struct {
 // Open returns the map that the plan describes.
 func (k *Kernel) Open(layout *plan.Map, renderer *values.Renderer) (m *Map, err error) {
 	m = &Map{Map: layout, kernel: k, renderer: renderer, symbolics: values.Symbolics(layout.Key), moved: map[uint64]*rowSet{}}
-	for _, name := range []string{layout.Main, layout.Hot, layout.Spare} {
+	for _, name := range []string{layout.Spare, layout.Hot, layout.Main} {
 		if name == "" {
 			continue
 		}
@@ -128,7 +128,7 @@ func (m *Map) Zero(generation uint64) error {
 	err := m.settle(generation)
 	zeroed := newRowSet(m.Map)
 	// The keys kept here take no room in the kernel, so only this bounds them. The latest stay.
-	limit := int(m.stores[0].MaxEntries())
+	limit := int(m.stores[len(m.stores)-1].MaxEntries())
 	for _, g := range slices.Backward(m.movedUpTo(generation)) {
 		for _, row := range m.moved[g].rows {
 			if len(zeroed.rows) < limit {

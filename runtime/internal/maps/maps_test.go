@@ -22,9 +22,9 @@ type fixture struct {
 }
 
 const (
-	main = iota
+	spare = iota
 	hot
-	spare
+	main
 )
 
 func newFixture(t *testing.T, kind plan.Kind, value *types.Type, generations bool) fixture {

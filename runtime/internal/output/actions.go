@@ -1,6 +1,7 @@
 package output
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -77,6 +78,7 @@ func (p *Printer) fault(event *plan.Event, record []byte) {
 	notice := &formats.Notice{Action: plan.Fault, Span: event.Span, Message: event.Format, Helper: event.Helper}
 	if len(event.Args) > 0 {
 		notice.Code = int64(argument(event, 0, record).Word())
+		notice.Message = cmp.Or(event.Format, formats.Strerror(syscall.Errno(-notice.Code)))
 	}
 	p.notify(notice)
 }
