@@ -66,7 +66,8 @@ func init() {
 		checked.StrConcat: (*lowerer).concatenate,
 	}
 	actions = map[checked.Intrinsic]func(*lowerer, *checked.Call){
-		checked.Printf:   output(plan.Printf),
+		checked.Printf:   (*lowerer).printf,
+		checked.Debugf:   (*lowerer).debugf,
 		checked.Errorf:   output(plan.Errorf),
 		checked.Warnf:    output(plan.Warnf),
 		checked.Cat:      output(plan.Cat),

@@ -9,6 +9,7 @@ import (
 	"sonde/bpf/features"
 	"sonde/bpf/routines"
 	"sonde/codegen/internal/ir"
+	"sonde/codegen/internal/layout"
 	"sonde/codegen/internal/walk"
 	"sonde/codegen/plan"
 	"sonde/lang/checked"
@@ -129,6 +130,10 @@ func (l *lowerer) main(body []checked.Stmt) {
 			result = usual
 		}
 		l.Return(result)
+	}
+	if l.plan.Probe.Kind == probe.Iter {
+		// After its last object, the kernel runs an iterator once more with a null one.
+		l.If(ir.Eq, l.Track(l.Load(l.context.Plus(layout.WordSize), layout.WordSize)), ir.Value{}, func() { l.finish(ir.Value{}) })
 	}
 	l.FrameBytes, l.frameRoom = soleFrameBytes, soleFrameBytes*5/8
 	hasCallbacks := walk.Any(body, l.isCallback)
