@@ -84,6 +84,9 @@ func (s *Store) Find(seen Sighting) *File {
 		f.keys, s.bySighting[key] = append(f.keys, key), f
 	}
 	f.searchContainer(seen)
+	if seen.Time != 0 {
+		f.preload()
+	}
 	return f
 }
 

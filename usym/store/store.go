@@ -10,11 +10,14 @@ package store
 import (
 	"fmt"
 	"iter"
+	"os"
+	"strings"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"sonde/usym/elffile"
 	"sonde/usym/internal/debuginfod"
+	"sonde/usym/procfs"
 )
 
 const (
@@ -96,7 +99,12 @@ func (s *Store) Add(image *elffile.File) (*File, error) {
 		descriptor.Close()
 		return nil, err
 	}
-	f := s.adopt(descriptor, at, &File{Path: image.Path, store: s})
+	// Name it as a process that maps it would: absolute, and with no links.
+	path, err := os.Readlink(image.KernelPath())
+	if err != nil {
+		path = image.Path
+	}
+	f := s.adopt(descriptor, at, &File{Path: strings.TrimSuffix(path, procfs.Deleted), store: s})
 	s.probed[f] = struct{}{}
 	s.open.Remove(f)
 	if image.View != nil {
@@ -105,6 +113,7 @@ func (s *Store) Add(image *elffile.File) (*File, error) {
 	if s.server != nil {
 		f.debugFile() // starts its download
 	}
+	f.preload()
 	return f, nil
 }
 

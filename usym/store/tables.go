@@ -26,6 +26,18 @@ func (f *File) tableBytes() int {
 	return f.tables.symbols.Bytes() + f.tables.lines.Bytes()
 }
 
+// preload reads a small program's own symbols ahead of need. Such a file is
+// likely to be a fresh build, which the next may overwrite as soon as it exits.
+func (f *File) preload() {
+	const small = 256 << 10
+	// With debuginfod, loading would download for files that no frame may ever be in.
+	if image, err := f.contents(); err == nil && f.store.server == nil {
+		if symbols := image.Section(".symtab"); symbols != nil && symbols.Size <= small {
+			f.loadTables()
+		}
+	}
+}
+
 // loadTables reads the symbols, and reports whether there are tables.
 func (f *File) loadTables() bool {
 	if f.tables != nil {

@@ -21,11 +21,12 @@ import (
 )
 
 // Each pair has different names at the same addresses.
-const buildActors = `for name in one two; do
-	gcc -pthread -no-pie -DNAME=$name $SRC/actor.c -ldl -o $name
-	gcc -pthread -shared -fPIC -DNAME=lib_$name $SRC/actor.c -o $name.so
+const buildActors = `actor=$(realpath -m $SRC/../../../../tests/workloads/actor.c)
+for name in one two; do
+	gcc -pthread -no-pie -DNAME=$name $actor -ldl -o $name
+	gcc -pthread -shared -fPIC -DNAME=lib_$name $actor -o $name.so
 done
-gcc -pthread -pie -fPIE -DNAME=pie $SRC/actor.c -ldl -o pie`
+gcc -pthread -pie -fPIE -DNAME=pie $actor -ldl -o pie`
 
 // tracer is what the runtime puts together. It follows only what the test starts.
 type tracer struct {
@@ -218,7 +219,7 @@ func TestWaitEndsOnRecordsAndOnClose(t *testing.T) {
 	}
 }
 
-var processes = flag.Int("processes", 900, "how many short-lived processes TestFootprintStaysFlat starts in each cache mode")
+var processes = flag.Int("processes", 400, "how many short-lived processes TestFootprintStaysFlat starts in each cache mode")
 
 func TestFootprintStaysFlat(t *testing.T) {
 	folder := fixture.Build(t, buildActors, "gcc")

@@ -1,10 +1,13 @@
-// Acts out its arguments in turn. At each event it prints its pid, the time and
-// an address in the function NAME, as a probe would report them.
+// Usage: actor WORD...
+// Acts out the words in turn: see act(). "event" prints the pid, the time and the
+// address of the function NAME, as a probe would report them. "call" calls that
+// function, which makes the system call getppid.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <err.h>
 #include <linux/sched.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,10 +17,19 @@
 #include <time.h>
 #include <unistd.h>
 
+#ifndef NAME
+#define NAME actor
+#endif
+
 int variable[2000];
 
 // It has a page to itself, so that the page can be moved.
-__attribute__((aligned(4096), section("own"))) void NAME(void) { asm("ret; .balign 4096"); }
+__attribute__((aligned(4096), section("own"))) void NAME(void) {
+  long call = SYS_getppid;
+  asm volatile("syscall; .subsection 1; nop; .balign 4096; .subsection 0" : "+a"(call) : : "rcx", "r11");
+}
+
+static sigset_t resume;
 
 static void event(void *address) {
   struct timespec now;
@@ -31,13 +43,15 @@ static void *map_code(void *at) {
   return page;
 }
 
-static void *act(void *script) {
+__attribute__((noipa)) static void *act(void *script) {
   static void *library, *target = NAME;
   for (char **word = script; *word; word++) {
 #define IS(name) !strcmp(*word, name)
     char byte;
     pthread_t thread;
     if (IS("event")) event(target);
+    if (IS("call")) ((void (*)(void))target)();
+    if (IS("hold")) dprintf(1, "holding %d\n", getpid()), sigwait(&resume, &(int){0});
     if (IS("data")) event(variable + 1999);
     if (IS("pause") && (dprintf(1, "paused\n"), read(0, &byte, 1) != 1)) exit(1);
     if (IS("exec")) execv(word[1], word + 1), err(1, "exec");
@@ -69,4 +83,8 @@ static void *act(void *script) {
   exit(0);
 }
 
-int main(int argc, char **argv) { act(argv + 1); }
+int main(int argc, char **argv) {
+  sigaddset(&resume, SIGUSR1);
+  sigprocmask(SIG_BLOCK, &resume, NULL);
+  act(argv + 1);
+}
