@@ -197,7 +197,10 @@ func TestImports(t *testing.T) {
 
 func TestLimits(t *testing.T) {
 	block := func(parts ...string) string { return "begin { " + strings.Join(parts, "") + " }" }
-	var doubling, pairs string
+	var doubling, pairs, backwards string
+	for i := range 70 {
+		backwards += fmt.Sprintf("@m%d = @m%d;", i, i+1)
+	}
 	for i := range 40 {
 		doubling += fmt.Sprintf("macro m%d() { m%d() + m%[2]d() }\n", i, i+1)
 		pairs += fmt.Sprintf("$t%d = ($t%d, $t%[2]d);", i+1, i)
@@ -209,6 +212,7 @@ func TestLimits(t *testing.T) {
 		block(strings.Repeat("1+", 20000), "1"),
 		block(strings.Repeat("if 1 {} else ", 20000), "{}"),
 		block(strings.Repeat("unroll(100) {", 5), "@++", strings.Repeat("}", 5)),
+		block(backwards, "@m70 = 1"),
 		block("$t0 = ();", pairs),
 		doubling + "macro m40() { pid }" + block("m0()"),
 		"macro m(x) { m(x + x) }" + block("m(1)"),

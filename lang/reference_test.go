@@ -99,6 +99,7 @@ func limitTable() string {
 		limit("Macros within macros", check.MaxMacroDepth) +
 		limit("Expressions and statements, once macros and `unroll` are expanded", check.MaxNodes) +
 		limit("Turns of `unroll`", check.MaxUnroll) +
+		limit("Passes over the script to infer its types", check.MaxWalks) +
 		limit("Imports within imports", check.MaxImportDepth) +
 		limit("`max_strlen`", config.MaxStringLength) +
 		limit("Bytes in a tuple or record", check.MaxValueBytes)

@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/bits"
 	"net/netip"
+	"slices"
 	"syscall"
 
 	"sonde/lang/checked"
@@ -77,8 +78,44 @@ func (f *call) bytes(x checked.Expr, n int) checked.Expr {
 }
 
 func checkMemcmp(f *call) checked.Expr {
-	x, y, n := f.any(0), f.any(1), int(f.number(2, 1, MaxValueBytes))
-	return f.intrinsic(checked.MemCmp, types.Int32, f.bytes(x, n), f.bytes(y, n), word(uint64(n), f.at))
+	x, y, length := f.any(0), f.any(1), f.integer(2)
+	size := min(f.extent(x), f.extent(y))
+	if n, known := constantOf(length); known && n > 0 && n <= MaxValueBytes {
+		return f.intrinsic(checked.MemCmp, types.Int32, f.bytes(x, int(n)), f.bytes(y, int(n)), word(n, f.at))
+	} else if size == 0 {
+		return zero(types.Int32, f.at)
+	}
+	var stmts []checked.Stmt
+	x, y = f.temporary(&stmts, f.bytes(x, size)), f.temporary(&stmts, f.bytes(y, size))
+	length = f.temporary(&stmts, asWord(length))
+	return sequence(stmts, f.firstDifference(x, y, length))
+}
+
+// extent returns how many bytes x has, or may be read where it points.
+func (f *call) extent(x checked.Expr) int {
+	if a, ok := x.(*checked.Address); ok {
+		return a.T.Elem.Size
+	} else if isPointer(x) {
+		return f.config.MaxStrlen
+	}
+	return x.Type().Size
+}
+
+// firstDifference is memcmp as a loop, for two arrays of one type and a length that is not a constant.
+func (f *call) firstDifference(x, y, length checked.Expr) checked.Expr {
+	i, result := f.newVar("", types.Uint64), f.newVar("", types.Int32)
+	index := &checked.VarRef{Typed: typed(i.Type, f.at), Var: i}
+	difference := &checked.VarRef{Typed: typed(result.Type, f.at), Var: result}
+	byteOf := func(array checked.Expr) checked.Expr {
+		return &checked.Element{Typed: typed(types.Uint8, f.at), X: array, Index: index}
+	}
+	leave := []checked.Stmt{&checked.Break{Placed: placed(f.at)}}
+	body := slices.Concat(
+		ifStmt(compare(checked.Ge, index, length, f.at), leave, nil),
+		[]checked.Stmt{assign(result, scalarAs(arithmetic(checked.Sub, byteOf(x), byteOf(y), types.Int64, f.at), types.Int32))},
+		ifStmt(truth(difference), leave, nil))
+	loop := &checked.ForRange{Placed: placed(f.at), Var: i, Start: word(0, f.at), End: word(uint64(x.Type().Size), f.at), Body: body}
+	return sequence([]checked.Stmt{assign(result, zero(types.Int32, f.at)), loop}, difference)
 }
 
 func inSpace(space types.Space) func(*call) checked.Expr {

@@ -193,7 +193,9 @@ func stack(kind types.Kind, fn checked.Intrinsic) func(*call) checked.Expr {
 			options.Mode, limit = types.StackMode(stackModes[f.keyword(0, stackModes...)]), 1
 		}
 		if f.has(limit) {
-			options.Limit = int(f.number(limit, 1, math.MaxInt32))
+			if options.Limit = int(f.number(limit, 0, math.MaxInt32)); options.Limit == 0 {
+				return zero(types.StackOf(kind, options), f.at)
+			}
 		}
 		if kind == types.KStack && options.Mode == types.BuildIDMode {
 			if limit == 1 {

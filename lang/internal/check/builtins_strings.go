@@ -22,7 +22,7 @@ func stringBuiltins() []Builtin {
 		{Form: "strstr(haystack, needle)", Result: "int64", check: checkStrstr, Doc: "Where the needle first occurs, or -1."},
 		{Form: "strcontains(haystack, needle)", Result: "bool", Doc: "Whether the needle occurs.",
 			check: func(f *call) checked.Expr { return compare(checked.Ge, checkStrstr(f), zero(types.Int64, f.at), f.at) }},
-		{Form: "str_concat(a, b)", Result: "string", check: checkConcat, Doc: "One string after the other."},
+		{Form: "str_concat(a, b)", Result: "string", check: checkConcat, Doc: "One string after the other, cut to `max_strlen` bytes."},
 		{Form: "strerror(errno)", Result: "string", check: checkStrerror, Doc: "Describes an error number of either sign."},
 		{Form: "signal_name(number)", Result: "string", Doc: "Describes a signal.",
 			check: func(f *call) checked.Expr { return f.describe(f.integer(0), signalDescriptions(), "N/A") }},
@@ -133,15 +133,13 @@ func checkStrstr(f *call) checked.Expr {
 
 func checkConcat(f *call) checked.Expr {
 	x, y := f.str(0), f.str(1)
-	size := x.Type().Size + y.Type().Size - 1
-	if size > MaxValueBytes {
-		return f.fail(f.at, "This value takes more than the limit of %d bytes", MaxValueBytes)
-	}
 	a, aKnown := textOf(x)
 	b, bKnown := textOf(y)
 	if aKnown && bKnown {
-		return text(a+b, f.at)
+		return f.joinTexts(a, b, f.at)
 	}
+	// The size is one of few, so that $s = str_concat($s, x) settles.
+	size := max(x.Type().Size, y.Type().Size, f.config.MaxStrlen)
 	return f.intrinsic(checked.StrConcat, types.StringOf(size), x, y)
 }
 

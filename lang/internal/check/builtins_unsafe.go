@@ -45,14 +45,9 @@ func signalling(fn checked.Intrinsic) func(*call) checked.Expr {
 
 func checkWriteUser(f *call) checked.Expr {
 	destination, source, length := f.pointer(0), f.any(1), f.integer(2)
-	size := source.Type().Size
-	if isPointer(source) {
-		size = f.config.MaxStrlen
-		if a, ok := source.(*checked.Address); ok {
-			size = a.Var.Type.Size
-		} else if n, known := constantOf(length); known {
-			size = int(min(n, MaxValueBytes))
-		}
+	size := f.extent(source)
+	if n, known := constantOf(length); known && isPointer(source) {
+		size = int(min(n, MaxValueBytes))
 	}
 	return f.intrinsic(checked.WriteUser, types.BoolType, asWord(destination), f.bytes(source, max(1, size)), asWord(length))
 }

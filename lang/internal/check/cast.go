@@ -128,7 +128,7 @@ func (c *checker) typeOf(x syntax.Expr) (t *types.Type) {
 		}
 	case *syntax.Ident:
 		if argument, ok := c.arguments[x.Name]; ok {
-			c.spend(1, x)
+			c.spend(1, c.span(x))
 			c.in(c.caller, func() { t = c.typeOf(argument) })
 			return t
 		}
@@ -157,7 +157,26 @@ func (c *checker) spelledType(x syntax.Expr) *types.Type {
 	return nil
 }
 
+// namesValue reports whether name is a macro, or a macro's parameter, that stands for a value.
+func (c *checker) namesValue(name *syntax.Ident) bool {
+	switch x, _ := c.resolve(name); x := x.(type) {
+	case *syntax.TypeName, *syntax.PointerType, *syntax.ArrayType:
+		return false
+	case *syntax.Call:
+		return x.Name != "typeof"
+	case *syntax.Ident:
+		_, isDefine := c.findDefine(x.Name)
+		return (isDefine || c.isCallable(x.Name)) && c.findType(x.Name) == nil
+	}
+	return true
+}
+
 func (c *checker) cast(cast *syntax.Cast) checked.Expr {
+	if name, ok := cast.Type.(*syntax.Ident); ok && c.namesValue(name) {
+		c.errorf(c.span(name), "(%s) before an operand is a cast, but %[1]s is not a type", name.Name).
+			Hintf("leave out the parentheses, or cast with (typeof(%s))", name.Name)
+		return invalid
+	}
 	t, x := c.resolveType(cast.Type), c.value(cast.X)
 	if t == nil || isInvalid(x) {
 		return invalid
@@ -231,8 +250,8 @@ func castToArray(x checked.Expr, t *types.Type) checked.Expr {
 	if t.Len == 0 {
 		t = types.ArrayOf(t.Elem, from.Size/t.Elem.Size)
 	}
-	if wider := types.Integer(t.Size, from.Signed); isInteger(x) && t.Size > from.Size && wider.IsScalar() {
-		x = scalarAs(x, wider)
+	if wider := types.Integer(t.Size, false); isInteger(x) && t.Size > from.Size && wider.IsScalar() {
+		x = scalarAs(scalarAs(x, types.Integer(from.Size, false)), wider)
 	}
 	if x.Type().Size != t.Size {
 		return nil

@@ -24,10 +24,10 @@ const (
 	MaxMacroDepth  = 256
 	MaxNodes       = 600_000 // expressions and statements, after macros and unroll have multiplied them
 	MaxUnroll      = 100
+	MaxWalks       = 64
 
 	maxDepth       = 4 * syntax.MaxOperators // of the walk, which macros make deeper than the text
-	maxWalks       = 64
-	maxSteps       = 8 * MaxNodes // over all walks
+	maxSteps       = 8 * MaxNodes            // over all walks
 	maxDiagnostics = 50
 )
 
@@ -104,17 +104,17 @@ func (c *checker) settle() []*checked.Probe {
 		if c.stale == nil {
 			return probes
 		}
-		if walks == maxWalks || c.steps > maxSteps {
-			panic(overLimit{diag.Errorf(*c.stale, "The type of this does not settle").Hintf("declare it with let, or cast what is assigned")})
+		if walks == MaxWalks || c.steps > maxSteps {
+			panic(overLimit{diag.Errorf(*c.stale, "The type of this does not settle within the limit of %d passes", MaxWalks).Hintf("declare it with let, or cast what is assigned")})
 		}
 	}
 }
 
 // spend counts n nodes against the limit.
-func (c *checker) spend(n int, at syntax.Located) {
+func (c *checker) spend(n int, at diag.Span) {
 	c.steps += n
 	if c.nodes += n; c.nodes > MaxNodes {
-		panic(overLimit{diag.Errorf(c.span(at), "The script expands to more than the limit of %d expressions", MaxNodes)})
+		panic(overLimit{diag.Errorf(at, "The script expands to more than the limit of %d expressions", MaxNodes)})
 	}
 }
 

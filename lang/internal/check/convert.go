@@ -48,6 +48,9 @@ func merge(a, b *types.Type) *types.Type {
 }
 
 func mergeIntegers(a, b *types.Type) *types.Type {
+	if !sameEnum(a.Enum, b.Enum) { // only values of one enum keep their names
+		a, b = unnamed(a), unnamed(b)
+	}
 	size := max(a.Size, b.Size)
 	switch {
 	case isNatural(a) && isNatural(b) && a.Size == size:
@@ -70,6 +73,17 @@ func mergeIntegers(a, b *types.Type) *types.Type {
 	return merged
 }
 
+func sameEnum(a, b *types.Enum) bool {
+	return a == b || a != nil && b != nil && a.Name == b.Name && slices.Equal(a.Values, b.Values)
+}
+
+func unnamed(t *types.Type) *types.Type {
+	if t.Enum == nil {
+		return t
+	}
+	return types.Integer(t.Size, t.Signed)
+}
+
 // resized keeps the names of an enum's values.
 func resized(t *types.Type, size int, signed bool) *types.Type {
 	switch {
@@ -81,14 +95,11 @@ func resized(t *types.Type, size int, signed bool) *types.Type {
 	return types.Integer(size, signed)
 }
 
+// mergePointers keeps the first type that says what is pointed to.
 func mergePointers(a, b *types.Type) *types.Type {
 	merged := a
-	switch {
-	case types.Equal(a, b), b.Elem.Kind == types.Void:
-	case a.Elem.Kind == types.Void:
+	if a.Elem.Kind == types.Void && b.Elem.Kind != types.Void {
 		merged = b
-	default:
-		return nil
 	}
 	if a.Space != b.Space {
 		return merged.In(types.AnySpace)

@@ -52,7 +52,7 @@ func (c *checker) condition(cond syntax.Expr) checked.Expr {
 }
 
 func (c *checker) eval(x syntax.Expr, use usage) checked.Expr {
-	c.spend(1, x)
+	c.spend(1, c.span(x))
 	if c.depth++; c.depth > maxDepth {
 		panic(overLimit{diag.Errorf(c.span(x), "Expressions are nested deeper than the limit of %d", maxDepth)})
 	}
@@ -203,7 +203,7 @@ func (c *checker) tuple(x *syntax.Tuple) checked.Expr {
 		return invalid
 	}
 	composed := compose(x.Names, parts, c.span(x))
-	if c.spend(members(composed.T, MaxNodes), x); composed.T.Size > MaxValueBytes {
+	if c.spend(members(composed.T, MaxNodes), c.span(x)); composed.T.Size > MaxValueBytes {
 		return c.wrong(c.span(x), "This value takes more than the limit of %d bytes", MaxValueBytes)
 	}
 	return composed

@@ -138,7 +138,7 @@ func (c *checker) expandMacro(call syntax.Expr, m *macro, args []syntax.Expr, us
 	if c.muted > 0 && c.within(m) {
 		return invalid // a recursion's last, untaken step
 	}
-	c.spend(2+len(args), call)
+	c.spend(2+len(args), c.span(call))
 	inner := c.innerEnv(call, m.file)
 	inner.macro, inner.scope = m, &lexicalScope{}
 	for i, param := range m.Params {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"sonde/lang/checked"
+	"sonde/lang/config"
 	"sonde/lang/diag"
 	"sonde/lang/internal/syntax"
 	"sonde/lang/types"
@@ -96,6 +97,8 @@ func (c *checker) operate(op checked.Op, x, y checked.Expr, at diag.Span) checke
 		return invalid
 	case (op == checked.Div || op == checked.Mod) && isIntegerLiteral(x) && isIntegerLiteral(y) && y.(*checked.Const).Value == 0:
 		return c.wrong(at, "Division by zero")
+	case x.Type().Kind == types.Bool && y.Type().Kind == types.Bool:
+		return truth(integerArithmetic(op, x, y, at))
 	case isInteger(x) && isInteger(y):
 		return integerArithmetic(op, x, y, at)
 	case isPointer(x) && isInteger(y) && (op == checked.Add || op == checked.Sub):
@@ -103,11 +106,23 @@ func (c *checker) operate(op checked.Op, x, y checked.Expr, at diag.Span) checke
 	case isInteger(x) && isPointer(y) && op == checked.Add:
 		return arithmetic(op, scaled(x, y.Type()), y, y.Type(), at)
 	}
-	if s, ok := textOf(x); ok && op == checked.Add && isIntegerLiteral(y) && isNatural(y.Type()) {
-		skip, _ := constantOf(y)
-		return text(s[min(skip, uint64(len(s))):], at)
+	if s, ok := textOf(x); ok && op == checked.Add {
+		if suffix, ok := textOf(y); ok {
+			return c.joinTexts(s, suffix, at)
+		}
+		if skip, known := constantOf(y); known && isNatural(y.Type()) {
+			return text(s[min(skip, uint64(len(s))):], at)
+		}
 	}
 	return c.wrong(at, "The %s operator can not be used on expressions of types %s, %s", op, x.Type(), y.Type())
+}
+
+func (c *checker) joinTexts(a, b string, at diag.Span) checked.Expr {
+	if len(a)+len(b) >= config.MaxStringLength {
+		return c.wrong(at, "This string is longer than the limit of %d bytes", config.MaxStringLength)
+	}
+	c.spend((len(a)+len(b))/64, at)
+	return text(a+b, at)
 }
 
 // scaled turns a count of elements into bytes.

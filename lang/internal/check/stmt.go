@@ -20,7 +20,7 @@ func (c *checker) body(b *syntax.Block) []checked.Stmt {
 func (c *checker) stmts(list []syntax.Stmt) []checked.Stmt {
 	var stmts []checked.Stmt
 	for _, s := range list {
-		c.spend(1, s)
+		c.spend(1, c.span(s))
 		stmts = append(stmts, c.stmt(s)...)
 	}
 	return reachable(stmts)
@@ -112,7 +112,7 @@ func (c *checker) let(s *syntax.Let) []checked.Stmt {
 		c.widen(v.slot, types.StringOf(1))
 	case declared != nil && declared.Kind == types.Buffer:
 		c.widen(v.slot, types.BufferOf(0))
-	case declared != nil && (x == nil || x.Type().Kind != declared.Kind):
+	case declared != nil && declared.Kind != types.Array: // an array takes its length from what is assigned
 		c.errorf(at, "A variable cannot have the type '%s'", declared)
 	}
 	if x != nil {
@@ -168,23 +168,17 @@ func (c *checker) forLoop(s *syntax.For) []checked.Stmt {
 	}
 	if head.To == nil {
 		m, t := c.iteratedMap(head.From)
-		v := c.loopVariable(head, t)
-		return []checked.Stmt{&checked.ForMap{Placed: placed(at), Var: v, Map: m, Body: c.loopBody(s.Body)}}
+		v := c.declareVariable(head.Name.Text, head)
+		v.Type, v.slot.t, v.slot.fixed = t, t, t != nil
+		return []checked.Stmt{&checked.ForMap{Placed: placed(at), Var: v.Var, Map: m, Body: c.loopBody(s.Body)}}
 	}
 	start, end := c.rangeBound(head.From), c.rangeBound(head.To)
-	var t *types.Type
-	if !isInvalid(start, end) {
-		t = merge(start.Type(), end.Type())
-		start, end = scalarAs(start, t), scalarAs(end, t)
-	}
-	v := c.loopVariable(head, t)
-	return []checked.Stmt{&checked.ForRange{Placed: placed(at), Var: v, Start: start, End: end, Body: c.loopBody(s.Body)}}
-}
-
-func (c *checker) loopVariable(head *syntax.Iteration, t *types.Type) *checked.Var {
 	v := c.declareVariable(head.Name.Text, head)
-	v.Type, v.slot.t, v.slot.fixed = t, t, t != nil
-	return v.Var
+	if !isInvalid(start, end) && c.widen(v.slot, merge(start.Type(), end.Type())) {
+		v.Type = v.slot.t
+		start, end = scalarAs(start, v.Type), scalarAs(end, v.Type)
+	}
+	return []checked.Stmt{&checked.ForRange{Placed: placed(at), Var: v.Var, Start: start, End: end, Body: c.loopBody(s.Body)}}
 }
 
 func (c *checker) rangeBound(bound syntax.Expr) checked.Expr {
@@ -223,7 +217,7 @@ func (c *checker) unroll(s *syntax.Unroll) []checked.Stmt {
 	}
 	before := c.nodes
 	body := c.body(s.Body)
-	c.spend((c.nodes-before)*max(0, int(count)-1), s)
+	c.spend((c.nodes-before)*max(0, int(count)-1), c.span(s))
 	return slices.Repeat(body, int(count))
 }
 

@@ -154,12 +154,26 @@ func (s *scanner) punctuation() {
 			if !strings.HasPrefix(s.rest(), spelling) {
 				continue
 			}
+			if spelling == "*=" && s.inDeclaredType() {
+				s.emit(operatorToken, 1)
+				return
+			}
 			s.nest(spelling)
 			s.emit([...]lexer.TokenType{operatorToken, assignToken, operatorToken}[i], len(spelling))
 			return
 		}
 	}
 	panic(s.strayCharacter())
+}
+
+// inDeclaredType reports whether the text so far ends like "let $p: struct file".
+func (s *scanner) inDeclaredType() bool {
+	for i := len(s.tokens) - 1; i >= 2 && s.tokens[i].Type != assignToken && s.tokens[i].Value != ";"; i-- {
+		if s.tokens[i].Value == ":" && s.tokens[i-2].Value == "let" {
+			return true
+		}
+	}
+	return false
 }
 
 func (s *scanner) strayCharacter() *mistake {

@@ -140,7 +140,7 @@ type Iteration struct {
 // Unroll repeats a block at compile time.
 type Unroll struct {
 	Node
-	Count Expr   `parser:"'unroll' '(' @@ ')'"`
+	Count Expr   `parser:"'unroll' @@"`
 	Body  *Block `parser:"@@ ';'*"`
 }
 
