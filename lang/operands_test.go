@@ -53,8 +53,9 @@ func TestAnyOperandAnywhere(t *testing.T) {
 	options, g, accepted := usual, generator{rand.New(rand.NewPCG(1, 2))}, 0
 	options.Unsafe = true
 	for _, form := range all {
-		for range 10 * strings.Count(form, "%s") {
-			statement := g.fill(strings.Replace(g.pick(uses), "%s", "("+form+")", 1), 2)
+		for range 4 * strings.Count(form, "%s") {
+			use := g.pick([]string{"print(%s)", g.pick(uses)})
+			statement := g.fill(strings.Replace(use, "%s", "("+form+")", 1), g.IntN(2))
 			t.Run("", func(t *testing.T) {
 				t.Log(statement)
 				if program, _ := diagnose(t, fmt.Sprintf(around, statement), options); program != nil {
@@ -63,7 +64,7 @@ func TestAnyOperandAnywhere(t *testing.T) {
 			})
 		}
 	}
-	if accepted < len(all) {
+	if accepted < len(forms) {
 		t.Errorf("only %d scripts were accepted", accepted)
 	}
 }

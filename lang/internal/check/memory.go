@@ -26,6 +26,9 @@ func load(address checked.Expr, offset int, t *types.Type, space types.Space, at
 	if t.Kind == types.Pointer && space == types.User {
 		t = t.In(space)
 	}
+	if address.Type().Size != 8 {
+		address = asWord(address)
+	}
 	return &checked.Load{Typed: typed(t, at), Address: address, Offset: offset, Space: space}
 }
 
