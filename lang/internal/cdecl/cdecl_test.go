@@ -85,6 +85,12 @@ func TestMacros(t *testing.T) {
 	})
 }
 
+func TestCommonKernelMacrosNeedNoHeaders(t *testing.T) {
+	d := mustParse(t, "#include <net/sock.h>\n#include <linux/sched.h>\n#include <sys/socket.h>\n#include <sys/mman.h>", Options{}, nil)
+	wantMacros(t, d, map[string]string{"AF_INET6": "10", "TASK_RUNNING": "0", "CLONE_VM": "0x00000100", "MAP_FAILED": "((void *)(int64)-1)"})
+	wantMacros(t, mustParse(t, "#include <net/sock.h>", Options{}, nil), map[string]string{"AF_INET": "2"})
+}
+
 func TestSearchOrder(t *testing.T) {
 	files := map[string]string{"first.h": "#define FIRST 1\n", "sub/a.h": "\ufeff#pragma once\r\n#include \"b.h\"\r\nstruct a { int x; };", "sub/b.h": "#define B 1"}
 	for i, folder := range []string{"i", "cpath", "c"} {

@@ -19,7 +19,7 @@ import (
 
 // Folders that are on no disk.
 const (
-	ownFolder    = "/<sonde>"  // the headers that come with a compiler
+	ownFolder    = "/<sonde>"  // the headers that come with a compiler, and a few macros of the kernel's
 	absentFolder = "/<absent>" // searched last: with BTF, it has every kernel header, empty
 )
 

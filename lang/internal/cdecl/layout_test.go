@@ -101,10 +101,11 @@ typedef unsigned long long aligned_u64 __attribute__((aligned(16)));
 struct __attribute__((packed)) early { char a; long b; };
 struct rare { char a; enum small b; enum wide c; __int128 d; char e; long double f; char g; aligned_u64 h; int (*i)(void); char j; _Alignas(8) char k; int rest[]; };
 #pragma pack(push, 2)
+struct logs { char a[64 - __builtin_clzll(512)];; char b[__builtin_clzll(1ULL << 40)]; };
 struct two { char a; long b; int c : 3; };
 #pragma pack(pop)
 typedef struct { char a[sizeof(struct two) * 2]; int b[B + 1]; } named;
-`, "enum small", "enum negative", "enum wide", "struct early", "struct rare", "struct two", "named")
+`, "enum small", "enum negative", "enum wide", "struct early", "struct rare", "struct logs", "struct two", "named")
 }
 
 func TestLayoutInTheCLibrary(t *testing.T) {

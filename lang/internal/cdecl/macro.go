@@ -45,7 +45,8 @@ func (d *Declarations) Macro(name string) (text string, ok bool, err error) {
 	if text, err = d.expand(name, slices.Collect(needed)); err != nil {
 		return "", true, fmt.Errorf("cannot expand macro %s", name)
 	}
-	return asScript(text), true, nil
+	// In a script -1 is one byte wide, and (void *)-1 would be 0xff.
+	return asScript(regexp.MustCompile(`\*\s*\)\s*-`).ReplaceAllString(text, "*)(int64)-")), true, nil
 }
 
 // reach walks the macros that one leads to.

@@ -58,6 +58,12 @@
 #define __builtin_va_arg(list, type) (*(type *)0)
 #define __builtin_types_compatible_p(a, b) 0
 
+/* Enough for the kernel's ilog2 in the length of an array. */
+#define __builtin_constant_p(x) 1
+#define __bits4(x) (((x) > 0) + ((x) > 1) + ((x) > 3) + ((x) > 7))
+#define __bits16(x) (__bits4(x) + __bits4((x) >> 4) + __bits4((x) >> 8) + __bits4((x) >> 12))
+#define __builtin_clzll(x) (64 - __bits16(x) - __bits16((0ULL + (x)) >> 16) - __bits16((0ULL + (x)) >> 32) - __bits16((0ULL + (x)) >> 48))
+
 typedef struct { unsigned gp_offset, fp_offset; void *overflow_arg_area, *reg_save_area; } __builtin_va_list[1];
 
 /* The parser learns its own types from these. */

@@ -98,15 +98,15 @@ func (r *reader) preamble() string {
 		r.piece = &r.pieces[i]
 		piece := r.packed.text(*r.piece)
 		r.checkNesting(r.piece.File.Name, piece)
-		fmt.Fprintf(&text, "%s#pragma %s piece %d\n#line 1 %q\n%s", r.announceBTF(piece), marker, i, r.pieceName(i), piece)
 		switch {
 		case strings.HasSuffix(r.piece.File.Name, ".h"):
 		case strings.HasPrefix(piece, "#"):
 			r.checkDirective(piece)
-		case !strings.HasSuffix(piece, ";"):
-			text.WriteString(";")
+		default:
+			piece = withoutEmptyMembers(piece + ";")
 		}
-		text.WriteString("\n\n") // the second ends a line that ends in a backslash
+		// The second newline ends a line that ends in a backslash.
+		fmt.Fprintf(&text, "%s#pragma %s piece %d\n#line 1 %q\n%s\n\n", r.announceBTF(piece), marker, i, r.pieceName(i), piece)
 	}
 	return text.String()
 }

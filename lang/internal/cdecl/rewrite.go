@@ -26,6 +26,7 @@ func withoutBodies(text string) string {
 	for _, name := range emptied { // The body goes to another name.
 		text = strings.ReplaceAll(text, "#define "+name+"(", "#define "+name+"(...)\n#define UNUSED_"+name+"(")
 	}
+	text = strings.Replace(text, "#define __SEQ_LOCK(expr)\n", "#define __SEQ_LOCK(expr) int : 0\n", 1) // See withoutEmptyMembers.
 	previous, inBody := "", false
 	return keepLines(text, func(line string) bool {
 		if _, ok := directive(line); ok {
@@ -34,6 +35,14 @@ func withoutBodies(text string) string {
 		opens := line == "{\n" && strings.HasSuffix(previous, ")\n")
 		previous, inBody = line, opens || inBody && line[0] != '}'
 		return opens || !inBody
+	})
+}
+
+// withoutEmptyMembers blanks each semicolon that follows another or an opening brace.
+// cc takes it for a member, and prints a line of its own debugging.
+func withoutEmptyMembers(declaration string) string {
+	return regexp.MustCompile(`[;{](\s*;)+`).ReplaceAllStringFunc(declaration, func(run string) string {
+		return run[:1] + strings.ReplaceAll(run[1:], ";", " ")
 	})
 }
 

@@ -1,0 +1,2 @@
+#include_next <net/sock.h>
+#include <linux/socket.h>
