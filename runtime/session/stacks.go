@@ -6,6 +6,7 @@ import (
 	"sonde/bpf/walker"
 	"sonde/codegen/plan"
 	"sonde/lang/probe"
+	"sonde/runtime/internal/formats"
 	"sonde/runtime/internal/probes"
 	"sonde/runtime/internal/stacks"
 )
@@ -24,8 +25,10 @@ func (s *Session) startStacks(first *Unit) (err error) {
 	if first.needs() == (stacks.Needs{}) && !s.Interactive {
 		return nil
 	}
+	settings := *first.checked.Config
+	settings.ShowDebugInfo = settings.ShowDebugInfo || s.format == formats.Pprof // A profile always has room for lines.
 	s.stacks, err = stacks.New(stacks.Options{
-		Config: first.checked.Config, Loader: s.loader, Features: s.features, Types: s.kernel, KernelSymbols: s.symbols,
+		Config: &settings, Loader: s.loader, Features: s.features, Types: s.kernel, KernelSymbols: s.symbols,
 		DebugFolders: s.DebugFolders, Target: s.pid, OnlyTarget: s.seesOnlyTarget(first),
 		Warn: func(message string) { s.warnf("%s", message) },
 	})
