@@ -14,6 +14,7 @@
  */
 #pragma once
 
+#include "go_amd64.h"
 #include "mapping.h"
 #include "store.h"
 #include "task_amd64.h"
@@ -23,6 +24,7 @@
 #define MAX_STACK_BYTES (MAX_COPY_CALLS * PAGES_PER_CALL * PAGE_SIZE)
 #define MAX_FPU_STATE 16384
 #define MAX_FRAME_POINTER_HOPS 64
+#define CODE_REACH 8192
 #define SHARES 256
 
 struct share {
@@ -110,10 +112,13 @@ INLINE u64 stack_end(u32 slot, struct walk *w, u64 sp)
 	if (arguments - sp <= MAX_STACK_BYTES)
 		return arguments;
 
-	/* A thread's own data lies above its stack. */
-	u64 end = find_vma(slot, sp) ? w->mapping.start + w->mapping.size : sp + MAX_STACK_BYTES;
-	u64 thread = MEMBER(w->task, task_fsbase);
+	u64 thread = MEMBER(w->task, task_fsbase), system = system_goroutine(thread);
+	u64 end = system ? go_stack_end(thread, system, sp) : 0;
 
+	if (end)
+		return end;
+	/* A thread's own data lies above its stack. */
+	end = find_vma(slot, sp) ? w->mapping.start + w->mapping.size : sp + MAX_STACK_BYTES;
 	return thread > sp && thread < end ? thread : end;
 }
 
@@ -146,26 +151,55 @@ GLOBAL u64 interrupted_stack(u64 base, u64 top)
 /* Returns where a chain of frame pointers goes on in another stack, as Go's does from its system stack, or 0. */
 GLOBAL u64 chained_stack(u64 bp, u64 sp, u64 end)
 {
-	if (bp < sp || bp >= end)
-		return 0;
 #pragma nounroll
 	for (int hop = 0; hop < MAX_FRAME_POINTER_HOPS; hop++) {
-		bp = user_word(bp);
 		if (bp - sp >= end - sp)
 			return bp && user_word(bp) - bp - 1 < settings.max_snapshot_bytes ? bp : 0;
+		bp = user_word(bp);
 	}
 	return 0;
+}
+
+/* Returns a place in the stack where the walk goes on after the one just copied, or 0. */
+GLOBAL u64 next_stack(u32 slot)
+{
+	WALK(slot, 0);
+	struct registers *r = &w->start.registers;
+
+	if (on_signal_stack(w, r->sp))
+		return interrupted_stack(MEMBER(w->task, task_altstack), w->copy_to);
+
+	u64 system = settings.have_types ? system_goroutine(MEMBER(w->task, task_fsbase)) : 0;
+	u64 caller = system ? goroutine_under(system, r->sp) : 0;
+
+	return caller ?: chained_stack(r->bp, r->sp, w->copy_to);
+}
+
+/* Generated code has no file from which user space could read it to find a frame's size. */
+GLOBAL int copy_generated_code(u32 slot)
+{
+	WALK(slot, false);
+	u64 pc = w->pc;
+
+	if (pc - w->mapping.start >= w->mapping.size || w->mapping.file || !w->mapping.executable)
+		return true;
+
+	u64 end = w->mapping.start + w->mapping.size;
+
+	w->copy_from = pc - w->mapping.start > CODE_REACH ? (pc - CODE_REACH) & ~7ULL : w->mapping.start;
+	w->copy_to = end - pc > CODE_REACH ? (pc + CODE_REACH) & ~7ULL : end;
+	return copy_pages(slot) != COPY_FAILED;
 }
 
 INLINE bool copy_stacks(u32 slot, struct walk *w)
 {
 	struct registers *r = &w->start.registers;
 
+	w->copied = 0;
 	if (!copy_stack(slot, r->sp))
 		return false;
 
-	u64 other = on_signal_stack(w, r->sp) ? interrupted_stack(MEMBER(w->task, task_altstack), w->copy_to)
-					      : chained_stack(r->bp, r->sp, w->copy_to);
+	u64 other = next_stack(slot);
 
 	if (!other)
 		return true;
@@ -225,7 +259,8 @@ GLOBAL u64 take_snapshot(u32 slot, enum outcome outcome)
 	w->copied = 0;
 	choose_start(w, outcome);
 
-	bool sent = copy_stacks(slot, w) && send_registers(slot) && !send_stack(w, identity, outcome, BPF_RB_FORCE_WAKEUP);
+	bool sent = copy_generated_code(slot) && copy_stacks(slot, w) &&
+		    send_registers(slot) && !send_stack(w, identity, outcome, BPF_RB_FORCE_WAKEUP);
 	struct share *share = own_share();
 
 	if (share)
