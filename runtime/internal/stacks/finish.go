@@ -68,7 +68,7 @@ func (s *Service) finish(a *arrival, b *builder) (reason string) {
 		s.addFrames(b, view, a.frames[:walked])
 		s.addWalked(b, pid)
 	}
-	reason = truncation(a, outcome)
+	reason = truncation(a, walked+len(f.frames), outcome)
 	s.counters.finished(reason)
 	return reason
 }
@@ -89,9 +89,9 @@ func (s *Service) addWalked(b *builder, pid int) {
 	}
 }
 
-func truncation(a *arrival, outcome unwind.Outcome) string {
+func truncation(a *arrival, depth int, outcome unwind.Outcome) string {
 	switch {
-	case outcome == unwind.Whole, outcome == unwind.Limit && a.header.Limit != 0:
+	case outcome == unwind.Whole, depth > 0 && depth == int(a.header.Limit):
 		return ""
 	case outcome == unwind.Limit:
 		return reasonTooDeep
