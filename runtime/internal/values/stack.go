@@ -116,9 +116,17 @@ func appendBuildIDFrame(dst []byte, frame *stacks.Frame, _ string) []byte {
 	return fmt.Appendf(dst, "%s %#x", frame.BuildID, frame.FileOffset)
 }
 
+// appendUnnamed adds what stands for a symbol that was not found.
+func appendUnnamed(dst []byte, address uint64) []byte {
+	if address == 0 {
+		return append(dst, '0')
+	}
+	return appendAddress(dst, address)
+}
+
 func (r *Renderer) appendSymbol(dst []byte, frame *stacks.Frame) []byte {
 	if frame.Symbol == "" {
-		return appendAddress(dst, frame.Address)
+		return appendUnnamed(dst, frame.Address)
 	}
 	return r.appendName(dst, frame.Symbol)
 }
@@ -154,5 +162,5 @@ func (r *Renderer) appendKernelSymbol(dst []byte, address uint64) []byte {
 		r.warnedOfKernel = true
 		r.Warn(err.Error())
 	}
-	return appendAddress(dst, address)
+	return appendUnnamed(dst, address)
 }

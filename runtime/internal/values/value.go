@@ -32,7 +32,7 @@ func (v Value) Word() uint64 {
 	bits := 8 * len(v.bytes)
 	switch {
 	case v.bits > 0:
-		word, bits = v.bitfield(), int(v.bits)
+		return Extend(v.bitfield(), int(v.bits), false) // as the script reads it, whatever its type
 	case bits == 8:
 		word = uint64(v.bytes[0])
 	case bits == 16:

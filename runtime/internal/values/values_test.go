@@ -68,7 +68,7 @@ func TestEachTypeAsTextAndJSON(t *testing.T) {
 		{Of(types.RecordOf(types.Field{Name: "a", Type: types.Uint8}, types.Field{Name: "b", Type: pair}), []byte{7, 1, 'a', 0}),
 			"{ .a = 7, .b = (1, a) }", `{"a": 7, "b": [1,"a"]}`},
 		{Of(structOf(2,
-			types.Field{Name: "low", Type: types.Uint32, Bits: 3},
+			types.Field{Name: "low", Type: types.Int32, Bits: 3},
 			types.Field{Name: "across", Type: types.Uint32, Bits: 7, BitOffset: 3},
 			types.Field{Name: "outside", Type: types.Uint32, Offset: 1}), []byte{0b1010_1110, 0b01}),
 			"{ .low = 6, .across = 53, .outside = null }", `{"low": 6, "across": 53, "outside": null}`},
