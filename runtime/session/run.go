@@ -205,6 +205,7 @@ func (s *Session) end(units []*Unit) error {
 		s.drain()
 		s.printer.Poll(s.drain)
 	}
+	s.awaitNames()
 	catchUp()
 	for _, u := range units {
 		u.gate.Shut() // A program that was still running may have called exit().

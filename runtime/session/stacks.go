@@ -1,7 +1,12 @@
 package session
 
 import (
+	"context"
+	"io"
+	"os"
+	"os/signal"
 	"slices"
+	"syscall"
 
 	"sonde/bpf/walker"
 	"sonde/codegen/plan"
@@ -73,4 +78,18 @@ func (s *Session) prepareStacks(u *Unit) error {
 		}
 	}
 	return nil
+}
+
+// awaitNames lets downloads of debug files finish before the last stacks are printed. A signal cuts it short.
+func (s *Session) awaitNames() {
+	if s.stacks == nil {
+		return
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	defer stop()
+	var terminal io.Writer
+	if !s.Quiet && isTerminal(os.Stderr) {
+		terminal = os.Stderr
+	}
+	s.stacks.AwaitNames(ctx, terminal)
 }

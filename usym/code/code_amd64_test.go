@@ -1,6 +1,7 @@
 package code_test
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 
@@ -36,6 +37,37 @@ func TestCode(t *testing.T) {
 		}
 		if getppid != 16 {
 			t.Errorf("%s: the stub of getppid has %d bytes", flags, getppid)
+		}
+	}
+}
+
+func TestExits(t *testing.T) {
+	f := fixture.Open(t, fixture.Build(t, "g++ -O2 $SRC/exits.cc -o prog", "g++"), "prog")
+	for name, want := range map[string]string{"plain": "1 false", "tail": "0 true", "split": "2 false"} {
+		returns, tailCalls, err := code.Exits(f, fixture.Symbol(t, f, name))
+		if got := fmt.Sprint(len(returns), tailCalls); got != want || err != nil {
+			t.Errorf("%s: got %s, want %s (error: %v)", name, got, want, err)
+		}
+	}
+	c := fixture.Open(t, fixture.Build(t, "gcc $SRC/ifunc.c -o prog"), "prog")
+	if !code.CanThrow(f) || code.CanThrow(c) || code.OpenGo(c).Holds(c.Entry) {
+		t.Errorf("C++ can throw: %v; C can throw: %v", code.CanThrow(f), code.CanThrow(c))
+	}
+}
+
+func TestGo(t *testing.T) {
+	f := fixture.Open(t, fixture.Build(t, "go build -ldflags=-s -o prog $SRC/frames.go", "go"), "prog")
+	g := code.OpenGo(f)
+	for name, checksStack := range map[string]bool{"main.leaf": false, "main.small": true, "main.large": true} {
+		function := g.Functions(name)[0]
+		entry := g.Entry(function.Address)
+		first, _ := f.ReadAddress(entry, 1)
+		const pushRBP = 0x55
+		if !g.Holds(entry) || (entry > function.Address) != checksStack || (first[0] == pushRBP) != checksStack {
+			t.Errorf("%s at %#x: the entry is %#x, at the byte %#x", name, function.Address, entry, first)
+		}
+		if returns, tailCalls, err := code.Exits(f, function); len(returns) != 1 || tailCalls {
+			t.Errorf("%s: returns at %#x, tail calls %v, error %v", name, returns, tailCalls, err)
 		}
 	}
 }

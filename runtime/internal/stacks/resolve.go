@@ -1,6 +1,9 @@
 package stacks
 
 import (
+	"context"
+	"io"
+
 	"sonde/bpf/walker"
 	"sonde/usym/store"
 )
@@ -42,6 +45,18 @@ func (s *Service) Resolve(identity uint64) Stack {
 	}
 	s.nameGenerated(st, frames)
 	return Stack{frames, st.truncated}
+}
+
+// AwaitNames waits for the debug files that are being downloaded, or until ctx ends.
+// If terminal is not nil, it shows the progress.
+func (s *Service) AwaitNames(ctx context.Context, terminal io.Writer) {
+	s.mu.Lock()
+	s.sync()
+	files := s.files
+	s.mu.Unlock()
+	if files != nil {
+		files.AwaitDownloads(ctx, terminal)
+	}
 }
 
 // Canonical returns one identity for all that have the same frames. It is never provisional.
