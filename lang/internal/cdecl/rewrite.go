@@ -26,7 +26,8 @@ func withoutBodies(text string) string {
 	for _, name := range emptied { // The body goes to another name.
 		text = strings.ReplaceAll(text, "#define "+name+"(", "#define "+name+"(...)\n#define UNUSED_"+name+"(")
 	}
-	text = strings.Replace(text, "#define __SEQ_LOCK(expr)\n", "#define __SEQ_LOCK(expr) int : 0\n", 1) // See withoutEmptyMembers.
+	// This member of a seqcount may expand to nothing: see withoutEmptyMembers.
+	text = strings.Replace(text, "__SEQ_LOCK(locktype\t*lock);", "__SEQ_LOCK(locktype *lock;)", 1)
 	previous, inBody := "", false
 	return keepLines(text, func(line string) bool {
 		if _, ok := directive(line); ok {
