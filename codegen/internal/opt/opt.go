@@ -16,6 +16,7 @@ var passes = []struct {
 }{
 	{"propagate", propagate},
 	{"blocks", simplifyBlocks},
+	{"repeated calls", reuseCalls},
 	{"propagate", propagate},
 	{"dead code", removeDeadCode},
 	{"blocks", simplifyBlocks},

@@ -1,0 +1,55 @@
+package layout_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"sonde/codegen/internal/layout"
+	"sonde/lang/checked"
+	"sonde/lang/probe"
+	"sonde/lang/types"
+)
+
+func TestAMapGetsOnlyWhatItsUseCallsFor(t *testing.T) {
+	count := types.AggregateOf(types.Aggregation{Function: types.Count}, false)
+	keyed := checked.Map{Key: types.Uint32, Value: count, MaxEntries: 131072}
+	with := func(change func(*checked.Map)) checked.Map {
+		m := keyed
+		change(&m)
+		return m
+	}
+	for name, test := range map[string]struct {
+		m                 checked.Map
+		kind              probe.Kind
+		inLoop, oldKernel bool
+		want              string
+	}{
+		"counted":      {m: keyed, kind: probe.Profile, want: "key 8: m 131072 grows, m_spare 4096, m_hot 512"},
+		"only begin":   {m: keyed, kind: probe.Begin, want: "key 8: m 131072 grows"},
+		"in bursts":    {m: keyed, kind: probe.Profile, inLoop: true, want: "key 8: m 131072, m_hot 512"},
+		"cleared":      {m: with(func(m *checked.Map) { m.Cleared = true }), kind: probe.Begin, want: "key 16: m 262144 grows"},
+		"read back":    {m: with(func(m *checked.Map) { m.ReadBack, m.Cleared = true, true }), kind: probe.Kprobe, want: "key 8: m 131072 grows, m_spare 4096"},
+		"without keys": {m: with(func(m *checked.Map) { m.Key, m.MaxEntries = nil, 1 }), kind: probe.Kprobe, want: "key 8: m 1, m_hot 1"},
+		"large keys on an old kernel": {
+			m: with(func(m *checked.Map) { m.Key = types.StringOf(952) }), kind: probe.Kprobe, oldKernel: true, want: "key 952: m 65536",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			body := []checked.Stmt{&checked.Aggregate{Map: &test.m}}
+			if test.inLoop {
+				body = []checked.Stmt{&checked.While{Body: body}}
+			}
+			state := layout.NewState("state")
+			program := &checked.Program{Probes: []*checked.Probe{{Kind: test.kind, Body: body}}}
+			laid := layout.NewPlanner(program, &state, false, func() bool { return !test.oldKernel }).Map(&test.m, "m")
+			var stores []string
+			for _, spec := range laid.Specs {
+				stores = append(stores, fmt.Sprint(spec.Name, " ", spec.MaxEntries, map[bool]string{true: " grows"}[spec.Flags != 0]))
+			}
+			if got := fmt.Sprintf("key %d: %s", laid.KeySize, strings.Join(stores, ", ")); got != test.want {
+				t.Errorf("got  %s\nwant %s", got, test.want)
+			}
+		})
+	}
+}
