@@ -95,7 +95,9 @@ func (c *Compiler) Compile(program *checked.Program) (*plan.Unit, error) {
 		FirstEvent: uint32(c.events),
 	}
 	unit.Plan.Gate = unit.State.NewWord()
-	c.addMaps(unit, program)
+	if err := c.addMaps(unit, program); err != nil {
+		return nil, err
+	}
 	for _, probe := range program.Probes {
 		for _, planned := range unit.Programs(probe) {
 			planned.ProbeID = uint32(c.programs + len(unit.Plan.Programs) + 1)
@@ -118,15 +120,19 @@ func (c *Compiler) Compile(program *checked.Program) (*plan.Unit, error) {
 // Undo forgets the last unit, which must never have run. Its ids of events and probes will be used again.
 func (c *Compiler) Undo() { c.history = c.undone }
 
-func (c *Compiler) addMaps(unit *lower.Unit, program *checked.Program) {
-	canGrow := func() bool { return c.host.Has(features.GrowingMaps) }
-	planner := layout.NewPlanner(program, &unit.State, c.options.Interactive, canGrow)
+func (c *Compiler) addMaps(unit *lower.Unit, program *checked.Program) error {
+	planner := layout.NewPlanner(program, &unit.State, c.options.Interactive, c.host.Has)
 	for _, m := range program.Maps {
-		if unit.Maps[m] == nil {
-			laid := planner.Map(m, fmt.Sprint(unit.Name, "_m", len(unit.Plan.Maps)))
-			unit.Maps[m] = laid
-			unit.Plan.Maps = append(unit.Plan.Maps, laid.Map)
-			unit.Plan.Specs = append(unit.Plan.Specs, laid.Specs...)
+		if unit.Maps[m] != nil {
+			continue
 		}
+		laid, err := planner.Map(m, fmt.Sprint(unit.Name, "_m", len(unit.Plan.Maps)))
+		if err != nil {
+			return err
+		}
+		unit.Maps[m] = laid
+		unit.Plan.Maps = append(unit.Plan.Maps, laid.Map)
+		unit.Plan.Specs = append(unit.Plan.Specs, laid.Specs...)
 	}
+	return nil
 }

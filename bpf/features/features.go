@@ -30,6 +30,7 @@ const (
 	TAIClock      Feature = "get_tai_ns"
 	TaskRegisters Feature = "task_pt_regs"
 	AtomicFetch   Feature = "atomic_fetch"
+	LargeKeys     Feature = "large_keys"
 	GrowingMaps   Feature = "growing_maps"
 )
 

@@ -43,6 +43,7 @@ func Trials() []Trial {
 		{TAIClock, "nsecs(tai)", helper(asm.FnKtimeGetTaiNs)},
 		{TaskRegisters, "user registers without kernel types", helper(asm.FnTaskPtRegs)},
 		{AtomicFetch, "atomic exchange and fetch-and-add", atomicFetch},
+		{LargeKeys, "map keys of over 512 bytes", largeKeys},
 		{GrowingMaps, "maps that take memory as they fill", growingMaps},
 	}
 }
@@ -108,6 +109,14 @@ func atomicFetch() error {
 	fetch := asm.FetchAdd.Mem(asm.RFP, asm.R1, asm.DWord, -8)
 	fetch.Constant = unix.BPF_ADD | unix.BPF_FETCH // cilium/ebpf does not encode the operation itself.
 	return loads(ebpf.ProgramSpec{Type: ebpf.RawTracepoint}, asm.Mov.Imm(asm.R1, 0), asm.StoreMem(asm.RFP, -8, asm.R1, asm.DWord), fetch)
+}
+
+func largeKeys() error {
+	hash, err := ebpf.NewMap(&ebpf.MapSpec{Type: ebpf.Hash, KeySize: 1024, ValueSize: 8, MaxEntries: 1})
+	if err != nil {
+		return err
+	}
+	return hash.Close()
 }
 
 // growingMaps asks with a perf_event program, which a kernel whose allocator is unsafe

@@ -11,7 +11,8 @@ type Map struct {
 	// Name includes the @.
 	Name string
 	Span diag.Span
-	// Key is nil for a map without keys, and a tuple for one with several.
+	// Key is nil for a map without keys, and a tuple for one with several. Its strings are
+	// shorter than the checker's if the kernel limits the size of keys.
 	Key *types.Type
 	// Value is the type that the checker gave to the map's values. For an aggregation it has
 	// the sign, and the parameters of a histogram or a time series.

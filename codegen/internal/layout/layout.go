@@ -13,8 +13,10 @@ import (
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
 
+	"sonde/bpf/features"
 	"sonde/codegen/plan"
 	"sonde/lang/checked"
+	"sonde/lang/diag"
 	"sonde/lang/types"
 )
 
@@ -80,17 +82,17 @@ type Planner struct {
 	state       *State
 	usage       map[*checked.Map]usage
 	interactive bool
-	canGrow     func() bool
+	has         func(features.Feature) bool
 }
 
 // NewPlanner returns a planner that takes words from state. If interactive is set, later
-// units may use the maps in any way. canGrow tells whether the kernel lets a map grow.
-func NewPlanner(program *checked.Program, state *State, interactive bool, canGrow func() bool) *Planner {
-	return &Planner{state, findUsage(program.Probes), interactive, canGrow}
+// units may use the maps in any way. has tells what the kernel can do.
+func NewPlanner(program *checked.Program, state *State, interactive bool, has func(features.Feature) bool) *Planner {
+	return &Planner{state, findUsage(program.Probes), interactive, has}
 }
 
 // Map lays out one map. The names of its kernel maps start with name.
-func (p *Planner) Map(m *checked.Map, name string) *Map {
+func (p *Planner) Map(m *checked.Map, name string) (*Map, error) {
 	laid := &Map{Map: &plan.Map{Name: m.Name, Span: m.Span, Key: m.Key, Value: m.Value, Main: name}, Buckets: buckets(m.Value), ReadBack: m.ReadBack}
 	laid.Accumulated = !m.ReadBack && !m.Assigned && !p.interactive
 	aggregation, aggregates := aggregations[m.Value.Aggregation.Function]
@@ -104,13 +106,18 @@ func (p *Planner) Map(m *checked.Map, name string) *Map {
 		laid.Generation = p.state.NewWord()
 	}
 	if m.Key != nil {
-		laid.TagOffset = Align(m.Key.Size)
+		if m.Key.Size > maxSmallKey && !p.has(features.LargeKeys) {
+			if laid.Key = narrowKey(m.Key); laid.Key == nil {
+				return nil, diag.Errorf(m.Span, "The key of %s takes %d bytes, and this kernel allows %d", m.Name, m.Key.Size, maxSmallKey)
+			}
+		}
+		laid.TagOffset = Align(laid.Key.Size)
 	}
 	if laid.KeySize = laid.TagOffset; laid.KeySize == 0 || laid.Buckets > 1 || laid.HasGenerations() {
 		laid.KeySize += WordSize
 	}
 	p.addStores(laid, m)
-	return laid
+	return laid, nil
 }
 
 // HasGenerations reports whether the map's Tag holds a generation.
@@ -151,7 +158,7 @@ func (p *Planner) addStores(laid *Map, m *checked.Map) {
 		main.Type, main.MaxEntries = ebpf.LRUHash, uint32(m.MaxEntries*laid.Buckets)
 		return
 	case rows*rowBytes <= smallBytes:
-	case !p.canGrow():
+	case !p.has(features.GrowingMaps):
 		if m.Storage == "" && m.MaxEntries <= usualKeys {
 			main.MaxEntries = uint32(min(rows, max(1, maxBytes/rowBytes)))
 		}

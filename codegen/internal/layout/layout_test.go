@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"sonde/bpf/features"
 	"sonde/codegen/internal/layout"
 	"sonde/lang/checked"
 	"sonde/lang/probe"
@@ -32,7 +33,7 @@ func TestAMapGetsOnlyWhatItsUseCallsFor(t *testing.T) {
 		"read back":    {m: with(func(m *checked.Map) { m.ReadBack, m.Cleared = true, true }), kind: probe.Kprobe, want: "key 8: m 131072 grows, m_spare 4096"},
 		"without keys": {m: with(func(m *checked.Map) { m.Key, m.MaxEntries = nil, 1 }), kind: probe.Kprobe, want: "key 8: m 1, m_hot 1"},
 		"large keys on an old kernel": {
-			m: with(func(m *checked.Map) { m.Key = types.StringOf(952) }), kind: probe.Kprobe, oldKernel: true, want: "key 952: m 65536",
+			m: with(func(m *checked.Map) { m.Key = types.TupleOf(types.Uint64, types.StringOf(1024), types.StringOf(16)) }), kind: probe.Kprobe, oldKernel: true, want: "key 504: m 116508",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -42,7 +43,10 @@ func TestAMapGetsOnlyWhatItsUseCallsFor(t *testing.T) {
 			}
 			state := layout.NewState("state")
 			program := &checked.Program{Probes: []*checked.Probe{{Kind: test.kind, Body: body}}}
-			laid := layout.NewPlanner(program, &state, false, func() bool { return !test.oldKernel }).Map(&test.m, "m")
+			laid, err := layout.NewPlanner(program, &state, false, func(features.Feature) bool { return !test.oldKernel }).Map(&test.m, "m")
+			if err != nil {
+				t.Fatal(err)
+			}
 			var stores []string
 			for _, spec := range laid.Specs {
 				stores = append(stores, fmt.Sprint(spec.Name, " ", spec.MaxEntries, map[bool]string{true: " grows"}[spec.Flags != 0]))

@@ -262,7 +262,7 @@ func (l *lowerer) forMap(s *checked.ForMap) {
 	}
 	m, fields := l.Maps[s.Map], s.Var.Type.Fields()
 	l.visitRows(m, func(l *lowerer, key, cell ir.Value) {
-		entry := l.compose(s.Var.Type, []writer{l.copier(key, fields[0].Type.Size), l.cellValue(m, cell, fields[1].Type)})
+		entry := l.compose(s.Var.Type, []writer{l.resized(key, m.Key, fields[0].Type), l.cellValue(m, cell, fields[1].Type)})
 		entry(l.addressOf(l.homes[s.Var]), exact)
 		l.statements(s.Body)
 	})

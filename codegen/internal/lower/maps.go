@@ -25,16 +25,35 @@ func (l *lowerer) key(m *layout.Map, expr checked.Expr, bucket ir.Value) ir.Valu
 		}
 		size = layout.WordSize
 		l.Store(at, size, value)
+	case expr.Type().Size != m.Key.Size:
+		size = m.Key.Size
+		l.scoped(func() { l.resized(l.place(expr), expr.Type(), m.Key)(at, exact) })
 	default:
-		size = expr.Type().Size
+		size = m.Key.Size
 		l.scoped(func() { l.prepare(expr)(at, exact) })
 	}
 	l.zero(at.Plus(size), m.TagOffset-size)
 	if expr != nil && m.ReadBack {
-		l.countProvisionalIn(at, expr.Type())
+		l.countProvisionalIn(at, m.Key)
 	}
 	l.tag(m, at, bucket)
 	return at
+}
+
+// resized copies a value to a type that differs only in the sizes of its strings.
+func (l *lowerer) resized(at ir.Value, from, to *types.Type) writer {
+	if types.Equal(from, to) || from.Kind == types.String {
+		kept := min(from.Size, to.Size)
+		return func(target ir.Value, _ fidelity) {
+			l.copy(target, at, kept)
+			l.zero(target.Plus(kept), to.Size-kept)
+		}
+	}
+	var parts []writer
+	for i, field := range from.Fields() {
+		parts = append(parts, l.resized(at.Plus(field.Offset), field.Type, to.Fields()[i].Type))
+	}
+	return l.compose(to, parts)
 }
 
 func (l *lowerer) tag(m *layout.Map, key, bucket ir.Value) {
