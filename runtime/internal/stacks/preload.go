@@ -84,6 +84,15 @@ func (s *Service) preloadTarget() {
 	}
 }
 
+// preloadLibc serves the processes that are not known beforehand. Nearly all of them
+// use this library, so their first stacks wait only for the rules of their own programs.
+func (s *Service) preloadLibc() {
+	if libc, err := (*elffile.View)(nil).OpenLibrary("libc"); err == nil {
+		_, _ = s.preload(libc) // A first stack prompts it otherwise.
+		libc.Close()
+	}
+}
+
 func (s *Service) onMapping(pid int, file *store.File) {
 	switch {
 	case pid != s.options.Target:

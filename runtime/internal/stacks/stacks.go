@@ -136,6 +136,9 @@ func (s *Service) Prepare(needs Needs) error {
 	if needs.UserStacks && s.tables == nil && s.walker.Tables() {
 		s.tables = newTables(s.walker, s.options.Config.UnwindTableBytes, s.options.Warn)
 		s.preloadTarget()
+		if !s.options.OnlyTarget {
+			s.preloadLibc()
+		}
 	}
 	return nil
 }

@@ -79,14 +79,8 @@ func (s *Service) request(file *store.File, pid int) {
 		s.tables.abandon(key)
 		return
 	}
-	s.tables.load(key, image, func() *elffile.File {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if s.history == nil {
-			return nil
-		}
-		return file.OpenDebug()
-	})
+	// The debug file is opened now: later, the store's lock may be held for a whole burst of snapshots.
+	s.tables.load(key, image, file.OpenDebug())
 }
 
 // admit reports whether the caller is to load the table.
@@ -123,8 +117,8 @@ func (t *tables) touch(key uint64) {
 	}
 }
 
-// load takes over image.
-func (t *tables) load(key uint64, image *elffile.File, debugFile func() *elffile.File) {
+// load takes over image and its debug file, which may be nil.
+func (t *tables) load(key uint64, image, debug *elffile.File) {
 	turn, done := t.compilingLarge, func() {}
 	if image.Size() <= smallFile {
 		t.small.Add(1)
@@ -136,10 +130,13 @@ func (t *tables) load(key uint64, image *elffile.File, debugFile func() *elffile
 	go func() {
 		defer done()
 		defer image.Close()
+		if debug != nil {
+			defer debug.Close()
+		}
 		turn <- struct{}{}
 		var table walker.Table
 		if !t.closed.Load() {
-			table = compile(image, debugFile)
+			table = compile(image, debug)
 		}
 		<-turn
 		t.install(key, table, image.Path)
@@ -156,8 +153,12 @@ func (t *tables) awaitSmall(limit time.Duration) {
 	}
 }
 
-func compile(image *elffile.File, debugFile func() *elffile.File) walker.Table {
-	rows := cfi.New(image, debugFile).Rows()
+func compile(image, debug *elffile.File) walker.Table {
+	var holdDebug func() *elffile.File
+	if debug != nil {
+		holdDebug = debug.Hold
+	}
+	rows := cfi.New(image, holdDebug).Rows()
 	table := walker.Table{Rows: make([]walker.Row, len(rows))}
 	for i, row := range rows {
 		table.Rows[i] = walker.Row{Offset: row.Offset, Rule: uint32(row.Rule)}
