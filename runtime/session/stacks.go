@@ -70,8 +70,7 @@ func (s *Session) prepareStacks(u *Unit) error {
 		}
 		for _, target := range program.Targets {
 			if binary := probes.BinaryOf(target); binary != nil {
-				offset, _ := binary.Offset(target.Address)
-				if err := s.stacks.AddUprobe(program.ProbeID, binary.File, offset, target.Kind == probe.Uretprobe); err != nil {
+				if err := s.stacks.AddUprobe(program.ProbeID, binary.File, probes.OffsetOf(target), target.Kind == probe.Uretprobe); err != nil {
 					return err
 				}
 			}

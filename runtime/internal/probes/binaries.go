@@ -12,6 +12,7 @@ import (
 
 	"sonde/lang/probe"
 	"sonde/runtime/internal/usertypes"
+	"sonde/usym/code"
 	"sonde/usym/elffile"
 	"sonde/usym/procfs"
 )
@@ -25,6 +26,10 @@ type Binary struct {
 	Debug func() *elffile.File
 	// Types returns what its debug information says of its types, functions and lines.
 	Types func() *usertypes.Binary
+	// Go returns its Go code, or nil.
+	Go func() *code.Go
+	// Throws reports whether exceptions are likely to pass through its code.
+	Throws func() bool
 }
 
 // Symbol returns a symbol of the file or of its debug file.
@@ -42,7 +47,10 @@ func (b *Binary) Symbol(name string) (elffile.Symbol, error) {
 func (b *Binary) lookup(name string) ([]elffile.Symbol, error) {
 	symbols, err := b.Lookup(name)
 	if len(symbols) == 0 && b.Debug() != nil {
-		return b.Debug().Lookup(name)
+		symbols, err = b.Debug().Lookup(name)
+	}
+	if len(symbols) == 0 {
+		symbols = slices.DeleteFunc(b.Go().Functions(name), func(s elffile.Symbol) bool { return s.Name != name })
 	}
 	return symbols, err
 }
@@ -50,6 +58,9 @@ func (b *Binary) lookup(name string) ([]elffile.Symbol, error) {
 // withPrefix returns the symbols of the file and of its debug file, so some may be there twice.
 func (b *Binary) withPrefix(prefix string) ([]elffile.Symbol, error) {
 	symbols, err := b.Symbols(prefix)
+	if b.Section(".symtab") == nil {
+		symbols = append(symbols, b.Go().Functions(prefix)...)
+	}
 	if err != nil || b.Debug() == nil {
 		return symbols, err
 	}
@@ -109,7 +120,12 @@ func (b *binaries) newBinary(file *elffile.File) *Binary {
 		b.described = append(b.described, types)
 		return types
 	}
-	return &Binary{file, file.Path, sync.OnceValue(debug), sync.OnceValue(types)}
+	return &Binary{
+		File: file, Name: file.Path, Debug: sync.OnceValue(debug), Types: sync.OnceValue(types),
+		Go: sync.OnceValue(func() *code.Go { return code.OpenGo(file) }),
+		// The C library has exception tables too, for the cancelling of threads.
+		Throws: sync.OnceValue(func() bool { return code.CanThrow(file) && !elffile.IsLibrary(file.Path, "libc") }),
+	}
 }
 
 func (b *binaries) search(name string) ([]*elffile.File, error) {

@@ -55,12 +55,14 @@ type Set struct {
 	Options
 	providers map[probe.Kind]provider
 	binaries  *binaries
-	functions func() (*kernelFunctions, error)
+	// warnedOfThrows has the files whose uretprobes have had their warning.
+	warnedOfThrows map[*Binary]bool
+	functions      func() (*kernelFunctions, error)
 }
 
 // New returns the providers. They read nothing until they are used.
 func New(options Options) *Set {
-	s := &Set{Options: options}
+	s := &Set{Options: options, warnedOfThrows: map[*Binary]bool{}}
 	s.binaries = &binaries{Options: &s.Options, found: map[string][]*Binary{}}
 	s.functions = sync.OnceValues(s.readFunctions)
 	s.providers = map[probe.Kind]provider{
@@ -96,6 +98,8 @@ type site struct {
 	binary *Binary
 	offset uint64
 	note   usdt.Site
+	// atReturn is set if a uretprobe's offset is that of a return instruction.
+	atReturn bool
 }
 
 func siteOf(target probe.Target) site {
@@ -105,6 +109,9 @@ func siteOf(target probe.Target) site {
 
 // BinaryOf returns the file of a uprobe or a USDT, or nil for another target.
 func BinaryOf(target probe.Target) *Binary { return siteOf(target).binary }
+
+// OffsetOf returns where in its file a uprobe or a USDT is attached.
+func OffsetOf(target probe.Target) uint64 { return siteOf(target).offset }
 
 // matched returns the target with this group and name that a point expands to.
 func matched(point probe.AttachPoint, group, name string) probe.Target {

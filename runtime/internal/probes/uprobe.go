@@ -90,10 +90,11 @@ func (u uprobe) expandFunction(binary *Binary, point probe.AttachPoint, symbol e
 		}
 		return placedAt(binary, point, symbol.Name, addresses)
 	}
-	if point.Offset != 0 {
-		if err := u.checkOffset(binary, symbol, point.Offset); err != nil {
-			return nil, err
-		}
+	if point.Offset == 0 {
+		return u.expandEnd(binary, point, symbol)
+	}
+	if err := u.checkOffset(binary, symbol, point.Offset); err != nil {
+		return nil, err
 	}
 	return placedAt(binary, point, symbol.Name, []uint64{symbol.Address + point.Offset})
 }
@@ -131,6 +132,8 @@ func (u uprobe) expandPlace(binary *Binary, point probe.AttachPoint) ([]probe.Ta
 		return nil, fmt.Errorf("address %#x is in no known function, so it may be inside an instruction; --unsafe probes it all the same", point.Address)
 	case u.onReturn && point.Address != symbols[i].Address:
 		return nil, fmt.Errorf("address %#x is not the start of %s, where a uretprobe must go", point.Address, symbols[i].Name)
+	case u.onReturn:
+		return u.expandEnd(binary, point, symbols[i])
 	}
 	return targets, u.checkOffset(binary, symbols[i], point.Address-symbols[i].Address)
 }

@@ -27,7 +27,7 @@ func (u uprobe) attach(j *job) error {
 	return j.each(func(i int, program *ebpf.Program) error {
 		at := siteOf(j.Targets[i])
 		return explain(j.openBreakpoint(i, program, breakpoint{
-			source: "uprobe", name: at.binary.KernelPath(), offset: at.offset, semaphore: at.note.Semaphore, onReturn: u.onReturn, pid: pid,
+			source: "uprobe", name: at.binary.KernelPath(), offset: at.offset, semaphore: at.note.Semaphore, onReturn: u.onReturn && !at.atReturn, pid: pid,
 		}), uprobeRefusals)
 	})
 }
@@ -40,8 +40,8 @@ func (u uprobe) attachTogether(j *job, pid int) error {
 	}
 	var run []int
 	for i, target := range j.Targets {
-		binary := BinaryOf(target)
-		if run = append(run, i); i+1 < len(j.Targets) && BinaryOf(j.Targets[i+1]) == binary {
+		binary, atReturn := BinaryOf(target), siteOf(target).atReturn
+		if run = append(run, i); i+1 < len(j.Targets) && BinaryOf(j.Targets[i+1]) == binary && siteOf(j.Targets[i+1]).atReturn == atReturn {
 			continue
 		}
 		file, err := link.OpenExecutable(binary.KernelPath())
@@ -49,7 +49,7 @@ func (u uprobe) attachTogether(j *job, pid int) error {
 			return err
 		}
 		attach := file.UprobeMulti
-		if u.onReturn {
+		if u.onReturn && !atReturn {
 			attach = file.UretprobeMulti
 		}
 		j.together(run, func(indexes []int) (io.Closer, error) {
