@@ -42,9 +42,9 @@ func (s Symbol) IsFunction() bool {
 // Table is the kernel's symbols. The zero value is ready, and reads nothing
 // until it is asked. It is safe for concurrent use.
 type Table struct {
-	mu   sync.Mutex
-	list *list
-	read time.Time
+	mu     sync.Mutex
+	list   *list
+	reread time.Time
 }
 
 // Preload starts reading in the background. The kernel takes about 100 ms to
@@ -56,16 +56,18 @@ func (t *Table) Err() error { return t.current().err }
 
 // Resolve returns the symbol that holds an address.
 func (t *Table) Resolve(address uint64) (Symbol, bool) {
-	if s, ok := t.current().resolve(address); ok || address < kernelStart {
+	s, ok := t.current().resolve(address)
+	if ok && s.Module != bpfModule || address < kernelStart {
 		return s, ok
 	}
-	// A module or BPF program may have been loaded since.
+	// Modules and BPF programs come and go, and sonde's own load after the first reading.
 	t.mu.Lock()
-	if t.list != nil && t.list.err == nil && time.Since(t.read) > rereadInterval {
-		t.list = nil
+	defer t.mu.Unlock()
+	if t.list.err == nil && time.Since(t.reread) > rereadInterval {
+		t.list, t.reread = readList(), time.Now()
+		t.list.programSizes = programSizes()
 	}
-	t.mu.Unlock()
-	return t.current().resolve(address)
+	return t.list.resolve(address)
 }
 
 // Lookup returns the symbol with a name, the lowest if several share it.
@@ -98,7 +100,7 @@ func (t *Table) current() *list {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.list == nil {
-		t.list, t.read = readList("/proc/kallsyms"), time.Now()
+		t.list = readList()
 	}
 	return t.list
 }
@@ -108,7 +110,9 @@ type list struct {
 	entries []entry
 	names   string
 	modules []string
-	err     error
+	// programSizes has the length of each BPF function by its address, if that could be learnt.
+	programSizes map[uint64]uint64
+	err          error
 }
 
 type entry struct {
@@ -125,8 +129,8 @@ func (l *list) symbol(e entry) Symbol {
 	return Symbol{Name: l.name(e), Module: l.modules[e.module], Address: e.address, Kind: l.names[e.name-1]}
 }
 
-func readList(path string) *list {
-	file, err := os.Open(path)
+func readList() *list {
+	file, err := os.Open("/proc/kallsyms")
 	if err != nil {
 		return &list{err: fmt.Errorf("kernel symbols are unavailable: %w", err)}
 	}
@@ -180,8 +184,8 @@ func (l *list) resolve(address uint64) (Symbol, bool) {
 		return Symbol{}, false
 	}
 	e := l.entries[next-1]
-	last := next == len(l.entries) || l.entries[next].module != e.module || l.modules[e.module] == "bpf"
-	if last && address-e.address >= maxSymbolSize {
+	last := next == len(l.entries) || l.entries[next].module != e.module
+	if last && address-e.address >= maxSymbolSize || l.modules[e.module] == bpfModule && address-e.address >= l.bpfSize(e) {
 		return Symbol{}, false
 	}
 	// Of aliases, the kernel lists its preferred name first.

@@ -49,6 +49,12 @@ func TestHiddenAddresses(t *testing.T) {
 
 func TestRunningKernel(t *testing.T) {
 	need.Root(t)
+	var table Table
+	read, err := table.Lookup("vfs_read")
+	if got, _ := table.Resolve(read.Address + 5); err != nil || got != read || !got.IsFunction() {
+		t.Errorf("got %+v, want %+v (error: %v)", got, read, err)
+	}
+	// The program is loaded after the list was read.
 	program, err := ebpf.NewProgram(&ebpf.ProgramSpec{
 		Name: "ksyms_test", Type: ebpf.SocketFilter, Instructions: asm.Instructions{asm.Mov.Imm(asm.R0, 0), asm.Return()},
 	})
@@ -56,11 +62,6 @@ func TestRunningKernel(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer program.Close()
-	var table Table
-	read, err := table.Lookup("vfs_read")
-	if got, _ := table.Resolve(read.Address + 5); err != nil || got != read || !got.IsFunction() {
-		t.Errorf("got %+v, want %+v (error: %v)", got, read, err)
-	}
 	info, err := program.Info()
 	if err != nil {
 		t.Fatal(err)
@@ -70,6 +71,9 @@ func TestRunningKernel(t *testing.T) {
 	if listed, _ := os.ReadFile("/proc/sys/net/core/bpf_jit_kallsyms"); len(addresses) > 0 && string(listed) == "1\n" {
 		if got, _ := table.Resolve(uint64(addresses[0]) + 1); got.Module != "bpf" || !strings.HasSuffix(got.Name, "_ksyms_test") {
 			t.Errorf("the program is named %+v", got)
+		}
+		if got, _ := table.Resolve(uint64(addresses[0]) + 200); strings.HasSuffix(got.Name, "_ksyms_test") {
+			t.Errorf("an address past the program is named %+v", got)
 		}
 	}
 }
