@@ -159,7 +159,7 @@ func (w *profileWriter) addKey(s *sample, user *[]*location, key values.Value, n
 }
 
 func (w *profileWriter) appendLocations(locations []*location, v values.Value) []*location {
-	stack := w.renderer.Stacks.Resolve(v.Word())
+	stack := w.renderer.Resolve(v)
 	locations = slices.Grow(locations, len(stack.Frames)+1)
 	for i := range stack.Frames {
 		locations = append(locations, w.locate(&stack.Frames[i]))

@@ -20,10 +20,19 @@ type identityQuery struct {
 
 // Final returns the lasting identity of a stack or a symbol, whose own may be provisional.
 func (r *Renderer) Final(v Value) uint64 {
-	if v.Type.Kind == types.KSym {
+	if v.Type.Kind == types.KSym || v.Word() == 0 {
 		return v.Word()
 	}
 	return r.Stacks.Canonical(v.Word())
+}
+
+// Resolve returns the frames of a stack or a user symbol. A script that never walks a stack
+// has no stack service, but can still have an empty one.
+func (r *Renderer) Resolve(v Value) stacks.Stack {
+	if v.Word() == 0 {
+		return stacks.Stack{}
+	}
+	return r.Stacks.Resolve(v.Word())
 }
 
 // IsDropped reports whether v is a stack with an error and no frame, which the settings hide.
@@ -42,7 +51,7 @@ func (r *Renderer) Fingerprint(v Value) uint64 {
 // identityText returns the text of a stack or a user symbol.
 func (r *Renderer) identityText(v Value, indent bool) string {
 	return r.identities.get(identityQuery{r.Final(v), v.Type.Stack.Mode, indent, r.Terminal}, func() string {
-		switch stack := r.Stacks.Resolve(v.Word()); {
+		switch stack := r.Resolve(v); {
 		case IsStack(v.Type):
 			r.frames = r.appendStack(r.frames[:0], stack, v.Type.Stack.Mode, indent)
 		case len(stack.Frames) == 0:

@@ -14,6 +14,8 @@ import (
 	"sonde/codegen/plan"
 	"sonde/lang/config"
 	"sonde/lang/types"
+	"sonde/runtime/internal/stacks"
+	"sonde/usym/store"
 )
 
 func newRenderer() *Renderer {
@@ -78,6 +80,7 @@ func TestEachTypeAsTextAndJSON(t *testing.T) {
 		{inet6("::1"), "::1", `"::1"`},
 		{Of(types.MACType, []byte{0x18, 0xc0, 0x4d, 8, 0x2e, 0xbb}), "18:C0:4D:08:2E:BB", `"18:C0:4D:08:2E:BB"`},
 		{Of(types.TimestampType, join(word(int64(types.TAIClock)<<32), word(5_000_042_000))), "5.000042", `"5.000042"`},
+		{Of(types.StackOf(types.UStack, types.Stack{}), word(0)), "\n", `"\n"`},
 		{Of(types.UsernameType, word(0)), "root", `"root"`},
 	} {
 		r := newRenderer()
@@ -131,6 +134,28 @@ func TestPrintf(t *testing.T) {
 		template, record := compile(t, newRenderer(), c.formats, args...)
 		if got := string(template.Append(nil, record)); got != c.want {
 			t.Errorf("%s: got %q, want %q", c.formats, got, c.want)
+		}
+	}
+}
+
+func TestTruncatedStacks(t *testing.T) {
+	frame := stacks.Frame{Address: 0x10, Name: store.Name{
+		Symbol: "leaf", Offset: 4, Source: store.Source{File: "a.c", Line: 9},
+		Inlined: []store.Inline{{Function: "helper", Source: store.Source{File: "a.h", Line: 5}}},
+	}}
+	for _, c := range []struct {
+		frames []stacks.Frame
+		drop   bool
+		want   string
+	}{
+		{[]stacks.Frame{frame}, true, "\n[inlined] helper@a.h:5\nleaf+4@a.c:9\n[truncated: why]\n"},
+		{nil, false, "\n[truncated: why]\n"},
+		{nil, true, "\n"},
+	} {
+		r := newRenderer()
+		r.Config.DropErrorOnlyStacks = c.drop
+		if got := r.appendStack(nil, stacks.Stack{Frames: c.frames, Truncated: "why"}, types.BpftraceMode, false); string(got) != c.want {
+			t.Errorf("got %q, want %q", got, c.want)
 		}
 	}
 }
