@@ -38,6 +38,7 @@ begin { print("é" == m(1)); }
 
 func TestScriptsAsSaved(t *testing.T) {
 	mustCheck(t, "\ufeff#!/bin/sonde\r\n// é\r\nbegin\r\n{\r\n\tstatic_assert(sizeof(\"é\") == 3, \"\");\r\n}// end")
+	mustCheck(t, "// lone carriage returns\rbegin {}")
 	requireError(t, "begin\u00a0{}", usual, "U+00A0, a no-break space")
 	requireError(t, "begin { print(\"a\u201d); }", usual, "U+201D")
 }

@@ -86,7 +86,7 @@ func (smallSystem) CgroupID(path string) (uint64, error) {
 func (smallSystem) PerCPUVariable(name string) *types.Type { return kernelTypes["struct "+name] }
 
 func (s smallSystem) KernelSymbol(name string) (uint64, error) {
-	if !s.HasKernelFunction(name) {
+	if !s.HasKernelFunction(name) && s.PerCPUVariable(name) == nil {
 		return 0, fs.ErrNotExist
 	}
 	return 0xffffffff81000000, nil

@@ -75,7 +75,7 @@ const (
 const (
 	HasKey   Intrinsic = "has_key"   // (key)
 	Find     Intrinsic = "find"      // (key): if it is present, stores in Var what MapGet would give, which has the type of Var
-	Delete   Intrinsic = "delete"    // ([key]): whether it was present. If the type is void, a missing key is a warning at run time
+	Delete   Intrinsic = "delete"    // ([key]): whether it was present, unless the type is void
 	MapLen   Intrinsic = "len"       // the number of keys
 	Clear    Intrinsic = "clear"     // removes every key
 	Zero     Intrinsic = "zero"      // zeroes every value

@@ -16,9 +16,12 @@ type File struct {
 	lineStarts []int
 }
 
-// NewFile returns a file of text, less any byte-order mark and with CRLF as LF.
+// NewFile returns a file of text, less any byte-order mark and with LF for other line ends.
 func NewFile(name, text string) *File {
 	text = strings.ReplaceAll(strings.TrimPrefix(text, "\ufeff"), "\r\n", "\n")
+	if !strings.Contains(text, "\n") {
+		text = strings.ReplaceAll(text, "\r", "\n")
+	}
 	f := &File{Name: name, Text: text, lineStarts: []int{0}}
 	for i := range len(text) {
 		if text[i] == '\n' {

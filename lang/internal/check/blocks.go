@@ -198,6 +198,7 @@ func (c *checker) checkBlock(b *block) []*checked.Probe {
 		facets, groups, reported := b.facets, b.groups, len(c.found)
 		if len(b.targets) == 0 {
 			// Its probes are missing, but other blocks may read its maps.
+			c.vars = nil
 			c.unreachable(func() { c.checkGroup(groups[i]) })
 			continue
 		}

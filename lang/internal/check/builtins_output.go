@@ -131,6 +131,6 @@ func checkExit(f *call) checked.Expr {
 func checkAssert(f *call) checked.Expr {
 	cond := f.keep(f.condition(f.args[0]))
 	report := f.intrinsic(checked.Errorf, void, f.str(1))
-	report.Format, _ = printf.Parse("assertion failed: %s")
+	report.Format, _ = printf.Parse("assert failed: %s")
 	return sequence(ifStmt(cond, nil, append(effects(report), f.exit(word(1, f.at))...)), nothing(f.at))
 }

@@ -257,6 +257,9 @@ func checkPerCPUAddress(f *call) checked.Expr {
 	if t == nil {
 		return f.fail(f.at, "Could not resolve variable \"%s\" from BTF", name)
 	}
+	if _, err := f.options.System.KernelSymbol(name); err != nil { // the kernel looks it up there on loading
+		return f.fail(f.at, "Failed to resolve kernel symbol: %s: %v", name, err)
+	}
 	result := f.intrinsic(checked.PerCPUAddress, types.PointerTo(t, types.Kernel))
 	result.Text = name
 	if f.has(1) {

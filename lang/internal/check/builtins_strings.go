@@ -58,8 +58,10 @@ func (f *call) strSource() checked.Expr {
 		return text(s, f.at)
 	}
 	if sum, ok := f.args[0].(*syntax.Binary); ok && sum.Op == "+" {
-		if s, ok := f.parameterText(sum.X); ok {
-			return f.keep(f.operate(checked.Add, text(s, f.at), f.value(sum.Y), f.at))
+		for _, order := range [][2]syntax.Expr{{sum.X, sum.Y}, {sum.Y, sum.X}} {
+			if s, ok := f.parameterText(order[0]); ok {
+				return f.keep(f.operate(checked.Add, text(s, f.at), f.value(order[1]), f.at))
+			}
 		}
 	}
 	return f.keep(f.expr(f.args[0]))
@@ -89,7 +91,11 @@ func checkStr(f *call) checked.Expr {
 	case x.Type().Kind == types.String && !inMemory && size == nil:
 		return x
 	}
-	return f.throughAddress(x, func(address checked.Expr) checked.Expr { return readString(address, spaceOf(address), capacity, size) })
+	return f.throughAddress(x, func(address checked.Expr) checked.Expr {
+		read := readString(address, spaceOf(address), capacity, size)
+		read.At = f.at
+		return read
+	})
 }
 
 // throughAddress reads from what x points to, or from x itself if it is a string or array.

@@ -250,10 +250,7 @@ func castToArray(x checked.Expr, t *types.Type) checked.Expr {
 	if t.Len == 0 {
 		t = types.ArrayOf(t.Elem, from.Size/t.Elem.Size)
 	}
-	if wider := types.Integer(t.Size, false); isInteger(x) && t.Size > from.Size && wider.IsScalar() {
-		x = scalarAs(scalarAs(x, types.Integer(from.Size, false)), wider)
-	}
-	if x.Type().Size != t.Size {
+	if t.Size < from.Size || t.Size > from.Size && !isInteger(x) {
 		return nil
 	}
 	return reinterpret(x, t)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"math"
+	"math/big"
 	"slices"
 
 	"sonde/lang/checked"
@@ -17,6 +18,7 @@ import (
 var (
 	naturals  = literalTypes()
 	negatives = literalTypes()
+	huge      = &types.Type{Kind: types.Int, Size: 8} // past the largest int64
 )
 
 func literalTypes() (list [4]*types.Type) {
@@ -35,7 +37,7 @@ func integerLiteral(value uint64, mayBeNegative bool, at diag.Span) *checked.Con
 	candidates := naturals
 	if value > math.MaxInt64 {
 		if !mayBeNegative {
-			return word(value, at)
+			return constant(value, huge, at)
 		}
 		candidates = negatives
 	}
@@ -49,18 +51,43 @@ func integerLiteral(value uint64, mayBeNegative bool, at diag.Span) *checked.Con
 
 func isIntegerLiteral(x checked.Expr) bool {
 	_, known := constantOf(x)
-	return known && (isNatural(x.Type()) || isNegative(x.Type()))
+	return known && (isNatural(x.Type()) || isNegative(x.Type()) || x.Type() == huge)
 }
 
-// foldLiterals computes with two literals as with plain numbers.
-func foldLiterals(op checked.Op, x, y checked.Expr, at diag.Span) (checked.Expr, bool) {
-	if !isIntegerLiteral(x) || !isIntegerLiteral(y) {
-		return nil, false
+// foldLiterals computes with two literals as with plain numbers, and returns nil if the result does not fit in 64 bits.
+func foldLiterals(op checked.Op, x, y checked.Expr, at diag.Span) checked.Expr {
+	a, b := exact(x), exact(y)
+	switch op {
+	case checked.Div, checked.Mod:
+		if b.Sign() == 0 {
+			return nil
+		}
+	case checked.Shl, checked.Shr:
+		if !b.IsUint64() || b.Uint64() >= 64 {
+			return nil
+		}
 	}
-	a, _ := constantOf(x)
-	b, _ := constantOf(y)
-	value, ok := fold(op, a, b, true)
-	return integerLiteral(value, op == checked.Sub || isNegative(x.Type()) || isNegative(y.Type()), at), ok
+	n := map[checked.Op]func(x, y *big.Int) *big.Int{
+		checked.Add: a.Add, checked.Sub: a.Sub, checked.Mul: a.Mul, checked.Div: a.Quo, checked.Mod: a.Rem,
+		checked.And: a.And, checked.Or: a.Or, checked.Xor: a.Xor,
+		checked.Shl: func(x, y *big.Int) *big.Int { return a.Lsh(x, uint(y.Uint64())) },
+		checked.Shr: func(x, y *big.Int) *big.Int { return a.Rsh(x, uint(y.Uint64())) },
+	}[op](a, b)
+	switch {
+	case n.IsUint64():
+		return integerLiteral(n.Uint64(), false, at)
+	case n.IsInt64():
+		return integerLiteral(uint64(n.Int64()), true, at)
+	}
+	return nil
+}
+
+func exact(literal checked.Expr) *big.Int {
+	value, _ := constantOf(literal)
+	if isNegative(literal.Type()) {
+		return big.NewInt(int64(value))
+	}
+	return new(big.Int).SetUint64(value)
 }
 
 // fold computes as the kernel would. It leaves division by zero to run time, which warns of it.

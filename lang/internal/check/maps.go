@@ -221,6 +221,7 @@ func (c *checker) storeEntry(e entry, x checked.Expr, at diag.Span) []checked.St
 		}
 		return []checked.Stmt{s}
 	}
+	c.checkSign(x, e.value.t)
 	c.note(e.mapState, &e.Assigned)
 	return []checked.Stmt{&checked.MapSet{Placed: placed(at), Map: e.Map, Key: e.keyExpr, X: c.convert(x, e.value.t)}}
 }

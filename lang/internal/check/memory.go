@@ -40,7 +40,7 @@ func addressOf(l *checked.Load) checked.Expr {
 }
 
 // readString reads into a string of capacity bytes; size may be nil.
-func readString(address checked.Expr, space types.Space, capacity int, size checked.Expr) checked.Expr {
+func readString(address checked.Expr, space types.Space, capacity int, size checked.Expr) *checked.Call {
 	read := intrinsic(checked.Str, types.StringOf(capacity), address.Span(), asWord(address))
 	read.Space = space
 	if size != nil {
@@ -254,8 +254,8 @@ func (c *checker) address(u *syntax.Unary) checked.Expr {
 
 // plain forgets that an integer came from a literal.
 func plain(t *types.Type) *types.Type {
-	if isNatural(t) || isNegative(t) {
-		return types.Integer(t.Size, true)
+	if isNatural(t) || isNegative(t) || t == huge {
+		return types.Integer(t.Size, t.Signed)
 	}
 	return t
 }

@@ -39,6 +39,8 @@ func (c *checker) unary(u *syntax.Unary) checked.Expr {
 		return c.wrong(at, "Unable to resolve comptime expression")
 	case u.Op == "comptime", u.Op == "+" && isInteger(x):
 		return x
+	case u.Op == "-" && isIntegerLiteral(x):
+		return c.operate(checked.Sub, integerLiteral(0, false, at), x, at)
 	case u.Op == "*" && isAddress(x):
 		return c.dereference(x, at)
 	case u.Op == "*" || !isInteger(x):
@@ -48,11 +50,7 @@ func (c *checker) unary(u *syntax.Unary) checked.Expr {
 }
 
 func signOrComplement(op string, x checked.Expr, at diag.Span) checked.Expr {
-	value, known := constantOf(x)
-	switch {
-	case op == "-" && (isIntegerLiteral(x) || known && value == 1<<63):
-		return integerLiteral(-value, true, at)
-	case isIntegerLiteral(x):
+	if value, _ := constantOf(x); isIntegerLiteral(x) {
 		return integerLiteral(^value, false, at)
 	}
 	// These two wrap at the operand's own width.
@@ -95,8 +93,13 @@ func (c *checker) operate(op checked.Op, x, y checked.Expr, at diag.Span) checke
 	switch {
 	case isInvalid(x, y):
 		return invalid
-	case (op == checked.Div || op == checked.Mod) && isIntegerLiteral(x) && isIntegerLiteral(y) && y.(*checked.Const).Value == 0:
-		return c.wrong(at, "Division by zero")
+	case isIntegerLiteral(x) && isIntegerLiteral(y):
+		if folded := foldLiterals(op, x, y, at); folded != nil {
+			return folded
+		} else if op == checked.Div || op == checked.Mod {
+			return c.wrong(at, "Division by zero")
+		}
+		return c.wrong(at, "unable to fold literals due to overflow or underflow")
 	case x.Type().Kind == types.Bool && y.Type().Kind == types.Bool:
 		return truth(integerArithmetic(op, x, y, at))
 	case isInteger(x) && isInteger(y):
@@ -139,9 +142,6 @@ func signedTogether(a, b *types.Type) bool {
 }
 
 func integerArithmetic(op checked.Op, x, y checked.Expr, at diag.Span) checked.Expr {
-	if folded, ok := foldLiterals(op, x, y, at); ok {
-		return folded
-	}
 	a, b := x.Type(), y.Type()
 	t := types.Integer(8, op == checked.Sub || signedTogether(a, b))
 	switch op {

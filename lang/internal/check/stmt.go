@@ -19,7 +19,10 @@ func (c *checker) body(b *syntax.Block) []checked.Stmt {
 
 func (c *checker) stmts(list []syntax.Stmt) []checked.Stmt {
 	var stmts []checked.Stmt
-	for _, s := range list {
+	for i, s := range list {
+		if _, ok := list[max(0, i-1)].(*syntax.Jump); ok && i > 0 {
+			c.warnf(c.span(s), "Unreachable statement.")
+		}
 		c.spend(1, c.span(s))
 		stmts = append(stmts, c.stmt(s)...)
 	}
@@ -135,6 +138,7 @@ func (c *checker) store(v *variable, x checked.Expr, at diag.Span) []checked.Stm
 		c.errorf(at, "Type mismatch for %s: trying to assign value of type '%s' when variable already has a type '%s'", v.Name, t, v.slot.t)
 		return nil
 	}
+	c.checkSign(x, v.slot.t)
 	if v.slot.tracked {
 		x = c.tracked(x)
 	}
@@ -146,13 +150,24 @@ func (c *checker) store(v *variable, x checked.Expr, at diag.Span) []checked.Stm
 // checkNarrowing refuses a literal that t cannot hold, and warns of any other integer that it may not.
 func (c *checker) checkNarrowing(x checked.Expr, t *types.Type) bool {
 	if value, known := constantOf(x); known && isIntegerLiteral(x) {
-		return constant(value, t, x.Span()).Value == value && (t.Signed || isNatural(x.Type()))
+		return constant(value, t, x.Span()).Value == value && (isNatural(x.Type()) || t.Signed == x.Type().Signed)
 	}
 	if !types.Equal(merge(t, x.Type()), t) {
-		c.warnf(x.Span(), "Expression of type: %s being cast to type: %s. This may cause unexpected results. "+
-			"Use an explicit cast to suppress this warning.", x.Type(), t)
+		c.warnOfCast(x, t)
 	}
 	return true
+}
+
+// checkSign warns of the one implicit conversion that widening cannot make safe.
+func (c *checker) checkSign(x checked.Expr, t *types.Type) {
+	if from := x.Type(); from.Kind == types.Int && from.Size == 8 && !from.Signed && t.Signed && !isNatural(t) && !c.options.Interactive {
+		c.warnOfCast(x, t)
+	}
+}
+
+func (c *checker) warnOfCast(x checked.Expr, t *types.Type) {
+	c.warnf(x.Span(), "Expression of type: %s being cast to type: %s. This may cause unexpected results. "+
+		"Use an explicit cast to suppress this warning.", x.Type(), t)
 }
 
 func (c *checker) loopBody(b *syntax.Block) []checked.Stmt {
