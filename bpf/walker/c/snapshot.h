@@ -179,9 +179,15 @@ GLOBAL u64 next_stack(u32 slot)
 GLOBAL int copy_generated_code(u32 slot)
 {
 	WALK(slot, false);
-	u64 pc = w->pc;
+	/* The walk may have moved on from its last frame, by an rbp that was no frame pointer. */
+	u64 last = w->header.depth - 1;
 
-	if (pc - w->mapping.start >= w->mapping.size || w->mapping.file || !w->mapping.executable)
+	OPAQUE(last);
+
+	struct frame *frame = &w->frames[last % MAX_DEPTH];
+	u64 pc = frame->address, vma = w->header.depth && !frame->file && settings.have_types ? find_vma(slot, pc) : 0;
+
+	if (!vma || !(MEMBER(vma, vma_flags) & VM_EXEC))
 		return true;
 
 	u64 end = w->mapping.start + w->mapping.size;
