@@ -2,8 +2,11 @@ package store
 
 import "os"
 
-// maxCachedNames bounds the cache, which starts afresh when it is full.
-const maxCachedNames = 1 << 16
+// The bounds of the cache, which starts afresh when it is full.
+const (
+	maxCachedNames     = 1 << 16
+	maxCachedProcesses = 2048
+)
 
 // CacheMode says how long names are kept and who shares them. It never changes a name.
 type CacheMode uint8
@@ -55,7 +58,7 @@ func (c *nameCache) put(pid int, frame Frame, name Name) {
 	if c.mode == NoCache {
 		return
 	}
-	if c.byOwner == nil || c.entries == maxCachedNames {
+	if c.byOwner == nil || c.entries == maxCachedNames || len(c.byOwner) > maxCachedProcesses {
 		c.reset()
 	}
 	owner := c.owner(pid)

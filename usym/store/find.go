@@ -95,7 +95,10 @@ func (f *File) matches(seen Sighting) bool {
 	if seen.Time != 0 {
 		return f.unchanged() && !(since(f.stamp.modified, seen.Time) && since(f.stamp.changed, seen.Time))
 	}
-	// /proc has no generations, and btrfs repeats inode numbers in each subvolume.
+	if unix.Major(seen.Device) != 0 {
+		return f.unchanged()
+	}
+	// /proc has no generations, and btrfs and overlayfs can repeat inode numbers on one such device.
 	var stat unix.Stat_t
 	err := unix.Stat(procfs.MappedFile(seen.Thread, seen.Start, seen.End), &stat)
 	return f.unchanged() && (err != nil || stampFrom(&stat) == f.stamp)
@@ -289,6 +292,8 @@ func sameGeneration(file *os.File, recorded uint64) bool {
 // since reports whether a file's timestamp lies between a monotonic time and
 // now. One in the future comes from another clock, and proves nothing.
 func since(timestamp int64, monotonic uint64) bool {
+	// In this order, a delay between the two clocks cannot make an older file look newer.
+	elapsed := procfs.Now() - monotonic
 	age := time.Now().UnixNano() - timestamp
-	return age >= 0 && uint64(age) < procfs.Now()-monotonic
+	return age >= 0 && uint64(age) < elapsed
 }

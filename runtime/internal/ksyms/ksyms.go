@@ -14,6 +14,7 @@ import (
 	"slices"
 	"sort"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 )
@@ -45,6 +46,7 @@ type Table struct {
 	mu     sync.Mutex
 	list   *list
 	reread time.Time
+	held   map[uint64]Symbol
 }
 
 // Preload starts reading in the background. The kernel takes about 100 ms to
@@ -63,11 +65,33 @@ func (t *Table) Resolve(address uint64) (Symbol, bool) {
 	// Modules and BPF programs come and go, and sonde's own load after the first reading.
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if s, ok := t.held[address]; ok {
+		return s, true
+	}
 	if t.list.err == nil && time.Since(t.reread) > rereadInterval {
 		t.list, t.reread = readList(), time.Now()
 		t.list.programSizes = programSizes()
 	}
 	return t.list.resolve(address)
+}
+
+// Hold keeps the name of an address in a module or BPF program, which may be
+// unloaded before the name is wanted.
+func (t *Table) Hold(address uint64) {
+	const maxHeld = 1 << 14
+	if address < modulesStart {
+		return
+	}
+	s, ok := t.Resolve(address)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.held == nil {
+		t.held = map[uint64]Symbol{}
+	}
+	if ok && s.Module != "" && len(t.held) < maxHeld {
+		s.Name = strings.Clone(s.Name) // or it would keep the whole list
+		t.held[address] = s
+	}
 }
 
 // Lookup returns the symbol with a name, the lowest if several share it.

@@ -36,6 +36,7 @@ func (s *Service) settle(a *arrival) {
 	case header.Kind == walker.KindKernel:
 		for _, frame := range a.frames {
 			b.add(place{Frame: store.Frame{Kind: kindOf(frame.Exact != 0)}, kernel: true}, frame.Address)
+			s.options.KernelSymbols.Hold(frame.Address - 1 + uint64(frame.Exact))
 		}
 	case header.Identity&walker.Provisional != 0:
 		b.truncated = s.finish(a, b)

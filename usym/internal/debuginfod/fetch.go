@@ -60,9 +60,22 @@ func (c *Client) fetch(buildID string) error {
 		}
 	}
 	if misses == len(c.servers) {
-		return os.WriteFile(c.path(buildID), nil, 0o600)
+		return c.recordMiss(buildID)
 	}
 	return errors.Join(problems...)
+}
+
+// recordMiss leaves an empty file. It replaces what is there, since that could be a link.
+func (c *Client) recordMiss(buildID string) error {
+	empty, err := c.createPartial(buildID)
+	if err != nil {
+		return err
+	}
+	return errors.Join(empty.Close(), os.Rename(empty.Name(), c.path(buildID)))
+}
+
+func (c *Client) createPartial(buildID string) (*os.File, error) {
+	return os.CreateTemp(filepath.Dir(c.path(buildID)), "debuginfo.")
 }
 
 func (c *Client) download(server, buildID string) error {
@@ -109,7 +122,7 @@ func (c *Client) giveUp(server string, err error) error {
 
 // save puts a file in the cache, whole and checked or not at all.
 func (c *Client) save(buildID string, body io.Reader) error {
-	partial, err := os.CreateTemp(filepath.Dir(c.path(buildID)), "debuginfo.")
+	partial, err := c.createPartial(buildID)
 	if err != nil {
 		return err
 	}
