@@ -26,7 +26,6 @@ const (
 	FuncIP        Feature = "get_func_ip"
 	Loop          Feature = "loop"
 	ForEachKey    Feature = "for_each_map_elem"
-	PerCPUElement Feature = "lookup_percpu_elem"
 	TAIClock      Feature = "get_tai_ns"
 	TaskRegisters Feature = "task_pt_regs"
 	AtomicFetch   Feature = "atomic_fetch"

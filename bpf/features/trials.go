@@ -39,7 +39,6 @@ func Trials() []Trial {
 		{FuncIP, "the address of the probed function", helper(asm.FnGetFuncIp)},
 		{Loop, "loops that the verifier checks once", helper(asm.FnLoop)},
 		{ForEachKey, "loops over a map", helper(asm.FnForEachMapElem)},
-		{PerCPUElement, "reading another CPU's map value", helper(asm.FnMapLookupPercpuElem)},
 		{TAIClock, "nsecs(tai)", helper(asm.FnKtimeGetTaiNs)},
 		{TaskRegisters, "user registers without kernel types", helper(asm.FnTaskPtRegs)},
 		{AtomicFetch, "atomic exchange and fetch-and-add", atomicFetch},
