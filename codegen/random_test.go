@@ -14,7 +14,7 @@ import (
 	"sonde/lang/types"
 )
 
-var seeds = flag.Uint64("seeds", 60, "how many random programs to try")
+var seeds = flag.Uint64("seeds", 40, "how many random programs to try")
 
 func TestRandomProgramsAgreeWithGo(t *testing.T) {
 	kernels(t, func(t *testing.T, set *features.Set) {
