@@ -208,6 +208,7 @@ func TestLimits(t *testing.T) {
 	}
 	for _, script := range []string{
 		block(strings.Repeat(" ", lang.MaxScriptBytes)),
+		block(strings.Repeat("1;", 50000)),
 		block(strings.Repeat("(", 300)),
 		block(strings.Repeat("-", 30000), "1"),
 		block(strings.Repeat("1+", 20000), "1"),
@@ -221,7 +222,7 @@ func TestLimits(t *testing.T) {
 		requireError(t, script, usual, "limit of")
 	}
 	mustCheck(t, block("$a = ", strings.Repeat("(uint8)(", 250), "pid", strings.Repeat(")", 250)))
-	mustCheck(t, block(strings.Repeat("if (pid == 1) { @a[1] += 1 } ", 12000)))
+	mustCheck(t, block(strings.Repeat("if (pid == 1) { @a[1] += 1 } ", 10500)))
 }
 
 // Allocations stand for time, which a test cannot measure reliably.

@@ -94,6 +94,7 @@ func limitTable() string {
 	limit := func(what string, most int) string { return row(what, fmt.Sprint(most)) }
 	return "\n## Limits\n" + header("What", "At most") +
 		limit("Bytes in a file", syntax.MaxScriptBytes) +
+		limit("Statements and blocks in a file", syntax.MaxStatements) +
 		limit("Brackets within brackets", syntax.MaxNesting) +
 		limit("Operators in a statement", syntax.MaxOperators) +
 		limit("Macros within macros", check.MaxMacroDepth) +

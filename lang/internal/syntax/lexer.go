@@ -12,6 +12,7 @@ import (
 // The limits of one file. They bound the recursion of everything that walks the tree.
 const (
 	MaxScriptBytes = 1 << 20
+	MaxStatements  = 40000 // semicolons and closing braces
 	MaxNesting     = 256   // brackets within brackets
 	MaxOperators   = 10000 // in one expression, or one chain of else-ifs
 )
@@ -53,8 +54,9 @@ type scanner struct {
 	tokens   []lexer.Token
 	comments []Range
 
-	open      []bracket
-	operators int // since the start of the innermost statement, and of those around it
+	statements int
+	open       []bracket
+	operators  int // since the start of the innermost statement, and of those around it
 }
 
 type bracket struct{ at, operatorsOutside int }
@@ -193,6 +195,11 @@ func (s *scanner) strayCharacter() *mistake {
 // nest keeps track of brackets, and enforces the limits.
 func (s *scanner) nest(spelling string) {
 	here := Range{s.at, s.at + 1}
+	if spelling == ";" || spelling == "}" {
+		if s.statements++; s.statements > MaxStatements {
+			panic(fatal(here, "the script has more than the limit of %d statements and blocks", MaxStatements))
+		}
+	}
 	switch spelling {
 	case ";", ",":
 		s.startStatement()

@@ -69,7 +69,7 @@ func parse(file *diag.File, entry bool) (*Script, []*mistake) {
 			case s.rest()[0] == ';':
 				s.at++
 			case entry && !s.startsItem():
-				s.statements()
+				s.bareStatements()
 				scanned = true
 				script.Items = append(script.Items, run(grammar().block, s.stream()))
 			default:
@@ -89,8 +89,8 @@ func parse(file *diag.File, entry bool) (*Script, []*mistake) {
 	return script, mistakes
 }
 
-// statements scans the rest of the text as if it were in braces.
-func (s *scanner) statements() {
+// bareStatements scans the rest of the text as if it were in braces.
+func (s *scanner) bareStatements() {
 	implied := func(brace string) {
 		s.tokens = append(s.tokens, lexer.Token{Type: impliedToken, Value: brace, Pos: lexer.Position{Offset: s.at}})
 	}
