@@ -6,7 +6,6 @@ import (
 	"sonde/lang/diag"
 	"sonde/lang/internal/check"
 	"sonde/lang/internal/syntax"
-	"sonde/lang/probe"
 )
 
 // MaxScriptBytes is the size of the largest script.
@@ -35,30 +34,6 @@ func Check(file *diag.File, earlier *Scope, options Options) (*checked.Program, 
 func Unfinished(entry string) bool {
 	_, _, more := syntax.ParseEntry(diag.NewFile("", entry))
 	return more
-}
-
-// AttachPoints returns the probes that a script names, without checking the rest of it.
-func AttachPoints(file *diag.File, positional []string) ([]probe.AttachPoint, error) {
-	script, errs := syntax.Parse(file)
-	if errs != nil {
-		return nil, errs
-	}
-	var all []probe.AttachPoint
-	for _, item := range script.Items {
-		block, ok := item.(*syntax.Probe)
-		if !ok {
-			continue
-		}
-		for _, written := range block.Points {
-			where := written.Range()
-			points, err := check.ParseAttachPoint(written.Text, diag.Span{File: file, Start: where.Start, End: where.End}, positional)
-			if err != nil {
-				return nil, err
-			}
-			all = append(all, points...)
-		}
-	}
-	return all, nil
 }
 
 // Builtins returns the standard library.

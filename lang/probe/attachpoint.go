@@ -24,7 +24,7 @@ type AttachPoint struct {
 	Source       string // uprobe by source line
 	Line, Column int
 
-	Unit  string // interval, profile: "hz", "s", "ms", "us", or empty for nanoseconds
+	Unit  string // interval, profile: "hz", "s", "ms" or "us"
 	Count uint64 // interval, profile: in Unit. software, hardware: events a sample, 0 for the default
 
 	ProgramID uint32 // fentry:bpf; 0 for any
@@ -32,7 +32,7 @@ type AttachPoint struct {
 	Mode      string // watchpoint: of "r", "w" and "x"
 }
 
-var unitNanoseconds = map[string]uint64{"": 1, "us": 1e3, "ms": 1e6, "s": 1e9}
+var unitNanoseconds = map[string]uint64{"us": 1e3, "ms": 1e6, "s": 1e9}
 
 // Period returns the nanoseconds between two runs of an interval or profile probe.
 func (ap AttachPoint) Period() uint64 {

@@ -129,6 +129,12 @@ func parseTimer(ap *AttachPoint, parts []string) (err error) {
 	if ap.Count, err = literal.Integer(count); err != nil {
 		return err
 	}
+	if ap.Unit == "" { // a duration, which is in nanoseconds
+		if ap.Count < 1000 {
+			return errors.New("a period without a unit is in nanoseconds, and must be at least 1000")
+		}
+		ap.Unit, ap.Count = "us", ap.Count/1000
+	}
 	scale, known := unitNanoseconds[ap.Unit]
 	switch {
 	case !known && ap.Unit != "hz":
@@ -137,8 +143,6 @@ func parseTimer(ap *AttachPoint, parts []string) (err error) {
 		return errors.New("the rate must be a positive integer")
 	case known && ap.Count > math.MaxInt64/scale:
 		return errors.New("the period is too long")
-	case ap.Unit == "" && ap.Count < 1000:
-		return errors.New("a period without a unit is in nanoseconds, and must be at least 1000")
 	}
 	return nil
 }

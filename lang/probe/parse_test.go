@@ -12,7 +12,7 @@ import (
 func TestParse(t *testing.T) {
 	for text, want := range map[string]AttachPoint{
 		"BEGIN":                        {Kind: Begin},
-		"i:250ms":                      {Kind: Interval, Count: 250e6},
+		"i:250ms":                      {Kind: Interval, Unit: "us", Count: 250e3},
 		"p:hz:99":                      {Kind: Profile, Unit: "hz", Count: 99},
 		"s:faults:":                    {Kind: Software, Name: "faults"},
 		"h:cycles:1e6":                 {Kind: Hardware, Name: "cycles", Count: 1e6},

@@ -58,7 +58,7 @@ func entryBlock(file *diag.File, body *syntax.Block) *block {
 func (c *checker) attachPoints(p *syntax.Probe) []probe.AttachPoint {
 	var all []probe.AttachPoint
 	for _, written := range p.Points {
-		points, err := ParseAttachPoint(written.Text, c.span(written), c.options.Positional)
+		points, err := parseAttachPoint(written.Text, c.span(written), c.options.Positional)
 		if d, ok := errors.AsType[*diag.Diagnostic](err); ok {
 			c.report(d)
 		}
@@ -67,8 +67,8 @@ func (c *checker) attachPoints(p *syntax.Probe) []probe.AttachPoint {
 	return all
 }
 
-// ParseAttachPoint reads a probe as a script writes it, with any label and parameters.
-func ParseAttachPoint(text string, at diag.Span, positional []string) ([]probe.AttachPoint, error) {
+// parseAttachPoint reads a probe as a script writes it, with any label and parameters.
+func parseAttachPoint(text string, at diag.Span, positional []string) ([]probe.AttachPoint, error) {
 	label, rest, labelled := strings.Cut(text, "=")
 	if !labelled || strings.Contains(label, ":") {
 		label, rest = "", text

@@ -107,7 +107,7 @@ func (c *checker) isCallable(name string) bool {
 }
 
 func (c *checker) callableNames() []string {
-	names := slices.AppendSeq(append(c.MacroNames(), c.cDecls.Names()...), maps.Keys(builtinsByName))
+	names := slices.AppendSeq(append(slices.Collect(maps.Keys(c.macros)), c.cDecls.Names()...), maps.Keys(builtinsByName))
 	return slices.AppendSeq(names, maps.Keys(c.arguments))
 }
 

@@ -44,9 +44,6 @@ func (s *Scope) Without(mapName string) *Scope {
 	return next
 }
 
-// MacroNames returns the names of the macros, in order.
-func (s *Scope) MacroNames() []string { return slices.Sorted(maps.Keys(s.macros)) }
-
 // text returns the index of a text that values refer to.
 func (s *Scope) text(text string) uint64 {
 	i := slices.Index(s.texts, text)
