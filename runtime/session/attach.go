@@ -198,6 +198,7 @@ func (s *Session) load(u *Unit, program *plan.Program, spec ebpf.ProgramSpec) (*
 		idle = 1 // With 0 the kernel would hide the event from perf and from other tracers.
 	}
 	switch target := program.Targets[0]; {
+	case target.Kind == probe.Iter && target.Path != "": // A pinned iterator outlives the gate.
 	case target.Kind == probe.Interval || target.Kind == probe.Self || target.Kind == probe.Iter || probes.Unfiltered(target):
 		spec.Instructions = u.gate.Guard(spec.Instructions, nil, idle)
 	case s.probes.InKernel(target.Kind):

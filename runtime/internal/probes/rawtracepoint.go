@@ -20,9 +20,13 @@ type rawTracepoint struct{ *Set }
 // expand goes by the function that the kernel defines to call each tracepoint's probes.
 // Unlike tracefs, that needs no mount, has no system call events, and gives the module.
 func (r rawTracepoint) expand(point probe.AttachPoint) ([]probe.Target, error) {
+	const prefix = "__traceiter_"
+	if point.Group == "" && r.Types.Function(ktypes.Core, prefix+point.Name) != nil { // far quicker than the kernel's symbols
+		return []probe.Target{matched(point, ktypes.Core, point.Name)}, nil
+	}
 	var targets []probe.Target
 	for symbol := range r.Symbols.All() {
-		name, found := strings.CutPrefix(symbol.Name, "__traceiter_")
+		name, found := strings.CutPrefix(symbol.Name, prefix)
 		module := cmp.Or(symbol.Module, ktypes.Core)
 		if found && probe.Match(point.Name, name) && probe.Match(cmp.Or(point.Group, "*"), module) {
 			targets = append(targets, matched(point, module, name))
