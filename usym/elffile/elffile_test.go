@@ -1,6 +1,7 @@
 package elffile_test
 
 import (
+	"bytes"
 	"errors"
 	"io/fs"
 	"os"
@@ -31,6 +32,27 @@ func TestVersionedSymbols(t *testing.T) {
 		}
 		if !slices.Equal(got, want) || err != nil || f.BuildID() != "0123456789ab" {
 			t.Errorf("%s: got %#x, want %#x; build id %s; error %v", name, got, want, f.BuildID(), err)
+		}
+	}
+}
+
+// A large table is searched piece by piece, and one name lies across two pieces.
+func TestPrefixSearchAgreesWithTheWholeTable(t *testing.T) {
+	f := fixture.Open(t, fixture.Build(t, `seq 9000 | sed 's/.*/.globl name_&_of_a_function_that_is_quite_long; name_&_of_a_function_that_is_quite_long: ret/' >many.s
+		gcc -shared -nostdlib many.s -o many.so`, "gcc"), "many.so")
+	all, err := f.Symbols("")
+	if len(all) < 9000 {
+		t.Fatalf("%d symbols, error %v", len(all), err)
+	}
+	prefixes := []string{"name_1", "name_77_", "of_a", "name", "absent"}
+	names, _ := f.Section(".strtab").Data()
+	const piece = 128 << 10
+	across := names[bytes.LastIndexByte(names[:piece], 0)+1:]
+	prefixes = append(prefixes, string(across[:bytes.IndexByte(across, 0)]))
+	for _, prefix := range prefixes {
+		want := slices.DeleteFunc(slices.Clone(all), func(s elffile.Symbol) bool { return !strings.HasPrefix(s.Name, prefix) })
+		if got, err := f.Symbols(prefix); !slices.Equal(got, want) {
+			t.Errorf("%s: got %d symbols, want %d (error: %v)", prefix, len(got), len(want), err)
 		}
 	}
 }

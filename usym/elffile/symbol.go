@@ -34,10 +34,12 @@ type SymbolTable struct {
 }
 
 // SymbolTables reads .symtab and .dynsym, those that the file has, in that order.
-func (f *File) SymbolTables() ([]*SymbolTable, error) {
+func (f *File) SymbolTables() ([]*SymbolTable, error) { return f.symbolTables("") }
+
+func (f *File) symbolTables(prefix string) ([]*SymbolTable, error) {
 	var tables []*SymbolTable
 	for _, kind := range []elf.SectionType{elf.SHT_SYMTAB, elf.SHT_DYNSYM} {
-		table, err := f.SymbolTable(kind)
+		table, err := f.symbolTable(kind, prefix)
 		if err != nil {
 			return tables, err
 		}
@@ -50,6 +52,11 @@ func (f *File) SymbolTables() ([]*SymbolTable, error) {
 
 // SymbolTable reads the table of a type, SHT_SYMTAB or SHT_DYNSYM, or returns nil.
 func (f *File) SymbolTable(kind elf.SectionType) (*SymbolTable, error) {
+	return f.symbolTable(kind, "")
+}
+
+// symbolTable may leave out the symbols whose names do not start with prefix.
+func (f *File) symbolTable(kind elf.SectionType, prefix string) (*SymbolTable, error) {
 	entries := f.sectionOfType(kind)
 	if entries == nil {
 		if kind == elf.SHT_DYNSYM && len(f.sections) == 0 {
@@ -63,16 +70,19 @@ func (f *File) SymbolTable(kind elf.SectionType) (*SymbolTable, error) {
 	}
 	t := &SymbolTable{file: f}
 	var err error
+	if versions := f.sectionOfType(elf.SHT_GNU_VERSYM); versions != nil && kind == elf.SHT_DYNSYM {
+		if t.versions, err = versions.Data(); err != nil {
+			return nil, err
+		}
+	}
+	if part := t.excerpt(entries, names, prefix); part != nil {
+		return part, nil
+	}
 	if t.entries, err = entries.Data(); err != nil {
 		return nil, err
 	}
 	if t.names, err = names.Data(); err != nil {
 		return nil, err
-	}
-	if versions := f.sectionOfType(elf.SHT_GNU_VERSYM); versions != nil && kind == elf.SHT_DYNSYM {
-		if t.versions, err = versions.Data(); err != nil {
-			return nil, err
-		}
 	}
 	return t, nil
 }
@@ -126,11 +136,8 @@ func (t *SymbolTable) nameOnwards(i int) []byte {
 	return t.names[start:min(start+maxName, len(t.names))]
 }
 
-// All lists the named symbols that the table defines.
-func (t *SymbolTable) All() iter.Seq[Symbol] { return t.WithPrefix("") }
-
-// WithPrefix is All for the names that start with prefix, and skips the rest cheaply.
-func (t *SymbolTable) WithPrefix(prefix string) iter.Seq[Symbol] {
+// withPrefix lists the defined symbols whose names start with prefix.
+func (t *SymbolTable) withPrefix(prefix string) iter.Seq[Symbol] {
 	return func(yield func(Symbol) bool) {
 		wanted := []byte(prefix)
 		for i := range t.Len() {
@@ -154,11 +161,11 @@ func (f *File) Symbols(prefix string) ([]Symbol, error) {
 		name    string
 		address uint64
 	}
-	tables, err := f.SymbolTables()
+	tables, err := f.symbolTables(prefix)
 	var found []Symbol
 	seen := map[identity]int{}
 	for _, table := range tables {
-		for s := range table.WithPrefix(prefix) {
+		for s := range table.withPrefix(prefix) {
 			if at, again := seen[identity{s.Name, s.Address}]; again {
 				found[at].Old = found[at].Old && s.Old
 				continue

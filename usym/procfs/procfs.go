@@ -51,16 +51,16 @@ func MappedFile(thread int, start, end uint64) string {
 // read: a main thread that has exited shows none. A kernel thread and a process
 // that has gone have none.
 func Maps(pid int) (thread int, regions []Region) {
-	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/maps", pid))
-	if err != nil || len(text) > 0 {
-		return pid, parseMaps(string(text))
+	regions, err := readMaps(strconv.Itoa(pid))
+	if err != nil || len(regions) > 0 {
+		return pid, regions
 	}
 	for _, thread := range numbersIn(fmt.Sprintf("/proc/%d/task", pid)) {
 		if thread == pid {
 			continue
 		}
-		if text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/maps", thread)); len(text) > 0 {
-			return thread, parseMaps(string(text))
+		if regions, _ := readMaps(strconv.Itoa(thread)); len(regions) > 0 {
+			return thread, regions
 		}
 	}
 	return pid, nil
@@ -68,8 +68,27 @@ func Maps(pid int) (thread int, regions []Region) {
 
 // OwnMaps returns sonde's mappings, also when /proc belongs to an outer pid namespace.
 func OwnMaps() []Region {
-	text, _ := os.ReadFile("/proc/self/maps")
-	return parseMaps(string(text))
+	regions, _ := readMaps("self")
+	return regions
+}
+
+// readMaps takes far fewer system calls than os.ReadFile, which starts small.
+// They are most of the start-up time on a machine with many processes.
+func readMaps(process string) ([]Region, error) {
+	fd, err := unix.Open("/proc/"+process+"/maps", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(fd)
+	var text strings.Builder
+	var page [8192]byte
+	for {
+		n, err := unix.Read(fd, page[:])
+		if n <= 0 {
+			return parseMaps(text.String()), err
+		}
+		text.Write(page[:n])
+	}
 }
 
 func numbersIn(folder string) []int {
