@@ -184,8 +184,8 @@ func (c *checker) variableNames() []string {
 
 func (c *checker) readVariable(v *variable, at diag.Span) checked.Expr {
 	if c.typeIn(v.slot) == nil {
-		if v.slot.fallback == staysUntyped {
-			return invalid // what was assigned to it is reported
+		if c.failed() {
+			return invalid // most likely, what was assigned to it is wrong
 		}
 		return c.wrong(at, "The type of %s cannot be inferred", v.Name)
 	}
