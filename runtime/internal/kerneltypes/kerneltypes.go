@@ -90,8 +90,8 @@ func (t *Types) Enumerator(name, module string) *types.Type {
 
 func indexEnumerators(spec ktypes.Spec) map[string]*btf.Enum {
 	index := map[string]*btf.Enum{}
-	for candidate := range spec.All() {
-		if enum, ok := candidate.(*btf.Enum); ok {
+	for candidate, err := range spec.All() {
+		if enum, ok := candidate.(*btf.Enum); ok && err == nil {
 			for _, value := range enum.Values {
 				index[value.Name] = cmp.Or(index[value.Name], enum)
 			}

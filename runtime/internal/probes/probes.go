@@ -31,6 +31,8 @@ type describer interface {
 	declarations(target probe.Target) ([]string, error)
 }
 
+var _ = []describer{tracepoint{}, rawTracepoint{}, kprobe{}, fentry{}, uprobe{}, staticProbe{}, iterator{}}
+
 // Options is what the providers need to know of a run.
 type Options struct {
 	Features *features.Set
