@@ -66,6 +66,8 @@ func newFixture(t *testing.T, change func(*Options)) *fixture {
 	return f
 }
 
+func (f *fixture) Text(*TextHeader, []byte) { f.t.Error("a Python code object, with no interpreter") }
+
 func (f *fixture) Memory(_, address uint64, bytes []byte) { f.memory[address] = slices.Clone(bytes) }
 
 func (f *fixture) Registers(start *Start, _ []PendingReturn) { f.start = *start }

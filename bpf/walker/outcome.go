@@ -29,5 +29,10 @@ const (
 	Unsent = walkerOutcomeUNSENT
 	// RuleSearches counts misses of the cache of rules.
 	RuleSearches = walkerOutcomeRULE_SEARCHES
-	NumCounters  = walkerOutcomeCOUNTERS
+	// PythonWalks counts the walks that found a thread's Python frames, and PythonIdle those in
+	// an interpreter that found none. PythonLost counts chains that could not be read to the end.
+	PythonWalks = walkerOutcomePYTHON_WALKS
+	PythonIdle  = walkerOutcomePYTHON_IDLE
+	PythonLost  = walkerOutcomePYTHON_LOST
+	NumCounters = walkerOutcomeCOUNTERS
 )

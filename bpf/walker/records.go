@@ -39,6 +39,8 @@ type Receiver interface {
 	Memory(identity, address uint64, bytes []byte)
 	// Registers follows a snapshot's memory.
 	Registers(start *Start, returns []PendingReturn)
+	// Text is a piece of a Python code object. It comes before the first stack that has the code.
+	Text(header *TextHeader, bytes []byte)
 	// Stack is a finished stack, or with a provisional identity the end of a snapshot.
 	Stack(header *StackHeader, frames []Frame)
 }
@@ -95,6 +97,8 @@ func decode(record []byte, to Receiver) error {
 		to.Memory(header.Identity, header.Address, bytes)
 	case walkerRecordKindSNAPSHOT_REGISTERS:
 		to.Registers(view[Start, PendingReturn](record))
+	case walkerRecordKindPYTHON_TEXT:
+		to.Text(view[TextHeader, byte](record))
 	case KindUser, KindKernel, KindSymbol:
 		to.Stack(view[StackHeader, Frame](record))
 	default:

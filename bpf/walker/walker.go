@@ -181,13 +181,17 @@ func (w *Walker) readExchange() (exchange walkerExchange, err error) {
 
 // Resend makes the kernel send each stack once more, at its next event.
 func (w *Walker) Resend() error {
+	return w.changeExchange(func(exchange *walkerExchange) { exchange.Epoch++ })
+}
+
+func (w *Walker) changeExchange(change func(*walkerExchange)) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	exchange, err := w.readExchange()
 	if err != nil {
 		return err
 	}
-	exchange.Epoch++
+	change(&exchange)
 	return w.loader.Existing(exchangeSection).Put(uint32(0), &exchange)
 }
 

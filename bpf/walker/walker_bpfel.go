@@ -21,6 +21,7 @@ type walkerExchange struct {
 	File            uint64
 	Offset          uint64
 	Epoch           uint64
+	HavePython      uint64
 }
 
 type walkerFrame struct {
@@ -115,14 +116,44 @@ const (
 	walkerOutcomeASK_ALWAYS    walkerOutcome = 14
 	walkerOutcomeUNSENT        walkerOutcome = 15
 	walkerOutcomeRULE_SEARCHES walkerOutcome = 16
-	walkerOutcomeCOUNTERS      walkerOutcome = 17
-	walkerOutcomeWALKING       walkerOutcome = 17
+	walkerOutcomePYTHON_WALKS  walkerOutcome = 17
+	walkerOutcomePYTHON_IDLE   walkerOutcome = 18
+	walkerOutcomePYTHON_LOST   walkerOutcome = 19
+	walkerOutcomeCOUNTERS      walkerOutcome = 20
+	walkerOutcomeWALKING       walkerOutcome = 20
 )
 
 type walkerPendingReturn struct {
 	_       structs.HostLayout
 	Place   uint64
 	Address uint64
+}
+
+type walkerPythonBuild struct {
+	_                  structs.HostLayout
+	Interpreters       uint64
+	InterpreterNext    uint16
+	InterpreterThreads uint16
+	Minor              uint8
+	ThreadId           uint8
+	ThreadCframe       uint8
+	ThreadFrame        uint8
+	CframePrevious     uint8
+	CframeFrame        uint8
+	FrameSize          uint8
+	FramePrevious      uint8
+	FrameCode          uint8
+	FrameInstruction   uint8
+	FrameOwner         uint8
+	FrameIsEntry       uint8
+	CodeSize           uint8
+	CodeName           uint8
+	CodeFile           uint8
+	CodeLines          uint8
+	CodeFirstLine      uint8
+	CodeFirstTraceable uint8
+	AsciiSize          uint8
+	UnicodeSize        uint8
 }
 
 type walkerRecordKind uint32
@@ -133,6 +164,7 @@ const (
 	walkerRecordKindUSER_SYMBOL        walkerRecordKind = 2
 	walkerRecordKindSNAPSHOT_MEMORY    walkerRecordKind = 3
 	walkerRecordKindSNAPSHOT_REGISTERS walkerRecordKind = 4
+	walkerRecordKindPYTHON_TEXT        walkerRecordKind = 5
 )
 
 type walkerRegisters struct {
@@ -161,16 +193,18 @@ type walkerRegisters struct {
 }
 
 type walkerRegistersHeader struct {
-	_          structs.HostLayout
-	Kind       walkerRecordKind
-	Returns    uint32
-	Identity   uint64
-	Trampoline uint64
-	Walked     uint32
-	Exact      uint32
-	Cut        uint32
-	InExecve   uint32
-	Registers  walkerRegisters
+	_            structs.HostLayout
+	Kind         walkerRecordKind
+	Returns      uint32
+	Identity     uint64
+	Trampoline   uint64
+	Walked       uint32
+	Exact        uint32
+	Cut          uint32
+	InExecve     uint8
+	InPython     uint8
+	PythonFrames uint16
+	Registers    walkerRegisters
 }
 
 type walkerSettings struct {
@@ -205,11 +239,32 @@ type walkerStackHeader struct {
 	Addresses    uint16
 }
 
+type walkerTextHeader struct {
+	_         structs.HostLayout
+	Kind      walkerRecordKind
+	Part      uint8
+	Width     uint8
+	Minor     uint16
+	Code      uint64
+	FirstLine uint32
+	Offset    uint32
+}
+
+type walkerTextPart uint32
+
+const (
+	walkerTextPartTEXT_NAME  walkerTextPart = 0
+	walkerTextPartTEXT_FILE  walkerTextPart = 1
+	walkerTextPartTEXT_LINES walkerTextPart = 2
+)
+
 // Names of all BPF objects in the ELF.
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
 	walkerMapSondeOutcomes         = "sonde_outcomes"
+	walkerMapSondePythonHints      = "sonde_python_hints"
+	walkerMapSondePythons          = "sonde_pythons"
 	walkerMapSondeRules            = "sonde_rules"
 	walkerMapSondeSent             = "sonde_sent"
 	walkerMapSondeShares           = "sonde_shares"
@@ -224,9 +279,12 @@ const (
 	walkerVarWalkerFrame           = "walker_frame"
 	walkerVarWalkerMemoryHeader    = "walker_memory_header"
 	walkerVarWalkerPendingReturn   = "walker_pending_return"
+	walkerVarWalkerPythonBuild     = "walker_python_build"
 	walkerVarWalkerRegistersHeader = "walker_registers_header"
 	walkerVarWalkerSettings        = "walker_settings"
 	walkerVarWalkerStackHeader     = "walker_stack_header"
+	walkerVarWalkerTextHeader      = "walker_text_header"
+	walkerVarWalkerTextPart        = "walker_text_part"
 )
 
 // loadWalker returns the embedded CollectionSpec for walker.
@@ -281,13 +339,15 @@ type walkerProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type walkerMapSpecs struct {
-	SondeOutcomes *ebpf.MapSpec `ebpf:"sonde_outcomes"`
-	SondeRules    *ebpf.MapSpec `ebpf:"sonde_rules"`
-	SondeSent     *ebpf.MapSpec `ebpf:"sonde_sent"`
-	SondeShares   *ebpf.MapSpec `ebpf:"sonde_shares"`
-	SondeStacks   *ebpf.MapSpec `ebpf:"sonde_stacks"`
-	SondeTables   *ebpf.MapSpec `ebpf:"sonde_tables"`
-	SondeWalks    *ebpf.MapSpec `ebpf:"sonde_walks"`
+	SondeOutcomes    *ebpf.MapSpec `ebpf:"sonde_outcomes"`
+	SondePythonHints *ebpf.MapSpec `ebpf:"sonde_python_hints"`
+	SondePythons     *ebpf.MapSpec `ebpf:"sonde_pythons"`
+	SondeRules       *ebpf.MapSpec `ebpf:"sonde_rules"`
+	SondeSent        *ebpf.MapSpec `ebpf:"sonde_sent"`
+	SondeShares      *ebpf.MapSpec `ebpf:"sonde_shares"`
+	SondeStacks      *ebpf.MapSpec `ebpf:"sonde_stacks"`
+	SondeTables      *ebpf.MapSpec `ebpf:"sonde_tables"`
+	SondeWalks       *ebpf.MapSpec `ebpf:"sonde_walks"`
 }
 
 // walkerVariableSpecs contains global variables before they are loaded into the kernel.
@@ -298,9 +358,12 @@ type walkerVariableSpecs struct {
 	WalkerFrame           *ebpf.VariableSpec `ebpf:"walker_frame"`
 	WalkerMemoryHeader    *ebpf.VariableSpec `ebpf:"walker_memory_header"`
 	WalkerPendingReturn   *ebpf.VariableSpec `ebpf:"walker_pending_return"`
+	WalkerPythonBuild     *ebpf.VariableSpec `ebpf:"walker_python_build"`
 	WalkerRegistersHeader *ebpf.VariableSpec `ebpf:"walker_registers_header"`
 	WalkerSettings        *ebpf.VariableSpec `ebpf:"walker_settings"`
 	WalkerStackHeader     *ebpf.VariableSpec `ebpf:"walker_stack_header"`
+	WalkerTextHeader      *ebpf.VariableSpec `ebpf:"walker_text_header"`
+	WalkerTextPart        *ebpf.VariableSpec `ebpf:"walker_text_part"`
 }
 
 // walkerObjects contains all objects after they have been loaded into the kernel.
@@ -323,18 +386,22 @@ func (o *walkerObjects) Close() error {
 //
 // It can be passed to loadWalkerObjects or ebpf.CollectionSpec.LoadAndAssign.
 type walkerMaps struct {
-	SondeOutcomes *ebpf.Map `ebpf:"sonde_outcomes"`
-	SondeRules    *ebpf.Map `ebpf:"sonde_rules"`
-	SondeSent     *ebpf.Map `ebpf:"sonde_sent"`
-	SondeShares   *ebpf.Map `ebpf:"sonde_shares"`
-	SondeStacks   *ebpf.Map `ebpf:"sonde_stacks"`
-	SondeTables   *ebpf.Map `ebpf:"sonde_tables"`
-	SondeWalks    *ebpf.Map `ebpf:"sonde_walks"`
+	SondeOutcomes    *ebpf.Map `ebpf:"sonde_outcomes"`
+	SondePythonHints *ebpf.Map `ebpf:"sonde_python_hints"`
+	SondePythons     *ebpf.Map `ebpf:"sonde_pythons"`
+	SondeRules       *ebpf.Map `ebpf:"sonde_rules"`
+	SondeSent        *ebpf.Map `ebpf:"sonde_sent"`
+	SondeShares      *ebpf.Map `ebpf:"sonde_shares"`
+	SondeStacks      *ebpf.Map `ebpf:"sonde_stacks"`
+	SondeTables      *ebpf.Map `ebpf:"sonde_tables"`
+	SondeWalks       *ebpf.Map `ebpf:"sonde_walks"`
 }
 
 func (m *walkerMaps) Close() error {
 	return _WalkerClose(
 		m.SondeOutcomes,
+		m.SondePythonHints,
+		m.SondePythons,
 		m.SondeRules,
 		m.SondeSent,
 		m.SondeShares,
@@ -352,9 +419,12 @@ type walkerVariables struct {
 	WalkerFrame           *ebpf.Variable `ebpf:"walker_frame"`
 	WalkerMemoryHeader    *ebpf.Variable `ebpf:"walker_memory_header"`
 	WalkerPendingReturn   *ebpf.Variable `ebpf:"walker_pending_return"`
+	WalkerPythonBuild     *ebpf.Variable `ebpf:"walker_python_build"`
 	WalkerRegistersHeader *ebpf.Variable `ebpf:"walker_registers_header"`
 	WalkerSettings        *ebpf.Variable `ebpf:"walker_settings"`
 	WalkerStackHeader     *ebpf.Variable `ebpf:"walker_stack_header"`
+	WalkerTextHeader      *ebpf.Variable `ebpf:"walker_text_header"`
+	WalkerTextPart        *ebpf.Variable `ebpf:"walker_text_part"`
 }
 
 // walkerPrograms contains all programs after they have been loaded into the kernel.

@@ -29,6 +29,7 @@ type Config struct {
 	PerfRBPages         int // 0 leaves the choice to the runtime
 	PerfMaps            bool
 	PrintMapsOnExit     bool
+	PythonFrames        bool
 	ShowDebugInfo       bool
 	Sideband            bool
 	StackBufferBytes    int

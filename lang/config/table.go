@@ -88,5 +88,7 @@ func ownSettings() []Setting {
 			Doc: "Follow mmap, exec, fork and exit, so that frames keep their names after a process changes or ends."},
 		{Name: "perf_maps", Default: "true", value: boolean(func(c *Config) *bool { return &c.PerfMaps }),
 			Doc: "Name generated code from the `/tmp/perf-PID.map` that a JIT compiler writes."},
+		{Name: "python_frames", Default: "true", value: boolean(func(c *Config) *bool { return &c.PythonFrames }),
+			Doc: "Show CPython's frames in `ustack`."},
 	}
 }

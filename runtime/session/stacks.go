@@ -35,7 +35,8 @@ func (s *Session) startStacks(first *Unit) (err error) {
 	s.stacks, err = stacks.New(stacks.Options{
 		Config: &settings, Loader: s.loader, Features: s.features, Types: s.kernel, KernelSymbols: s.symbols,
 		DebugFolders: s.DebugFolders, Target: s.pid, OnlyTarget: s.seesOnlyTarget(first),
-		Warn: func(message string) { s.warnf("%s", message) },
+		PythonLines: s.format == formats.Pprof,
+		Warn:        func(message string) { s.warnf("%s", message) },
 	})
 	return err
 }

@@ -11,14 +11,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sonde/usym/elffile"
+	"sonde/usym/procfs"
 )
 
 const (
 	// tick is the unit of times in /proc.
-	tick = 10 * time.Millisecond
-	// startField is the place of a process's start time among the fields after its name.
-	startField = 19
-	anyUser    = -1
+	tick    = 10 * time.Millisecond
+	anyUser = -1
 )
 
 // An owner is what it takes to find a process's map, also once the process has gone.
@@ -34,14 +33,12 @@ type owner struct {
 // findOwner reports false for a process that has gone.
 func findOwner(pid int) (o owner, ok bool) {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
+	ticks, alive := procfs.Stat(pid, procfs.StartTime)
 	view, err := elffile.OpenView(pid)
-	if err != nil || len(fields) <= startField {
+	if err != nil || !alive {
 		view.Close()
 		return o, false
 	}
-	ticks, _ := strconv.ParseInt(fields[startField], 10, 64)
 	var sinceBoot unix.Timespec
 	unix.ClockGettime(unix.CLOCK_BOOTTIME, &sinceBoot) //nolint:errcheck // this clock always exists
 	return owner{

@@ -30,7 +30,7 @@ const (
 type History struct {
 	// OnMapping, if set, is told of every file that a followed process is found
 	// to map, once for each mapping. It must not call the History.
-	OnMapping func(pid int, file *store.File)
+	OnMapping func(pid int, mapping Mapping)
 
 	files     *store.Store
 	records   Source

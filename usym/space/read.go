@@ -164,7 +164,7 @@ func (h *History) spanOf(thread int, p *process, r *Record) span {
 		m.File, m.Offset = h.files.Find(*m.seen), r.Offset
 	}
 	if h.OnMapping != nil {
-		h.OnMapping(r.Pid, m.File)
+		h.OnMapping(r.Pid, m.Mapping)
 	}
 	return m
 }

@@ -21,6 +21,8 @@ type Walker struct {
 	// frame now. The rbp that C saved is stale if a callback moved the stack.
 	goroutineFrame uint64
 
+	stackPointers []uint64
+
 	cache  *[cacheSize]cachedRule
 	code   codeReader
 	tracer tracer
@@ -49,6 +51,7 @@ type cachedRule struct {
 // Walk appends at most limit frames, innermost first, starting with that of
 // the registers themselves. It needs at least the pc and the stack pointer.
 func (w *Walker) Walk(frames []Frame, registers Registers, process Process, limit int) ([]Frame, Outcome) {
+	w.stackPointers = w.stackPointers[:0]
 	if !registers.has(cfi.RIP) || !registers.has(cfi.RSP) {
 		return frames, UnknownRegister
 	}
@@ -57,6 +60,7 @@ func (w *Walker) Walk(frames []Frame, registers Registers, process Process, limi
 	defer func() { w.process = nil }()
 	for depth := 0; ; depth++ {
 		frame := Frame{w.registers.Values[cfi.RIP], w.exact}
+		w.stackPointers = append(w.stackPointers, w.registers.Values[cfi.RSP])
 		code := process.Locate(frame.place())
 		switch {
 		case !code.Mapped && depth > 0:
@@ -79,6 +83,10 @@ func (w *Walker) Walk(frames []Frame, registers Registers, process Process, limi
 		}
 	}
 }
+
+// StackPointers returns the stack pointer of each frame that the last Walk appended, and
+// then that of their caller if it was found. It is valid until the next Walk.
+func (w *Walker) StackPointers() []uint64 { return w.stackPointers }
 
 // place returns an address within the frame's current instruction. After a
 // call that never returns, the return address is in some other function.

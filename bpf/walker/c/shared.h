@@ -36,11 +36,17 @@ enum outcome {
 	/* These count other things. */
 	UNSENT,
 	RULE_SEARCHES,
+	PYTHON_WALKS,
+	PYTHON_IDLE, /* in an interpreter, but with no frames */
+	PYTHON_LOST,
 	COUNTERS,
 	WALKING = COUNTERS,
 };
 
-enum record_kind { USER_STACK, KERNEL_STACK, USER_SYMBOL, SNAPSHOT_MEMORY, SNAPSHOT_REGISTERS };
+enum record_kind { USER_STACK, KERNEL_STACK, USER_SYMBOL, SNAPSHOT_MEMORY, SNAPSHOT_REGISTERS, PYTHON_TEXT };
+
+/* In place of exact. The address is then its group's anchor, the file its code, and the offset an instruction. */
+#define FRAME_PYTHON 2
 
 struct frame {
 	u64 address;
@@ -71,6 +77,31 @@ struct memory_header {
 	u64 address;
 };
 
+enum text_part { TEXT_NAME, TEXT_FILE, TEXT_LINES };
+
+/* At most a page of one part of a Python code object follows. */
+struct text_header {
+	enum record_kind kind;
+	u8 part;
+	u8 width; /* of a character */
+	u16 minor;
+	u64 code;
+	u32 first_line;
+	u32 offset;
+};
+
+/* A build of CPython. python.Layout in usym describes the members. */
+struct python_build {
+	u64 interpreters; /* where the head of their list is, as an offset from the code's bias */
+	u16 interpreter_next, interpreter_threads;
+	u8 minor;
+	u8 thread_id, thread_cframe, thread_frame;
+	u8 cframe_previous, cframe_frame;
+	u8 frame_size, frame_previous, frame_code, frame_instruction, frame_owner, frame_is_entry;
+	u8 code_size, code_name, code_file, code_lines, code_first_line, code_first_traceable;
+	u8 ascii_size, unicode_size;
+};
+
 /* struct pt_regs of x86-64. */
 struct registers {
 	u64 r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di;
@@ -92,7 +123,9 @@ struct registers_header {
 	u32 walked;   /* frames that lie above these registers. If any, only ip, sp and bp hold. */
 	u32 exact;    /* 0 if ip is a return address */
 	u32 cut;      /* whether max_snapshot_bytes ended the copy */
-	u32 in_execve;
+	u8 in_execve;
+	u8 in_python;      /* whether the interpreter was known */
+	u16 python_frames; /* that follow the frames of the walk */
 	struct registers registers;
 };
 
@@ -124,4 +157,5 @@ struct exchange {
 	u64 pid_ns, pid_level, registers_offset;
 	u64 file, offset;
 	u64 epoch; /* raised to have every stack sent again */
+	u64 have_python;
 };

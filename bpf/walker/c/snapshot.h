@@ -16,6 +16,7 @@
 
 #include "go_amd64.h"
 #include "mapping.h"
+#include "python.h"
 #include "store.h"
 #include "task_amd64.h"
 
@@ -265,10 +266,16 @@ GLOBAL u64 take_snapshot(u32 slot, enum outcome outcome)
 	w->copied = 0;
 	choose_start(w, outcome);
 
-	bool sent = copy_generated_code(slot) && copy_stacks(slot, w) &&
-		    send_registers(slot) && !send_stack(w, identity, outcome, BPF_RB_FORCE_WAKEUP);
+	u64 hash = w->hash;
+	bool sent = copy_generated_code(slot);
+
+	list_python_frames(slot, w);
+	sent = sent && copy_stacks(slot, w) && send_registers(slot) && !send_stack(w, identity, outcome, BPF_RB_FORCE_WAKEUP);
+
 	struct share *share = own_share();
 
+	w->header.depth -= w->start.python_frames;
+	w->hash = hash;
 	if (share)
 		*share = (struct share){share->bytes + w->copied, bpf_ringbuf_query(&sonde_stacks, BPF_RB_PROD_POS)};
 	return sent ? identity : 0;

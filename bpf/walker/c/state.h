@@ -20,6 +20,25 @@ struct mapping {
 	u64 executable;
 };
 
+/* Where a walk stands in the chain of Python frames: see python.h. */
+enum python_phase { PYTHON_UNSEEN, PYTHON_BETWEEN, PYTHON_WAITING, PYTHON_DUE, PYTHON_DONE };
+
+struct python_text {
+	u64 address, size, width;
+};
+
+struct python_walk {
+	struct python_build build;
+	enum python_phase phase;
+	s32 first_traceable;
+	u64 interpreters, next_interpreter, cursor, self;
+	u64 frame, cframe, anchor;
+	u64 code_type, last_code, code, last_file, last_file_hash, text_at;
+	struct python_text texts[4];
+	u8 object[256 + sizeof(u64)];
+	u8 text[256];
+};
+
 /* It lives in a map, so that every step can be a GLOBAL function that takes the slot's index. */
 struct walk {
 	struct scratch_claim claim;
@@ -45,8 +64,13 @@ struct walk {
 	struct registers_header start;
 	struct pending_return pending[MAX_RETURNS];
 
+	struct python_walk python;
+
 	u64 window_start, window_size;
-	struct memory_header memory;
+	union {
+		struct memory_header memory;
+		struct text_header text;
+	};
 	union {
 		u8 window[PAGE_SIZE + sizeof(u64)];
 		u64 addresses[MAX_DEPTH];

@@ -10,6 +10,7 @@
 #pragma once
 
 #include "mapping.h"
+#include "python.h"
 #include "rules.h"
 #include "store.h"
 #include "task_amd64.h"
@@ -107,6 +108,16 @@ INLINE enum outcome switch_stacks(u32 slot, struct walk *w, u64 rule)
 	return leave_frame(slot, w, bp + 16, 16);
 }
 
+INLINE enum outcome leave_interpreter_frame(u32 slot, struct walk *w, u64 rule)
+{
+	u64 cfa = (RULE_KIND(rule) == RULE_INTERPRETER_SP ? w->sp : w->bp) + 8 * RULE_N(rule);
+
+	if (cfa <= w->sp)
+		return ASK_RULE;
+	pass_interpreter_frame(slot, w, w->sp, cfa);
+	return leave_frame(slot, w, cfa, RULE_SAVED_BP(rule));
+}
+
 GLOBAL int leave_unusual_frame(u32 slot, u64 rule)
 {
 	WALK(slot, NO_SCRATCH);
@@ -128,6 +139,9 @@ GLOBAL int leave_unusual_frame(u32 slot, u64 rule)
 	case RULE_SWITCH:
 	case RULE_CALLBACK:
 		return switch_stacks(slot, w, rule);
+	case RULE_INTERPRETER_SP:
+	case RULE_INTERPRETER_BP:
+		return leave_interpreter_frame(slot, w, rule);
 	default:
 		return rule == NO_TABLE ? ASK_TABLE : ASK_RULE;
 	}
@@ -152,6 +166,9 @@ INLINE enum outcome step(u32 slot, struct walk *w)
 	u64 code = w->pc - 1 + w->exact;
 
 	if (code - w->mapping.start >= w->mapping.size) {
+		if (w->python.phase == PYTHON_DUE)
+			return take_python_frame(slot);
+
 		enum outcome outcome = enter_mapping(slot, w);
 
 		if (outcome != WALKING)

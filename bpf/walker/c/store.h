@@ -31,15 +31,45 @@ INLINE void start_stack(struct walk *w, enum record_kind kind, u64 request)
 	w->hash = mix(settings.seed + kind, kind == KERNEL_STACK ? 0 : w->space & w->address_mask);
 }
 
+INLINE void append_frame(struct walk *w, struct frame frame, u64 name)
+{
+	u64 depth = w->header.depth;
+
+	OPAQUE(depth);
+	w->frames[depth % MAX_DEPTH] = frame;
+	w->header.depth = depth + 1;
+	w->hash = mix(w->hash, name);
+}
+
 /* Adds a frame in w->mapping. */
 INLINE void add_frame(struct walk *w, u64 address, u64 exact)
 {
-	u64 depth = w->header.depth, offset = address - w->mapping.bias;
+	u64 offset = address - w->mapping.bias;
 
-	OPAQUE(depth);
-	w->frames[depth % MAX_DEPTH] = (struct frame){address, w->mapping.file, offset, exact};
-	w->header.depth = depth + 1;
-	w->hash = mix(w->hash, (w->mapping.salt + offset + exact) ^ (address << 16 & w->address_mask));
+	append_frame(w, (struct frame){address, w->mapping.file, offset, exact},
+		     (w->mapping.salt + offset + exact) ^ (address << 16 & w->address_mask));
+}
+
+INLINE u64 *sent_bucket(u64 hash)
+{
+	return element(&sonde_sent, hash % SENT_BUCKETS);
+}
+
+INLINE bool was_sent(u64 *bucket, u64 mark)
+{
+#pragma unroll
+	for (int way = 0; way < SENT_WAYS; way++)
+		if (bucket[way] == mark)
+			return true;
+	return false;
+}
+
+INLINE void note_sent(u64 *bucket, u64 mark)
+{
+#pragma unroll
+	for (int way = SENT_WAYS - 1; way > 0; way--)
+		bucket[way] = bucket[way - 1];
+	bucket[0] = mark;
 }
 
 INLINE long send_stack(struct walk *w, u64 identity, enum outcome outcome, u64 flags)
@@ -69,15 +99,13 @@ GLOBAL u64 store_stack(u32 slot, enum outcome outcome)
 
 	u64 hash = mix(mix(w->hash, outcome), 0);
 	u64 identity = depth << DEPTH_SHIFT | (hash & HASH_MASK);
-	u64 *bucket = element(&sonde_sent, hash % SENT_BUCKETS);
+	u64 *bucket = sent_bucket(hash);
 	u64 mark = identity ^ exchange.epoch;
 
 	if (!bucket)
 		return NO_SCRATCH;
-#pragma unroll
-	for (int way = 0; way < SENT_WAYS; way++)
-		if (bucket[way] == mark)
-			return identity;
+	if (was_sent(bucket, mark))
+		return identity;
 
 	/* User space looks often enough by itself, unless stacks pour in. */
 	bool filling = bpf_ringbuf_query(&sonde_stacks, BPF_RB_AVAIL_DATA) > settings.buffer_bytes / 8;
@@ -86,9 +114,6 @@ GLOBAL u64 store_stack(u32 slot, enum outcome outcome)
 		count(UNSENT);
 		return identity;
 	}
-#pragma unroll
-	for (int way = SENT_WAYS - 1; way > 0; way--)
-		bucket[way] = bucket[way - 1];
-	bucket[0] = mark;
+	note_sent(bucket, mark);
 	return identity;
 }

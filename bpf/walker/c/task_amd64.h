@@ -132,6 +132,7 @@ INLINE enum outcome start_at_task(u32 slot, struct walk *w)
 	w->bp = r->bp;
 	w->exact = true;
 	w->callback_bp = 0;
+	w->python.phase = PYTHON_UNSEEN;
 	w->window_size = 0;
 	return WALKING;
 }

@@ -210,6 +210,9 @@ SEC("raw_tracepoint") int sonde_entry_points(u64 *ctx)
 const struct stack_header *walker_stack_header SEC(".data.types");
 const struct frame *walker_frame SEC(".data.types");
 const struct memory_header *walker_memory_header SEC(".data.types");
+const struct text_header *walker_text_header SEC(".data.types");
+const struct python_build *walker_python_build SEC(".data.types");
+const enum text_part *walker_text_part SEC(".data.types");
 const struct registers_header *walker_registers_header SEC(".data.types");
 const struct pending_return *walker_pending_return SEC(".data.types");
 

@@ -175,6 +175,8 @@ func (w *profileWriter) locate(frame *stacks.Frame) *location {
 	switch {
 	case frame.Kernel:
 		at.kind, at.address = kernelFrame, frame.Address
+	case frame.Interpreted:
+		at.kind, at.symbol = interpretedFrame, fmt.Sprint(frame.Symbol, frame.Source)
 	case frame.File == "" && frame.Symbol != "":
 		at.kind, at.address = interpretedFrame, frame.Address
 	}

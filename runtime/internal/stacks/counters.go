@@ -88,7 +88,7 @@ func (s *Service) walkCounters() []counter {
 			{"snapshots.mapping_not_found", counts[walker.AskMapping]},
 			{"snapshots.always", counts[walker.AskAlways]},
 			{"tables.searches", counts[walker.RuleSearches]},
-		})
+		}, s.pythons.counters(&counts))
 }
 
 func withTotal(name string, parts []counter) []counter {

@@ -46,6 +46,10 @@ func (f *finisher) enter(address uint64) (mapped bool) {
 func (s *Service) finish(a *arrival, b *builder) (reason string) {
 	view := s.viewOf(a)
 	pid := int(a.header.Pid)
+	var chain []walker.Frame
+	if n := len(a.frames) - int(a.start.PythonFrames); n >= 0 {
+		a.frames, chain = a.frames[:n], a.frames[n:]
+	}
 	// The kernel's own frames teach us the keys that it uses. Its last file is the urgent one.
 	if last := len(a.frames) - 1; last >= 0 && a.header.Outcome == walker.AskTable {
 		s.request(s.locate(view, a.frames[last]).File, pid)
@@ -61,31 +65,56 @@ func (s *Service) finish(a *arrival, b *builder) (reason string) {
 	var outcome unwind.Outcome
 	f.frames, outcome = f.walker.Walk(f.frames[:0], startRegisters(&a.start), f, limit-walked)
 
-	if outcome != unwind.Whole && outcome != unwind.Limit && walked+len(f.frames) <= len(a.frames) {
+	if outcome != unwind.Whole && outcome != unwind.Limit && len(f.frames) <= nativeFrames(a.frames[walked:]) {
 		// The kernel got as far, and needed no history to name its frames.
 		s.addFrames(b, view, a.frames)
 	} else {
 		s.addFrames(b, view, a.frames[:walked])
-		s.addWalked(b, pid)
+		// The kernel has placed the Python frames of the part that it walked.
+		for walked > 0 && len(chain) > 0 && chain[0].Address < a.start.Registers.Sp {
+			chain = chain[1:]
+		}
+		s.addWalked(b, chain)
+		if b.cut(limit) {
+			outcome = unwind.Limit
+		}
 	}
-	reason = truncation(a, walked+len(f.frames), outcome)
+	reason = truncation(a, b.depth(), outcome)
 	s.counters.finished(reason)
 	return reason
 }
 
-func (s *Service) addWalked(b *builder, pid int) {
-	f := &s.finisher
+func nativeFrames(frames []walker.Frame) (n int) {
+	for _, frame := range frames {
+		if !frame.IsPython() {
+			n++
+		}
+	}
+	return n
+}
+
+// addWalked adds the finisher's frames, and among them the chain of Python frames.
+func (s *Service) addWalked(b *builder, chain []walker.Frame) {
+	f, pid := &s.finisher, int(b.pid)
+	pointers, pythonKnown := f.walker.StackPointers(), f.snapshot.start.InPython != 0
 	var requested *store.File
-	for _, frame := range f.frames {
+	for i, frame := range f.frames {
 		found := store.Frame{Kind: kindOf(frame.Exact)}
 		if f.enter(within(frame.Address, found.Kind)) && f.last.File != nil {
 			found = f.last.Frame(frame.Address, found.Kind)
 			if found.File != requested {
 				requested = found.File
 				s.request(requested, pid)
+				if !pythonKnown && s.hintPython(pid, f.last) {
+					pythonKnown = true
+					s.pythons.missed++
+				}
 			}
 		}
 		s.addNative(b, f.view, found, frame.Address)
+		if i+1 < len(pointers) {
+			chain = s.addPythonGroup(b, chain, pointers[i], pointers[i+1])
+		}
 	}
 }
 

@@ -44,5 +44,6 @@ func (s *Service) Forget(identities []uint64) {
 	if s.collecting {
 		s.collecting = false
 		k.sweep()
+		s.pythons.forget(k.round)
 	}
 }

@@ -3,6 +3,7 @@ package stacks
 import (
 	"encoding/binary"
 	"errors"
+	"slices"
 	"sort"
 	"sync"
 
@@ -25,6 +26,8 @@ const (
 type arrival struct {
 	header walker.StackHeader
 	frames []walker.Frame
+	// text, if set, is all that has arrived.
+	text *text
 
 	serial  uint64
 	start   walker.Start
@@ -42,6 +45,7 @@ type piece struct {
 var arrivals = sync.Pool{New: func() any { return new(arrival) }}
 
 func (a *arrival) recycle() {
+	a.text = nil
 	a.frames, a.returns, a.pieces, a.bytes = a.frames[:0], a.returns[:0], a.pieces[:0], a.bytes[:0]
 	arrivals.Put(a)
 }
@@ -165,6 +169,11 @@ func (in *intake) Memory(identity, address uint64, bytes []byte) {
 func (in *intake) Registers(start *walker.Start, returns []walker.PendingReturn) {
 	a := in.snapshot(start.Identity)
 	a.start, a.returns = *start, append(a.returns, returns...)
+}
+
+func (in *intake) Text(header *walker.TextHeader, bytes []byte) {
+	in.queue = append(in.queue, &arrival{text: &text{*header, slices.Clone(bytes)}})
+	in.queuedBytes += len(bytes) + 16*frameBytes
 }
 
 func (in *intake) Stack(header *walker.StackHeader, frames []walker.Frame) {

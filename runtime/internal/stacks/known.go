@@ -2,6 +2,7 @@ package stacks
 
 import (
 	"encoding/binary"
+	"unique"
 
 	"sonde/bpf/walker"
 	"sonde/usym/perfmap"
@@ -23,6 +24,7 @@ type place struct {
 	kernel         bool
 	// perfMap may name code that has no file.
 	perfMap *perfmap.Map
+	python  unique.Handle[pythonSource]
 }
 
 // A site is a place, and the address at which it was first seen.
@@ -107,6 +109,15 @@ func (b *builder) add(p place, address uint64) {
 		}
 	}
 	b.content = binary.NativeEndian.AppendUint32(b.content, index)
+}
+
+func (b *builder) depth() int { return len(b.content) / 4 }
+
+// cut reports whether there were more frames than the limit.
+func (b *builder) cut(limit int) bool {
+	over := b.depth() > limit
+	b.content = b.content[:4*min(b.depth(), limit)]
+	return over
 }
 
 // end stores the stack under an identity, and returns the frames that no stack had before.

@@ -93,7 +93,9 @@ func (s *Service) preloadLibc() {
 	}
 }
 
-func (s *Service) onMapping(pid int, file *store.File) {
+func (s *Service) onMapping(pid int, mapping space.Mapping) {
+	file := mapping.File
+	s.expectPython(pid, mapping)
 	switch {
 	case pid != s.options.Target:
 	case s.tables != nil:

@@ -3,6 +3,7 @@ package stacks
 import (
 	"context"
 	"io"
+	"unique"
 
 	"sonde/bpf/walker"
 	"sonde/usym/store"
@@ -24,6 +25,8 @@ type Frame struct {
 	File, BuildID string
 	// FileOffset is the frame's place in a user file.
 	FileOffset uint64
+	// Interpreted marks a frame of Python, which has no address, offset or file of code.
+	Interpreted bool
 	store.Name
 }
 
@@ -86,6 +89,9 @@ func (s *Service) name(at site, pid int) Frame {
 	switch {
 	case at.kernel:
 		s.nameInKernel(&frame, at.Kind)
+	case at.python != unique.Handle[pythonSource]{}:
+		source := at.python.Value()
+		frame.Interpreted, frame.Symbol, frame.Source = true, source.function, source.Source
 	case at.File != nil:
 		frame.File, frame.BuildID, frame.FileOffset = at.File.Path, at.File.BuildID(), at.Offset
 		frame.Name = s.files.Name(at.Frame, pid)

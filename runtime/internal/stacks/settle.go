@@ -27,6 +27,10 @@ const (
 
 // settle ties an arrival's frames to their files, and stores the stack.
 func (s *Service) settle(a *arrival) {
+	if a.text != nil {
+		s.pythons.takeText(a.text, s.known.round)
+		return
+	}
 	header := &a.header
 	if s.known.touch(header.Identity) {
 		return
@@ -73,6 +77,10 @@ func (s *Service) viewOf(a *arrival) space.View {
 
 func (s *Service) addFrames(b *builder, view space.View, frames []walker.Frame) {
 	for _, frame := range frames {
+		if frame.IsPython() {
+			s.addPython(b, frame)
+			continue
+		}
 		found := s.locate(view, frame)
 		if b.kind == walker.KindSymbol {
 			// Only the history knows a variable's address within its file.

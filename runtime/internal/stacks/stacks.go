@@ -43,6 +43,8 @@ type Options struct {
 	Target int
 	// OnlyTarget says that no other process has events, so that none is read in.
 	OnlyTarget bool
+	// PythonLines gives Python frames their files and lines even without show_debug_info.
+	PythonLines bool
 	// Warn may be called from any goroutine.
 	Warn func(message string)
 }
@@ -69,6 +71,7 @@ type Service struct {
 	history    *space.History
 	code       *codeFiles
 	tables     *tables
+	pythons    *pythons
 	perfMaps   *perfmap.Maps
 	probes     map[uint32][]probePlace
 	probed     map[*elffile.File]*store.File
@@ -129,6 +132,9 @@ func (s *Service) Prepare(needs Needs) error {
 			return err
 		}
 		s.running.Go(s.settleInBackground)
+	}
+	if settings := s.options.Config; needs.UserStacks && s.pythons == nil && settings.PythonFrames && s.walker.Keys() && settings.Unwind != config.UnwindFP {
+		s.pythons = newPythons()
 	}
 	if user && s.history == nil {
 		s.startHistory()

@@ -12,6 +12,7 @@ import (
 	"sonde/bpf/walker"
 	"sonde/usym/cfi"
 	"sonde/usym/elffile"
+	"sonde/usym/python"
 	"sonde/usym/store"
 )
 
@@ -67,6 +68,7 @@ func newTables(w *walker.Walker, budget int, warn func(string)) *tables {
 // request has a file's rules loaded in the background, unless they are there already or the
 // process has asked for too many. A pid of zero is sonde's own request, and has no limit.
 func (s *Service) request(file *store.File, pid int) {
+	interpreter := s.interpreter(file)
 	if s.tables == nil || file == nil {
 		return
 	}
@@ -80,7 +82,7 @@ func (s *Service) request(file *store.File, pid int) {
 		return
 	}
 	// The debug file is opened now: later, the store's lock may be held for a whole burst of snapshots.
-	s.tables.load(key, image, file.OpenDebug())
+	s.tables.load(key, image, file.OpenDebug(), interpreter)
 }
 
 // admit reports whether the caller is to load the table.
@@ -118,7 +120,7 @@ func (t *tables) touch(key uint64) {
 }
 
 // load takes over image and its debug file, which may be nil.
-func (t *tables) load(key uint64, image, debug *elffile.File) {
+func (t *tables) load(key uint64, image, debug *elffile.File, interpreter *python.Interpreter) {
 	turn, done := t.compilingLarge, func() {}
 	if image.Size() <= smallFile {
 		t.small.Add(1)
@@ -137,6 +139,9 @@ func (t *tables) load(key uint64, image, debug *elffile.File) {
 		var table walker.Table
 		if !t.closed.Load() {
 			table = compile(image, debug)
+		}
+		if interpreter != nil {
+			table.MarkInterpreter(interpreter.Start, interpreter.End)
 		}
 		<-turn
 		t.install(key, table, image.Path)

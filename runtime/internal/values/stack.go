@@ -80,7 +80,12 @@ func (r *Renderer) appendStack(dst []byte, stack stacks.Stack, mode types.StackM
 	}
 	dst = append(dst, '\n')
 	for i := range stack.Frames {
-		dst = append(appendFrame(append(dst, margin...), &stack.Frames[i], margin), '\n')
+		if frame := &stack.Frames[i]; frame.Interpreted {
+			dst = r.appendInterpretedFrame(append(dst, margin...), frame, mode)
+		} else {
+			dst = appendFrame(append(dst, margin...), frame, margin)
+		}
+		dst = append(dst, '\n')
 	}
 	if stack.Truncated != "" && (len(stack.Frames) > 0 || !r.Config.DropErrorOnlyStacks) {
 		dst = append(append(append(dst, margin...), TruncationLine(stack)...), '\n')
@@ -112,6 +117,15 @@ func (r *Renderer) appendPerfFrame(dst []byte, frame *stacks.Frame, margin strin
 		return append(dst, " ([unknown])"...)
 	}
 	return append(r.appendName(append(dst, " ("...), frame.File), ')')
+}
+
+// appendInterpretedFrame gives a name in every mode, since there is no address to look up later.
+func (r *Renderer) appendInterpretedFrame(dst []byte, frame *stacks.Frame, mode types.StackMode) []byte {
+	if mode != types.PerfMode {
+		return r.appendSource(r.appendName(dst, frame.Symbol), frame.Source)
+	}
+	dst = r.appendName(append(dst, "0 "...), frame.Symbol)
+	return fmt.Appendf(r.appendName(append(dst, " ("...), frame.Source.File), ":%d)", frame.Line)
 }
 
 func appendRawFrame(dst []byte, frame *stacks.Frame, _ string) []byte {

@@ -1,0 +1,73 @@
+package python
+
+// A Layout has the offsets and sizes in one version's structures, on a 64-bit machine.
+// The comments give CPython's names. testdata/layout.c prints them from a build's headers.
+type Layout struct {
+	Minor uint8
+
+	RuntimeInterpreters uint64 // _PyRuntimeState.interpreters.head
+	InterpreterNext     uint16 // PyInterpreterState.next
+	InterpreterThreads  uint16 // threads.head
+
+	ThreadID     uint8 // PyThreadState.thread_id
+	ThreadCFrame uint8 // cframe, or 0 if there is none
+	ThreadFrame  uint8 // current_frame, or 0 if the cframe has it
+
+	CFramePrevious uint8 // _PyCFrame.previous
+	CFrameFrame    uint8 // current_frame
+
+	FrameSize        uint8 // _PyInterpreterFrame, up to the last of these members
+	FramePrevious    uint8 // previous
+	FrameCode        uint8 // f_executable
+	FrameInstruction uint8 // instr_ptr
+	FrameOwner       uint8 // owner, or 0 if there is none
+	FrameIsEntry     uint8 // is_entry, or 0 if there is none
+
+	CodeSize           uint8 // the basic size of PyCodeObject, where its instructions start
+	CodeName           uint8 // co_name
+	CodeFile           uint8 // co_filename
+	CodeLines          uint8 // co_linetable
+	CodeFirstLine      uint8 // co_firstlineno
+	CodeFirstTraceable uint8 // _co_firsttraceable
+
+	ASCIISize   uint8 // PyASCIIObject
+	UnicodeSize uint8 // PyCompactUnicodeObject
+}
+
+func layoutOf(minor uint8) (l Layout, known bool) {
+	switch minor {
+	case 10:
+		l = Layout{
+			RuntimeInterpreters: 32, InterpreterThreads: 8, ThreadID: 176, ThreadCFrame: 48, ThreadFrame: 24, CFramePrevious: 8,
+			FrameSize: 100, FramePrevious: 24, FrameCode: 32, FrameInstruction: 96,
+			CodeSize: 176, CodeName: 112, CodeFile: 104, CodeLines: 120, CodeFirstLine: 40, ASCIISize: 48, UnicodeSize: 72,
+		}
+	case 11:
+		l = Layout{
+			RuntimeInterpreters: 40, InterpreterThreads: 16, ThreadID: 152, ThreadCFrame: 56, CFramePrevious: 16, CFrameFrame: 8,
+			FrameSize: 70, FramePrevious: 48, FrameCode: 32, FrameInstruction: 56, FrameOwner: 69, FrameIsEntry: 68,
+			CodeSize: 184, CodeName: 120, CodeFile: 112, CodeLines: 136, CodeFirstLine: 72, CodeFirstTraceable: 168,
+			ASCIISize: 48, UnicodeSize: 72,
+		}
+	case 12:
+		l = Layout{
+			RuntimeInterpreters: 40, InterpreterThreads: 72, ThreadID: 136, ThreadCFrame: 56, CFramePrevious: 8,
+			FrameSize: 71, FramePrevious: 8, FrameInstruction: 56, FrameOwner: 70,
+			CodeSize: 192, CodeName: 120, CodeFile: 112, CodeLines: 136, CodeFirstLine: 68, CodeFirstTraceable: 176,
+			ASCIISize: 40, UnicodeSize: 56,
+		}
+	case 13:
+		l = Layout{
+			ThreadID: 152, ThreadFrame: 72, FrameSize: 71, FramePrevious: 8, FrameInstruction: 56, FrameOwner: 70,
+			CodeSize: 200, CodeName: 120, CodeFile: 112, CodeLines: 136, CodeFirstLine: 68, CodeFirstTraceable: 184,
+			ASCIISize: 40, UnicodeSize: 56,
+		}
+	case 14:
+		l, _ = layoutOf(13)
+		l.FrameSize, l.FrameOwner, l.CodeSize, l.CodeFirstTraceable = 75, 74, 208, 192
+	default:
+		return l, false
+	}
+	l.Minor = minor
+	return l, true
+}

@@ -1,0 +1,69 @@
+/* Prints a python.Layout as JSON, from the headers of one build. */
+#define Py_BUILD_CORE 1
+#include <Python.h>
+#include <frameobject.h>
+#include <internal/pycore_interp.h>
+#include <internal/pycore_runtime.h>
+#include <stddef.h>
+#if PY_MINOR_VERSION >= 14
+#include <internal/pycore_interpframe.h>
+#elif PY_MINOR_VERSION >= 11
+#include <internal/pycore_frame.h>
+#endif
+
+#define SHOW(name, value) printf("\"%s\": %zu, ", #name, (size_t)(value))
+#define MEMBER(name, type, member) SHOW(name, offsetof(type, member))
+
+/* What the walker takes to be the same in every version. */
+_Static_assert(offsetof(PyObject, ob_type) == 8 && offsetof(PyTypeObject, tp_basicsize) == 32, "objects");
+_Static_assert(offsetof(PyVarObject, ob_size) == 16 && offsetof(PyBytesObject, ob_sval) == 32, "bytes");
+_Static_assert(offsetof(PyASCIIObject, length) == 16 && offsetof(PyASCIIObject, state) == 32, "strings");
+_Static_assert(offsetof(PyThreadState, prev) == 0 && offsetof(PyThreadState, next) == 8, "threads");
+_Static_assert(offsetof(PyThreadState, interp) == 16, "threads");
+
+int main(void)
+{
+	printf("{");
+	MEMBER(RuntimeInterpreters, _PyRuntimeState, interpreters.head);
+	MEMBER(InterpreterNext, PyInterpreterState, next);
+	MEMBER(ThreadID, PyThreadState, thread_id);
+	MEMBER(CodeName, PyCodeObject, co_name);
+	MEMBER(CodeFile, PyCodeObject, co_filename);
+	MEMBER(CodeLines, PyCodeObject, co_linetable);
+	MEMBER(CodeFirstLine, PyCodeObject, co_firstlineno);
+	SHOW(ASCIISize, sizeof(PyASCIIObject));
+	SHOW(UnicodeSize, sizeof(PyCompactUnicodeObject));
+#if PY_MINOR_VERSION == 10
+	MEMBER(InterpreterThreads, PyInterpreterState, tstate_head);
+	MEMBER(ThreadCFrame, PyThreadState, cframe);
+	MEMBER(ThreadFrame, PyThreadState, frame);
+	MEMBER(CFramePrevious, CFrame, previous);
+	MEMBER(FramePrevious, PyFrameObject, f_back);
+	MEMBER(FrameCode, PyFrameObject, f_code);
+	MEMBER(FrameInstruction, PyFrameObject, f_lasti);
+	SHOW(FrameSize, offsetof(PyFrameObject, f_lasti) + sizeof(int));
+	SHOW(CodeSize, sizeof(PyCodeObject));
+#else
+	MEMBER(InterpreterThreads, PyInterpreterState, threads.head);
+	MEMBER(FramePrevious, _PyInterpreterFrame, previous);
+	MEMBER(FrameOwner, _PyInterpreterFrame, owner);
+	SHOW(FrameSize, offsetof(_PyInterpreterFrame, owner) + 1);
+	MEMBER(CodeSize, PyCodeObject, co_code_adaptive);
+	MEMBER(CodeFirstTraceable, PyCodeObject, _co_firsttraceable);
+#endif
+#if PY_MINOR_VERSION == 11
+	MEMBER(FrameIsEntry, _PyInterpreterFrame, is_entry);
+#endif
+#if PY_MINOR_VERSION == 11 || PY_MINOR_VERSION == 12
+	MEMBER(ThreadCFrame, PyThreadState, cframe);
+	MEMBER(CFramePrevious, _PyCFrame, previous);
+	MEMBER(CFrameFrame, _PyCFrame, current_frame);
+	MEMBER(FrameCode, _PyInterpreterFrame, f_code);
+	MEMBER(FrameInstruction, _PyInterpreterFrame, prev_instr);
+#elif PY_MINOR_VERSION >= 13
+	MEMBER(ThreadFrame, PyThreadState, current_frame);
+	MEMBER(FrameCode, _PyInterpreterFrame, f_executable);
+	MEMBER(FrameInstruction, _PyInterpreterFrame, instr_ptr);
+#endif
+	printf("\"Minor\": %d}\n", PY_MINOR_VERSION);
+}
