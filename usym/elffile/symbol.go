@@ -177,6 +177,19 @@ func (f *File) Symbols(prefix string) ([]Symbol, error) {
 	return found, err
 }
 
+// Exported returns the addresses of the dynamic symbols whose names start with prefix.
+func (f *File) Exported(prefix string) (map[string]uint64, error) {
+	table, err := f.symbolTable(elf.SHT_DYNSYM, prefix)
+	if table == nil {
+		return nil, err
+	}
+	addresses := map[string]uint64{}
+	for s := range table.withPrefix(prefix) {
+		addresses[s.Name] = s.Address
+	}
+	return addresses, nil
+}
+
 // Lookup returns the symbols with exactly this name, current versions first.
 // Static functions and symbol versions can give one name several addresses.
 func (f *File) Lookup(name string) ([]Symbol, error) {

@@ -24,19 +24,13 @@ type Interpreter struct {
 // Inspect returns nil for a file that is no interpreter, and an error for one whose frames
 // cannot be followed. It needs only the exported symbols, which stripping leaves.
 func Inspect(file *elffile.File) (*Interpreter, error) {
-	table, _ := file.SymbolTable(elf.SHT_DYNSYM) // a damaged file is reported when its frames are named
-	if table == nil || file.Machine != elffile.Machine {
+	// A damaged file is reported when its frames are named.
+	if marks, _ := file.Exported("PyEval_EvalCode"); len(marks) == 0 || file.Machine != elffile.Machine {
 		return nil, nil
 	}
-	exported := map[string]uint64{}
-	for symbol := range table.WithPrefix("PyEval_EvalCode") {
-		exported[symbol.Name] = symbol.Address
-	}
-	if len(exported) == 0 {
-		return nil, nil
-	}
-	for symbol := range table.All() {
-		exported[symbol.Name] = symbol.Address
+	exported, err := file.Exported("")
+	if err != nil {
+		return nil, err
 	}
 	layout, err := findLayout(file, exported)
 	if err != nil {
