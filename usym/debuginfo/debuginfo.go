@@ -166,16 +166,15 @@ func (s *section) inflate(offset, size uint64) []byte {
 
 // scan decodes something whose length is not known beforehand, calling decode
 // again with more bytes for as long as it runs out of them.
-func (s *section) scan(offset uint64, decode func(*wire.Decoder)) bool {
+func (s *section) scan(offset uint64, decode func(*wire.Decoder)) {
 	const first, most = 256, 16 << 20
 	for size := uint64(first); size <= most; size *= 16 {
 		d := wire.Decoder{Data: s.read(offset, size)}
 		short := uint64(len(d.Data)) < size
 		if decode(&d); !d.Failed || short {
-			return !d.Failed
+			return
 		}
 	}
-	return false
 }
 
 func (s *section) number(offset, size uint64) uint64 {

@@ -149,7 +149,7 @@ func (f *File) debugLink() (name string, checksum uint32) {
 	if len(data) < 8 {
 		return "", 0
 	}
-	return path.Base(string(cString(data, 0))), f.ByteOrder.Uint32(data[len(data)-4:])
+	return path.Base(string(cString(data))), f.ByteOrder.Uint32(data[len(data)-4:])
 }
 
 func (f *File) linkSection(name string) []byte {

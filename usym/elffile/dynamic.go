@@ -19,7 +19,7 @@ func (f *File) Interpreter() string {
 		return ""
 	}
 	data, _ := f.Read(s.Off, min(s.Filesz, maxPath))
-	return string(cString(data, 0))
+	return string(cString(data))
 }
 
 // Needed returns the sonames of the libraries that the file links to directly.
@@ -45,7 +45,7 @@ func (f *File) dynamicStrings(tag elf.DynTag) []string {
 	var texts []string
 	for _, offset := range tags[tag] {
 		if data, err := f.ReadAddress(tags.first(elf.DT_STRTAB)+offset, maxPath); err == nil {
-			texts = append(texts, string(cString(data, 0)))
+			texts = append(texts, string(cString(data)))
 		}
 	}
 	return texts

@@ -44,7 +44,7 @@ func TestPrefixSearchAgreesWithTheWholeTable(t *testing.T) {
 	if len(all) < 9000 {
 		t.Fatalf("%d symbols, error %v", len(all), err)
 	}
-	prefixes := []string{"name_1", "name_77_", "of_a", "name", "absent"}
+	prefixes := []string{"name_1", "name_12", "name_77_", "of_a", "name", "absent"}
 	names, _ := f.Section(".strtab").Data()
 	const piece = 128 << 10
 	across := names[bytes.LastIndexByte(names[:piece], 0)+1:]

@@ -91,7 +91,7 @@ func (s *Section) eachPiece(size, overlap int, accept func(offset uint64, piece 
 func (s *Section) textAt(offset uint64, buffer []byte) (text []byte) {
 	for _, size := range []int{512, len(buffer)} {
 		n, _ := s.file.ReadAt(buffer[:min(uint64(size), s.Size-offset)], int64(s.Offset+offset))
-		if text = cString(buffer[:n], 0); len(text) < size {
+		if text = cString(buffer[:n]); len(text) < size {
 			break
 		}
 	}

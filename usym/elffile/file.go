@@ -40,6 +40,8 @@ type File struct {
 	size     uint64
 	os       *os.File
 	holders  atomic.Int32
+
+	lastSearch atomic.Pointer[search]
 }
 
 // Open opens the file at path in sonde's own view.

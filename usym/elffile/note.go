@@ -36,7 +36,7 @@ func (f *File) Notes(data []byte, align uint64) iter.Seq[Note] {
 			if end > uint64(len(rest)) {
 				return
 			}
-			if !yield(Note{string(cString(rest[header:ownerEnd], 0)), f.ByteOrder.Uint32(rest[8:]), rest[start:end]}) {
+			if !yield(Note{string(cString(rest[header:ownerEnd])), f.ByteOrder.Uint32(rest[8:]), rest[start:end]}) {
 				return
 			}
 			rest = rest[min(pad(end), uint64(len(rest))):]
@@ -76,11 +76,8 @@ func (f *File) buildIDAt(offset, size, align uint64) string {
 	return ""
 }
 
-// cString returns the bytes of table from offset up to a NUL or the end.
-func cString(table []byte, offset uint64) []byte {
-	if offset >= uint64(len(table)) {
-		return nil
-	}
-	text, _, _ := bytes.Cut(table[offset:], []byte{0})
+// cString returns the bytes up to a NUL or the end.
+func cString(data []byte) []byte {
+	text, _, _ := bytes.Cut(data, []byte{0})
 	return text
 }

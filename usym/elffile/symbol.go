@@ -5,6 +5,8 @@ import (
 	"debug/elf"
 	"fmt"
 	"iter"
+	"slices"
+	"strings"
 )
 
 // maxName bounds a symbol's name, so that a table without NULs stays cheap to scan.
@@ -121,7 +123,7 @@ func (t *SymbolTable) Unnamed(i int) (Symbol, bool) {
 // Symbol decodes entry i with its name.
 func (t *SymbolTable) Symbol(i int) Symbol {
 	s, _ := t.Unnamed(i)
-	name, version, versioned := bytes.Cut(cString(t.nameOnwards(i), 0), []byte("@"))
+	name, version, versioned := bytes.Cut(cString(t.nameOnwards(i)), []byte("@"))
 	s.Name = string(name)
 	s.Old = versioned && !bytes.HasPrefix(version, []byte("@"))
 	if 2*i+2 <= len(t.versions) {
@@ -157,6 +159,23 @@ func (t *SymbolTable) withPrefix(prefix string) iter.Seq[Symbol] {
 // Symbols returns the symbols of all the file's tables whose names start with
 // prefix, each name once for each of its addresses.
 func (f *File) Symbols(prefix string) ([]Symbol, error) {
+	// A probe asks for its function, and then for the compiler's copies of it.
+	if last := f.lastSearch.Load(); last != nil && strings.HasPrefix(prefix, last.prefix) {
+		return slices.DeleteFunc(slices.Clone(last.found), func(s Symbol) bool { return !strings.HasPrefix(s.Name, prefix) }), nil
+	}
+	found, err := f.search(prefix)
+	if err == nil && len(found) <= maxExcerpt {
+		f.lastSearch.Store(&search{prefix, slices.Clone(found)})
+	}
+	return found, err
+}
+
+type search struct {
+	prefix string
+	found  []Symbol
+}
+
+func (f *File) search(prefix string) ([]Symbol, error) {
 	type identity struct {
 		name    string
 		address uint64

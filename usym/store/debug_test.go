@@ -36,7 +36,10 @@ const buildServed = buildFull + `mkdir served; cp full twin; dwz -m served/share
 // relay on loopback.
 func startDebuginfod(t *testing.T, folder string) (url string) {
 	need.Root(t)
-	server := exec.Command("sh", "-c", "ip link set lo up && exec debuginfod -d :memory: -p 8002 -F "+folder)
+	// The server dies with the thread that starts it, so that must not be one that dialInside ends.
+	runtime.LockOSThread()
+	t.Cleanup(runtime.UnlockOSThread)
+	server := exec.Command("sh", "-c", "ip link set lo up && exec debuginfod -d "+folder+".db -t 1 -g 0 -p 8002 -F "+folder)
 	server.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET, Pdeathsig: syscall.SIGKILL}
 	if err := server.Start(); err != nil {
 		t.Fatal(err)

@@ -93,7 +93,7 @@ func (s *Store) Find(seen Sighting) *File {
 // matches reports whether an open file with a sighting's numbers is the file that was seen.
 func (f *File) matches(seen Sighting) bool {
 	if seen.Time != 0 {
-		return f.unchanged() && !(since(f.stamp.modified, seen.Time) && since(f.stamp.changed, seen.Time))
+		return f.unchanged() && (!since(f.stamp.modified, seen.Time) || !since(f.stamp.changed, seen.Time))
 	}
 	if unix.Major(seen.Device) != 0 {
 		return f.unchanged()
@@ -259,7 +259,7 @@ func verify(c candidate, seen Sighting) (stamp, error) {
 	switch {
 	case err != nil:
 		return at, err
-	case at.inode != seen.Inode && !(c.mapped && stillMapped(seen)), !sameGeneration(c.file, seen.Generation):
+	case at.inode != seen.Inode && (!c.mapped || !stillMapped(seen)), !sameGeneration(c.file, seen.Generation):
 		return at, fmt.Errorf("%s: %w", seen.Path, errReplaced)
 	// Deleting or renaming a file moves its change time too, which says nothing of one that is still mapped.
 	case seen.Time != 0 && since(at.changed, seen.Time) && (!c.mapped || since(at.modified, seen.Time)):

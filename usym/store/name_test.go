@@ -153,12 +153,17 @@ func TestBadFilesCostOneWarning(t *testing.T) {
 		"truncated": "head -c 9000 $FULL >prog",
 		"header":    "head -c 30 $FULL >prog",
 		"text":      "echo hello >prog",
-		"FIFO":      "mkfifo prog",
+		"symbol table": `cp $FULL prog; at=$(readelf -h prog | awk '/Start of section/ { print $5 }'); n=$(readelf -S prog | sed -n 's/.*\[\(..\)\] .symtab.*/\1/p')
+			printf '\377\377\377' | dd of=prog bs=1 seek=$((at + 64 * n + 24)) conv=notrunc`,
+		"FIFO": "mkfifo prog",
 	} {
 		t.Run(name, func(t *testing.T) {
 			folder := fixture.Build(t, "FULL="+base+"/full; "+script)
 			s := newFiles(t, store.Options{Lines: true})
 			seen := sighting(t, folder, "prog")
+			if s.Find(seen); s.warnings != nil {
+				t.Errorf("warned before any frame: %q", s.warnings)
+			}
 			for i := range 3 {
 				frame := store.Frame{File: s.Find(seen), Offset: offsetOf(t, base, "hidden") + uint64(i)}
 				if s.Hold(frame); s.Name(frame, 1).Symbol != "" {

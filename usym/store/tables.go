@@ -9,6 +9,8 @@ import (
 // tables is what has been read of an open file for naming.
 type tables struct {
 	symbols *symindex.Index
+	// problem is why symbols may be incomplete.
+	problem error
 	// lines is nil without debug information, or if lines are not wanted.
 	lines *debuginfo.Data
 }
@@ -33,29 +35,33 @@ func (f *File) preload() {
 	// With debuginfod, loading would download for files that no frame may ever be in.
 	if image, err := f.contents(); err == nil && f.store.server == nil {
 		if symbols := image.Section(".symtab"); symbols != nil && symbols.Size <= small {
-			f.loadTables()
+			_ = f.readTables() // a problem matters only once a frame is in the file
 		}
 	}
 }
 
-// loadTables reads the symbols, and reports whether there are tables.
+// loadTables reads the symbols for a frame, and reports whether there are tables.
 func (f *File) loadTables() bool {
+	if err := f.readTables(); err != nil {
+		f.store.warn(f, err)
+	}
+	return f.tables != nil
+}
+
+// readTables may leave tables along with an error.
+func (f *File) readTables() error {
 	if f.tables != nil {
-		return true
+		return f.tables.problem
 	}
 	image, err := f.contents()
 	if err != nil {
-		f.store.warn(f, err)
-		return false
+		return err
 	}
-	symbols, err := symindex.New(image, f.debugFile())
-	if err != nil {
-		f.store.warn(f, err)
+	symbols, problem := symindex.New(image, f.debugFile())
+	if _, err := f.contents(); err != nil {
+		return err // it changed while it was being read
 	}
-	if !f.unchanged() {
-		return false // it changed while it was being read
-	}
-	f.tables = &tables{symbols: symbols}
+	f.tables = &tables{symbols: symbols, problem: problem}
 	if f.store.options.Lines {
 		f.tables.lines = debuginfo.New(f.described(), f.openShared)
 	}
@@ -63,7 +69,7 @@ func (f *File) loadTables() bool {
 	if !f.retiring {
 		f.store.trimTables(f)
 	}
-	return true
+	return problem
 }
 
 func (f *File) readName(at place) (name Name) {
@@ -91,11 +97,11 @@ func (f *File) lookUp(at place) (name Name) {
 	if at.kind == Return {
 		back = 1
 	}
-	address, ok := at.offset, true
-	if at.kind != Data {
-		if address, ok = f.image.Address(at.offset - back); !ok {
-			return name
-		}
+	address, loaded := f.image.Address(at.offset - back)
+	if at.kind == Data {
+		address = at.offset
+	} else if !loaded {
+		return name
 	}
 	match, ok := f.tables.symbols.Find(address)
 	if ok {

@@ -215,7 +215,7 @@ func TestWaitEndsOnRecordsAndOnClose(t *testing.T) {
 		t.Error("Wait ended before Close")
 	}
 	records.Close()
-	for range woken { //nolint:revive // it ends once Wait returns false
+	for range woken { // until Wait returns false
 	}
 }
 
