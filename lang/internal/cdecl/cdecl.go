@@ -47,12 +47,16 @@ func Parse(pieces []diag.Span, options Options) (*Declarations, diag.List) {
 		return nil, nil
 	}
 	r := newReader(pieces, options)
+	// The parser must not meet a text that the preprocessor has cut short: see reader.run.
+	var expanded strings.Builder
+	if err := r.preprocess(&expanded); err != nil {
+		return nil, r.diagnostics(err, nil)
+	}
 	d := &Declarations{system: options.System, converted: map[cc.Type]*types.Type{}}
 	err := d.translate(r, "")
-	var expanded strings.Builder
 	var standIns string
 	var unknown []string
-	if err != nil && r.refusal == nil && r.preprocess(&expanded) == nil {
+	if err != nil {
 		wanted := findNeeds(expanded.String())
 		if standIns = d.borrow(wanted); standIns != "" {
 			err = d.translate(r, standIns)

@@ -24,7 +24,7 @@ func TestBorrowsKernelTypes(t *testing.T) {
 	d := mustParse(t, `#include <linux/dcache.h>
 		typedef pid_t id;
 		struct s { u8 tag : 3; struct list_head link; bool on; atomic_t count; char comm[TASK_COMM_LEN]; u8 u32; struct ethhdr eth;
-			enum pid_type kind; const u32 *p; id who[sizeof(u32)]; struct list_head *head; struct nowhere *lost; }`, Options{}, nil)
+			enum pid_type kind; const u32 __user *p; id who[sizeof(u32)]; struct list_head *head; struct nowhere *lost; }`, Options{}, nil)
 	var got []string
 	for _, f := range d.Type("struct s").Fields() {
 		got = append(got, fmt.Sprint(f.Offset, " ", f.Type, " ", len(f.Type.Fields())))
@@ -159,6 +159,15 @@ func TestErrors(t *testing.T) {
 		"struct s { int a[1L << 62]; }":             "script.bt:1:16-17: ERROR: field 'a' is larger than",
 		"struct s { int a; }\nstruct s { long b; }": "script.bt:2:1-7: ERROR: incompatible redeclaration",
 		"\n#include <nothing.h>":                    "script.bt:2:10-21: ERROR: include file not found: <nothing.h>",
+		"struct s { int a; long a; }":               "field 'a' is declared twice",
+		"struct s { int a[]; int b; }":              "field 'a' has no length",
+		"struct s { int a[1 / 0]; }":                "field 'a' has a length that is not a constant",
+		"struct s { int a : 33; }":                  "field 'a' needs an integer type",
+		"struct s { void a; }":                      "field 'a' has incomplete type 'void'",
+		"struct s { int a[-1]; }":                   "ERROR: invalid array size, -1: -1\n",
+		"struct s { long long long a; }":            "script.bt:1:1-31: ERROR: this C text is malformed",
+		"struct s { int *; }":                       "script.bt:1:17-18: ERROR: unexpected ';'",
+		"struct s { int *; }\n#include <none.h>":    "include file not found",
 		"#error not here":                           "script.bt:1:2-7: ERROR: not here",
 		"#if 1\nstruct s { int a; }":                "script.bt:",
 		"#endif":                                    "script.bt:1:1-2: ERROR: unexpected #endif",

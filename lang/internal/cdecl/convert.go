@@ -1,8 +1,6 @@
 package cdecl
 
 import (
-	"iter"
-
 	"modernc.org/cc/v4"
 
 	"sonde/lang/types"
@@ -150,14 +148,16 @@ func enumsByValue(ast *cc.AST) map[string]*cc.EnumType {
 			}
 		}
 	}
-	for f := range members(ast) {
-		add(f.Type())
+	for _, t := range compounds(ast) {
+		for i := range t.NumFields() {
+			add(t.FieldByIndex(i).Type())
+		}
 	}
 	return enums
 }
 
-// members yields the fields of every struct and union, in no order.
-func members(ast *cc.AST) iter.Seq[*cc.Field] {
+// compounds returns every struct and union, in no order.
+func compounds(ast *cc.AST) []compound {
 	var all []compound
 	for t := range ast.Structs {
 		all = append(all, t)
@@ -165,13 +165,5 @@ func members(ast *cc.AST) iter.Seq[*cc.Field] {
 	for t := range ast.Unions {
 		all = append(all, t)
 	}
-	return func(yield func(*cc.Field) bool) {
-		for _, t := range all {
-			for i := range t.NumFields() {
-				if !yield(t.FieldByIndex(i)) {
-					return
-				}
-			}
-		}
-	}
+	return all
 }

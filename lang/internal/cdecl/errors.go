@@ -15,37 +15,56 @@ import (
 
 const (
 	maxErrors      = 10
-	maxStructBytes = 1 << 31
+	maxMemberBytes = 1 << 31
 )
 
-// checkMembers refuses what cc lets through: members whose size is unknown or absurd. Its error reads like cc's.
+// checkMembers refuses the members that cc lets through and a compiler would not. Its error reads like cc's.
 func checkMembers(ast *cc.AST) error {
 	var lines []string
-	for f := range members(ast) {
-		if f.Declarator() == nil {
-			continue
-		}
-		t, size := f.Type(), float64(1)
-		for array, ok := t.(*cc.ArrayType); ok; array, ok = t.(*cc.ArrayType) {
-			if array.IsVLA() {
-				size = -1
+	for _, t := range compounds(ast) {
+		seen := map[string]bool{}
+		for i := range t.NumFields() {
+			f := t.FieldByIndex(i)
+			if f.Declarator() == nil {
+				continue
 			}
-			t, size = array.Elem(), size*float64(max(1, array.Len()))
-		}
-		name := f.Declarator().NameTok()
-		switch {
-		case tagged(t) != "" && t.IsIncomplete():
-			lines = append(lines, fmt.Sprintf("%v: field '%s' has incomplete type '%s'", name.Position(), f.Name(), tagged(t)))
-		case size < 0:
-			lines = append(lines, fmt.Sprintf("%v: the length of '%s' is not a constant", name.Position(), f.Name()))
-		case size*float64(t.Size()) > maxStructBytes:
-			lines = append(lines, fmt.Sprintf("%v: field '%s' is larger than the limit of %d bytes", name.Position(), f.Name(), maxStructBytes))
+			fault := memberFault(f, i+1 == t.NumFields() || t.Kind() == cc.Union)
+			if seen[f.Name()] {
+				fault = "is declared twice"
+			}
+			if seen[f.Name()] = true; fault != "" {
+				lines = append(lines, fmt.Sprintf("%v: field '%s' %s", f.Declarator().NameTok().Position(), f.Name(), fault))
+			}
 		}
 	}
 	if len(lines) == 0 {
 		return nil
 	}
 	return errors.New(strings.Join(slices.Compact(slices.Sorted(slices.Values(lines))), "\n"))
+}
+
+func memberFault(f *cc.Field, last bool) string {
+	t, count := f.Type(), float64(1)
+	for array, ok := t.(*cc.ArrayType); ok; array, ok = t.(*cc.ArrayType) {
+		switch {
+		case array.IsVLA():
+			return "has a length that is not a constant"
+		case array.Len() < 0 && !last:
+			return "has no length, and is not the last"
+		}
+		t, count = array.Elem(), count*float64(max(1, array.Len()))
+	}
+	switch {
+	case t.Kind() == cc.Void:
+		return "has incomplete type 'void'"
+	case tagged(t) != "" && t.IsIncomplete():
+		return "has incomplete type '" + tagged(t) + "'"
+	case count*float64(t.Size()) > maxMemberBytes:
+		return fmt.Sprintf("is larger than the limit of %d bytes", maxMemberBytes)
+	case f.IsBitfield() && (!cc.IsIntegerType(f.Type()) || f.ValueBits() > 8*t.Size()):
+		return "needs an integer type that holds its bits"
+	}
+	return ""
 }
 
 // diagnostics turns cc's error, which is lines of "file:line:column: message", into ours.
@@ -55,19 +74,22 @@ func (r *reader) diagnostics(err error, unknown []string) diag.List {
 		return diag.List{r.refusal}
 	}
 	position := regexp.MustCompile(`([^\s][^:]*):(\d+):(\d+):? ?`)
+	// These are positions in cc's own source and in texts that the user never sees, and notes to cc's authors.
+	internals := regexp.MustCompile(`^TODO.*|(, previous declaration)? at \S+:\d+:\d+.*| \(\w+\.go:.*|:$`)
 	var list diag.List
 	for line := range strings.Lines(err.Error()) {
 		span, message := *r.piece, strings.TrimSpace(line)
 		if at := position.FindStringSubmatch(message); at != nil {
 			span, message = r.locate(at[1], at[2], at[3]), strings.TrimPrefix(message, at[0])
 		}
-		message, _, _ = strings.Cut(message, ", previous declaration at ")
-		message, _, _ = strings.Cut(message, " at "+pieceMark)
-		d := diag.Errorf(span, "%s", strings.TrimSuffix(message, ":"))
+		if message = internals.ReplaceAllString(message, ""); message == "" {
+			message = "this declaration cannot be read"
+		}
+		d := diag.Errorf(span, "%s", message)
 		explain(d, unknown)
 		list = append(list, d)
-		// What follows a missing header or a syntax error is its consequence.
-		if len(list) == maxErrors || strings.HasPrefix(message, "include file not found") || strings.HasPrefix(message, "unexpected") {
+		// What follows a syntax error is its consequence.
+		if len(list) == maxErrors || strings.HasPrefix(message, "unexpected") {
 			break
 		}
 	}
@@ -77,7 +99,7 @@ func (r *reader) diagnostics(err error, unknown []string) diag.List {
 // explain rewords a syntax error that comes of an unknown type, and says where to get what is missing.
 func explain(d *diag.Diagnostic, unknown []string) {
 	if strings.HasPrefix(d.Message, "include file not found") {
-		d.Hintf("add its folder with -I, or for the kernel's headers set BPFTRACE_KERNEL_SOURCE")
+		d.Hint = "add its folder with -I, or for the kernel's headers set BPFTRACE_KERNEL_SOURCE"
 	}
 	if !strings.HasPrefix(d.Message, "unexpected") {
 		return
@@ -88,7 +110,7 @@ func explain(d *diag.Diagnostic, unknown []string) {
 		if word := text[start+at[0] : start+at[1]]; slices.Contains(unknown, word) {
 			d.Span.Start, d.Span.End = start+at[0], start+at[1]
 			d.Message = "unknown type name '" + word + "'"
-			d.Hintf("define it, or include the header that does")
+			d.Hint = "define it, or include the header that does"
 			return
 		}
 	}

@@ -58,6 +58,12 @@
 #define __builtin_va_arg(list, type) (*(type *)0)
 #define __builtin_types_compatible_p(a, b) 0
 
+/* Notes for the kernel's checker, which come along when a struct is copied from its source. */
+#define __user
+#define __rcu
+#define __iomem
+#define __percpu
+
 /* Enough for the kernel's ilog2 in the length of an array. */
 #define __builtin_constant_p(x) 1
 #define __bits4(x) (((x) > 0) + ((x) > 1) + ((x) > 3) + ((x) > 7))

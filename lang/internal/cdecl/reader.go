@@ -66,6 +66,8 @@ func (r *reader) run(standIns string, step func(*cc.Config, []cc.Source) error) 
 		{Name: "<predefined>", Value: predefined},
 		{Name: "<kernel>", Value: standIns},
 		{Name: pieceMark, Value: r.preamble()},
+		// After a stray "*", cc's parser skips to the next name, and never returns if there is none.
+		{Name: "<end>", Value: "extern int __end_of_text;\n"},
 	}
 	var err error
 	if r.refusal == nil {
