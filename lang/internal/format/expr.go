@@ -3,6 +3,7 @@ package format
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"sonde/lang/internal/syntax"
 )
@@ -86,7 +87,7 @@ func (f *formatter) expr(x syntax.Expr) *box {
 		return between(x.Name+"[", f.exprs(x.Keys), "]")
 	case *syntax.Call:
 		if len(x.Args) > 0 && slices.Contains(takesType, x.Name) && f.file.Text[x.Args[0].Range().Start] == '(' {
-			return f.asWritten(x)
+			return tokenByToken(x.Node)
 		}
 		return between(x.Name+"(", f.exprs(x.Args), ")")
 	case *syntax.Tuple:
@@ -111,6 +112,20 @@ func (f *formatter) expr(x syntax.Expr) *box {
 		}
 		return f.source(x.Range()) // A name or literal stays as it was spelt.
 	}
+}
+
+// tokenByToken spells a node on one line, with a space wherever it had space or a comment.
+func tokenByToken(node syntax.Node) *box {
+	var spelt strings.Builder
+	end := node.Range().Start
+	for _, token := range node.Tokens {
+		if token.Pos.Offset > end {
+			spelt.WriteByte(' ')
+		}
+		spelt.WriteString(token.Value)
+		end = token.Pos.Offset + len(token.Value)
+	}
+	return text(spelt.String())
 }
 
 func (f *formatter) tuple(x *syntax.Tuple) *box {

@@ -6,7 +6,6 @@
 package format
 
 import (
-	"slices"
 	"strings"
 
 	"sonde/lang/diag"
@@ -139,15 +138,13 @@ func (f *formatter) item(item syntax.Item) *box {
 // line returns the box built for a node, unless there are comments
 // in the middle of it: only as it was written do they keep their places.
 func (f *formatter) line(node syntax.Located, built *box) *box {
-	if !f.hasCommentBefore(node.Range().End) || built.tall {
+	whole := node.Range()
+	if built.tall || !f.hasCommentBefore(whole.End) {
 		return built
 	}
-	return f.asWritten(node)
-}
-
-func (f *formatter) asWritten(node syntax.Located) *box {
-	whole := node.Range()
-	f.comments = slices.DeleteFunc(f.comments, func(c syntax.Range) bool { return whole.Start <= c.Start && c.Start < whole.End })
+	for f.hasCommentBefore(whole.End) {
+		f.comments = f.comments[1:]
+	}
 	return f.source(whole)
 }
 
