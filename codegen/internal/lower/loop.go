@@ -21,7 +21,7 @@ const (
 	maxHelperTurns = 1 << 23
 	// maxFrames is the most functions in a chain of calls, and the others are how many of
 	// them the C libraries take.
-	maxFrames, walkerFrames, searchFrames, compareFrames = 8, 6, 5, 3
+	maxFrames, walkerFrames, searchFrames, compareFrames = 8, 7, 5, 3
 )
 
 // loop says where break and continue go.
@@ -46,9 +46,9 @@ func (l *lowerer) isCallback(node walk.Node) bool {
 func (l *lowerer) hasFrameFor(node walk.Node) bool {
 	needed := compareFrames
 	switch {
-	case walk.Calls(node, checked.UStack, checked.KStack, checked.USym):
+	case walk.Calls(node, checked.UStack, checked.KStack):
 		needed = walkerFrames
-	case walk.Calls(node, checked.StrStr):
+	case walk.Calls(node, checked.StrStr, checked.USym):
 		needed = searchFrames
 	}
 	return l.depth+2+mapLoopsIn(node)+needed <= maxFrames
@@ -175,12 +175,9 @@ func (l *lowerer) canVisitKeys(what string) bool {
 	return true
 }
 
+// forMap has no plain form, so it is left to the kernel to say whether its calls nest too deeply.
 func (l *lowerer) forMap(s *checked.ForMap) {
 	if !l.canVisitKeys("A loop over a map") {
-		return
-	}
-	if !l.hasFrameFor(s) {
-		l.fail("Loops are nested too deeply here: the kernel allows %d nested calls in all", maxFrames)
 		return
 	}
 	m, fields := l.Maps[s.Map], s.Var.Type.Fields()
