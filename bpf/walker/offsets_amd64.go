@@ -61,6 +61,8 @@ func members(s *walkerSettings) []member {
 		need(&at.InodeSb, "inode", "i_sb"),
 		need(&at.InodeNumber, "inode", "i_ino"),
 		need(&at.InodeSize, "inode", "i_size"),
+		need(&at.InodeMtimeSec, "inode", "i_mtime_sec", "i_mtime.tv_sec", "__i_mtime.tv_sec"),
+		need(&at.InodeMtimeNsec, "inode", "i_mtime_nsec", "i_mtime.tv_nsec", "__i_mtime.tv_nsec"),
 		need(&at.InodeCtimeSec, "inode", "i_ctime_sec", "i_ctime.tv_sec", "__i_ctime.tv_sec"),
 		need(&at.InodeCtimeNsec, "inode", "i_ctime_nsec", "i_ctime.tv_nsec", "__i_ctime.tv_nsec"),
 

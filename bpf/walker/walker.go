@@ -25,8 +25,15 @@ const (
 	FramePointers = walkerModeMODE_FP
 )
 
-// VDSOKey stands for the vDSO where a file's key would.
-const VDSOKey = 1
+// These stand where a file's key would.
+const (
+	VDSOKey = 1
+	// AnonymousDataKey is for the argument of usym, where it is neither code nor in a file.
+	AnonymousDataKey = 2
+)
+
+// MayBeSameFile reports whether two keys differ at most as a rename, a deletion or a change of mode makes them.
+func MayBeSameFile(a, b uint64) bool { return a>>32 == b>>32 }
 
 const (
 	settingsSection = ".rodata.walker"

@@ -84,6 +84,8 @@ type walkerOffsets struct {
 	InodeSb           uint32
 	InodeNumber       uint32
 	InodeSize         uint32
+	InodeMtimeSec     uint32
+	InodeMtimeNsec    uint32
 	InodeCtimeSec     uint32
 	InodeCtimeNsec    uint32
 	XolAddress        uint32

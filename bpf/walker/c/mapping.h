@@ -9,6 +9,8 @@
  * at all while another thread maps or unmaps.
  *
  * A file is known by a key, a hash of what identifies its inode and changes with its content.
+ * The lower half also follows the change time, which cannot be set back. The upper half does
+ * not, so it outlasts a rename or a deletion.
  */
 #pragma once
 
@@ -109,9 +111,13 @@ GLOBAL u64 file_key(u64 file)
 
 	key = mix(key, MEMBER(inode, inode_number));
 	key = mix(key, MEMBER(inode, inode_size));
-	key = mix(key, MEMBER(inode, inode_ctime_sec));
+	key = mix(key, MEMBER(inode, inode_mtime_sec));
+	key = mix(key, (u32)MEMBER(inode, inode_mtime_nsec));
+
 	/* The bit above the nanoseconds changes when someone looks at the time. */
-	return mix(key, MEMBER(inode, inode_ctime_nsec) & 0x3fffffff);
+	u64 changed = mix(mix(key, MEMBER(inode, inode_ctime_sec)), MEMBER(inode, inode_ctime_nsec) & 0x3fffffff);
+
+	return key ^ (u32)changed;
 }
 
 INLINE void describe_anonymous(struct walk *w)

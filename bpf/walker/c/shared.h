@@ -12,6 +12,7 @@
 #define HASH_MASK ((1ULL << DEPTH_SHIFT) - 1)
 
 #define VDSO_KEY 1
+#define ANONYMOUS_DATA_KEY 2
 
 enum mode { MODE_AUTO, MODE_USER, MODE_FP };
 
@@ -135,7 +136,8 @@ struct offsets {
 	u32 task_leader, task_pid, pid_level, pid_numbers, upid_size, upid_nr, upid_ns;
 	u32 mm_tree, mm_changes, mm_id, mm_vdso, mm_start_code, mm_end_code, mm_start_stack, mm_exe_file, mm_xol_area;
 	u32 vma_start, vma_end, vma_mm, vma_flags, vma_pgoff, vma_file, vma_node;
-	u32 file_inode, inode_sb, inode_number, inode_size, inode_ctime_sec, inode_ctime_nsec;
+	u32 file_inode, inode_sb, inode_number, inode_size;
+	u32 inode_mtime_sec, inode_mtime_nsec, inode_ctime_sec, inode_ctime_nsec;
 	u32 xol_address, utask_returns, utask_active, utask_probe_address, utask_xol_address;
 	u32 return_place, return_address, return_next;
 };

@@ -145,6 +145,8 @@ GLOBAL u64 sonde_usym(u64 address, u64 request)
 		w->space = w->found = 0;
 	start_stack(w, USER_SYMBOL, request);
 	find_mapping(slot, address);
+	if (settings.have_types && !w->mapping.file && !w->mapping.executable)
+		w->mapping.file = ANONYMOUS_DATA_KEY;
 	add_frame(w, address, true);
 	w->start.registers.ip = 0;
 	if (settings.have_types)

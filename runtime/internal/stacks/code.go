@@ -83,6 +83,15 @@ func (c *codeFiles) learn(key uint64, file *store.File) {
 	}
 }
 
+// contradicts reports whether the kernel's key for a frame rules out the file that the history has there.
+func (c *codeFiles) contradicts(key uint64, file *store.File) bool {
+	if key == 0 {
+		return false // Anonymous code may be a file's, moved to huge pages.
+	}
+	own := c.key(file)
+	return key == walker.AnonymousDataKey || own != 0 && !walker.MayBeSameFile(own, key)
+}
+
 // rules returns nil for anonymous code, and for a file that cannot be had.
 func (c *codeFiles) rules(file *store.File) *cfi.Table {
 	if file == nil {

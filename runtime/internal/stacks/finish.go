@@ -1,6 +1,8 @@
 package stacks
 
 import (
+	"slices"
+
 	"sonde/bpf/walker"
 	"sonde/usym/space"
 	"sonde/usym/store"
@@ -15,6 +17,8 @@ type finisher struct {
 	snapshot *arrival
 	view     space.View
 	code     *codeFiles
+	// wrong are files that the view has, but the process did not.
+	wrong []*store.File
 	// last saves a search for each further frame in the same mapping.
 	last     space.Mapping
 	lastCode unwind.Code
@@ -36,6 +40,9 @@ func (f *finisher) enter(address uint64) (mapped bool) {
 		return true
 	}
 	if f.last, mapped = f.view.Mapping(address); mapped {
+		if slices.Contains(f.wrong, f.last.File) {
+			f.last.File = nil
+		}
 		f.lastCode = unwind.Code{Mapped: true, Table: f.code.rules(f.last.File)}
 	}
 	return mapped
@@ -57,6 +64,7 @@ func (s *Service) finish(a *arrival, b *builder) (reason string) {
 
 	f := &s.finisher
 	f.snapshot, f.view, f.code, f.last = a, view, s.code, space.Mapping{}
+	f.wrong = s.contradicted(view, a.frames)
 	walked := min(int(a.start.Walked), len(a.frames))
 	limit := int(a.header.Limit)
 	if limit == 0 {

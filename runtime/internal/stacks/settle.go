@@ -40,7 +40,7 @@ func (s *Service) settle(a *arrival) {
 	case header.Kind == walker.KindKernel:
 		for _, frame := range a.frames {
 			b.add(place{Frame: store.Frame{Kind: kindOf(frame.Exact != 0)}, kernel: true}, frame.Address)
-			s.options.KernelSymbols.Hold(frame.Address - 1 + uint64(frame.Exact))
+			s.options.KernelSymbols.Hold(within(frame.Address, kindOf(frame.Exact != 0)))
 		}
 	case header.Identity&walker.Provisional != 0:
 		b.truncated = s.finish(a, b)
@@ -84,7 +84,8 @@ func (s *Service) addFrames(b *builder, view space.View, frames []walker.Frame) 
 		found := s.locate(view, frame)
 		if b.kind == walker.KindSymbol {
 			// Only the history knows a variable's address within its file.
-			if data, ok := view.Symbol(frame.Address); ok && (data.Kind == store.Data || found.File == nil) {
+			data, ok := view.Symbol(frame.Address)
+			if ok && data.Kind == store.Data && (frame.File == walker.AnonymousDataKey || !s.code.contradicts(frame.File, data.File)) {
 				found = data
 			}
 		}
@@ -92,22 +93,38 @@ func (s *Service) addFrames(b *builder, view space.View, frames []walker.Frame) 
 	}
 }
 
+// contradicted returns the files that the history has where the kernel found others.
+func (s *Service) contradicted(view space.View, frames []walker.Frame) (files []*store.File) {
+	for _, frame := range frames {
+		mapping, _ := view.Mapping(within(frame.Address, kindOf(frame.Exact != 0)))
+		// The history can tell when a program has moved its code to another offset of another file.
+		moved := s.records != nil && uint32(mapping.Frame(frame.Address, store.Exact).Offset) != frame.Offset
+		if mapping.File != nil && !moved && s.code.contradicts(frame.File, mapping.File) {
+			files = append(files, mapping.File)
+		}
+	}
+	return files
+}
+
 // locate finds a frame's file. The kernel's key is certain, and the history is asked
 // for a file that has no key yet.
 func (s *Service) locate(view space.View, frame walker.Frame) store.Frame {
 	kind := kindOf(frame.Exact != 0)
 	var recorded store.Frame
-	if mapping, ok := view.Mapping(frame.Address - 1 + uint64(frame.Exact)); ok && mapping.File != nil {
+	if mapping, ok := view.Mapping(within(frame.Address, kind)); ok && mapping.File != nil {
 		recorded = mapping.Frame(frame.Address, kind)
 	}
 	if file := s.code.byKey(frame.File); file != nil {
 		s.tables.touch(frame.File)
 		return store.Frame{File: file, Offset: uint64(frame.Offset), Kind: kind}
 	}
-	if recorded.File == nil || frame.File != 0 && uint32(recorded.Offset) != frame.Offset {
+	if recorded.File == nil || s.code.contradicts(frame.File, recorded.File) {
 		return store.Frame{Kind: kind}
 	}
 	if frame.File != 0 {
+		if uint32(recorded.Offset) != frame.Offset {
+			return store.Frame{Kind: kind}
+		}
 		s.code.learn(frame.File, recorded.File)
 	}
 	return recorded
