@@ -44,6 +44,28 @@ func CheckBoundary(f *elffile.File, start, offset uint64) error {
 	return nil
 }
 
+// Reaches reports whether an address is part of the code that starts at a label:
+// whether no return or jump ends that code earlier with no branch past it.
+func Reaches(f *elffile.File, label, address uint64) bool {
+	const maxDistance = 64 << 10
+	text, _ := f.ReadAddress(label, min(address-label, maxDistance)+insn.MaxLen)
+	for at, furthest := label, label; ; {
+		inst, ok := insn.Decode(text)
+		if !ok {
+			return false
+		}
+		if target, direct := insn.Target(&inst, at); direct && inst.Op != x86asm.CALL && inst.Op != x86asm.JMP {
+			furthest = max(furthest, target)
+		}
+		if text, at = text[inst.Len:], at+uint64(inst.Len); at > address {
+			return true
+		}
+		if (inst.Op == x86asm.RET || inst.Op == x86asm.JMP) && furthest < at {
+			return false
+		}
+	}
+}
+
 // Implementations returns the addresses of the functions that an IFUNC's
 // resolver chooses among: the code whose address it takes. Nothing is run.
 func Implementations(f *elffile.File, resolver elffile.Symbol) []uint64 {

@@ -74,6 +74,11 @@ func (d *Data) Close() {
 	}
 }
 
+// Overwritten reports whether a file has been written since it was opened, so that nothing more may be asked.
+func (d *Data) Overwritten() bool {
+	return d != nil && (d.file.Overwritten() || d.sharedData.Overwritten())
+}
+
 // Err returns the first thing that could not be read.
 func (d *Data) Err() error { return d.err }
 

@@ -3,6 +3,7 @@ package elffile
 import (
 	"bytes"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
@@ -12,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/ulikunitz/xz"
+	"golang.org/x/sys/unix"
 )
 
 const systemDebugFolder = "/usr/lib/debug"
@@ -25,6 +27,8 @@ type DebugSearch struct {
 	// A relative one starts from the file's folder. A leading "+" asks for the
 	// checksum to be compared, which happens anyway.
 	Folders []string
+	// Unusable, if set, is told of each candidate that is damaged or no ELF file.
+	Unusable func(error)
 }
 
 // DebugFile opens the file that holds f's debug information, found by build id
@@ -124,20 +128,25 @@ func (s DebugSearch) open(of *File, relative, absolute []string, accept func(*Fi
 	}
 	standard := slices.Concat(within(systemDebugFolder), absolute)
 	if s.View != nil {
-		if f := s.View.openFirst(standard, accept); f != nil {
+		if f := s.openFirst(s.View, standard, accept); f != nil {
 			return f
 		}
 	}
-	return (*View)(nil).openFirst(slices.Concat(within(s.Folders...), standard), accept)
+	return s.openFirst(nil, slices.Concat(within(s.Folders...), standard), accept)
 }
 
-func (v *View) openFirst(paths []string, accept func(*File) bool) *File {
+func (s DebugSearch) openFirst(view *View, paths []string, accept func(*File) bool) *File {
 	for _, name := range paths {
-		if f, err := v.Open(name); err == nil {
-			if accept(f) {
+		f, err := view.Open(name)
+		if err == nil {
+			if err = f.Damage; err == nil && accept(f) {
 				return f
 			}
 			f.Close()
+		}
+		var absent unix.Errno
+		if err != nil && !errors.As(err, &absent) && s.Unusable != nil {
+			s.Unusable(err)
 		}
 	}
 	return nil

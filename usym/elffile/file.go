@@ -14,6 +14,7 @@ import (
 	"io"
 	"os"
 	"sync/atomic"
+	"time"
 )
 
 // MaxRead is the most that one section or range may occupy in memory.
@@ -39,6 +40,7 @@ type File struct {
 	reader   io.ReaderAt
 	size     uint64
 	os       *os.File
+	modified time.Time
 	holders  atomic.Int32
 
 	lastSearch atomic.Pointer[search]
@@ -60,7 +62,7 @@ func New(file *os.File, path string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	f.os = file
+	f.os, f.modified = file, info.ModTime()
 	return f, nil
 }
 
@@ -113,6 +115,15 @@ func (f *File) KernelPath() string { return descriptorPath(int(f.os.Fd())) }
 
 // Size returns the length that the file had when it was opened.
 func (f *File) Size() uint64 { return f.size }
+
+// Overwritten reports whether the file has been written since it was opened.
+func (f *File) Overwritten() bool {
+	if f.os == nil {
+		return false
+	}
+	info, err := f.os.Stat()
+	return err != nil || uint64(info.Size()) != f.size || !info.ModTime().Equal(f.modified)
+}
 
 // ReadAt reads the file's raw bytes.
 func (f *File) ReadAt(p []byte, offset int64) (int, error) { return f.reader.ReadAt(p, offset) }

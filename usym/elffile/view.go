@@ -28,7 +28,7 @@ func OpenView(pid int) (*View, error) {
 	if err != nil {
 		return nil, fmt.Errorf("opening the root folder of process %d: %w", pid, err)
 	}
-	namespace, err := unix.Open(fmt.Sprintf("/proc/%d/ns/mnt", pid), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	namespace, err := unix.Open(procfs.Folder(pid)+"/ns/mnt", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		unix.Close(root)
 		return nil, fmt.Errorf("opening the mount namespace of process %d: %w", pid, err)

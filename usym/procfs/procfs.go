@@ -7,6 +7,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 )
@@ -34,32 +35,55 @@ func Now() uint64 {
 }
 
 // Processes lists the ids of all processes.
-func Processes() []int { return numbersIn("/proc") }
+func Processes() []int { return numbersIn(mount()) }
 
 // Exists reports whether any thread of a process is left, a zombie included.
 func Exists(pid int) bool { return !errors.Is(unix.Kill(pid, 0), unix.ESRCH) }
 
 // Root returns the path of a process's root folder.
-func Root(pid int) string { return fmt.Sprintf("/proc/%d/root", pid) }
+func Root(pid int) string { return Folder(pid) + "/root" }
+
+// Folder returns the path of a process's folder.
+func Folder(pid int) string { return mount() + "/" + strconv.Itoa(pid) }
+
+// mount returns where the processes of sonde's own pid namespace are. If /proc
+// belongs to an outer one, as under a plain "unshare -pf", its numbers are those
+// of other processes, so a private mount takes its place.
+var mount = sync.OnceValue(func() string {
+	if self, _ := os.Readlink("/proc/self"); self == strconv.Itoa(os.Getpid()) {
+		return "/proc"
+	}
+	const nowhere = "/proc/self/fd/-1"
+	context, err := unix.Fsopen("proc", unix.FSOPEN_CLOEXEC)
+	if err != nil {
+		return nowhere
+	}
+	defer unix.Close(context)
+	if unix.FsconfigCreate(context) != nil {
+		return nowhere
+	}
+	fd, _ := unix.Fsmount(context, unix.FSMOUNT_CLOEXEC, 0) // -1 on failure
+	return "/proc/self/fd/" + strconv.Itoa(fd)
+})
 
 // MappedFile returns the path that opens the file behind a mapping.
 func MappedFile(thread int, start, end uint64) string {
-	return fmt.Sprintf("/proc/%d/map_files/%x-%x", thread, start, end)
+	return fmt.Sprintf("%s/map_files/%x-%x", Folder(thread), start, end)
 }
 
 // Maps returns a process's mappings, and the thread through which they were
 // read: a main thread that has exited shows none. A kernel thread and a process
 // that has gone have none.
 func Maps(pid int) (thread int, regions []Region) {
-	regions, err := readMaps(strconv.Itoa(pid))
+	regions, err := readMaps(Folder(pid))
 	if err != nil || len(regions) > 0 {
 		return pid, regions
 	}
-	for _, thread := range numbersIn(fmt.Sprintf("/proc/%d/task", pid)) {
+	for _, thread := range numbersIn(Folder(pid) + "/task") {
 		if thread == pid {
 			continue
 		}
-		if regions, _ := readMaps(strconv.Itoa(thread)); len(regions) > 0 {
+		if regions, _ := readMaps(Folder(thread)); len(regions) > 0 {
 			return thread, regions
 		}
 	}
@@ -68,14 +92,14 @@ func Maps(pid int) (thread int, regions []Region) {
 
 // OwnMaps returns sonde's mappings, also when /proc belongs to an outer pid namespace.
 func OwnMaps() []Region {
-	regions, _ := readMaps("self")
+	regions, _ := readMaps("/proc/self")
 	return regions
 }
 
 // readMaps takes far fewer system calls than os.ReadFile, which starts small.
 // They are most of the start-up time on a machine with many processes.
-func readMaps(process string) ([]Region, error) {
-	fd, err := unix.Open("/proc/"+process+"/maps", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+func readMaps(folder string) ([]Region, error) {
+	fd, err := unix.Open(folder+"/maps", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
 	}

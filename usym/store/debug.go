@@ -41,7 +41,11 @@ func (f *File) seekDebugFile(view *elffile.View) {
 		return
 	}
 	f.debugSought = true
-	f.debug = image.DebugFile(f.store.debugSearch(view))
+	search := f.store.debugSearch(view)
+	search.Unusable = func(err error) { f.debugProblem = err }
+	if f.debug = image.DebugFile(search); f.debug != nil {
+		f.debugProblem = nil
+	}
 	if view != nil && f.store.options.Lines {
 		f.shared = f.described().SharedDebugFile(f.store.debugSearch(view))
 	}

@@ -8,7 +8,7 @@ import (
 	"sonde/usym/elffile"
 )
 
-var errOverwritten = errors.New("it was overwritten after it was mapped")
+var errOverwritten = errors.New("it may have been overwritten since it was mapped")
 
 // File is one version of one file. It outlives its descriptor, and the file itself.
 type File struct {
@@ -19,6 +19,8 @@ type File struct {
 	// stamp is zero for a file that could never be opened.
 	stamp   stamp
 	buildID string
+	// validFrom is a time since which the open file is known to have had its stamp.
+	validFrom uint64
 	// seen is where to look for the file when it is closed, unless that was tried.
 	seen  Sighting
 	tried bool
@@ -30,8 +32,10 @@ type File struct {
 	problem error
 	// debug is the separate debug file, and shared the file that dwz made for it.
 	debug, shared *elffile.File
-	debugSought   bool
-	tables        *tables
+	// debugProblem is why a debug file that was found could not be used.
+	debugProblem error
+	debugSought  bool
+	tables       *tables
 
 	// held has the frames that will be asked for, with their names once they are read.
 	held           map[place]*Name

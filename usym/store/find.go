@@ -16,6 +16,9 @@ import (
 // maxKeys bounds the paths under which one file is recognised without opening it.
 const maxKeys = 16
 
+// maxTimestampLag is the slowest tick that a kernel can be built with.
+const maxTimestampLag = 10 * time.Millisecond
+
 var errReplaced = errors.New("another file has taken its place")
 
 // Sighting is what the kernel says of a file that a process maps.
@@ -80,6 +83,9 @@ func (s *Store) Find(seen Sighting) *File {
 	}
 	s.missing.Remove(key)
 	f = s.adopt(descriptor, at, f)
+	if seen.Time != 0 {
+		f.validFrom = min(f.validFrom, seen.Time)
+	}
 	if len(f.keys) < maxKeys && s.bySighting[key] != f {
 		f.keys, s.bySighting[key] = append(f.keys, key), f
 	}
@@ -93,7 +99,7 @@ func (s *Store) Find(seen Sighting) *File {
 // matches reports whether an open file with a sighting's numbers is the file that was seen.
 func (f *File) matches(seen Sighting) bool {
 	if seen.Time != 0 {
-		return f.unchanged() && (!since(f.stamp.modified, seen.Time) || !since(f.stamp.changed, seen.Time))
+		return f.unchanged() && (f.validFrom <= seen.Time || !since(f.stamp.changed, seen.Time))
 	}
 	if unix.Major(seen.Device) != 0 {
 		return f.unchanged()
@@ -118,7 +124,7 @@ func (s *Store) install(f *File, descriptor *os.File, at stamp) {
 	if f.descriptor != nil {
 		descriptor.Close()
 	} else {
-		f.descriptor, f.stamp, f.problem = descriptor, at, nil
+		f.descriptor, f.stamp, f.problem, f.validFrom = descriptor, at, nil, procfs.Now()
 		s.counters.opened++
 	}
 	s.byStamp.Add(at, f)
@@ -171,16 +177,22 @@ func (f *File) sameVersion(descriptor *os.File, at stamp) bool {
 	return err == nil && image.BuildID() == f.buildID
 }
 
-// searchContainer finds the debug file of a file that sonde's own view lacks.
+// searchContainer finds the debug file of a file that was seen in another view than sonde's.
 func (f *File) searchContainer(seen Sighting) {
 	var stat unix.Stat_t
-	if f.debugSought || unix.Stat(f.Path, &stat) == nil && stampFrom(&stat) == f.stamp {
+	if f.debugSought || unix.Stat(f.Path, &stat) == nil && stampFrom(&stat) == f.stamp && !hasOwnRoot(seen.Thread) {
 		return
 	}
 	for view := range views(seen) {
 		f.seekDebugFile(view)
 		return
 	}
+}
+
+func hasOwnRoot(thread int) bool {
+	ours, _ := os.Stat("/")
+	theirs, err := os.Stat(procfs.Root(thread))
+	return err == nil && !os.SameFile(ours, theirs)
 }
 
 // open finds the file of a sighting, and returns it only if it is the one that was mapped.
@@ -223,7 +235,7 @@ func candidates(seen Sighting) iter.Seq[candidate] {
 				return
 			}
 		}
-		if !try(nil, seen.Path, false) || !try(nil, fmt.Sprintf("/proc/%d/exe", seen.Thread), true) {
+		if !try(nil, seen.Path, false) || !try(nil, procfs.Folder(seen.Thread)+"/exe", true) {
 			return
 		}
 		// The mapping may have been split or joined since it was recorded.
@@ -261,19 +273,20 @@ func verify(c candidate, seen Sighting) (stamp, error) {
 		return at, err
 	case at.inode != seen.Inode && (!c.mapped || !stillMapped(seen)), !sameGeneration(c.file, seen.Generation):
 		return at, fmt.Errorf("%s: %w", seen.Path, errReplaced)
-	// Deleting or renaming a file moves its change time too, which says nothing of one that is still mapped.
-	case seen.Time != 0 && since(at.changed, seen.Time) && (!c.mapped || since(at.modified, seen.Time)):
+	// Deleting or renaming a file moves only its change time. And a process that
+	// still maps a file, now that it has been stamped, runs the stamped contents.
+	case seen.Time != 0 && since(at.changed, seen.Time) && (!c.mapped || since(at.modified, seen.Time)) && !stillMapped(seen):
 		return at, fmt.Errorf("%s: %w", seen.Path, errOverwritten)
 	}
 	return at, nil
 }
 
-// stillMapped serves file systems whose stat shows other inode numbers than
-// their mappings do, such as an overlay of several file systems.
+// stillMapped asks the process. Its answer also serves file systems whose stat
+// shows other inode numbers than their mappings do, such as some overlays.
 func stillMapped(seen Sighting) bool {
 	_, regions := procfs.Maps(seen.Thread)
 	for _, r := range regions {
-		if r.Start == seen.Start && r.End == seen.End {
+		if r.Start <= seen.Start && seen.Start < r.End {
 			return r.Inode == seen.Inode && r.Device == seen.Device
 		}
 	}
@@ -289,11 +302,12 @@ func sameGeneration(file *os.File, recorded uint64) bool {
 	return err != nil || uint32(generation) == uint32(recorded)
 }
 
-// since reports whether a file's timestamp lies between a monotonic time and
-// now. One in the future comes from another clock, and proves nothing.
+// since reports whether a file's timestamp may lie between a monotonic time and
+// now. Timestamps lag by up to a tick of the kernel's clock. One in the future
+// comes from another clock, and proves nothing.
 func since(timestamp int64, monotonic uint64) bool {
 	// In this order, a delay between the two clocks cannot make an older file look newer.
-	elapsed := procfs.Now() - monotonic
+	elapsed := procfs.Now() - monotonic + uint64(maxTimestampLag)
 	age := time.Now().UnixNano() - timestamp
 	return age >= 0 && uint64(age) < elapsed
 }

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -38,6 +39,8 @@ func sighting(t testing.TB, folder, name string) store.Sighting {
 	if err := unix.Stat(path, &stat); err != nil {
 		t.Fatal(err)
 	}
+	// A file that changed within a tick before it was mapped may as well have changed after.
+	time.Sleep(time.Until(time.Unix(stat.Ctim.Unix()).Add(11 * time.Millisecond)))
 	return store.Sighting{Path: path, Device: stat.Dev, Inode: stat.Ino, Time: procfs.Now()}
 }
 
@@ -79,20 +82,20 @@ func TestSourcesOfNames(t *testing.T) {
 	)
 	base := fixture.Build(t, buildFull, "gcc", "objcopy", "readelf", "xz", "dwz")
 	for name, c := range map[string]struct{ script, want string }{
-		"symtab":                    {"strip -g full -o prog", "hidden+5"},
-		"DWARF":                     {"cp full prog", withLines},
-		"nothing":                   {"strip full -o prog", unnamed},
-		"debuglink":                 {linked, withLines},
-		"debuglink in .debug":       {linked + "mkdir .debug; mv prog.debug .debug", withLines},
-		"debuglink by checksum":     {noID + linked, withLines},
-		"another build's file":      {linked + other, unnamed},
-		"another checksum":          {noID + linked + other, unnamed},
-		"a FIFO for the debug file": {linked + "rm prog.debug; mkfifo prog.debug", unnamed},
-		"build-id folder":           {split + byID + "mv prog.debug $d/${id#??}.debug; strip full -o prog", withLines},
-		"plain folder":              {split + "mkdir extra; mv prog.debug extra; strip full -o prog", withLines},
-		"compressed debug file":     {"objcopy --compress-debug-sections full; " + linked, withLines},
-		"dwz":                       {"cp full twin; dwz -m shared -M shared full twin; " + linked, withLines},
-		"MiniDebugInfo":             {split + "strip -g prog.debug; xz prog.debug; objcopy -S --add-section .gnu_debugdata=prog.debug.xz full prog", "hidden+5"},
+		"symtab":                     {"strip -g full -o prog", "hidden+5"},
+		"DWARF":                      {"cp full prog", withLines},
+		"nothing":                    {"strip full -o prog", unnamed},
+		"debuglink":                  {linked, withLines},
+		"debuglink in .debug":        {linked + "mkdir .debug; mv prog.debug .debug", withLines},
+		"debuglink by checksum":      {noID + linked, withLines},
+		"another build's file":       {linked + other, unnamed},
+		"another checksum":           {noID + linked + other, unnamed},
+		"a damaged copy comes first": {linked + "mkdir .debug; cp prog.debug .debug; truncate -s 3000 prog.debug", withLines},
+		"build-id folder":            {split + byID + "mv prog.debug $d/${id#??}.debug; strip full -o prog", withLines},
+		"plain folder":               {split + "mkdir extra; mv prog.debug extra; strip full -o prog", withLines},
+		"compressed debug file":      {"objcopy --compress-debug-sections full; " + linked, withLines},
+		"dwz":                        {"cp full twin; dwz -m shared -M shared full twin; " + linked, withLines},
+		"MiniDebugInfo":              {split + "strip -g prog.debug; xz prog.debug; objcopy -S --add-section .gnu_debugdata=prog.debug.xz full prog", "hidden+5"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			folder := fixture.Build(t, "cp "+base+"/full .; "+c.script)
@@ -122,6 +125,30 @@ func TestEdgesOfSymbols(t *testing.T) {
 		if got := show(s.Name(frame, 1)); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
+	}
+}
+
+func TestLabelEndsWithItsInstructions(t *testing.T) {
+	// Without unwind rules, only the code shows that the start-up files' last label has ended.
+	folder := fixture.Build(t, "gcc -fno-asynchronous-unwind-tables $SRC/prog.c -o full; strip -N hidden full -o prog", "gcc", "strip")
+	s := newFiles(t, store.Options{})
+	file := s.Find(sighting(t, folder, "prog"))
+	for symbol, want := range map[string]string{"frame_dummy": "frame_dummy", "hidden": ""} {
+		if got := s.Name(store.Frame{File: file, Offset: offsetOf(t, folder, symbol) + 4}, 1); got.Symbol != want {
+			t.Errorf("%s: got %s", symbol, show(got))
+		}
+	}
+}
+
+func TestOverwrittenDebugFileLendsNoLines(t *testing.T) {
+	folder := fixture.Build(t, buildFull+`objcopy --only-keep-debug full debug; objcopy -S --add-gnu-debuglink=debug full prog
+		(echo; cat $SRC/prog.c) >prog.c; gcc -O2 -g prog.c -o decoy; objcopy --only-keep-debug decoy`, "gcc", "objcopy")
+	s := newFiles(t, store.Options{Lines: true})
+	frame := store.Frame{File: s.Find(sighting(t, folder, "prog")), Offset: offsetOf(t, folder, "hidden") + 5}
+	s.Hold(frame)
+	fixture.Run(t, folder, "cp decoy debug")
+	if got := show(s.Name(frame, 1)); got != "hidden+5" || len(s.warnings) > 0 {
+		t.Errorf("got %s and %q", got, s.warnings)
 	}
 }
 
@@ -155,7 +182,8 @@ func TestBadFilesCostOneWarning(t *testing.T) {
 		"text":      "echo hello >prog",
 		"symbol table": `cp $FULL prog; at=$(readelf -h prog | awk '/Start of section/ { print $5 }'); n=$(readelf -S prog | sed -n 's/.*\[\(..\)\] .symtab.*/\1/p')
 			printf '\377\377\377' | dd of=prog bs=1 seek=$((at + 64 * n + 24)) conv=notrunc`,
-		"FIFO": "mkfifo prog",
+		"FIFO for the debug file": "touch link; objcopy -S --add-gnu-debuglink=link $FULL prog; rm link; mkfifo link",
+		"FIFO":                    "mkfifo prog",
 	} {
 		t.Run(name, func(t *testing.T) {
 			folder := fixture.Build(t, "FULL="+base+"/full; "+script)
@@ -170,7 +198,7 @@ func TestBadFilesCostOneWarning(t *testing.T) {
 					t.Errorf("got %v", s.Name(frame, 1))
 				}
 			}
-			if len(s.warnings) != 1 || !strings.Contains(s.warnings[0], seen.Path) {
+			if len(s.warnings) != 1 || !strings.Contains(s.warnings[0], folder) {
 				t.Errorf("warnings: %q", s.warnings)
 			}
 		})
@@ -205,10 +233,9 @@ func TestHeldFramesOutliveTheirFile(t *testing.T) {
 
 func TestAnotherFileLendsNoNames(t *testing.T) {
 	base := fixture.Build(t, buildFull+"gcc -O2 -g -DNAME=wrong $SRC/prog.c -o decoy", "gcc")
-	// File times are as coarse as the kernel's tick, hence the pause.
-	for _, script := range []string{"mv decoy prog", "rm prog; cp decoy prog", "sleep 0.03; cp decoy prog", "sleep 0.03; cp -p decoy prog"} {
+	for _, script := range []string{"mv decoy prog", "rm prog; cp decoy prog", "cp decoy prog", "cp -p decoy prog"} {
 		for _, opened := range []bool{false, true} {
-			folder := fixture.Build(t, fmt.Sprintf("cp %s/* .; cp full prog; sleep 0.03", base))
+			folder := fixture.Build(t, fmt.Sprintf("cp %s/* .; cp full prog", base))
 			s := newFiles(t, store.Options{MaxOpen: 1})
 			seen := sighting(t, folder, "prog")
 			var file *store.File
@@ -216,7 +243,7 @@ func TestAnotherFileLendsNoNames(t *testing.T) {
 				file = s.Find(seen)
 				s.Find(sighting(t, folder, "full"))
 			}
-			if fixture.Run(t, folder, "sleep 0.03; "+script); !opened {
+			if fixture.Run(t, folder, script); !opened {
 				file = s.Find(seen)
 			}
 			if got := s.Name(store.Frame{File: file, Offset: offsetOf(t, base, "hidden")}, 1); got.Symbol != "" {

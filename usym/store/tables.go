@@ -1,6 +1,8 @@
 package store
 
 import (
+	"cmp"
+
 	"sonde/usym/debuginfo"
 	"sonde/usym/elffile"
 	"sonde/usym/internal/symindex"
@@ -11,6 +13,8 @@ type tables struct {
 	symbols *symindex.Index
 	// problem is why symbols may be incomplete.
 	problem error
+	// offline says that debuginfod has not been asked yet.
+	offline bool
 	// lines is nil without debug information, or if lines are not wanted.
 	lines *debuginfo.Data
 }
@@ -28,20 +32,31 @@ func (f *File) tableBytes() int {
 	return f.tables.symbols.Bytes() + f.tables.lines.Bytes()
 }
 
-// preload reads a small program's own symbols ahead of need. Such a file is
-// likely to be a fresh build, which the next may overwrite as soon as it exits.
+// preload reads a small program's symbols ahead of need. It may be a fresh
+// build, which the next overwrites as soon as it exits.
 func (f *File) preload() {
 	const small = 256 << 10
-	// With debuginfod, loading would download for files that no frame may ever be in.
-	if image, err := f.contents(); err == nil && f.store.server == nil {
-		if symbols := image.Section(".symtab"); symbols != nil && symbols.Size <= small {
-			_ = f.readTables() // a problem matters only once a frame is in the file
+	image, err := f.contents()
+	if err != nil || f.tables != nil {
+		return
+	}
+	if symbols := image.Section(".symtab"); image.Size() <= small || symbols != nil && symbols.Size <= small {
+		// Nothing is downloaded, and no problem reported, for a file that no frame may ever be in.
+		f.seekDebugFile(nil)
+		if _ = f.readTables(); f.tables != nil {
+			f.tables.offline = f.store.server != nil
 		}
 	}
 }
 
 // loadTables reads the symbols for a frame, and reports whether there are tables.
 func (f *File) loadTables() bool {
+	if f.tables == nil || f.tables.offline {
+		if f.debugFile(); f.tables != nil && f.unchanged() {
+			f.tables.close()
+			f.tables = nil
+		}
+	}
 	if err := f.readTables(); err != nil {
 		f.store.warn(f, err)
 	}
@@ -57,7 +72,8 @@ func (f *File) readTables() error {
 	if err != nil {
 		return err
 	}
-	symbols, problem := symindex.New(image, f.debugFile())
+	symbols, problem := symindex.New(image, f.debug)
+	problem = cmp.Or(problem, f.debugProblem)
 	if _, err := f.contents(); err != nil {
 		return err // it changed while it was being read
 	}
@@ -74,10 +90,13 @@ func (f *File) readTables() error {
 
 func (f *File) readName(at place) (name Name) {
 	if f.loadTables() {
-		if _, err := f.contents(); err != nil {
-			// The symbols in memory are still right, but nothing more may be read.
-			f.tables.close()
+		// The symbols in memory outlast an overwriting, but nothing more may be read.
+		_, err := f.contents()
+		if err != nil {
 			f.tables.symbols.Detach()
+		}
+		if err != nil || f.tables.lines.Overwritten() {
+			f.tables.close()
 			f.tables.lines = nil
 		}
 		name = f.lookUp(at)

@@ -112,18 +112,18 @@ func TestProcessesThatStartLater(t *testing.T) {
 		"dlclose, dlopen":        {"./pie open ./one.so lib_one event close open ./two.so lib_two event", "lib_one lib_two"},
 		"dlclose, anonymous":     {"./pie open ./one.so lib_one event close anonymous event pause", "lib_one ?"},
 		"deleted":                {"./one event pause; rm one", "one"},
-		"rebuilt":                {"./one event pause; rm one; cp two one; ./one event", "one two"},
-		"rebuilt before reading": {"./one event; sleep 0.03; rm one; cp two one; ./one event", "? two"},
+		"rebuilt":                {"./one event pause; rm one; cp two one; sleep 0.02; ./one event", "one two"},
+		"rebuilt before reading": {"./one event; sleep 0.03; rm one; cp two one; sleep 0.02; ./one event", "? two"},
 		"memfd":                  {"./one memfd two event pause", "two"},
 		"moved program":          {"./pie move event", "pie"},
 		"moved library":          {"./pie open ./one.so lib_one move event pause", "lib_one"},
 		"container":              {fmt.Sprintf(contained, "cp two in/app; in/app event pause"), "two"},
-		"gone from a container":  {fmt.Sprintf(contained, "cp two in/app; in/app event; ./one pause"), "two"},
+		"gone from a container":  {fmt.Sprintf(contained, "cp two in/app; sleep 0.02; in/app event; ./one pause"), "two"},
 		"container that is gone": {fmt.Sprintf(contained, "mount --bind two one; ./one event"), "?"},
 		"lost records":           {"./one event flood exec ./two event; ./pie pause event pause", "one ? pie"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			folder := fixture.Build(t, "cp "+built+"/* .")
+			folder := fixture.Build(t, "cp "+built+"/* .; sleep 0.02")
 			tr := newTracer(t, true, store.PerPID)
 			tr.history.Follow(os.Getpid())
 			events := play(t, folder, "./pie pause; "+c.script+"; ./pie pause", func(latest event) {
@@ -151,7 +151,7 @@ func TestProcessesThatRanBefore(t *testing.T) {
 		"container":          {"unshare -m sh -ec 'mount --bind two one; exec ./one pause event'", "", "two"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			folder := fixture.Build(t, "cp "+built+"/* .")
+			folder := fixture.Build(t, "cp "+built+"/* .; sleep 0.02")
 			var tr *tracer
 			events := play(t, folder, "exec "+c.script, func(e event) {
 				fixture.Run(t, folder, c.meanwhile)
@@ -222,7 +222,7 @@ func TestWaitEndsOnRecordsAndOnClose(t *testing.T) {
 var processes = flag.Int("processes", 400, "how many short-lived processes TestFootprintStaysFlat starts in each cache mode")
 
 func TestFootprintStaysFlat(t *testing.T) {
-	folder := fixture.Build(t, buildActors, "gcc")
+	folder := fixture.Build(t, buildActors+"; sleep 0.02", "gcc")
 	for _, mode := range []store.CacheMode{store.PerPID, store.PerProgram, store.NoCache} {
 		tr := newTracer(t, true, mode)
 		tr.history.Follow(os.Getpid())

@@ -126,8 +126,8 @@ func (x *Index) Find(address uint64) (Match, bool) {
 	}
 	start, inFunction := x.functionStart(address)
 	if s := x.labelBefore(address); s.Name != "" && (!inFunction || start <= s.Address) {
-		// Where the label's own function is known to end, so does the label.
-		if _, bounded := x.functionStart(s.Address); inFunction || !bounded {
+		// The label ends with its unwind rules or, without any, with its instructions.
+		if _, bounded := x.functionStart(s.Address); inFunction || !bounded && code.Reaches(x.file, s.Address, address) {
 			return Match{s.Name, s.Address}, true
 		}
 	}
@@ -146,7 +146,11 @@ func (x *Index) StartsLabel(address uint64) string {
 func (x *Index) Line(address uint64) (file string, line int) {
 	if x.golang != nil && x.stubs != nil {
 		if f, ok := x.golang.Find(address); ok {
-			return f.Position(address)
+			// Code from another file was inlined, and its line is not the function's.
+			own, _ := f.Position(f.Entry)
+			if file, line = f.Position(address); file == own {
+				return file, line
+			}
 		}
 	}
 	return "", 0
