@@ -27,6 +27,8 @@ type Console struct {
 	screen io.Writer
 	// partial is the start of a line. The editor would erase it, so it waits for its end.
 	partial []byte
+	// waiting is set while a call of breakLine is due.
+	waiting bool
 	// frame is the text below the output that :watch redraws.
 	frame string
 	limit limiter
@@ -52,17 +54,28 @@ func (s stream) Write(text []byte) (int, error) {
 	}
 	s.partial = append(s.partial, text...)
 	end := bytes.LastIndexByte(s.partial, '\n') + 1
-	if end == 0 && len(s.partial) > maxPartial {
-		s.partial = append(s.partial, '\n')
-		end = len(s.partial)
+	if end < len(s.partial) && !s.waiting {
+		s.waiting = true
+		time.AfterFunc(partialDelay, s.breakLine)
 	}
 	err := s.show(s.limit.admit(s.partial[:end], time.Now()), s.frame)
 	s.partial = append(s.partial[:0], s.partial[end:]...)
 	return len(text), err
 }
 
-// maxPartial is the length at which a line that never ends is broken.
-const maxPartial = 4096
+// partialDelay is how long the start of a line waits for its end.
+const partialDelay = 250 * time.Millisecond
+
+// breakLine shows an unfinished line as it is.
+func (c *Console) breakLine() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.waiting = false
+	if c.screen != nil && len(c.partial) > 0 {
+		_ = c.show(c.limit.admit(append(c.partial, '\n'), time.Now()), c.frame) // The next write reports a failure.
+		c.partial = nil
+	}
+}
 
 // show writes whole lines, and replaces the frame below them.
 func (c *Console) show(lines []byte, frame string) error {
