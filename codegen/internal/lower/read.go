@@ -136,6 +136,8 @@ func (l *lowerer) readBuffer(from, length ir.Value, space types.Space, t *types.
 // is not null. Everywhere else such pointers are mere numbers, so this derives it afresh from
 // the probe's arguments.
 func (l *lowerer) withTypedPointer(expr checked.Expr, use func(pointer ir.Value)) {
+	// The derivation leaves out the expression's effects.
+	l.evaluate(expr)
 	null := new(ir.Block)
 	use(l.typedPointer(expr, null))
 	l.Enter(null)
@@ -154,6 +156,8 @@ func (l *lowerer) typedPointer(expr checked.Expr, null *ir.Block) ir.Value {
 		return follow(l.typedPointer(x.Address, null).Plus(x.Offset))
 	case *checked.Convert:
 		return l.typedPointer(x.X, null)
+	case *checked.Block:
+		return l.typedPointer(x.Result, null)
 	case *checked.Binary:
 		if offset, ok := x.Y.(*checked.Const); ok && x.Op == checked.Add {
 			return l.typedPointer(x.X, null).Plus(int(offset.Value))
