@@ -134,6 +134,7 @@ func TestEntriesBuildOnEarlierOnes(t *testing.T) {
 		{`kprobe:vfs_read { @m[comm] = double(arg0); }`, "kind=kprobe"},
 		{`double(21)`, "fn=print\n      args: Const int8 value=42"},
 		{`@m`, "fn=print_map"},
+		{`@id = pid`, "Map @id int64"},
 		{`@fresh = 1; @m[1] = 1`, "Argument mismatch for @m"},
 		{`@fresh = "the failed entry left nothing"`, "Map @fresh string"},
 		{`config = { max_strlen = 1 }`, "Settings cannot change"},

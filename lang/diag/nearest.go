@@ -10,7 +10,7 @@ func (d *Diagnostic) Suggest(name string, candidates []string) *Diagnostic {
 			continue
 		}
 		distance := editDistance(strings.ToLower(name), strings.ToLower(candidate))
-		if distance < bestDistance || distance == bestDistance && candidate < best {
+		if distance < bestDistance || distance == bestDistance && best != "" && closer(name, candidate, best) {
 			best, bestDistance = candidate, distance
 		}
 	}
@@ -18,6 +18,14 @@ func (d *Diagnostic) Suggest(name string, candidates []string) *Diagnostic {
 		d.Hintf("did you mean '%s'?", best)
 	}
 	return d
+}
+
+// closer breaks a tie, in favour of the same length and then of the alphabet.
+func closer(name, a, b string) bool {
+	if sameLength := len(a) == len(name); sameLength != (len(b) == len(name)) {
+		return sameLength
+	}
+	return a < b
 }
 
 // editDistance counts the insertions, deletions, substitutions and swaps of neighbours that turn a into b.

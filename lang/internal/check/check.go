@@ -38,6 +38,8 @@ type checker struct {
 	defines map[string]define
 	blocks  []*block
 	found   diag.List // by the declarations, and then by the present walk
+	lacking bool      // declarations could not be read, so that any name may seem unknown
+	partial bool      // blocks may have been left out, so that maps may seem unassigned
 	steps   int
 
 	walk
@@ -75,9 +77,10 @@ func Unit(file *diag.File, earlier *Scope, options Options) (program *checked.Pr
 		}
 	}()
 	c.declare(file, earlier == nil)
-	if c.failed() {
+	if c.lacking {
 		return nil, nil, c.found
 	}
+	c.partial = c.failed()
 	probes := c.settle()
 	maps := c.finishMaps()
 	c.rejectUnknownOptions()

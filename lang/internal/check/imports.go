@@ -38,6 +38,7 @@ func (c *checker) withImports(script *syntax.Script, depth int) []*syntax.Script
 			}
 		}
 		if err != nil {
+			c.lacking = true
 			c.errorf(at, "Cannot import %s: %v", statement.Path, err)
 		}
 	}
@@ -104,6 +105,7 @@ func (c *checker) importFile(path string) (*syntax.Script, error) {
 		return nil, nil
 	}
 	script, errs := syntax.Parse(file)
+	c.lacking = c.lacking || script.Lacking
 	for _, d := range errs {
 		c.report(d)
 	}

@@ -144,7 +144,7 @@ func (c *checker) stored(t *types.Type) *types.Type {
 		if isNatural(t) {
 			return naturals[len(naturals)-1]
 		}
-		return resized(t, 8, t.Signed)
+		return resized(t, 8, t.Signed || t.Size < 8 && t.Enum == nil)
 	case types.String:
 		return types.StringOf(max(t.Size, c.config.MaxStrlen))
 	case types.Tuple, types.Record:
@@ -161,7 +161,7 @@ func (c *checker) stored(t *types.Type) *types.Type {
 func (c *checker) valueType(m *mapState, at diag.Span) *types.Type {
 	t := c.typeIn(&m.value)
 	switch {
-	case t != nil:
+	case t != nil, c.partial:
 	case !m.written:
 		c.unknown(at, "Undefined map: "+m.Name, m.Name, func() []string { return slices.Collect(maps.Keys(c.maps)) })
 	case !c.failed():

@@ -56,7 +56,7 @@ func (s *Scope) text(text string) uint64 {
 // declare reads a unit's files, and takes in everything but the bodies of its blocks.
 func (c *checker) declare(file *diag.File, first bool) {
 	script := c.parseUnit(file)
-	if c.failed() {
+	if c.lacking = script.Lacking; c.lacking {
 		return
 	}
 	c.env = fileEnv(file)
@@ -68,7 +68,7 @@ func (c *checker) declare(file *diag.File, first bool) {
 			c.declareItem(item, s == script)
 		}
 	}
-	if (first || len(c.cSources) > knownC) && !c.failed() {
+	if (first || len(c.cSources) > knownC) && !c.lacking {
 		c.compileC()
 	}
 	if len(c.blocks) == 0 && !c.options.Interactive && !c.failed() {
@@ -98,7 +98,9 @@ func (c *checker) declareItem(item syntax.Item, inMainFile bool) {
 	case *syntax.Macro:
 		c.declareMacro(item)
 	case *syntax.Probe:
-		c.blocks = append(c.blocks, &block{file: c.file, Probe: item, points: c.attachPoints(item)})
+		if points := c.attachPoints(item); points != nil {
+			c.blocks = append(c.blocks, &block{file: c.file, Probe: item, points: points})
+		}
 	case *syntax.Block:
 		c.blocks = append(c.blocks, entryBlock(c.file, item))
 	}
@@ -107,7 +109,7 @@ func (c *checker) declareItem(item syntax.Item, inMainFile bool) {
 func (c *checker) compileC() {
 	o := c.options
 	decls, errs := cdecl.Parse(c.cSources, cdecl.Options{System: o.System, LookupEnv: o.LookupEnv, IncludeDirs: o.IncludeDirs, Includes: o.Includes})
-	c.cDecls = decls
+	c.cDecls, c.lacking = decls, len(errs.Only(diag.Error)) > 0
 	for _, err := range errs {
 		c.report(err)
 	}

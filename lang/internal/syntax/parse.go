@@ -56,6 +56,7 @@ func diagnostics(file *diag.File, mistakes []*mistake) diag.List {
 func parse(file *diag.File, entry bool) (*Script, []*mistake) {
 	script := &Script{File: file}
 	if len(file.Text) > MaxScriptBytes {
+		script.Lacking = true
 		return script, []*mistake{fatal(Range{}, "the script is larger than the limit of %d bytes", MaxScriptBytes)}
 	}
 	var mistakes []*mistake
@@ -80,11 +81,13 @@ func parse(file *diag.File, entry bool) (*Script, []*mistake) {
 		})
 		if m != nil {
 			mistakes, done = append(mistakes, m), m.fatal
+			script.Lacking = script.Lacking || m.fatal || len(s.tokens) == 0 || s.tokens[0].Type != attachPointToken
 			if !scanned {
 				s.skipItem()
 			}
 		}
 	}
+	script.Lacking = script.Lacking || len(mistakes) == maxMistakes
 	script.Comments = s.comments
 	return script, mistakes
 }

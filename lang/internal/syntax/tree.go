@@ -17,6 +17,8 @@ type Script struct {
 	File     *diag.File
 	Items    []Item
 	Comments []Range
+	// Lacking is whether a mistake may have cost it a declaration, and not just a block.
+	Lacking bool
 }
 
 // Range is a stretch of the file, in bytes.
