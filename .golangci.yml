@@ -8,6 +8,13 @@ linters:
   exclusions:
     presets: [comments, std-error-handling]
   settings:
+    errcheck:
+      # These return the diagnostic that they have recorded, so that a hint can be added.
+      exclude-functions:
+        - (*sonde/lang/diag.Diagnostic).Hintf
+        - (*sonde/lang/diag.Diagnostic).Suggest
+        - (*sonde/lang/internal/check.checker).report
+        - (*sonde/lang/internal/check.checker).errorf
     # Imports run one way: see docs/architecture.md.
     depguard:
       rules:

@@ -46,15 +46,15 @@ func outline(t btf.Type, top bool) string {
 func TestLazyReaderAgreesWithTheLibrary(t *testing.T) {
 	reference, kernel := must(btf.LoadKernelSpec()), New("")
 	var want []btf.Type
-	for candidate := range reference.All() {
-		switch candidate.(type) {
+	for candidate, err := range reference.All() {
+		switch must(candidate, err).(type) {
 		case *btf.Struct, *btf.Union, *btf.Enum:
 			want = append(want, candidate)
 		}
 	}
 	compared := 0
-	for got := range must(kernel.Spec()).All() {
-		if a, b := outline(got, true), outline(want[compared], true); a != b {
+	for got, err := range must(kernel.Spec()).All() {
+		if a, b := outline(must(got, err), true), outline(want[compared], true); a != b {
 			t.Fatalf("read\n%s\nwant\n%s", a, b)
 		}
 		compared++

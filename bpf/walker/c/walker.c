@@ -50,9 +50,8 @@ GLOBAL u64 walk_user_stack(u32 slot, u64 request)
 }
 
 /* Adds one of the addresses from the kernel's own unwinder. Returns false if it is not code. */
-GLOBAL int add_address(u32 slot, u64 index)
+INLINE bool add_address(u32 slot, struct walk *w, u64 index)
 {
-	WALK(slot, false);
 	u64 address = w->addresses[index % MAX_DEPTH];
 
 	if (w->header.kind == USER_STACK) {
@@ -66,9 +65,11 @@ GLOBAL int add_address(u32 slot, u64 index)
 
 GLOBAL int add_addresses(u32 slot, u64 first, u64 end)
 {
+	WALK(slot, false);
+
 #pragma nounroll
 	for (int i = 0; i < 32 && first + i < end; i++)
-		if (!add_address(slot, first + i))
+		if (!add_address(slot, w, first + i))
 			return false;
 	return true;
 }

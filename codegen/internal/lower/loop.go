@@ -21,7 +21,7 @@ const (
 	maxHelperTurns = 1 << 23
 	// maxFrames is the most functions in a chain of calls, and the others are how many of
 	// them the C libraries take.
-	maxFrames, walkerFrames, searchFrames, compareFrames = 8, 7, 5, 3
+	maxFrames, walkerFrames, searchFrames, compareFrames = 8, 6, 5, 3
 )
 
 // loop says where break and continue go.

@@ -84,13 +84,13 @@ func checkTimeSeries(f *call) checked.Expr {
 	return f.aggregate(p, input)
 }
 
-// typedMap returns a whole map that something assigns to, or nil.
-func (f *call) typedMap(i int) *mapState {
-	m, isMap := f.wholeMap(f.args[i])
+// typedMap returns the first argument if it is a whole map that something assigns to, or else nil.
+func (f *call) typedMap() *mapState {
+	m, isMap := f.wholeMap(f.args[0])
 	if !isMap {
-		f.fail(f.span(f.args[i]), "%s() expects a map argument, without a key", f.name)
+		f.fail(f.span(f.args[0]), "%s() expects a map argument, without a key", f.name)
 	}
-	if m == nil || f.valueType(m, f.span(f.args[i])) == nil {
+	if m == nil || f.valueType(m, f.span(f.args[0])) == nil {
 		f.broken = true
 		return nil
 	}
@@ -107,7 +107,7 @@ func (f *call) onMap(fn checked.Intrinsic, t *types.Type, m *mapState, args ...c
 
 // lookup checks the map at argument 0 and a key that is spread over keys.
 func (f *call) lookup(fn checked.Intrinsic, t *types.Type, keys []syntax.Expr) (*checked.Call, *mapState) {
-	m := f.typedMap(0)
+	m := f.typedMap()
 	var key checked.Expr
 	if len(keys) == 1 {
 		key = f.value(keys[0])
@@ -189,7 +189,7 @@ func (f *call) deleteEntry(x syntax.Expr, t *types.Type) checked.Expr {
 
 func checkLen(f *call) checked.Expr {
 	if m, isMap := f.wholeMap(f.args[0]); isMap && (m == nil || m.shape != scalar) {
-		if m = f.typedMap(0); m != nil {
+		if m = f.typedMap(); m != nil {
 			f.note(m, &m.ReadBack)
 		}
 		return f.onMap(checked.MapLen, types.Int64, m)
@@ -201,7 +201,7 @@ func checkLen(f *call) checked.Expr {
 
 func emptying(fn checked.Intrinsic) func(*call) checked.Expr {
 	return func(f *call) checked.Expr {
-		m := f.typedMap(0)
+		m := f.typedMap()
 		if m != nil {
 			f.note(m, &m.Cleared)
 		}

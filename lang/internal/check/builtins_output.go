@@ -99,7 +99,7 @@ func checkPrint(f *call) checked.Expr {
 		}
 		return f.intrinsic(checked.Print, void, f.any(0))
 	}
-	result := f.onMap(checked.PrintMap, void, f.typedMap(0), word(0, f.at), word(0, f.at))
+	result := f.onMap(checked.PrintMap, void, f.typedMap(), word(0, f.at), word(0, f.at))
 	for i := 1; f.has(i); i++ {
 		result.Args[i-1] = word(uint64(f.number(i, 0, math.MaxInt64)), f.at)
 	}

@@ -154,8 +154,8 @@ func (c *checker) errorf(at diag.Span, format string, args ...any) *diag.Diagnos
 	return c.report(diag.Errorf(at, format, args...))
 }
 
-func (c *checker) warnf(at diag.Span, format string, args ...any) *diag.Diagnostic {
-	return c.report(diag.Warnf(at, format, args...))
+func (c *checker) warnf(at diag.Span, format string, args ...any) {
+	c.report(diag.Warnf(at, format, args...))
 }
 
 // wrong reports an error, and returns the invalid expression.
