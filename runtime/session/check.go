@@ -29,12 +29,7 @@ func (s *Session) Check(script *diag.File) (*Unit, error) {
 			fmt.Fprintf(s.Stdout, "Tree:\n%s\n", tree)
 		}
 	}
-	program, scope, err := lang.Check(script, s.scope, lang.Options{
-		System: system.System{Set: s.probes}, LookupEnv: os.LookupEnv,
-		Positional: s.Positional, Named: s.Named,
-		IncludeDirs: s.IncludeFolders, Includes: s.Includes,
-		Unsafe: s.Unsafe, HasChild: s.child != nil, Interactive: s.Interactive,
-	})
+	program, scope, err := lang.Check(script, s.scope, s.checkerOptions())
 	if list := diag.List(nil); errors.As(err, &list) && s.NoWarnings {
 		return nil, list.Only(diag.Error)
 	}
@@ -48,6 +43,15 @@ func (s *Session) Check(script *diag.File) (*Unit, error) {
 		fmt.Fprintf(s.Stdout, "Types:\n%s\n", lang.DumpProgram(program))
 	}
 	return &Unit{checked: program, scope: scope}, nil
+}
+
+func (s *Session) checkerOptions() lang.Options {
+	return lang.Options{
+		System: system.System{Set: s.probes}, LookupEnv: os.LookupEnv,
+		Positional: s.Positional, Named: s.Named,
+		IncludeDirs: s.IncludeFolders, Includes: s.Includes,
+		Unsafe: s.Unsafe, HasChild: s.child != nil, Interactive: s.Interactive,
+	}
 }
 
 // Parameters describes the named parameters that the unit reads, a line for each.

@@ -58,5 +58,5 @@ func (s *Session) WriteBTFBundle(tree string) error {
 	if isTerminal(results.file) {
 		return errors.New("a bundle is binary: give -o FILE")
 	}
-	return errors.Join(ktypes.WriteBundle(results.file, tree, walker.KernelStructs()), results.Close())
+	return errors.Join(results.begin(), ktypes.WriteBundle(results.file, tree, walker.KernelStructs()), results.Close())
 }

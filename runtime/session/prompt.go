@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"sonde/codegen/plan"
+	"sonde/lang"
 	"sonde/lang/diag"
 	"sonde/lang/probe"
 	"sonde/runtime/internal/formats"
@@ -18,8 +19,11 @@ import (
 // Stays reports whether the unit has a probe that runs later: one that lasts, or end.
 func (u *Unit) Stays() bool { return u.lasts || len(u.triggersOf(probe.End)) > 0 }
 
-// Declares reports whether later units may depend on this one: it has no probes, or is the first to use some map.
-func (u *Unit) Declares() bool { return len(u.plan.Programs) == 0 || len(u.plan.Maps) > 0 }
+// Uses reports whether the unit's programs read or write the named map.
+func (s *Session) Uses(u *Unit, name string) bool {
+	m, err := s.findMap(name)
+	return err == nil && slices.ContainsFunc(u.plan.Programs, func(p *plan.Program) bool { return refers(p, m.Main) })
+}
 
 // Probes returns the names of the unit's probes.
 func (u *Unit) Probes() []string {
@@ -97,7 +101,7 @@ func (s *Session) DropMap(name string) error {
 		return err
 	}
 	for _, unit := range s.units {
-		if slices.ContainsFunc(unit.plan.Programs, func(p *plan.Program) bool { return refers(p, m.Main) }) {
+		if s.Uses(unit, name) {
 			return fmt.Errorf("%s is in use by %s: detach that first", name, unit.Probes()[0])
 		}
 	}
@@ -108,6 +112,14 @@ func (s *Session) DropMap(name string) error {
 func (s *Session) forgetMap(m *plan.Map) error {
 	s.printer.Drop(m)
 	return errors.Join(s.loader.Drop(m.Main), s.loader.Drop(m.Hot), s.loader.Drop(m.Spare))
+}
+
+// CheckAlone checks a script as a run of its own would.
+func (s *Session) CheckAlone(script *diag.File) error {
+	options := s.checkerOptions()
+	options.Interactive = false
+	_, _, err := lang.Check(script, nil, options)
+	return err
 }
 
 // Targets returns the targets of a probe, or none if it is not valid. Unlike the other methods,

@@ -17,6 +17,8 @@ type results struct {
 	file *os.File
 	// readerGone is closed when the file is a pipe that nobody reads any more.
 	readerGone <-chan struct{}
+	// stale is set while the file still has what an earlier run wrote.
+	stale bool
 	// held, unless nil, takes the results and the messages in their place.
 	held *bytes.Buffer
 }
@@ -30,17 +32,31 @@ func openResults(path string, owner *child.User) (*results, error) {
 			return nil, fmt.Errorf("-o: %w", err)
 		}
 	}
-	if info, err := r.file.Stat(); err == nil && info.Mode()&os.ModeNamedPipe != 0 {
+	info, err := r.file.Stat()
+	if err != nil {
+		return r, nil // Standard output is closed, as the first write will say.
+	}
+	r.stale = path != "" && info.Mode().IsRegular()
+	if info.Mode()&os.ModeNamedPipe != 0 {
 		r.readerGone = whenPolled(int(r.file.Fd()), 0)
 	}
 	return r, nil
+}
+
+// begin empties the file. It waits for the run to start, so that a refused one costs no earlier results.
+func (r *results) begin() error {
+	if !r.stale {
+		return nil
+	}
+	r.stale = false
+	return r.file.Truncate(0)
 }
 
 // createFor gives away only a regular file with no other name, reached through no link: the
 // owner may have prepared the path.
 func createFor(path string, owner *child.User) (*os.File, error) {
 	if owner == nil {
-		return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o666)
+		return os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o666)
 	}
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|unix.O_NOFOLLOW, 0o666)
 	if errors.Is(err, unix.ELOOP) {
@@ -55,7 +71,7 @@ func createFor(path string, owner *child.User) (*os.File, error) {
 	case stat.Nlink > 1:
 		err = fmt.Errorf("%s has another name, so --user does not give it away", path)
 	default:
-		err = errors.Join(file.Truncate(0), file.Chown(int(owner.Uid), int(owner.Gid)))
+		err = file.Chown(int(owner.Uid), int(owner.Gid))
 	}
 	if err != nil {
 		return nil, errors.Join(err, file.Close())

@@ -20,6 +20,9 @@ func (s *Session) Start(u *Unit) error {
 	if s.stacks != nil {
 		s.stacks.AwaitRules()
 	}
+	if err := s.results.begin(); err != nil {
+		return err
+	}
 	u.started = true
 	if err := u.runAll(probe.Begin, func() {}); err != nil {
 		return err
@@ -220,7 +223,7 @@ func (s *Session) end(units []*Unit) error {
 
 // Finish ends every unit and prints the maps. It returns the status that the script gave to exit().
 func (s *Session) Finish() (status int, err error) {
-	if s.printer == nil {
+	if s.printer == nil || s.results.stale {
 		return 0, nil
 	}
 	s.notifySystemd("STOPPING=1")

@@ -44,10 +44,7 @@ func (u uprobe) expandEnd(binary *Binary, point probe.AttachPoint, function elff
 	if isGo {
 		return nil, fmt.Errorf("a uretprobe would crash a Go program, and its returns cannot be probed instead: %w", err)
 	}
-	if !u.warnedOfThrows[binary] {
-		u.warnedOfThrows[binary] = true
-		u.Warn(diag.Warnf(point.Span, "The program will abort if an exception passes through this uretprobe, because %v", err))
-	}
+	u.warnOnce(binary.Name, diag.Warnf(point.Span, "The program will abort if an exception passes through this uretprobe, because %v", err))
 	return []probe.Target{target}, nil
 }
 

@@ -57,14 +57,13 @@ type Set struct {
 	Options
 	providers map[probe.Kind]provider
 	binaries  *binaries
-	// warnedOfThrows has the files whose uretprobes have had their warning.
-	warnedOfThrows map[*Binary]bool
-	functions      func() (*kernelFunctions, error)
+	warned    map[string]bool
+	functions func() (*kernelFunctions, error)
 }
 
 // New returns the providers. They read nothing until they are used.
 func New(options Options) *Set {
-	s := &Set{Options: options, warnedOfThrows: map[*Binary]bool{}}
+	s := &Set{Options: options, warned: map[string]bool{}}
 	s.binaries = &binaries{Options: &s.Options, found: map[string][]*Binary{}}
 	s.functions = sync.OnceValues(s.readFunctions)
 	s.providers = map[probe.Kind]provider{
@@ -88,6 +87,14 @@ func New(options Options) *Set {
 
 // Close releases the files that targets refer to.
 func (s *Set) Close() { s.binaries.close() }
+
+// warnOnce gives at most one warning about a subject.
+func (s *Set) warnOnce(subject string, warning *diag.Diagnostic) {
+	if !s.warned[subject] {
+		s.warned[subject] = true
+		s.Warn(warning)
+	}
+}
 
 // InKernel reports whether the kernel triggers probes of a kind. The runtime runs the others itself.
 func (s *Set) InKernel(kind probe.Kind) bool { return s.providers[kind] != nil }

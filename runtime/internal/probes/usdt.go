@@ -48,7 +48,7 @@ func (u staticProbe) signature(target probe.Target) (probe.Signature, error) {
 	var signature probe.Signature
 	for i, argument := range siteOf(target).note.Arguments() {
 		if argument.Err != nil {
-			u.Warn(diag.Warnf(target.Span, "%s has no arg%d or later ones here: %v", target, i, argument.Err))
+			u.warnOnce(target.String(), diag.Warnf(target.Span, "%s has no arg%d or later ones here: %v", target, i, argument.Err))
 			break
 		}
 		signature.Args = append(signature.Args, probe.Arg{

@@ -147,7 +147,12 @@ func (r *repl) maps(context.Context, []string) error {
 }
 
 func (r *repl) drop(_ context.Context, operands []string) error {
-	return r.session.DropMap(operands[0])
+	kept := slices.DeleteFunc(slices.Clone(r.entries), func(e *entry) bool { return r.session.Uses(e.unit, operands[0]) })
+	if err := r.session.DropMap(operands[0]); err != nil {
+		return err
+	}
+	r.entries = kept
+	return nil
 }
 
 // watch prints the map just once where there is no terminal to redraw.
@@ -204,7 +209,7 @@ func (r *repl) load(_ context.Context, operands []string) error {
 	return r.add(script)
 }
 
-// save puts the declarations first, as a script must have them. A statement that made a map becomes a begin probe.
+// save puts the declarations first, as a script must have them. A statement that changed a map becomes a begin probe.
 func (r *repl) save(_ context.Context, operands []string) error {
 	var declarations, probes []string
 	for _, entry := range r.entries {
@@ -221,7 +226,14 @@ func (r *repl) save(_ context.Context, operands []string) error {
 			probes = append(probes, text)
 		}
 	}
-	return os.WriteFile(operands[0], []byte(strings.Join(append(declarations, probes...), "\n\n")+"\n"), 0o666)
+	script := strings.Join(append(declarations, probes...), "\n\n") + "\n"
+	if err := os.WriteFile(operands[0], []byte(script), 0o666); err != nil {
+		return err
+	}
+	if err := r.session.CheckAlone(diag.NewFile(operands[0], script)); err != nil {
+		fmt.Fprintf(r.console.Stderr, "WARNING: %s was written, but needs editing before it runs:\n%v\n", operands[0], err)
+	}
+	return nil
 }
 
 func (r *repl) stats(context.Context, []string) error {

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -130,6 +131,16 @@ func (r *repl) evaluate(ctx context.Context, text string) error {
 	return r.add(diag.NewFile("stdin", text))
 }
 
+// mapChange matches the assignment to a map, and its deletion or clearing.
+func mapChange() *regexp.Regexp {
+	return regexp.MustCompile(`@\w*(\[.*\])?\s*(([-+*/%&|^]|<<|>>)?=[^=]|\+\+|--)|(\+\+|--|\b(delete|clear|zero)\(\s*)@`)
+}
+
+// setsUp reports whether an entry that has run belongs in a saved script.
+func (e *entry) setsUp() bool {
+	return len(e.unit.Probes()) == 0 || mapChange().MatchString(e.text)
+}
+
 // add attaches an entry. One that has nothing left to do once it has run is detached again.
 func (r *repl) add(script *diag.File) error {
 	unit, err := r.session.Check(script)
@@ -150,7 +161,7 @@ func (r *repl) add(script *diag.File) error {
 		r.numbered++
 		added.number = r.numbered
 	default:
-		if err := r.session.Detach(unit); err != nil || !unit.Declares() {
+		if err := r.session.Detach(unit); err != nil || !added.setsUp() {
 			return err
 		}
 	}
