@@ -51,6 +51,8 @@ var (
 const (
 	magic      = 0xeb9f
 	headerSize = 24
+	// This many searches cost about as much as indexing every name.
+	searchesBeforeIndex = 48
 )
 
 // A record is the words of one type, and whatever follows.
@@ -73,6 +75,9 @@ type lazySpec struct {
 	// shallow has the function that fills in each struct or union that still lacks its members.
 	shallow map[btf.Type]func()
 	decoded map[uint32]btf.Type
+	// index has the names that were searched for, and after searchesBeforeIndex of them, all.
+	index    map[string][]int
+	searches int
 }
 
 func readLazily(path string, base *lazySpec) (*lazySpec, error) {
@@ -87,7 +92,7 @@ func readLazily(path string, base *lazySpec) (*lazySpec, error) {
 	section := func(offset, size uint32) []byte { return raw[header.word(1)+offset:][:size] }
 	s := &lazySpec{
 		base: base, types: section(header.word(2), header.word(3)), strings: section(header.word(4), header.word(5)),
-		mu: new(sync.Mutex), shallow: map[btf.Type]func(){}, decoded: map[uint32]btf.Type{},
+		mu: new(sync.Mutex), shallow: map[btf.Type]func(){}, decoded: map[uint32]btf.Type{}, index: map[string][]int{},
 	}
 	if base != nil {
 		s.mu, s.shallow = base.mu, base.shallow
@@ -145,16 +150,40 @@ func (s *lazySpec) firstID() uint32 {
 // AnyTypesByName is btf.Spec's.
 func (s *lazySpec) AnyTypesByName(name string) ([]btf.Type, error) {
 	var found []btf.Type
-	terminated := append([]byte(name), 0)
-	for i, start := range s.starts {
-		if offset := record(s.types[start:]).word(0); offset != 0 && bytes.HasPrefix(s.text(offset), terminated) {
-			found = append(found, s.whole(i))
-		}
+	for _, index := range s.named(name) {
+		found = append(found, s.whole(index))
 	}
 	if len(found) == 0 {
 		return nil, fmt.Errorf("type %s: %w", name, btf.ErrNotFound)
 	}
 	return found, nil
+}
+
+// named returns the indexes of the types that have a name.
+func (s *lazySpec) named(name string) (indexes []int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if indexes, known := s.index[name]; known || s.searches == searchesBeforeIndex {
+		return indexes
+	}
+	if s.searches++; s.searches == searchesBeforeIndex {
+		s.index = make(map[string][]int, len(s.starts))
+		for i, start := range s.starts {
+			if r := record(s.types[start:]); r.word(0) != 0 {
+				own := s.name(r)
+				s.index[own] = append(s.index[own], i)
+			}
+		}
+		return s.index[name]
+	}
+	terminated := append([]byte(name), 0)
+	for i, start := range s.starts {
+		if offset := record(s.types[start:]).word(0); offset != 0 && bytes.HasPrefix(s.text(offset), terminated) {
+			indexes = append(indexes, i)
+		}
+	}
+	s.index[name] = indexes
+	return indexes
 }
 
 // TypeID is btf.Spec's.

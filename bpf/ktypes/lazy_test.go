@@ -62,6 +62,13 @@ func TestLazyReaderAgreesWithTheLibrary(t *testing.T) {
 	if compared != len(want) {
 		t.Errorf("read %d types of %d", compared, len(want))
 	}
+	for i := range 3 * searchesBeforeIndex {
+		if name := want[i].TypeName(); name != "" {
+			if a, b := len(must(must(kernel.Spec()).AnyTypesByName(name))), len(must(reference.AnyTypesByName(name))); a != b {
+				t.Errorf("%d types are called %s, want %d", a, name, b)
+			}
+		}
+	}
 	got := outline(must(First[*btf.Func](must(kernel.Spec()), "vfs_read")), true)
 	if want := outline(must(First[*btf.Func](reference, "vfs_read")), true); got != want {
 		t.Errorf("read %s, want %s", got, want)

@@ -23,6 +23,9 @@ const (
 	DepthMask   = 1<<11 - 1
 )
 
+// Slot returns the slot of scratch memory from which a provisional identity's snapshot was taken.
+func Slot(identity uint64) uint16 { return uint16(identity) }
+
 // MaxDepth is the most frames that a stack can have.
 const MaxDepth = 1024
 

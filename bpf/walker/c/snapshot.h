@@ -27,6 +27,8 @@
 #define MAX_FRAME_POINTER_HOPS 64
 #define CODE_REACH 8192
 #define SHARES 256
+/* Snapshots for a missing table soon end, so they may be this much larger while the buffer has room. */
+#define FIRST_EVENT_ALLOWANCE 8
 
 struct share {
 	u64 bytes;
@@ -65,7 +67,7 @@ GLOBAL int copy_page(u32 slot)
 
 	if (address >= w->copy_to)
 		return COPY_DONE;
-	if (w->copied >= settings.max_snapshot_bytes) {
+	if (w->copied >= (buffered() < settings.buffer_bytes / 2 ? w->copy_limit : settings.max_snapshot_bytes)) {
 		w->start.cut = true;
 		return COPY_DONE;
 	}
@@ -264,6 +266,7 @@ GLOBAL u64 take_snapshot(u32 slot, enum outcome outcome)
 
 	w->start.identity = identity;
 	w->copied = 0;
+	w->copy_limit = (u64)settings.max_snapshot_bytes * (outcome == ASK_TABLE ? FIRST_EVENT_ALLOWANCE : 1);
 	choose_start(w, outcome);
 
 	u64 hash = w->hash;

@@ -59,7 +59,7 @@ struct walk {
 	struct mapping recent[RECENT_MAPPINGS];
 	u64 node[32];
 
-	u64 copy_from, copy_to, copied;
+	u64 copy_from, copy_to, copied, copy_limit;
 	u64 snapshots;
 	struct registers_header start;
 	struct pending_return pending[MAX_RETURNS];

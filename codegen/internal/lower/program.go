@@ -80,6 +80,7 @@ type lowerer struct {
 	// frameTop is how much of the frame objects now use, of at most frameRoom bytes.
 	frameTop, frameRoom int
 	registers           map[*checked.Var]ir.Value
+	stacks              map[stackUse]ir.Value
 
 	// finish builds a return from the probe.
 	finish func(result ir.Value)
@@ -141,6 +142,7 @@ func (l *lowerer) main(body []checked.Stmt) {
 		l.FrameBytes, l.frameRoom = nestedFrameBytes, nestedFrameBytes
 	}
 	l.placeVariables(body, hasCallbacks)
+	l.shareStacks(body)
 
 	if predicate, ok := only[*checked.If](body); ok && len(predicate.Else) == 0 && l.claim != AtEntry && !walk.Any(predicate.Cond, l.usesLastingScratch) {
 		l.at(predicate.Span())

@@ -16,8 +16,6 @@ const (
 	// maxQueuedBytes bounds what has left the kernel's buffer and is not settled yet.
 	// Past it the buffer fills, and the kernel counts what it cannot send.
 	maxQueuedBytes = 48 << 20
-	// A snapshot that is unfinished after this many others have begun was abandoned for lack of room.
-	abandonedAfter = 1 << 16
 	pollMillis     = 100
 	frameBytes     = 24
 )
@@ -29,7 +27,6 @@ type arrival struct {
 	// text, if set, is all that has arrived.
 	text *text
 
-	serial  uint64
 	start   walker.Start
 	returns []walker.PendingReturn
 	pieces  []piece
@@ -78,8 +75,7 @@ type intake struct {
 
 	mu          sync.Mutex
 	reader      *walker.Reader
-	unfinished  map[uint64]*arrival
-	serial      uint64
+	unfinished  map[uint16]*arrival
 	queue       []*arrival
 	queuedBytes int
 	// taken wakes the pump when the queue has room again.
@@ -88,7 +84,7 @@ type intake struct {
 }
 
 func newIntake(reader *walker.Reader) *intake {
-	return &intake{reader: reader, stop: -1, unfinished: map[uint64]*arrival{}, taken: make(chan struct{}, 1)}
+	return &intake{reader: reader, stop: -1, unfinished: map[uint16]*arrival{}, taken: make(chan struct{}, 1)}
 }
 
 // start has arrived signalled whenever there is something to take.
@@ -136,22 +132,15 @@ func (in *intake) take() ([]*arrival, error) {
 	return queue, err
 }
 
+// snapshot returns the arrival that has this identity. A slot of the walker takes one snapshot
+// at a time, so an earlier one from the same slot was abandoned for lack of room.
 func (in *intake) snapshot(identity uint64) *arrival {
-	a := in.unfinished[identity]
-	if a != nil {
-		return a
+	a := in.unfinished[walker.Slot(identity)]
+	if a == nil || a.header.Identity != identity {
+		a = arrivals.Get().(*arrival)
+		a.header.Identity = identity
+		in.unfinished[walker.Slot(identity)] = a
 	}
-	in.serial++
-	if in.serial%abandonedAfter == 0 {
-		for id, old := range in.unfinished {
-			if in.serial-old.serial > abandonedAfter {
-				delete(in.unfinished, id)
-			}
-		}
-	}
-	a = arrivals.Get().(*arrival)
-	a.serial = in.serial
-	in.unfinished[identity] = a
 	return a
 }
 
@@ -177,8 +166,13 @@ func (in *intake) Text(header *walker.TextHeader, bytes []byte) {
 }
 
 func (in *intake) Stack(header *walker.StackHeader, frames []walker.Frame) {
-	a := in.snapshot(header.Identity)
-	delete(in.unfinished, header.Identity)
+	var a *arrival
+	if IsProvisional(header.Identity) {
+		a = in.snapshot(header.Identity)
+		delete(in.unfinished, walker.Slot(header.Identity))
+	} else {
+		a = arrivals.Get().(*arrival)
+	}
 	a.header, a.frames = *header, append(a.frames, frames...)
 	// A second stack may lie below the first.
 	if len(a.pieces) > 1 {

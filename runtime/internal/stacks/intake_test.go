@@ -17,6 +17,7 @@ func words(values ...uint64) (bytes []byte) {
 func TestInterleavedSnapshotsArePutTogether(t *testing.T) {
 	const ours, other, trampoline = walker.Provisional | 1, walker.Provisional | 2, 0x7000
 	in := newIntake(nil)
+	in.Memory(ours+1<<16, 0x3000, words(98)) // from the same slot, and abandoned
 	in.Memory(ours, 0x1ff8, words(1<<32))
 	in.Memory(other, 0x2000, words(99))
 	in.Memory(ours, 0x2000, words(2, trampoline, trampoline))
@@ -31,7 +32,7 @@ func TestInterleavedSnapshotsArePutTogether(t *testing.T) {
 			t.Errorf("at %#x: %#x, %v; want %#x", address, got, ok, want)
 		}
 	}
-	for _, address := range []uint64{0, 0x501, 0x1ff7, 0x2011, 1<<64 - 1} {
+	for _, address := range []uint64{0, 0x501, 0x1ff7, 0x2011, 0x3000, 1<<64 - 1} {
 		if _, ok := in.queue[0].word(address); ok {
 			t.Errorf("read at %#x, outside the copy", address)
 		}

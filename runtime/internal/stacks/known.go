@@ -13,7 +13,7 @@ const (
 	// canonical marks the identities that user space makes up. No stack of the kernel's is that deep.
 	canonical = walker.DepthMask << walker.DepthShift
 	// minCollected is the number of identities below which only provisional ones are forgotten.
-	minCollected = 1 << 17
+	minCollected = 1 << 13
 )
 
 // A place is what makes two frames the same.

@@ -67,7 +67,7 @@ func (s *Service) viewOf(a *arrival) space.View {
 	if _, recorded := view.Mapping(a.header.ProbeAddress); recorded {
 		return view
 	}
-	if len(a.frames) > 0 {
+	if len(a.frames) > 0 && a.header.Kind == walker.KindUser {
 		if first := a.frames[0]; s.code.byKey(first.File) != nil {
 			return view.WithProbe(s.code.byKey(first.File), uint64(first.Offset), first.Address)
 		}
