@@ -16,6 +16,11 @@ func Skip(t testing.TB, format string, args ...any) {
 	if os.Getenv("CI") == "true" {
 		t.Fatalf("cannot skip with CI=true: %s", reason)
 	}
+	// tests/run prints this list, where it has asked for one.
+	if list, err := os.OpenFile(os.Getenv("SONDE_TEST_SKIPS"), os.O_WRONLY|os.O_APPEND, 0); err == nil {
+		fmt.Fprintf(list, "%s: %s\n", t.Name(), reason)
+		list.Close()
+	}
 	t.Skip(reason)
 }
 
