@@ -1,6 +1,7 @@
 package check
 
 import (
+	"slices"
 	"strings"
 
 	"sonde/lang/checked"
@@ -15,6 +16,7 @@ func (c *checker) assignment(s *syntax.Simple) []checked.Stmt {
 		op := checked.Op(strings.TrimSuffix(s.Op, "="))
 		return effects(c.update(s.X, update{op: op, operand: c.value(s.Value), at: at}))
 	}
+	earlier := len(c.awaited)
 	switch target := s.X.(type) {
 	case *syntax.Variable:
 		x := c.value(s.Value)
@@ -22,6 +24,9 @@ func (c *checker) assignment(s *syntax.Simple) []checked.Stmt {
 		if v == nil {
 			v = c.declareVariable(target.Name, s)
 			v.implicit = true
+		}
+		if len(c.awaited) > earlier {
+			v.slot.awaits = c.awaited[earlier]
 		}
 		return c.store(v, x, at)
 	case *syntax.Map:
@@ -32,6 +37,9 @@ func (c *checker) assignment(s *syntax.Simple) []checked.Stmt {
 		e, ok := c.mapEntry(target)
 		if e.mapState != nil {
 			c.markWritten(e.mapState, at)
+			if slices.Contains(c.awaited[earlier:], &e.value) { // as in @n = @n + 1
+				e.value.fallback = max(e.value.fallback, merelyDeclared)
+			}
 		}
 		if !ok {
 			return nil

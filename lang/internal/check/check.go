@@ -49,6 +49,7 @@ type checker struct {
 type walk struct {
 	stale   *diag.Span // where a type changed after this walk had used it
 	untyped []*slot    // read before any assignment gave them a type
+	awaited []*slot    // of each read of a map that has no type yet
 	nodes   int
 	depth   int
 	named   []checked.Option

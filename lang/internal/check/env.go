@@ -45,7 +45,8 @@ type slot struct {
 	fixed    bool        // declared, or settled by an earlier unit
 	used     bool        // whether the present walk has relied on t
 	fallback fallback
-	tracked  bool // whether its pointer goes to a kernel helper
+	awaits   *slot // for a variable, the map whose lack of a type leaves it without one
+	tracked  bool  // whether its pointer goes to a kernel helper
 }
 
 // fallback ranks the slots that become integers if no assignment gives them a type.
@@ -184,6 +185,7 @@ func (c *checker) variableNames() []string {
 
 func (c *checker) readVariable(v *variable, at diag.Span) checked.Expr {
 	if c.typeIn(v.slot) == nil {
+		c.awaited = append(c.awaited, v.slot.awaits)
 		if c.failed() {
 			return invalid // most likely, what was assigned to it is wrong
 		}

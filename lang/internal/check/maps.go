@@ -32,6 +32,9 @@ func (c *checker) mapCalled(name string, at diag.Span) *mapState {
 	m := c.maps[name]
 	if m == nil {
 		m = &mapState{Map: &checked.Map{Name: name, Span: at, MaxEntries: c.config.MaxMapKeys}, key: slot{at: at}, value: slot{at: at}}
+		if declared := c.unassigned[name]; declared != nil {
+			m.Storage, m.MaxEntries = declared.Storage, declared.MaxEntries
+		}
 		c.maps[name], c.mapOrder = m, append(c.mapOrder, m)
 	}
 	return m
@@ -160,6 +163,9 @@ func (c *checker) stored(t *types.Type) *types.Type {
 // valueType returns the type of a map's values, or nil after reporting that nothing gives it one.
 func (c *checker) valueType(m *mapState, at diag.Span) *types.Type {
 	t := c.typeIn(&m.value)
+	if t == nil {
+		c.awaited = append(c.awaited, &m.value)
+	}
 	switch {
 	case t != nil, c.partial:
 	case !m.written:
@@ -250,8 +256,10 @@ func (c *checker) finishMaps() []*checked.Map {
 		case m.settled:
 		case m.value.t != nil && (m.shape == scalar || m.key.t != nil):
 			c.settleMap(m)
+			delete(c.unassigned, m.Name)
 		case m.Storage != "" && c.options.Interactive:
-			c.errorf(m.Span, "Declare %s in the entry that first assigns to it", m.Name)
+			c.unassigned[m.Name] = m.Map
+			delete(c.maps, m.Name)
 			return true
 		default:
 			if m.Storage != "" && !c.failed() {

@@ -22,17 +22,24 @@ type Scope struct {
 	texts    []string
 	imported map[string]bool
 
+	// unassigned has the maps that entries at the prompt have declared, for a later one to give a type.
+	unassigned map[string]*checked.Map
+
 	cSources []diag.Span
 	cDecls   *cdecl.Declarations // nil without any C
 }
 
 func (s *Scope) extend() *Scope {
 	if s == nil {
-		return &Scope{config: config.Default(), macros: map[string][]*macro{}, maps: map[string]*mapState{}, imported: map[string]bool{}}
+		return &Scope{
+			config: config.Default(), macros: map[string][]*macro{}, maps: map[string]*mapState{}, imported: map[string]bool{},
+			unassigned: map[string]*checked.Map{},
+		}
 	}
 	return &Scope{
 		config: s.config, macros: maps.Clone(s.macros), maps: maps.Clone(s.maps), mapOrder: slices.Clone(s.mapOrder),
 		texts: slices.Clone(s.texts), imported: maps.Clone(s.imported), cSources: slices.Clone(s.cSources), cDecls: s.cDecls,
+		unassigned: maps.Clone(s.unassigned),
 	}
 }
 

@@ -37,12 +37,21 @@ func newEditor(console *Console, complete func(text string) (word string, choice
 	}
 	e.terminal, err = readline.NewEx(&readline.Config{
 		HistoryFile: history, HistoryLimit: 5000, DisableAutoSaveHistory: true, EOFPrompt: "\n",
-		AutoComplete: completer(func(line string) (string, []string) { return complete(e.before + line) }),
+		FuncFilterInputRune: e.filterKey,
+		AutoComplete:        completer(func(line string) (string, []string) { return complete(e.before + line) }),
 	})
 	if err == nil {
 		console.setScreen(e.terminal.Stdout())
 	}
 	return e, err
+}
+
+// filterKey makes Ctrl-C drop the line even while choices are listed, when it would only close the list.
+func (e *editor) filterKey(key rune) (rune, bool) {
+	if key == readline.CharInterrupt {
+		e.terminal.Operation.ExitCompleteMode(false)
+	}
+	return key, true
 }
 
 // historyFile creates the file, which only its owner may read: entries name paths and processes.
