@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"modernc.org/cc/v4"
 
@@ -102,6 +103,10 @@ func explain(d *diag.Diagnostic, unknown []string) {
 		d.Hint = "add its folder with -I, or for the kernel's headers set BPFTRACE_KERNEL_SOURCE"
 	}
 	if !strings.HasPrefix(d.Message, "unexpected") {
+		return
+	}
+	if r, _ := utf8.DecodeRuneInString(d.Span.Text()); diag.Pasted[r] != "" {
+		d.Message, d.Hint = fmt.Sprintf("invalid character %U, %s", r, diag.Pasted[r]), "retype it in plain ASCII"
 		return
 	}
 	text := d.Span.File.Text[:d.Span.End]

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"sonde/lang/diag"
 	"sonde/lang/probe"
 )
 
@@ -85,7 +86,7 @@ func (s *scanner) attachPoint() {
 		switch {
 		case r == '"':
 			size = s.quotedLength()
-		case pasted[r] != "" || r == '\'' || r < ' ':
+		case diag.Pasted[r] != "" || r == '\'' || r < ' ':
 			panic(s.strayCharacter())
 		}
 		s.at += size

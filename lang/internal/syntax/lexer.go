@@ -39,14 +39,6 @@ var (
 	operators   = strings.Fields("<< >> && || ++ -- -> .. + - * / % & | ^ ~ ! < > ? : . , ; ( ) [ ] { }")
 )
 
-// pasted names the characters that a web page or word processor puts in place of ASCII.
-var pasted = map[rune]string{
-	'\u201c': "a typographic left double quote", '\u201d': "a typographic right double quote",
-	'\u2018': "a typographic left single quote", '\u2019': "a typographic right single quote",
-	'\u00a0': "a no-break space", '\u202f': "a narrow no-break space", '\u200b': "a zero-width space",
-	'\u2013': "an en dash", '\u2014': "an em dash", '\u2212': "a minus sign", '\ufeff': "a byte-order mark",
-}
-
 // scanner makes the tokens of one item at a time. It reports a mistake by panicking with a *mistake.
 type scanner struct {
 	text     string
@@ -182,8 +174,8 @@ func (s *scanner) strayCharacter() *mistake {
 	r, size := utf8.DecodeRuneInString(s.rest())
 	where := Range{s.at, s.at + size}
 	switch {
-	case pasted[r] != "":
-		return mistakef(where, "invalid character %U, %s", r, pasted[r]).hint("retype it in plain ASCII")
+	case diag.Pasted[r] != "":
+		return mistakef(where, "invalid character %U, %s", r, diag.Pasted[r]).hint("retype it in plain ASCII")
 	case r == '\'':
 		return mistakef(where, "invalid character '").hint("strings take double quotes, and a character is written as its code")
 	case r == '#':
@@ -259,7 +251,7 @@ func (s *scanner) quotedLength() int {
 	}
 	m := mistakef(Range{s.at, s.at + min(i, len(rest))}, "unterminated string")
 	if strings.ContainsRune(s.text[m.Start:m.End], '\u201d') {
-		m.hint("U+201D, " + pasted['\u201d'] + ", does not end a string")
+		m.hint("U+201D, " + diag.Pasted['\u201d'] + ", does not end a string")
 	}
 	panic(m)
 }
