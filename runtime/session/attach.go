@@ -98,6 +98,10 @@ func (s *Session) open(first *Unit) (err error) {
 		return err
 	}
 	if s.ring, err = openRing(s.loader, s.ringSize(first), s.wake); err != nil {
+		if pages := first.checked.Config.PerfRBPages; pages > 0 {
+			return diag.Errorf(diag.Span{}, "The kernel cannot make an event buffer of %d pages", pages).
+				Hintf("lower perf_rb_pages, or BPFTRACE_PERF_RB_PAGES")
+		}
 		return err
 	}
 	if s.shows(stageVerifier) {
@@ -215,6 +219,21 @@ func (s *Session) load(u *Unit, program *plan.Program, spec ebpf.ProgramSpec) (*
 	return loaded, nil
 }
 
+// oversizedMap returns a map of the program's that the kernel refuses for its size, or nil.
+func (s *Session) oversizedMap(program *plan.Program) *plan.Map {
+	for _, m := range s.layouts() {
+		for _, name := range []string{m.Main, m.Hot, m.Spare} {
+			if name == "" || !refers(program, name) {
+				continue
+			}
+			if _, err := s.loader.Map(name); errors.Is(err, unix.E2BIG) || errors.Is(err, unix.ENOMEM) {
+				return m
+			}
+		}
+	}
+	return nil
+}
+
 // explainRefusal turns a failed load into a message about the script.
 func (s *Session) explainRefusal(program *plan.Program, err error) error {
 	target := program.Targets[0]
@@ -223,6 +242,10 @@ func (s *Session) explainRefusal(program *plan.Program, err error) error {
 		if errors.Is(err, unix.EPERM) {
 			return diag.Errorf(target.Span, "The kernel does not permit loading %s", target).
 				Hintf("before Linux 5.11 the cause may be the limit on locked memory: try 'ulimit -l unlimited'")
+		}
+		if m := s.oversizedMap(program); m != nil {
+			return diag.Errorf(target.Span, "The kernel has no room for %s: %v", m.Name, err).
+				Hintf("lower max_map_keys, BPFTRACE_MAX_MAP_KEYS, or the size in the map's declaration")
 		}
 		return diag.Errorf(target.Span, "Cannot load %s: %v", target, err)
 	}

@@ -30,7 +30,7 @@ const maxTrampolineArguments = 12
 
 func (f fentry) expand(point probe.AttachPoint) ([]probe.Target, error) {
 	if !f.Features.Has(features.Fentry) {
-		return nil, lacking(point.Kind, "CONFIG_DEBUG_INFO_BTF and CONFIG_FUNCTION_TRACER, or it refuses them", "kprobe, kretprobe or a tracepoint")
+		return nil, lacking(point.Kind, "CONFIG_DEBUG_INFO_BTF and CONFIG_FUNCTION_TRACER, or it refuses them", f.otherwise(features.Kprobes, "kprobe, kretprobe"))
 	}
 	if point.Group == bpfModule {
 		return expandPrograms(point)

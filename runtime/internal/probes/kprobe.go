@@ -23,7 +23,7 @@ type kprobe struct {
 
 func (k kprobe) expand(point probe.AttachPoint) ([]probe.Target, error) {
 	if !k.Features.Has(features.Kprobes) {
-		return nil, lacking(point.Kind, "CONFIG_KPROBE_EVENTS", "fentry, fexit or a tracepoint")
+		return nil, lacking(point.Kind, "CONFIG_KPROBE_EVENTS", k.otherwise(features.Fentry, "fentry, fexit"))
 	}
 	if point.Name == "" {
 		if !k.Unsafe {

@@ -155,6 +155,12 @@ func nearMiss(provider provider, point probe.AttachPoint) error {
 	}
 	kind, place, _ := strings.Cut(point.String(), ":")
 	miss := diag.Errorf(point.Span, "No matches for %s %s.", kind, place).Suggest(point.Name, names)
+	if miss.Hint == "" && point.Kind == probe.Tracepoint {
+		pattern.Group, pattern.Name = "*", point.Name
+		if elsewhere, _ := provider.expand(pattern); len(elsewhere) > 0 {
+			miss.Hintf("did you mean '%s:%s'?", elsewhere[0].Group, point.Name)
+		}
+	}
 	if miss.Hint == "" {
 		return nil
 	}
@@ -189,6 +195,14 @@ func (absence) Is(target error) bool { return target == fs.ErrNotExist }
 // lacking reports a probe type that the kernel was built without.
 func lacking(kind probe.Kind, option, instead string) error {
 	return absent("this kernel has no %s probes (%s); use %s instead", kind, option, instead)
+}
+
+// otherwise names what can stand in for a probe on a kernel function: the other kinds only if the kernel has them.
+func (s *Set) otherwise(other features.Feature, kinds string) string {
+	if s.Features.Has(other) {
+		return kinds + " or a tracepoint"
+	}
+	return "a tracepoint"
 }
 
 // Unfiltered reports whether the script exempts a target from -p, --follow and --cgroup.
