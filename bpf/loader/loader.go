@@ -102,13 +102,13 @@ func (l *Loader) Link(main asm.Instructions) (asm.Instructions, error) {
 // Load links a program and loads it. The caller closes it. If the verifier refuses the
 // program, the error is a *Refusal.
 func (l *Loader) Load(spec *ebpf.ProgramSpec) (*ebpf.Program, error) {
-	linked := *spec
+	linked, main := *spec, onTaskStack(spec.Type, spec.Instructions)
 	var err error
-	if linked.Instructions, err = l.bind(spec.Instructions); err != nil {
+	if linked.Instructions, err = l.bind(main); err != nil {
 		return nil, fmt.Errorf("link %s: %w", spec.Name, err)
 	}
 	program, err := ebpf.NewProgramWithOptions(&linked, l.Options)
-	if refusal := asRefusal(err, linked.Instructions, len(spec.Instructions)); refusal != nil {
+	if refusal := asRefusal(err, linked.Instructions, len(main)); refusal != nil {
 		return nil, refusal
 	}
 	return program, err
