@@ -167,6 +167,7 @@ func (s *Session) attach(u *Unit) error {
 	if err := s.prepareStacks(u); err != nil {
 		return err
 	}
+	u.lasts = s.child != nil && s.Mode == Trace && !s.Interactive
 	var inKernel []probes.Program
 	for _, program := range u.plan.Programs {
 		kind := program.Probe.Kind

@@ -21,6 +21,8 @@ const (
 type reading struct {
 	pid, thread int
 	regions     []procfs.Region
+	// program is the path of the executed file, as the regions have it.
+	program string
 	// start and end enclose the time of reading.
 	start, end uint64
 }
@@ -28,6 +30,9 @@ type reading struct {
 func readProcess(pid int) reading {
 	r := reading{pid: pid, start: procfs.Now()}
 	r.thread, r.regions = procfs.Maps(pid)
+	if len(r.regions) > 0 {
+		r.program, _ = os.Readlink(procfs.Folder(r.thread) + "/exe") // "" if it has gone since
+	}
 	r.end = procfs.Now()
 	return r
 }
@@ -93,6 +98,9 @@ func (h *History) absorb(r reading) {
 		m := h.spanOf(r.thread, nil, regionRecord(r.pid, region))
 		if moved, ok := h.movedCode(r, i, m); ok {
 			m = moved
+		}
+		if region.Path == r.program && m.File != nil {
+			s.program = m.File
 		}
 		s.current = append(s.current, m)
 	}
