@@ -13,7 +13,7 @@ type System interface {
 	// fs.ErrNotExist, missing_probes decides; any other error stops the script. It is
 	// not called for begin, end, test, bench, self, interval, profile or watchpoint.
 	Expand(ap probe.AttachPoint) ([]probe.Target, error)
-	// Signature returns the typed arguments of a target.
+	// Signature returns the typed arguments of a target that Expand has given.
 	Signature(target probe.Target) (probe.Signature, error)
 
 	// Type returns the type called "struct x", "union x", "enum x" or a typedef's name, or nil.
@@ -34,7 +34,7 @@ type System interface {
 	KernelSymbol(name string) (uint64, error)
 	// PerCPUVariable returns the type of a per-CPU variable of the kernel, or nil.
 	PerCPUVariable(name string) *types.Type
-	// UserSymbol returns a symbol of the binary of target.
+	// UserSymbol returns a symbol of the binary of a target that Expand has given.
 	UserSymbol(name string, target probe.Target) (Symbol, error)
 
 	// CgroupID returns the id of the version 2 cgroup at path.

@@ -21,6 +21,7 @@ type block struct {
 	isEntry bool // bare statements at the prompt
 	points  []probe.AttachPoint
 	targets []probe.Target
+	dropped []probe.Target // by a comptime predicate
 	groups  []*group
 	facets  facet
 }
@@ -39,6 +40,7 @@ const (
 type group struct {
 	block     *block
 	targets   []probe.Target
+	missing   bool // its one target is only a name, which the host has not found
 	expansion expansion
 	signature *probe.Signature
 	args      *checked.Compose
@@ -98,6 +100,9 @@ func (c *checker) applyComptimePredicate(b *block) {
 	b.targets = slices.DeleteFunc(b.targets, func(target probe.Target) bool {
 		c.env, c.group = fileEnv(b.file), &group{block: b, targets: []probe.Target{target}}
 		value, _ := constantOf(c.condition(b.Predicate))
+		if value == 0 {
+			b.dropped = append(b.dropped, target)
+		}
 		return value == 0
 	})
 	b.Probe = &syntax.Probe{Node: b.Node, Body: b.Body}
@@ -142,7 +147,7 @@ func (c *checker) regroup(b *block) {
 		byKey[key].targets = append(byKey[key].targets, target)
 	}
 	if len(b.targets) == 0 {
-		b.groups = []*group{{block: b, targets: []probe.Target{{AttachPoint: b.points[0]}}}}
+		b.groups = []*group{standInGroup(b)}
 	}
 }
 
@@ -177,9 +182,7 @@ func (c *checker) checkBlock(b *block) []*checked.Probe {
 	for i := 0; i < len(b.groups); i++ {
 		facets, groups, reported := b.facets, b.groups, len(c.found)
 		if len(b.targets) == 0 {
-			// Its probes are missing, but other blocks may read its maps.
-			c.vars = nil
-			c.unreachable(func() { c.checkGroup(groups[i]) })
+			c.checkLeftOut(groups[i])
 			continue
 		}
 		probes = append(probes, c.checkGroup(groups[i]))

@@ -246,7 +246,7 @@ func checkKernelAddress(f *call) checked.Expr {
 
 func checkUserAddress(f *call) checked.Expr {
 	name := f.literal(0)
-	if f.broken {
+	if f.broken || f.group.missing {
 		return invalid
 	}
 	f.dependOn(byFile)

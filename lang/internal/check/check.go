@@ -45,7 +45,9 @@ type checker struct {
 	found   diag.List // by the declarations, and then by the present walk
 	lacking bool      // declarations could not be read, so that any name may seem unknown
 	partial bool      // blocks may have been left out, so that maps may seem unassigned
-	steps   int
+	// assuming is set once the blocks that are left out may make up the types that they cannot know.
+	assuming bool
+	steps    int
 
 	walk
 }
@@ -65,6 +67,8 @@ type walk struct {
 	loops  int
 	unused int // how many sizeofs and branches that cannot run are around
 	muted  int // how many such branches
+	// leftOut is set in a block that has no target.
+	leftOut bool
 }
 
 // overLimit is a panic that ends the check at once.
@@ -100,13 +104,16 @@ func Unit(file *diag.File, earlier *Scope, options Options) (program *checked.Pr
 // settle walks the blocks until no type changes.
 func (c *checker) settle() []*checked.Probe {
 	c.expandBlocks()
-	declared, inProbeNames := len(c.found), slices.Clip(c.named)
+	declared, inProbeNames, failed := len(c.found), slices.Clip(c.named), c.failed()
 	for walks := 1; ; walks++ {
 		c.walk, c.found = walk{named: inProbeNames}, c.found[:declared]
 		c.resetMaps()
 		var probes []*checked.Probe
 		for _, b := range c.blocks {
 			probes = append(probes, c.checkBlock(b)...)
+		}
+		if c.stale == nil && !failed {
+			c.startAssuming()
 		}
 		if c.stale == nil {
 			c.assumeIntegers()

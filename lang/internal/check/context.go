@@ -16,6 +16,9 @@ const commonFields = 8
 
 func (c *checker) signature(at diag.Span) *probe.Signature {
 	c.dependOn(bySignature)
+	if c.group.missing {
+		return nil
+	}
 	if c.group.signature == nil {
 		signature, err := c.options.System.Signature(c.group.first())
 		if err != nil {

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -44,6 +45,7 @@ type slot struct {
 	t        *types.Type // nil until something is assigned
 	fixed    bool        // declared, or settled by an earlier unit
 	used     bool        // whether the present walk has relied on t
+	assumed  bool        // by a block that is left out, so that a live one may replace t
 	fallback fallback
 	awaits   *slot // for a variable, the map whose lack of a type leaves it without one
 	tracked  bool  // whether its pointer goes to a kernel helper
@@ -220,6 +222,11 @@ func (c *checker) widen(s *slot, t *types.Type) bool {
 	merged := t
 	if s.t != nil {
 		merged = merge(s.t, t)
+	}
+	if c.assuming && s.t == nil {
+		s.assumed = c.leftOut
+	} else if s.assumed && !c.leftOut {
+		merged, s.assumed = cmp.Or(merged, t), false
 	}
 	if merged == nil {
 		return false

@@ -59,6 +59,10 @@ func (c *checker) eval(x syntax.Expr, use usage) checked.Expr {
 func (c *checker) header(x syntax.Expr) checked.Expr { return c.evalAsStored(x, wanted) }
 
 func (c *checker) evalAsStored(x syntax.Expr, use usage) checked.Expr {
+	return c.orAssumed(c.evalNode(x, use), c.span(x))
+}
+
+func (c *checker) evalNode(x syntax.Expr, use usage) checked.Expr {
 	c.spend(1, c.span(x))
 	if c.depth++; c.depth > maxDepth {
 		panic(overLimit{diag.Errorf(c.span(x), "Expressions are nested deeper than the limit of %d", maxDepth)})

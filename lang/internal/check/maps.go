@@ -167,6 +167,9 @@ func (c *checker) mapKey(m *mapState, key checked.Expr) checked.Expr {
 		return c.wrong(key.Span(), "A map's key cannot be empty")
 	}
 	if !c.widen(&m.key, c.stored(key.Type())) {
+		if c.leftOut { // Its value may still give the map a type.
+			return zero(m.key.t, key.Span())
+		}
 		return c.wrong(key.Span(), "Argument mismatch for %s: trying to access with arguments: '%s' when map expects arguments: '%s'", m.Name, key.Type(), m.key.t)
 	}
 	return c.convert(terminated(key), m.key.t)
