@@ -105,7 +105,7 @@ func isScript(operand string) bool {
 
 func (c *commandLine) sessionOptions() session.Options {
 	options := c.Options
-	options.Stdout, options.Stderr = os.Stdout, os.Stderr
+	options.Stdout, options.Stderr, options.Waiting = os.Stdout, os.Stderr, exitAtNextSignal
 	options.BTFPath = cmp.Or(c.BTFPath, os.Getenv("SONDE_BTF"), os.Getenv("BPFTRACE_BTF"))
 	options.Positional, options.Named = c.operands, map[string]string{}
 	for _, parameter := range c.parameters {

@@ -30,6 +30,8 @@ type Options struct {
 	// Replies gives a prompt's writer for what the user has asked to see on a standard stream.
 	// Unlike the two above, that must leave nothing out.
 	Replies func(stream *os.File) io.Writer
+	// Waiting, unless nil, is called when all that is left is to wait for a command that is slow to end.
+	Waiting func()
 
 	// Mode says which of the test and bench probes run.
 	Mode Mode

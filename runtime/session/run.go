@@ -157,6 +157,23 @@ func (s *Session) reportChild(ctx context.Context) {
 	}
 }
 
+// childPatience is how long the child may take to end before the user is told of it.
+const childPatience = time.Second
+
+// awaitChild sets no limit: a command that is killed while it cleans up may lose data.
+func (s *Session) awaitChild() {
+	select {
+	case <-s.child.Done():
+		return
+	case <-time.After(childPatience):
+	}
+	if s.Waiting != nil {
+		s.Waiting()
+	}
+	fmt.Fprintf(s.Stderr, "Waiting for %s (pid %d) to end after SIGTERM. Ctrl-C or another signal kills it.\n", s.child.Name(), s.child.PID())
+	<-s.child.Done()
+}
+
 // drain handles the events that are in the ring now. Later ones wait for the next call, so
 // that it returns however fast they come.
 func (s *Session) drain() {

@@ -142,7 +142,7 @@ func (s *Session) readOptions() (err error) {
 	return errors.Join(s.findCgroup(), s.checkStages())
 }
 
-// Close undoes everything, and returns when the kernel has let go of it. It ends the child.
+// Close undoes everything, and returns when the kernel has let go of it. It asks the child to end, and waits for that last.
 func (s *Session) Close() error {
 	errs := []error{s.stages.err}
 	for _, unit := range s.units {
@@ -150,7 +150,8 @@ func (s *Session) Close() error {
 		errs = append(errs, unit.closeTriggers())
 	}
 	if s.child != nil {
-		s.child.Stop()
+		s.child.Terminate()
+		defer s.awaitChild()
 	}
 	if s.results != nil {
 		errs = append(errs, s.results.Close())

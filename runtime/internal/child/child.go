@@ -1,4 +1,4 @@
-// Package child runs the command of -c.
+// Package child runs the command of -c, and those of system().
 //
 // The child is started under ptrace, which stops it once exec has succeeded. So its pid and
 // its program are known before the script is compiled, and yet none of its instructions
@@ -7,21 +7,16 @@
 package child
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"runtime"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
-
-	"sonde/bpf/features"
 )
-
-// grace is how long a child has to end after SIGTERM.
-const grace = time.Second
 
 // Options says how to run the command.
 type Options struct {
@@ -93,44 +88,48 @@ func (c *Child) start(argv []string, options Options) error {
 	if err != nil && !errors.Is(err, exec.ErrDot) { // The shell does honour "." in PATH.
 		return err
 	}
-	attributes := &os.ProcAttr{
-		Files: []*os.File{os.Stdin, options.Stdout, os.Stderr},
-		Sys:   &syscall.SysProcAttr{Ptrace: true, Pdeathsig: unix.SIGKILL},
+	p := program{
+		path: path, argv: argv, env: os.Environ(), streams: [3]*os.File{os.Stdin, options.Stdout, os.Stderr},
+		user: options.User, held: true, background: options.Background,
 	}
 	if options.Background {
-		nothing, writer, err := os.Pipe() // A chroot may have no /dev/null.
-		if err != nil {
+		if p.streams[0], err = noInput(); err != nil {
 			return err
 		}
-		writer.Close()
-		defer nothing.Close()
-		attributes.Files[0], attributes.Sys.Setpgid = nothing, true
+		defer p.streams[0].Close()
 	}
 	if options.User != nil {
-		attributes.Sys.Credential, attributes.Env = &options.User.Credential, options.User.environment()
+		p.env = options.User.environment()
 	}
-	c.path, c.argv = path, argv
-	c.process, err = os.StartProcess(c.path, c.argv, attributes)
+	c.process, err = p.start()
 	if errors.Is(err, unix.ENOEXEC) {
 		// The shell takes a file with no #! line for a script of its own.
-		c.path, c.argv = "/bin/sh", append([]string{"sh", path}, argv[1:]...)
-		c.process, err = os.StartProcess(c.path, c.argv, attributes)
-	}
-	if errors.Is(err, unix.EPERM) && options.User != nil && (!features.Capable(unix.CAP_SETUID) || !features.Capable(unix.CAP_SETGID)) {
-		return errors.New("--user needs CAP_SETUID and CAP_SETGID")
-	}
-	if errors.Is(err, unix.EPERM) {
-		return errors.New("holding it until the probes are live needs ptrace, which is not permitted here")
+		p.path, p.argv = "/bin/sh", append([]string{"sh", path}, argv[1:]...)
+		c.process, err = p.start()
 	}
 	if err != nil {
-		return err
+		return explain(err)
 	}
+	c.path, c.argv = p.path, p.argv
 	if err := c.awaitExec(); err != nil {
 		return err
 	}
 	if c.tether, err = newTether(c.process.Pid); err != nil {
 		c.decide(killed)
 		_ = c.supervise() // It can only say that the child was killed.
+	}
+	return err
+}
+
+// explain names the privilege that a failed start lacked.
+func explain(err error) error {
+	if failure := new(failedStep); errors.As(err, &failure) && errors.Is(err, unix.EPERM) {
+		switch failure.Call {
+		case unix.SYS_SETGROUPS, unix.SYS_SETGID, unix.SYS_SETUID:
+			return errors.New("--user needs CAP_SETUID and CAP_SETGID")
+		case unix.SYS_PTRACE:
+			return errors.New("holding it until the probes are live needs ptrace, which is not permitted here")
+		}
 	}
 	return err
 }
@@ -148,7 +147,7 @@ func (c *Child) awaitExec() error {
 			return errors.New("it ended before it began")
 		case status.StopSignal() == unix.SIGTRAP:
 			// This holds even for a set-user-id program, whose exec clears Pdeathsig.
-			return unix.PtraceSetOptions(c.process.Pid, unix.PTRACE_O_EXITKILL)
+			return cmp.Or(unix.PtraceSetOptions(c.process.Pid, unix.PTRACE_O_EXITKILL), restoreMask(c.process.Pid))
 		default:
 			if err := unix.PtraceCont(c.process.Pid, int(status.StopSignal())); err != nil {
 				return err
@@ -201,16 +200,13 @@ func (c *Child) Failure() error {
 	return c.failure
 }
 
-// Stop ends the child: with SIGTERM, and with SIGKILL if it is still held or does not comply.
-func (c *Child) Stop() {
+// Name returns the first word of the command.
+func (c *Child) Name() string { return c.name }
+
+// Terminate asks the child to end, with SIGTERM. One that is still held has nothing to clean up, and is killed.
+func (c *Child) Terminate() {
 	c.decide(killed)
 	// Signals fail only if the child is already dead.
 	_ = c.process.Signal(unix.SIGTERM)
 	_ = c.process.Signal(unix.SIGCONT)
-	select {
-	case <-c.done:
-	case <-time.After(grace):
-		_ = c.process.Kill()
-		<-c.done
-	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"sonde/codegen/plan"
+	"sonde/runtime/internal/child"
 	"sonde/runtime/internal/formats"
 	"sonde/runtime/internal/strftime"
 	"sonde/runtime/internal/values"
@@ -99,8 +100,7 @@ func (p *Printer) join(event *plan.Event, record []byte) {
 
 func (p *Printer) system(command *exec.Cmd) {
 	p.fail(p.streams.Results.Flush()) // the command may take long, or write to the same place
-	command.Stderr = p.options.Stderr
-	text, err := command.Output()
+	text, err := child.Output(command, p.options.Stderr)
 	if err == nil || len(text) > 0 {
 		p.writer.Text(plan.System, text)
 	}
