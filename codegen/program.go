@@ -43,7 +43,7 @@ func (c *Compiler) compileProgram(unit *lower.Unit, program *plan.Program) error
 			return diag.Errorf(program.Probe.Span, "internal error: %v", err)
 		}
 		if !fits && claim != lower.AtEntry {
-			claim = lower.AtEntry
+			claim++
 			continue
 		}
 		for i, f := range lowered.Funcs {
@@ -74,6 +74,9 @@ func allocate(lowered *lower.Result, zero ir.Value) (assignments []regalloc.Assi
 	for _, f := range lowered.Funcs {
 		f.Overflow.N = int64(lowered.ScratchBytes)
 		assignment := regalloc.Allocate(f, lowered.FrameBytes)
+		if err := f.CheckAssignments(assignment.Overflows); err != nil {
+			return nil, false, err
+		}
 		lowered.ScratchBytes += assignment.OverflowBytes
 		fits = fits && assignment.FrameBytes <= lowered.FrameBytes
 		assignments = append(assignments, assignment)

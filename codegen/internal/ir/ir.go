@@ -87,7 +87,7 @@ type Func struct {
 	// ObjectBytes is how much of the frame, from the top, is in use before any spill.
 	ObjectBytes int
 	// Overflow is zero, or the address in scratch memory for spills that the frame has no room
-	// for. Its register is assigned once, before any other that could be spilled there.
+	// for. Its register is assigned once, and is then valid in all the blocks that follow.
 	Overflow Value
 }
 

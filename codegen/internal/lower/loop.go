@@ -88,9 +88,8 @@ func (l *lowerer) callback(paramCount int, turn func(l *lowerer, params []ir.Val
 		params[i] = f.Param()
 	}
 	f.depth, f.frameRoom, f.environment = l.depth+1, nestedFrameBytes/2, params[paramCount-1]
-	f.scratch = f.Track(f.Load(f.environment.Plus(layout.WordSize), layout.WordSize))
+	f.useScratch(f.Load(f.environment.Plus(layout.WordSize), layout.WordSize))
 	f.context = f.Track(f.Load(f.environment, layout.WordSize))
-	f.allowOverflow()
 	exit, next := new(ir.Block), new(ir.Block)
 	f.loop = loop{exit: exit, next: next}
 	f.finish = func(result ir.Value) {

@@ -49,10 +49,7 @@ func (l *lowerer) nextPart(list []checked.Stmt) (count int, isPart bool) {
 }
 
 func (l *lowerer) callPart(list []checked.Stmt) {
-	part := l.callback(1, func(l *lowerer, _ []ir.Value) {
-		l.shareStacks(list)
-		l.statements(list)
-	}, nil)
+	part := l.callback(1, func(l *lowerer, _ []ir.Value) { l.statements(list) }, nil)
 	l.Call(part.Name, l.environment)
 	l.passOnReturn(list)
 }

@@ -25,7 +25,6 @@ type Claim int
 const (
 	Never Claim = iota
 	AfterPredicate
-	// AtEntry also lets registers be spilled there.
 	AtEntry
 )
 
@@ -64,6 +63,9 @@ type program struct {
 	scratchTop int
 	// homes has the place of each variable that is not kept in a register.
 	homes map[*checked.Var]home
+	// stacks has the variables that keep stacks, and unwalked those of them that lie in scratch memory.
+	stacks   map[stackUse]*checked.Var
+	unwalked []*checked.Var
 	// returned is where a loop's function leaves word of a return statement, and its value.
 	returned home
 	// outlined has the functions made for shared code, and inlined counts its other uses.
@@ -90,7 +92,6 @@ type lowerer struct {
 	// frameTop is how much of the frame objects now use, of at most frameRoom bytes.
 	frameTop, frameRoom int
 	registers           map[*checked.Var]ir.Value
-	stacks              map[stackUse]ir.Value
 
 	// finish builds a return from the probe, with the script's result. leave takes the kernel's, and only in the main function.
 	finish, leave func(result ir.Value)
@@ -187,6 +188,7 @@ func (l *lowerer) main(body []checked.Stmt) {
 		l.claimScratch()
 		claimed = true
 	}
+	l.clearKeptStacks()
 	if hasCallbacks {
 		l.makeEnvironment()
 	}
@@ -202,22 +204,22 @@ func only[T any](body []checked.Stmt) (stmt T, ok bool) {
 }
 
 func (l *lowerer) usesLastingScratch(node walk.Node) bool {
-	return l.homes[walk.Var(node)].inScratch || l.isCallback(node)
+	return l.homes[walk.Var(node)].inScratch || l.homes[l.stacks[stackNamedBy(node)]].inScratch || l.isCallback(node)
 }
 
 func (l *lowerer) claimScratch() {
-	l.scratch = l.Track(l.Call(routines.Claim, kernelMap(l.pool)))
-	l.Rarely(ir.Eq, l.scratch, ir.Value{}, func() {
+	slot := l.Track(l.Call(routines.Claim, kernelMap(l.pool)))
+	l.Rarely(ir.Eq, slot, ir.Value{}, func() {
 		l.AtomicAdd(l.newLoss(plan.ScratchBusy, l.plan.Probe.Span, nil), ir.Const(1))
 		l.finish(ir.Value{})
 	})
-	l.allowOverflow()
+	// A register of its own, so that nothing is spilled to a slot that may be null.
+	l.useScratch(l.Copy(slot))
 }
 
-func (l *lowerer) allowOverflow() {
-	if l.claim == AtEntry {
-		l.Func.Overflow = l.scratch
-	}
+func (l *lowerer) useScratch(slot ir.Value) {
+	l.scratch = l.Track(slot)
+	l.Func.Overflow = l.scratch
 }
 
 const (

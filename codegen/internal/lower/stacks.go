@@ -8,7 +8,6 @@ import (
 	"sonde/bpf/features"
 	"sonde/bpf/walker"
 	"sonde/codegen/internal/ir"
-	"sonde/codegen/internal/walk"
 	"sonde/codegen/plan"
 	"sonde/lang/checked"
 	"sonde/lang/probe"
@@ -33,39 +32,8 @@ func (l *lowerer) request(stack types.Stack) ir.Value {
 
 func walkedBy(function string) scalarLowering {
 	return func(l *lowerer, call *checked.Call) ir.Value {
-		walkStack := func() ir.Value { return l.Call(function, l.context, l.request(call.T.Stack)) }
-		kept, shared := l.stacks[stackOf(call)]
-		if !shared {
-			return walkStack()
-		}
-		l.If(ir.Eq, kept, ir.Value{}, func() { l.Set(kept, walkStack()) })
-		return l.Copy(kept)
+		return l.keptStack(call, func() ir.Value { return l.Call(function, l.context, l.request(call.T.Stack)) })
 	}
-}
-
-// A stackUse is what makes two mentions of a stack the same.
-type stackUse struct {
-	fn    checked.Intrinsic
-	stack types.Stack
-}
-
-func stackOf(call *checked.Call) stackUse { return stackUse{call.Fn, call.T.Stack} }
-
-// shareStacks gives a register to each stack that a probe names more than once, so that an
-// event takes one walk, or one snapshot, and the stack equals itself.
-func (l *lowerer) shareStacks(body []checked.Stmt) {
-	mentions := map[stackUse]int{}
-	l.stacks = map[stackUse]ir.Value{}
-	walk.Each(body, func(node walk.Node) bool {
-		if call, ok := node.(*checked.Call); ok && (call.Fn == checked.UStack || call.Fn == checked.KStack) {
-			use := stackOf(call)
-			if mentions[use]++; mentions[use] == 2 {
-				l.stacks[use] = l.Func.NewReg(false)
-				l.Set(l.stacks[use], ir.Value{})
-			}
-		}
-		return true
-	})
 }
 
 func (l *lowerer) userSymbol(call *checked.Call) ir.Value {

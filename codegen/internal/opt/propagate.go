@@ -62,7 +62,7 @@ func (p *propagation) learn(block *ir.Block, instr *ir.Instr) {
 	}
 	p.versions[instr.Dst]++
 	p.facts[instr.Dst] = fact{}
-	if instr.Op != ir.Move {
+	if instr.Op != ir.Move || instr.Dst == p.f.Overflow.Reg {
 		return
 	}
 	source := instr.Args[0]

@@ -17,6 +17,8 @@ type life struct {
 	reg        ir.Reg
 	start, end int
 	spansCall  bool
+	// mayOverflow is set if scratch memory will do for a spill.
+	mayOverflow bool
 	// A move is saved by taking the register wanted, or else that of source.
 	wanted asm.Register
 	source ir.Reg

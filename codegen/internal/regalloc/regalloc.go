@@ -16,7 +16,8 @@
 // register, so a spill needs no rewriting and no second round.
 //
 // The frame is small, and shared with callees. If the function has an Overflow, spills that do not fit
-// go to scratch memory, except for tracked registers: the verifier forgets what is stored there.
+// go to scratch memory. Two kinds of register cannot: a tracked one, since the verifier forgets
+// what is stored there, and one that is alive before the function has that memory.
 package regalloc
 
 import (
@@ -54,15 +55,23 @@ type Assignment struct {
 	FrameBytes, OverflowBytes int
 }
 
+// Overflows reports whether a register's home is in scratch memory.
+func (a Assignment) Overflows(reg ir.Reg) bool {
+	return a.Homes[reg].Spilled && a.Homes[reg].Reg != asm.RFP
+}
+
 // Allocate assigns the function's registers. If it has an Overflow, its frame keeps to
 // frameBytes as far as it can.
 func Allocate(f *ir.Func, frameBytes int) Assignment {
 	lives := findLives(f)
 	s := scan{homes: make([]Home, len(f.Tracked))}
-	if base := f.Overflow.Reg; base != 0 {
+	if base := slices.IndexFunc(lives, func(l *life) bool { return l.reg == f.Overflow.Reg }); base >= 0 {
+		for _, l := range lives[base+1:] {
+			l.mayOverflow = !f.Tracked[l.reg]
+		}
 		// The base of the spills must itself stay in a register throughout.
-		lives = slices.DeleteFunc(lives, func(l *life) bool { return l.reg == base })
-		s.take(asm.R9, &life{reg: base, end: forever})
+		lives = slices.Delete(lives, base, base+1)
+		s.take(asm.R9, &life{reg: f.Overflow.Reg, end: forever})
 	}
 	for _, l := range lives {
 		s.place(l)

@@ -13,18 +13,18 @@ const slotBytes = 8
 // assignSlots gives a slot to each spilled life. They are in order of their start.
 func assignSlots(f *ir.Func, frameBytes int, spilled []*life, homes []Home) Assignment {
 	result := Assignment{Homes: homes, FrameBytes: f.ObjectBytes}
-	// Tracked registers go first, since they have nowhere but the frame to go.
-	for _, tracked := range []bool{true, false} {
+	// Those that have nowhere but the frame to go come first.
+	for _, mayOverflow := range []bool{false, true} {
 		var taken slots
 		for _, l := range spilled {
-			if f.Tracked[l.reg] != tracked {
+			if l.mayOverflow != mayOverflow {
 				continue
 			}
 			home := Home{Reg: asm.RFP, Spilled: true}
 			switch {
 			case len(taken) > 0 && taken[0].end <= l.start:
 				home = homes[heap.Pop(&taken).(*life).reg]
-			case tracked || f.Overflow.Reg == 0 || result.FrameBytes+slotBytes <= frameBytes:
+			case !mayOverflow || result.FrameBytes+slotBytes <= frameBytes:
 				result.FrameBytes += slotBytes
 				home.Offset = -result.FrameBytes
 			default:
