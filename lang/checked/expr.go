@@ -72,7 +72,8 @@ const (
 )
 
 // Binary is arithmetic on two 8-byte integers or pointers, with an 8-byte result.
-// Pointer arithmetic is already scaled. Div, Mod and Shr are signed if the result's type is.
+// Pointer arithmetic is already scaled. Shr is signed if the result's type is. Div and Mod read
+// each operand by its own sign, and round towards zero.
 type Binary struct {
 	Typed
 	Op   Op

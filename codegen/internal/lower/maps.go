@@ -131,7 +131,7 @@ func (l *lowerer) cellScalar(m *layout.Map, cell ir.Value, t *types.Type) ir.Val
 	case plan.Min, plan.Max:
 		return l.extremeOf(m, cell)
 	case plan.Avg:
-		return l.divide(ir.Div, word(layout.CellValue), word(layout.CellCount), m.Value.Signed)
+		return l.divide(ir.Div, word(layout.CellValue), word(layout.CellCount), m.Value.Signed, false)
 	}
 	return l.loadScalar(cell, t)
 }

@@ -94,10 +94,11 @@ func (l *lowerer) arithmetic(x *checked.Binary) ir.Value {
 	op, left, right := operations[x.Op], l.scalar(x.X), l.scalar(x.Y)
 	switch op {
 	case ir.Div, ir.Mod:
+		result := l.divide(op, left, right, x.X.Type().Signed, x.Y.Type().Signed)
 		if right.IsConst() && right.N != 0 {
-			return l.divide(op, left, right, x.T.Signed)
+			return result
 		}
-		result := l.Copy(l.divide(op, left, right, x.T.Signed))
+		result = l.Copy(result)
 		l.Rarely(ir.Eq, right, ir.Value{}, func() {
 			l.warn("Divide or modulo by 0 detected. This can lead to unexpected results. 1 is being used as the result.")
 			l.Set(result, ir.Const(1))
@@ -112,13 +113,16 @@ func (l *lowerer) arithmetic(x *checked.Binary) ir.Value {
 }
 
 // divide rounds towards zero. Linux 5.10 divides only without a sign.
-func (l *lowerer) divide(op ir.Op, x, y ir.Value, signed bool) ir.Value {
-	if !signed {
-		return l.Binary(op, x, y)
-	}
+func (l *lowerer) divide(op ir.Op, x, y ir.Value, xSigned, ySigned bool) ir.Value {
 	// A sign is 0 or -1, and applying it negates a number if it is -1.
 	apply := func(v, sign ir.Value) ir.Value { return l.Binary(ir.Sub, l.Binary(ir.Xor, v, sign), sign) }
-	sign, divisorSign := l.Binary(ir.Sar, x, ir.Const(63)), l.Binary(ir.Sar, y, ir.Const(63))
+	signOf := func(v ir.Value, signed bool) ir.Value {
+		if !signed {
+			return ir.Value{}
+		}
+		return l.Binary(ir.Sar, v, ir.Const(63))
+	}
+	sign, divisorSign := signOf(x, xSigned), signOf(y, ySigned)
 	magnitude := l.Binary(op, apply(x, sign), apply(y, divisorSign))
 	if op == ir.Div {
 		sign = l.Binary(ir.Xor, sign, divisorSign)

@@ -199,15 +199,13 @@ func scalarAs(x checked.Expr, t *types.Type) checked.Expr {
 
 func asWord(x checked.Expr) checked.Expr { return scalarAs(x, types.Uint64) }
 
-// arithmetic applies op to two scalars, in the 8-byte type t.
+// arithmetic applies op, which is not a division, to two scalars, in the 8-byte type t.
 func arithmetic(op checked.Op, x, y checked.Expr, t *types.Type, at diag.Span) checked.Expr {
 	x, y = scalarAs(x, t), scalarAs(y, t)
 	a, aKnown := constantOf(x)
 	b, bKnown := constantOf(y)
 	if aKnown && bKnown {
-		if value, ok := fold(op, a, b, t.Signed); ok {
-			return constant(value, t, at)
-		}
+		return constant(fold(op, a, b, t.Signed), t, at)
 	}
 	return &checked.Binary{Typed: typed(t, at), Op: op, X: x, Y: y}
 }

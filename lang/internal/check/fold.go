@@ -82,23 +82,32 @@ func foldLiterals(op checked.Op, x, y checked.Expr, at diag.Span) checked.Expr {
 	return nil
 }
 
-func exact(literal checked.Expr) *big.Int {
-	value, _ := constantOf(literal)
-	if isNegative(literal.Type()) {
+func exact(constant checked.Expr) *big.Int {
+	value, _ := constantOf(constant)
+	if constant.Type().Signed {
 		return big.NewInt(int64(value))
 	}
 	return new(big.Int).SetUint64(value)
 }
 
-// fold computes as the kernel would. It leaves division by zero to run time, which warns of it.
-func fold(op checked.Op, a, b uint64, signed bool) (uint64, bool) {
-	if b == 0 && (op == checked.Div || op == checked.Mod) {
+// foldDivision divides two constants as the kernel would. It leaves division by zero to run time, which warns of it.
+func foldDivision(op checked.Op, x, y checked.Expr) (uint64, bool) {
+	if exact(y).Sign() == 0 {
 		return 0, false
 	}
-	if signed {
-		return uint64(compute(op, int64(a), int64(b))), true
+	result, remainder := new(big.Int).QuoRem(exact(x), exact(y), new(big.Int))
+	if op == checked.Mod {
+		result = remainder
 	}
-	return compute(op, a, b), true
+	return result.And(result, new(big.Int).SetUint64(math.MaxUint64)).Uint64(), true
+}
+
+// fold computes any other operation as the kernel would.
+func fold(op checked.Op, a, b uint64, signed bool) uint64 {
+	if signed {
+		return uint64(compute(op, int64(a), int64(b)))
+	}
+	return compute(op, a, b)
 }
 
 func compute[T int64 | uint64](op checked.Op, a, b T) T {
@@ -109,10 +118,6 @@ func compute[T int64 | uint64](op checked.Op, a, b T) T {
 		return a - b
 	case checked.Mul:
 		return a * b
-	case checked.Div:
-		return a / b
-	case checked.Mod:
-		return a % b
 	case checked.And:
 		return a & b
 	case checked.Or:

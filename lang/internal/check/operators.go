@@ -145,7 +145,9 @@ func integerArithmetic(op checked.Op, x, y checked.Expr, at diag.Span) checked.E
 	a, b := x.Type(), y.Type()
 	t := types.Integer(8, op == checked.Sub || signedTogether(a, b))
 	switch op {
-	case checked.Div, checked.Mod, checked.Shr: // unsigned whatever the operands, as in bpftrace
+	case checked.Div, checked.Mod:
+		return division(op, x, y, t, at)
+	case checked.Shr: // unsigned whatever the operands, as in bpftrace
 		return scalarAs(arithmetic(op, x, y, types.Uint64, at), t)
 	case checked.Add, checked.Sub:
 		if b.Space == types.AnySpace {
@@ -153,6 +155,19 @@ func integerArithmetic(op checked.Op, x, y checked.Expr, at diag.Span) checked.E
 		}
 	}
 	return arithmetic(op, x, y, t, at)
+}
+
+// division leaves each operand its own sign, so that neither a negative number nor a uint64
+// with its top bit set is taken for the other.
+func division(op checked.Op, x, y checked.Expr, t *types.Type, at diag.Span) checked.Expr {
+	widened := func(x checked.Expr) checked.Expr { return scalarAs(x, types.Integer(8, t.Signed && x.Type().Signed)) }
+	x, y = widened(x), widened(y)
+	if isConstant(x) && isConstant(y) {
+		if value, ok := foldDivision(op, x, y); ok {
+			return constant(value, t, at)
+		}
+	}
+	return &checked.Binary{Typed: typed(t, at), Op: op, X: x, Y: y}
 }
 
 // comparison returns nil if op cannot compare x with y.
