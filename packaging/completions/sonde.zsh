@@ -34,8 +34,8 @@ _arguments -s \
   '*--version[show the version]' \
   '*-c+[run COMMAND, limit uprobes and USDTs to it, and end with it]:COMMAND:_cmdstring' \
   '*--cmd=[run COMMAND, limit uprobes and USDTs to it, and end with it]:COMMAND:_cmdstring' \
-  '*-p+[trace only this process, and end with it]:PID:_pids' \
-  '*--pid=[trace only this process, and end with it]:PID:_pids' \
+  '*-p+[trace only this process, and end with it; repeat it for several]:PID:_pids' \
+  '*--pid=[trace only this process, and end with it; repeat it for several]:PID:_pids' \
   '*--follow[trace only the target of -c or -p and all its descendants; a tool does unless --follow=false]' \
   '*--cgroup=[trace only the processes in this cgroup]:PATH:_files -/' \
   '*--unit=[trace only the processes of this systemd unit]:NAME: ' \

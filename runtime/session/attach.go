@@ -164,12 +164,12 @@ func (s *Session) attach(u *Unit) error {
 	for _, program := range u.plan.Programs {
 		kind := program.Probe.Kind
 		u.lasts = u.lasts || !slices.Contains([]probe.Kind{probe.Begin, probe.End, probe.Test, probe.Bench, probe.Iter, probe.Threads}, kind)
-		load := func(shape ebpf.ProgramSpec) (*ebpf.Program, error) { return s.load(u, program, shape) }
+		load := func(shape ebpf.ProgramSpec, pid int) (*ebpf.Program, error) { return s.load(u, program, shape, pid) }
 		if s.probes.InKernel(kind) {
 			inKernel = append(inKernel, probes.Program{Targets: program.Targets, Cookies: program.ReadsCookie, Typed: program.TypedContext, Load: load})
 			continue
 		}
-		loaded, err := load(ebpf.ProgramSpec{Type: probes.ProgramType(kind)})
+		loaded, err := load(ebpf.ProgramSpec{Type: probes.ProgramType(kind)}, 0)
 		if err != nil {
 			return err
 		}
@@ -192,8 +192,8 @@ func (s *Session) attach(u *Unit) error {
 }
 
 // load loads one program behind the unit's gate and the run's filter.
-func (s *Session) load(u *Unit, program *plan.Program, spec ebpf.ProgramSpec) (*ebpf.Program, error) {
-	code, err := s.guarded(u, program)
+func (s *Session) load(u *Unit, program *plan.Program, spec ebpf.ProgramSpec, pid int) (*ebpf.Program, error) {
+	code, err := s.guarded(u, program, pid)
 	if err != nil {
 		return nil, err
 	}

@@ -133,7 +133,7 @@ func (s *Session) checkLimits(program *checked.Program) error {
 
 // warnOfHiddenSwitches catches the usual off-CPU script, which would never see its target come back.
 func (s *Session) warnOfHiddenSwitches(program *checked.Program) {
-	if s.PID == 0 && !s.Follow && !s.OnlyCommand && s.Cgroup == "" && s.SystemdUnit == "" {
+	if s.PIDs == nil && !s.Follow && !s.OnlyCommand && s.Cgroup == "" && s.SystemdUnit == "" {
 		return
 	}
 	for _, block := range program.Probes {

@@ -32,8 +32,8 @@ func (s *Session) prepareNesting(u *Unit) (err error) {
 	return nil
 }
 
-// guarded returns a program's code behind the unit's gate and the run's filter.
-func (s *Session) guarded(u *Unit, program *plan.Program) (code asm.Instructions, err error) {
+// guarded returns a program's code behind the unit's gate and the run's filter. A pid that is not 0 narrows that.
+func (s *Session) guarded(u *Unit, program *plan.Program, pid int) (code asm.Instructions, err error) {
 	var idle int32
 	if program.Probe.Kind == probe.Tracepoint {
 		idle = 1 // With 0 the kernel would hide the event from perf and from other tracers.
@@ -54,6 +54,8 @@ func (s *Session) guarded(u *Unit, program *plan.Program) (code asm.Instructions
 	}
 	if slices.ContainsFunc(program.Targets, probes.OnLock) {
 		filter, err = filter.WithoutSelf()
+	} else if pid != 0 {
+		filter, err = filter.Within(pid)
 	}
 	return u.gate.Guard(code, filter, idle), err
 }

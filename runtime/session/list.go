@@ -56,7 +56,11 @@ func (s *Session) listPattern(out io.Writer, pattern string) error {
 	kind, rest, hasKind := strings.Cut(pattern, ":")
 	if !hasKind {
 		// A pattern without a type is matched against the names of probes, whole or not.
-		for _, kind := range []probe.Kind{probe.Hardware, probe.Software, probe.Iter, probe.Fentry, probe.Kprobe, probe.RawTracepoint, probe.Tracepoint} {
+		kinds := []probe.Kind{probe.Hardware, probe.Software, probe.Iter, probe.Fentry, probe.Kprobe, probe.RawTracepoint, probe.Tracepoint}
+		if s.tracedProcesses() != nil {
+			kinds = append(kinds, probe.Uprobe, probe.USDT)
+		}
+		for _, kind := range kinds {
 			name := pattern
 			if probe.Match(pattern, string(kind)) {
 				name = "*"
@@ -65,6 +69,11 @@ func (s *Session) listPattern(out io.Writer, pattern string) error {
 			points[0].Name = name
 			if err := s.listPoint(out, points[0], true); err != nil {
 				return err
+			}
+			if kind == probe.USDT && name != "*" { // It may be a provider's.
+				points[0].Group, points[0].Name = name, "*"
+				targets, _ := s.probes.List(points[0])
+				s.listTargets(out, slices.DeleteFunc(targets, func(t probe.Target) bool { return probe.Match(name, t.Name) }))
 			}
 		}
 		return nil

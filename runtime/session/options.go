@@ -13,12 +13,12 @@ import (
 
 // Options are the choices of the command line. Only the two streams must be set.
 type Options struct {
-	// Command is run as a child, as User if that is set. PID is a process that already runs.
+	// Command is run as a child, as User if that is set. PIDs are processes that already run.
 	Command, User string
-	PID           int
+	PIDs          []int
 	// Follow widens the target to its descendants, and limits every probe to them.
 	Follow bool
-	// OnlyCommand limits every probe to the command, as PID does to its process.
+	// OnlyCommand limits every probe to the command, as PIDs does to its processes.
 	OnlyCommand bool
 	// Cgroup and SystemdUnit each limit every probe to a group of processes.
 	Cgroup, SystemdUnit string

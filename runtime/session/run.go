@@ -139,7 +139,7 @@ func (s *Session) Wait(ctx context.Context) (over bool, err error) {
 				return true, nil
 			}
 			s.drain()
-			fmt.Fprintf(s.Stderr, "Process %d has ended\n", s.pid)
+			s.reportTargetEnd()
 		}
 	}
 }

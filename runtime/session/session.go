@@ -45,7 +45,8 @@ type Session struct {
 	symbols  *ksyms.Table
 	probes   *probes.Set
 
-	// pid is the process of -c or -p, or 0.
+	// pids are the processes of -c or -p, and pid is the first, or 0.
+	pids        []int
 	pid         int
 	child       *child.Child
 	targetEnded <-chan struct{}
@@ -106,7 +107,7 @@ func New(options Options) (*Session, error) {
 	}
 	s.probes = probes.New(probes.Options{
 		Features: s.features, Types: kerneltypes.New(s.kernel), Symbols: s.symbols,
-		PID: s.pid, Processes: s.tracedProcesses(), Held: s.child != nil, FollowedCommand: followed, OnlyPID: s.pid != 0 && !s.Follow,
+		PIDs: s.pids, PID: s.pid, Processes: s.tracedProcesses(), Held: s.child != nil, FollowedCommand: followed, OnlyPID: s.pid != 0 && !s.Follow,
 		DebugFolders: s.DebugFolders, TraceableFunctions: s.TraceableFunctions, Unsafe: s.Unsafe, Warn: s.warn,
 	})
 	// Even a feature's trial counts against the limit. The command keeps the one that it was given.

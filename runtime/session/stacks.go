@@ -51,7 +51,7 @@ func (s *Session) seesOnlyTarget(u *Unit) bool {
 	}
 	return !slices.ContainsFunc(u.plan.Programs, func(program *plan.Program) bool {
 		target := program.Targets[0]
-		limited := s.PID != 0 || s.OnlyCommand || s.Follow || probes.BinaryOf(target) != nil
+		limited := s.PIDs != nil || s.OnlyCommand || s.Follow || probes.BinaryOf(target) != nil
 		return namesUserCode(program) && s.probes.InKernel(target.Kind) && (!limited || probes.Unfiltered(target))
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -13,7 +14,7 @@ import (
 	"sonde/runtime/internal/scope"
 )
 
-// startTarget starts the command of -c, or takes hold of the process of -p.
+// startTarget starts the command of -c, or takes hold of the processes of -p.
 func (s *Session) startTarget() (err error) {
 	switch {
 	case s.Command != "":
@@ -24,12 +25,39 @@ func (s *Session) startTarget() (err error) {
 		if s.child, err = child.Start(s.Command, child.Options{Stdout: stdout, User: s.user, Background: s.Interactive}); err != nil {
 			return err
 		}
-		s.pid, s.targetEnded = s.child.PID(), s.child.Done()
-	case s.PID != 0:
-		s.pid = s.PID
-		s.targetEnded, err = processEnd(s.PID)
+		s.pid, s.pids, s.targetEnded = s.child.PID(), []int{s.child.PID()}, s.child.Done()
+	case s.PIDs != nil:
+		s.pid, s.pids = s.PIDs[0], slices.Compact(slices.Sorted(slices.Values(s.PIDs)))
+		s.targetEnded, err = allEnded(s.pids)
 	}
 	return err
+}
+
+func (s *Session) reportTargetEnd() {
+	if len(s.pids) > 1 {
+		fmt.Fprintf(s.Stderr, "All %d processes have ended\n", len(s.pids))
+	} else {
+		fmt.Fprintf(s.Stderr, "Process %d has ended\n", s.pid)
+	}
+}
+
+// allEnded returns a channel that is closed when each of the processes has ended.
+func allEnded(pids []int) (<-chan struct{}, error) {
+	ends := make([]<-chan struct{}, len(pids))
+	for i, pid := range pids {
+		var err error
+		if ends[i], err = processEnd(pid); err != nil {
+			return nil, err
+		}
+	}
+	all := make(chan struct{})
+	go func() {
+		defer close(all)
+		for _, end := range ends {
+			<-end
+		}
+	}()
+	return all, nil
 }
 
 // releaseChild lets the child run. It is held just after its exec, which a script may be waiting to see.
@@ -78,9 +106,9 @@ func whenPolled(fd int, event int16) <-chan struct{} {
 func (s *Session) chooseProcesses() (err error) {
 	switch {
 	case s.Follow:
-		err = s.filter.OnlyFamily(s.pid, s.kernel)
-	case s.PID != 0 || s.OnlyCommand:
-		err = s.filter.OnlyProcess(s.pid)
+		err = s.filter.OnlyFamily(s.pids, s.kernel)
+	case s.PIDs != nil || s.OnlyCommand:
+		err = s.filter.OnlyProcesses(s.pids...)
 	}
 	if err == nil && s.cgroup != "" {
 		err = s.filter.OnlyCgroup(s.cgroup, s.warnf)
@@ -102,9 +130,9 @@ func (s *Session) findCgroup() (err error) {
 func (s *Session) tracedProcesses() func() []int {
 	switch {
 	case s.Follow && s.child == nil:
-		return func() []int { return append([]int{s.pid}, scope.Family(s.pid)...) }
+		return func() []int { return slices.Concat(s.pids, scope.Family(s.pids)) }
 	case s.pid != 0:
-		return func() []int { return []int{s.pid} }
+		return func() []int { return s.pids }
 	case s.cgroup != "":
 		return func() []int { return scope.ProcessesIn(s.cgroup) }
 	}

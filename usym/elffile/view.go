@@ -20,6 +20,14 @@ type View struct {
 
 // OpenView returns the view of a process, or of one thread given its id.
 func OpenView(pid int) (*View, error) {
+	view, err := openView(pid)
+	if errors.Is(err, unix.ENOENT) {
+		return openView(procfs.LiveThread(pid))
+	}
+	return view, err
+}
+
+func openView(pid int) (*View, error) {
 	root, err := guarded.Locate(procfs.Root(pid))
 	if err != nil {
 		return nil, fmt.Errorf("opening the root folder of process %d: %w", pid, err)

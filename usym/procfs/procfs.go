@@ -81,7 +81,7 @@ func Maps(pid int) (thread int, regions []Region) {
 	if err != nil || len(regions) > 0 {
 		return pid, regions
 	}
-	for _, thread := range numbersIn(Folder(pid) + "/task") {
+	for _, thread := range Threads(pid) {
 		if thread == pid {
 			continue
 		}
@@ -129,9 +129,15 @@ func readText(path string) (string, error) {
 // pages spare each new goroutine the growing of its stack.
 var pages = sync.Pool{New: func() any { return new([2 * pageSize]byte) }}
 
-// Program returns the path of the file that a thread has executed, or "" if it has gone.
+// Program returns the path of the file that a process or thread has executed, or "" if it has gone.
 func Program(thread int) string {
-	path, _ := guarded.Call(func() (string, error) { return os.Readlink(Folder(thread) + "/exe") })
+	read := func(thread int) (string, error) {
+		return guarded.Call(func() (string, error) { return os.Readlink(Folder(thread) + "/exe") })
+	}
+	path, err := read(thread)
+	if errors.Is(err, os.ErrNotExist) {
+		path, _ = read(LiveThread(thread))
+	}
 	return path
 }
 

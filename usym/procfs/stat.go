@@ -8,20 +8,31 @@ import (
 
 // The fields of a stat file, as proc(5) numbers them.
 const (
-	StartTime  = 22 // in hundredths of a second since boot
-	StackStart = 28
+	taskFlags      = 9
+	StartTime      = 22 // in hundredths of a second since boot
+	StackStart     = 28
+	pendingSignals = 31
 )
 
 // Stat returns a field of a process's stat file, or false if the process has gone.
 func Stat(pid, field int) (uint64, bool) {
+	if field == StackStart {
+		pid = LiveThread(pid)
+	}
+	return readStat(pid)(field)
+}
+
+func readStat(pid int) func(field int) (uint64, bool) {
 	const afterName = 3
 	text, _ := readText(Folder(pid) + "/stat")
 	fields := strings.Fields(text[strings.LastIndexByte(text, ')')+1:])
-	if field-afterName >= len(fields) {
-		return 0, false
+	return func(field int) (uint64, bool) {
+		if field-afterName >= len(fields) {
+			return 0, false
+		}
+		value, err := strconv.ParseUint(fields[field-afterName], 10, 64)
+		return value, err == nil
 	}
-	value, err := strconv.ParseUint(fields[field-afterName], 10, 64)
-	return value, err == nil
 }
 
 // Status returns the numbers, at least one, on a line of a process's status file.

@@ -19,8 +19,8 @@ type Program struct {
 	Cookies bool
 	// Typed is set if the verifier must know the types of the arguments.
 	Typed bool
-	// Load loads the code with the type and attachment fields of shape.
-	Load func(shape ebpf.ProgramSpec) (*ebpf.Program, error)
+	// Load loads the code with the type and attachment fields of shape. Given a pid, it runs only in that process.
+	Load func(shape ebpf.ProgramSpec, pid int) (*ebpf.Program, error)
 }
 
 // A Failure is a target that could not be attached.
@@ -50,6 +50,8 @@ type Attachment struct {
 	Live atomic.Int64
 
 	links []io.Closer
+	// anchors have the links that are limited to a process.
+	anchors []*anchor
 	// clocks are the events that StartClocks enables.
 	clocks []descriptor
 	// kprobes are those of the links that may count the hits that they miss.
@@ -96,7 +98,7 @@ func (s *Set) Attach(programs []Program, a *Attachment) error {
 	backward = append(backward, returns...)
 	slices.Reverse(backward)
 	for _, program := range slices.Concat(forward, backward) {
-		if err := s.providers[program.Targets[0].Kind].attach(&job{program, a, s.Features}); err != nil {
+		if err := s.providers[program.Targets[0].Kind].attach(&job{Program: program, into: a, features: s.Features}); err != nil {
 			return err
 		}
 	}
@@ -109,6 +111,10 @@ const closers = 64
 
 // Close detaches everything.
 func (a *Attachment) Close() error {
+	for _, at := range a.anchors {
+		a.links = slices.Concat(a.links, at.links, at.idle)
+	}
+	a.anchors = nil
 	errs := make([]error, len(a.links))
 	slots := make(chan struct{}, closers)
 	a.Live.Store(int64(len(a.links)))

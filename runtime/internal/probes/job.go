@@ -2,10 +2,13 @@ package probes
 
 import (
 	"cmp"
+	"errors"
 	"io"
+	"slices"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/link"
+	"golang.org/x/sys/unix"
 
 	"sonde/bpf/features"
 )
@@ -15,11 +18,15 @@ type job struct {
 	Program
 	into     *Attachment
 	features *features.Set
+	// onlyIn, if not 0, is the one process in which the program may run.
+	onlyIn int
+	// repeats is set if the targets have been attached and counted before, in another process or thread.
+	repeats bool
 }
 
 func (j *job) load(shape ebpf.ProgramSpec) (*ebpf.Program, error) {
 	shape.Type = cmp.Or(shape.Type, ProgramType(j.Targets[0].Kind))
-	program, err := j.Load(shape)
+	program, err := j.Load(shape, j.onlyIn)
 	if err == nil {
 		j.into.Programs = append(j.into.Programs, Loaded{program, j.Targets[0]})
 	}
@@ -40,13 +47,16 @@ func (j *job) keep(made io.Closer, err error) error {
 
 // settle notes whether the i'th target was attached.
 func (j *job) settle(i int, err error) {
-	if err == nil {
-		if !j.Targets[i].Breakpoint.Extra {
+	target := j.Targets[i]
+	known := func(f Failure) bool { return f.Target.AttachPoint == target.AttachPoint }
+	switch {
+	case err == nil, BinaryOf(target) != nil && errors.Is(err, unix.ESRCH): // A process that has ended misses nothing.
+		if !target.Breakpoint.Extra && !j.repeats {
 			j.into.Live.Add(1)
 		}
-		return
+	case !j.repeats || !slices.ContainsFunc(j.into.Failures, known):
+		j.into.Failures = append(j.into.Failures, Failure{target, err, siteOf(target).wild})
 	}
-	j.into.Failures = append(j.into.Failures, Failure{j.Targets[i], err, siteOf(j.Targets[i]).wild})
 }
 
 // each loads the program once, and attaches it to one target at a time.

@@ -38,15 +38,16 @@ type Options struct {
 	Features *features.Set
 	Types    *kerneltypes.Types
 	Symbols  *ksyms.Table
-	// PID is the process of -p or -c, or 0. Files are looked for as it sees them.
-	PID int
+	// PIDs are the processes of -p or -c, and PID is the first, or 0. Files are looked for as it sees them.
+	PIDs []int
+	PID  int
 	// Processes returns those that are traced now, if the flags choose any. A file of any is a file of the target.
 	Processes func() []int
 	// Held is set if that process has not begun to run.
 	Held bool
 	// FollowedCommand is that of -c, if its descendants are traced too.
 	FollowedCommand string
-	// OnlyPID limits uprobes, USDTs and watchpoints to that process.
+	// OnlyPID limits uprobes, USDTs and watchpoints to those of PIDs.
 	OnlyPID bool
 	// DebugFolders are further places for separate debug files.
 	DebugFolders []string

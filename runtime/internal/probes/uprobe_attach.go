@@ -1,7 +1,9 @@
 package probes
 
 import (
+	"errors"
 	"io"
+	"io/fs"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/link"
@@ -18,20 +20,24 @@ var uprobeRefusals = map[unix.Errno]string{
 }
 
 func (u uprobe) attach(j *job) error {
-	pid := 0
-	if u.OnlyPID && !Unfiltered(j.Targets[0]) {
-		pid = u.PID
+	switch {
+	case u.OnlyPID && !Unfiltered(j.Targets[0]):
+		return u.attachToEach(*j)
+	case u.Features.Has(features.UprobeMulti):
+		return u.attachTogether(j, 0)
 	}
-	if u.Features.Has(features.UprobeMulti) {
-		return u.attachTogether(j, pid)
-	}
+	return u.attachSingly(j, 0)
+}
+
+// attachSingly makes a perf event for each target, in the process of a thread or, given 0, in all.
+func (u uprobe) attachSingly(j *job, thread int) error {
 	return j.each(func(i int, program *ebpf.Program) error {
 		at := siteOf(j.Targets[i])
 		if at.refusal != nil {
 			return at.refusal
 		}
 		return explain(j.openBreakpoint(i, program, breakpoint{
-			source: "uprobe", name: at.host.KernelPath(), offset: at.offset, semaphore: at.note.Semaphore, onReturn: u.replacesReturn(j), pid: pid,
+			source: "uprobe", name: at.host.KernelPath(), offset: at.offset, semaphore: at.note.Semaphore, onReturn: u.replacesReturn(j), pid: thread,
 		}), uprobeRefusals)
 	})
 }
@@ -76,6 +82,9 @@ func (u uprobe) attachTogether(j *job, pid int) error {
 				options.RefCtrOffsets = append(options.RefCtrOffsets, at.note.Semaphore)
 			}
 			made, err := attach(nil, program, &options)
+			if errors.Is(err, fs.ErrNotExist) && pid != 0 { // That is how the library words it.
+				err = unix.ESRCH
+			}
 			return made, explain(err, uprobeRefusals)
 		})
 	}

@@ -38,6 +38,9 @@ func (u staticProbe) expand(point probe.AttachPoint) ([]probe.Target, error) {
 		slices.SortStableFunc(targets, func(a, b probe.Target) int {
 			return cmp.Or(strings.Compare(a.Group, b.Group), strings.Compare(a.Name, b.Name))
 		})
+		for i := 1; i < len(targets); i++ { // The sites of one probe count once.
+			targets[i].Breakpoint.Extra = targets[i].Group == targets[i-1].Group && targets[i].Name == targets[i-1].Name
+		}
 		return targets, nil
 	})
 }

@@ -2,15 +2,14 @@ package probes
 
 import (
 	"errors"
-	"fmt"
 	"io"
-	"os"
 	"strconv"
 
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
 
 	"sonde/lang/probe"
+	"sonde/usym/procfs"
 )
 
 // watchpoint uses the processor's debug registers.
@@ -36,7 +35,7 @@ func (w watchpoint) attach(j *job) error {
 		open := j.openEverywhere
 		if w.OnlyPID && !Unfiltered(target) {
 			open = func(i int, program *ebpf.Program, attr unix.PerfEventAttr) error {
-				return j.openInThreads(i, program, attr, w.PID)
+				return j.openInThreads(i, program, attr, w.PIDs)
 			}
 		}
 		defer j.into.noteWatchpoint(target.Address, len(j.into.links))
@@ -63,20 +62,14 @@ func (a *Attachment) Unwatch(address uint64) {
 	}
 }
 
-// openInThreads opens an event in each thread of a process. Later threads inherit it.
-func (j *job) openInThreads(i int, program *ebpf.Program, attr unix.PerfEventAttr, pid int) error {
-	threads, err := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
-	if err != nil {
-		return err
-	}
+// openInThreads opens an event in each thread of the processes. Later threads inherit it.
+func (j *job) openInThreads(i int, program *ebpf.Program, attr unix.PerfEventAttr, pids []int) error {
 	attr.Bits |= unix.PerfBitInherit
-	for _, thread := range threads {
-		tid, err := strconv.Atoi(thread.Name())
-		if err == nil {
-			err = j.openEvent(i, program, attr, tid, anyCPU)
-		}
-		if err != nil && !errors.Is(err, unix.ESRCH) {
-			return err
+	for _, pid := range pids {
+		for _, thread := range procfs.Threads(pid) {
+			if err := j.openEvent(i, program, attr, thread, anyCPU); err != nil && !errors.Is(err, unix.ESRCH) {
+				return err
+			}
 		}
 	}
 	return nil

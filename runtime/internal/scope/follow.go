@@ -31,8 +31,8 @@ const (
 	stranger = 2
 )
 
-// OnlyFamily admits a process and all its descendants, present and future.
-func (f *Filter) OnlyFamily(pid int, kernel *ktypes.Kernel) error {
+// OnlyFamily admits some processes and all their descendants, present and future.
+func (f *Filter) OnlyFamily(pids []int, kernel *ktypes.Kernel) error {
 	var tables [2]*ebpf.Map
 	var bytes [2][]byte
 	for i, size := range []int{processIDs, processIDs / 8} {
@@ -54,7 +54,7 @@ func (f *Filter) OnlyFamily(pid int, kernel *ktypes.Kernel) error {
 	if err := f.watchForks(verdict, born, kernel); err != nil {
 		return fmt.Errorf("following forks: %w", err)
 	}
-	markFamily(pid, bytes[1])
+	markFamily(pids, bytes[1])
 	bytes[0][0] = stranger
 	f.onlyThreadsOfFamily(born, listed)
 	f.tests = append(append(f.tests, verdict...), asm.JNE.Imm(asm.R0, member, skip))
@@ -68,8 +68,10 @@ func (s processSet) add(pid int)      { s[pid/8] |= 1 << (pid % 8) }
 func (s processSet) has(pid int) bool { return s[pid/8]&(1<<(pid%8)) != 0 }
 
 // markFamily repeats until a pass finds nobody new, as a child's id can be below its parent's.
-func markFamily(pid int, listed processSet) {
-	listed.add(pid)
+func markFamily(pids []int, listed processSet) {
+	for _, pid := range pids {
+		listed.add(pid)
+	}
 	for found := true; found; {
 		found = false
 		for _, pid := range procfs.Processes() {

@@ -11,10 +11,10 @@ import (
 	"sonde/usym/procfs"
 )
 
-// Family returns a process and its present descendants.
-func Family(pid int) []int {
+// Family returns some processes and their present descendants.
+func Family(pids []int) []int {
 	listed := make(processSet, processIDs/8)
-	markFamily(pid, listed)
+	markFamily(pids, listed)
 	return slices.DeleteFunc(procfs.Processes(), func(pid int) bool { return !listed.has(pid) })
 }
 

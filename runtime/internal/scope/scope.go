@@ -4,6 +4,7 @@ package scope
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"sync/atomic"
@@ -98,21 +99,39 @@ func (f *Filter) newMap(spec ebpf.MapSpec) (*ebpf.Map, error) {
 	return made, err
 }
 
-// OnlyProcess admits the threads of one process.
-func (f *Filter) OnlyProcess(pid int) error {
-	f.onlyThreadsOfProcess(pid)
-	// The kernel gives a task's id only in the outermost namespace and in the task's own.
-	namespace := self
-	if outermost, err := InOutermostNamespace(); err != nil {
+// OnlyProcesses admits the threads of these processes.
+func (f *Filter) OnlyProcesses(pids ...int) error {
+	f.onlyThreadsOfProcesses(pids)
+	outermost, err := InOutermostNamespace()
+	if err != nil {
 		return err
-	} else if !outermost {
-		ids, err := procfs.Status(pid, "NStgid")
-		if err != nil {
-			return err
-		}
-		namespace, pid = procfs.Folder(pid), ids[len(ids)-1]
 	}
-	read, err := readProcessID(namespace)
-	f.tests = append(append(f.tests, read...), asm.JNE.Imm(asm.R0, int32(pid), skip))
-	return err
+	chosen := fmt.Sprint("scope_chosen", len(f.tests))
+	for i, pid := range pids {
+		// The kernel gives a task's id only in the outermost namespace and in the task's own.
+		namespace := self
+		if !outermost {
+			ids, err := procfs.Status(pid, "NStgid")
+			if err != nil {
+				return err
+			}
+			namespace, pid = procfs.Folder(pid), ids[len(ids)-1]
+		}
+		if i == 0 || !outermost {
+			read, err := readProcessID(namespace)
+			if err != nil {
+				return err
+			}
+			f.tests = append(f.tests, read...)
+		}
+		f.tests = append(f.tests, asm.JEq.Imm(asm.R0, int32(pid), chosen))
+	}
+	f.tests = append(f.tests, asm.Ja.Label(skip), asm.Mov.Imm(asm.R0, 0).WithSymbol(chosen))
+	return nil
+}
+
+// Within returns a filter that also leaves out all processes but one. It shares what f holds.
+func (f *Filter) Within(pid int) (*Filter, error) {
+	narrower := &Filter{tests: slices.Clone(f.tests)}
+	return narrower, narrower.OnlyProcesses(pid)
 }

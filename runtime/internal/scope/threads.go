@@ -25,9 +25,9 @@ func (f *Filter) ThreadTest() ThreadTest {
 	}
 }
 
-func (f *Filter) onlyThreadsOfProcess(process int) {
+func (f *Filter) onlyThreadsOfProcesses(pids []int) {
 	f.threadTests = append(f.threadTests, func() ThreadTest {
-		return func(pid, _, _ int) bool { return pid == process }
+		return func(pid, _, _ int) bool { return slices.Contains(pids, pid) }
 	})
 }
 
