@@ -10,6 +10,7 @@ const (
 	Whole         = walkerOutcomeWHOLE
 	Cut           = walkerOutcomeCUT
 	TooDeep       = walkerOutcomeTOO_DEEP
+	KernelLimit   = walkerOutcomeKERNEL_LIMIT
 	Unreadable    = walkerOutcomeUNREADABLE
 	NoRules       = walkerOutcomeNO_RULES
 	InExecve      = walkerOutcomeIN_EXECVE
@@ -18,6 +19,7 @@ const (
 	NoScratch     = walkerOutcomeNO_SCRATCH
 	NoRoom        = walkerOutcomeNO_ROOM
 	ThreadRunning = walkerOutcomeTHREAD_RUNNING
+	PythonMissing = walkerOutcomePYTHON_MISSING
 	AskTable      = walkerOutcomeASK_TABLE
 	AskRule       = walkerOutcomeASK_RULE
 	AskMapping    = walkerOutcomeASK_MAPPING

@@ -82,6 +82,7 @@ func New(l *loader.Loader, options Options) (*Walker, error) {
 	w := &Walker{loader: l, library: library, settings: walkerSettings{
 		Seed:              rand.Uint64(),
 		MaxDepth:          options.MaxDepth,
+		KernelMaxDepth:    kernelMaxDepth(),
 		MaxSnapshotBytes:  options.MaxSnapshotBytes,
 		BufferBytes:       options.BufferBytes,
 		Mode:              options.Mode,
@@ -92,6 +93,15 @@ func New(l *loader.Loader, options Options) (*Walker, error) {
 		w.settings.PidNsDevice, w.settings.PidNsInode = namespace.Dev, namespace.Ino
 	}
 	return w, w.publish(w.settings)
+}
+
+// kernelMaxDepth returns the most frames that the kernel's own unwinder gives.
+func kernelMaxDepth() uint32 {
+	depth := uint32(unix.PERF_MAX_STACK_DEPTH)
+	if text, err := os.ReadFile("/proc/sys/kernel/perf_event_max_stack"); err == nil {
+		_, _ = fmt.Sscan(string(text), &depth) // the default stands otherwise
+	}
+	return depth
 }
 
 // publish makes programs that are loaded from now on see these settings.

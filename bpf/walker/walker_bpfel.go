@@ -107,26 +107,28 @@ const (
 	walkerOutcomeWHOLE          walkerOutcome = 1
 	walkerOutcomeCUT            walkerOutcome = 2
 	walkerOutcomeTOO_DEEP       walkerOutcome = 3
-	walkerOutcomeUNREADABLE     walkerOutcome = 4
-	walkerOutcomeNO_RULES       walkerOutcome = 5
-	walkerOutcomeIN_EXECVE      walkerOutcome = 6
-	walkerOutcomeNO_REGISTERS   walkerOutcome = 7
-	walkerOutcomeNOT_64BIT      walkerOutcome = 8
-	walkerOutcomeNO_SCRATCH     walkerOutcome = 9
-	walkerOutcomeNO_ROOM        walkerOutcome = 10
-	walkerOutcomeTHREAD_RUNNING walkerOutcome = 11
-	walkerOutcomeASK_TABLE      walkerOutcome = 12
-	walkerOutcomeASK_RULE       walkerOutcome = 13
-	walkerOutcomeASK_MAPPING    walkerOutcome = 14
-	walkerOutcomeASK_ALWAYS     walkerOutcome = 15
-	walkerOutcomeASK_THREAD     walkerOutcome = 16
-	walkerOutcomeUNSENT         walkerOutcome = 17
-	walkerOutcomeRULE_SEARCHES  walkerOutcome = 18
-	walkerOutcomePYTHON_WALKS   walkerOutcome = 19
-	walkerOutcomePYTHON_IDLE    walkerOutcome = 20
-	walkerOutcomePYTHON_LOST    walkerOutcome = 21
-	walkerOutcomeCOUNTERS       walkerOutcome = 22
-	walkerOutcomeWALKING        walkerOutcome = 22
+	walkerOutcomeKERNEL_LIMIT   walkerOutcome = 4
+	walkerOutcomeUNREADABLE     walkerOutcome = 5
+	walkerOutcomeNO_RULES       walkerOutcome = 6
+	walkerOutcomeIN_EXECVE      walkerOutcome = 7
+	walkerOutcomeNO_REGISTERS   walkerOutcome = 8
+	walkerOutcomeNOT_64BIT      walkerOutcome = 9
+	walkerOutcomeNO_SCRATCH     walkerOutcome = 10
+	walkerOutcomeNO_ROOM        walkerOutcome = 11
+	walkerOutcomeTHREAD_RUNNING walkerOutcome = 12
+	walkerOutcomePYTHON_MISSING walkerOutcome = 13
+	walkerOutcomeASK_TABLE      walkerOutcome = 14
+	walkerOutcomeASK_RULE       walkerOutcome = 15
+	walkerOutcomeASK_MAPPING    walkerOutcome = 16
+	walkerOutcomeASK_ALWAYS     walkerOutcome = 17
+	walkerOutcomeASK_THREAD     walkerOutcome = 18
+	walkerOutcomeUNSENT         walkerOutcome = 19
+	walkerOutcomeRULE_SEARCHES  walkerOutcome = 20
+	walkerOutcomePYTHON_WALKS   walkerOutcome = 21
+	walkerOutcomePYTHON_IDLE    walkerOutcome = 22
+	walkerOutcomePYTHON_LOST    walkerOutcome = 23
+	walkerOutcomeCOUNTERS       walkerOutcome = 24
+	walkerOutcomeWALKING        walkerOutcome = 24
 )
 
 type walkerPendingReturn struct {
@@ -209,7 +211,8 @@ type walkerRegistersHeader struct {
 	Trampoline    uint64
 	Walked        uint32
 	Exact         uint32
-	Cut           uint32
+	Cut           uint16
+	PythonLost    uint16
 	InExecve      uint8
 	InPython      uint8
 	PythonFrames  uint16
@@ -224,6 +227,7 @@ type walkerSettings struct {
 	PidNsDevice       uint64
 	PidNsInode        uint64
 	MaxDepth          uint32
+	KernelMaxDepth    uint32
 	MaxSnapshotBytes  uint32
 	BufferBytes       uint32
 	Mode              walkerMode
@@ -235,6 +239,7 @@ type walkerSettings struct {
 	HaveOnCpu         bool
 	_                 [2]byte
 	At                walkerOffsets
+	_                 [4]byte
 }
 
 type walkerStackHeader struct {

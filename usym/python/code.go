@@ -14,6 +14,9 @@ type Code struct {
 	Lines []byte
 }
 
+// HasQualifiedName reports whether Name is that, as in Cart.run. If not, Definitions may have it.
+func (c *Code) HasQualifiedName() bool { return c.Minor > 10 }
+
 // Text decodes a string whose characters have 1, 2 or 4 bytes each.
 func Text(data []byte, width int) string {
 	var text strings.Builder

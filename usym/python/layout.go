@@ -26,7 +26,7 @@ type Layout struct {
 	FrameState       uint8 // f_state
 
 	CodeSize           uint8 // the basic size of PyCodeObject, where its instructions start
-	CodeName           uint8 // co_name
+	CodeName           uint8 // co_qualname, or in 3.10 co_name
 	CodeFile           uint8 // co_filename
 	CodeLines          uint8 // co_linetable
 	CodeFirstLine      uint8 // co_firstlineno
@@ -48,20 +48,20 @@ func layoutOf(minor uint8) (l Layout, known bool) {
 		l = Layout{
 			RuntimeInterpreters: 40, InterpreterThreads: 16, ThreadID: 152, ThreadCFrame: 56, CFramePrevious: 16, CFrameFrame: 8,
 			FrameSize: 70, FramePrevious: 48, FrameCode: 32, FrameInstruction: 56, FrameOwner: 69,
-			CodeSize: 184, CodeName: 120, CodeFile: 112, CodeLines: 136, CodeFirstLine: 72, CodeFirstTraceable: 168,
+			CodeSize: 184, CodeName: 128, CodeFile: 112, CodeLines: 136, CodeFirstLine: 72, CodeFirstTraceable: 168,
 			ASCIISize: 48, UnicodeSize: 72,
 		}
 	case 12:
 		l = Layout{
 			RuntimeInterpreters: 40, InterpreterThreads: 72, ThreadID: 136, ThreadCFrame: 56, CFramePrevious: 8,
 			FrameSize: 71, FramePrevious: 8, FrameInstruction: 56, FrameOwner: 70,
-			CodeSize: 192, CodeName: 120, CodeFile: 112, CodeLines: 136, CodeFirstLine: 68, CodeFirstTraceable: 176,
+			CodeSize: 192, CodeName: 128, CodeFile: 112, CodeLines: 136, CodeFirstLine: 68, CodeFirstTraceable: 176,
 			ASCIISize: 40, UnicodeSize: 56,
 		}
 	case 13:
 		l = Layout{
 			ThreadID: 152, ThreadFrame: 72, FrameSize: 71, FramePrevious: 8, FrameInstruction: 56, FrameOwner: 70,
-			CodeSize: 200, CodeName: 120, CodeFile: 112, CodeLines: 136, CodeFirstLine: 68, CodeFirstTraceable: 184,
+			CodeSize: 200, CodeName: 128, CodeFile: 112, CodeLines: 136, CodeFirstLine: 68, CodeFirstTraceable: 184,
 			ASCIISize: 40, UnicodeSize: 56,
 		}
 	case 14:

@@ -52,6 +52,26 @@ func (w *Walker) stepWithoutRules(code Code, g gap) Outcome {
 	return NoRules
 }
 
+// leaveWildCall steps from a pc at which there is no code. Nothing has run since the
+// call that led there, so its return address is on top of the stack.
+func (w *Walker) leaveWildCall() bool {
+	pc, sp := w.registers.Values[cfi.RIP], w.registers.Values[cfi.RSP]
+	caller, _ := w.process.Word(sp)
+	if !w.exact || !w.isReturnAddress(caller) {
+		return false
+	}
+	// A return to a damaged address leaves that just below the stack, and anything on top of it.
+	call, _ := w.callBefore(caller)
+	_, direct := insn.Target(&call, caller-uint64(call.Len))
+	if below, ok := w.process.Word(sp - cfi.WordSize); ok && below == pc && (direct && pc != 0 || sp%stackAlignment == 0) {
+		return false
+	}
+	w.registers.Set(cfi.RIP, caller)
+	w.registers.Set(cfi.RSP, sp+cfi.WordSize)
+	w.exact, w.byFramePointer = false, false
+	return true
+}
+
 // readCode returns the caller's registers, or Whole, or NoRules.
 func (w *Walker) readCode(code Code, g gap) (Registers, Outcome) {
 	if code.Table == nil {

@@ -65,12 +65,15 @@ func (w *Walker) Walk(frames []Frame, registers Registers, process Process, limi
 		w.stackPointers = append(w.stackPointers, w.registers.Values[cfi.RSP])
 		code := process.Locate(frame.place())
 		switch {
-		case !code.Mapped && depth > 0:
+		case !code.Mapped && !frame.Exact && depth > 0:
 			return frames, Unmapped
 		case depth >= limit:
 			return frames, Limit
 		case !code.Mapped:
-			return append(frames, frame), Unmapped
+			if frames = append(frames, frame); !w.leaveWildCall() {
+				return frames, Unmapped
+			}
+			continue
 		}
 		rule := w.rule(code)
 		frames = append(frames, Frame{frame.Address, frame.Exact || rule.Form == cfi.Trampoline})

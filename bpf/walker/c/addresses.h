@@ -29,10 +29,21 @@ GLOBAL int add_addresses(u32 slot, u64 first, u64 end)
 	return true;
 }
 
+/* The kernel's unwinder stops at its own limit without a word, so a stack that reaches that counts as longer. */
+INLINE enum outcome end_of_addresses(struct walk *w, u64 found)
+{
+	if (found == w->header.limit)
+		return WHOLE;
+	if (found > w->limit || found == MAX_DEPTH)
+		return TOO_DEEP;
+	return found >= settings.kernel_max_depth ? KERNEL_LIMIT : WHOLE;
+}
+
 GLOBAL u64 store_addresses(u32 slot, u64 request, enum record_kind kind, s64 bytes)
 {
 	WALK(slot, NO_SCRATCH);
 	enum outcome outcome = WHOLE;
+	u64 found = (u64)bytes / 8;
 
 	if (bytes <= 0 || (kind == USER_STACK && !enter_space(w)))
 		outcome = NO_SPACE;
@@ -41,18 +52,20 @@ GLOBAL u64 store_addresses(u32 slot, u64 request, enum record_kind kind, s64 byt
 	w->start.registers.ip = w->addresses[0];
 	start_stack(w, kind, request);
 #pragma nounroll
-	for (u64 first = 0; first < MAX_DEPTH && first < (u64)bytes / 8 && outcome == WHOLE; first += 32)
-		if (!add_addresses(slot, first, (u64)bytes / 8))
+	for (u64 first = 0; first < MAX_DEPTH && first < found && outcome == WHOLE; first += 32)
+		if (!add_addresses(slot, first, found < w->limit ? found : w->limit))
 			outcome = NO_RULES;
+	if (outcome == WHOLE)
+		outcome = end_of_addresses(w, found);
 	if (kind == USER_STACK)
 		count(outcome);
 	return release_walk(w, store_stack(slot, outcome));
 }
 
-/* Returns how much of w->addresses a request may fill. */
+/* Returns how much of w->addresses a request may fill. One address too many shows that a stack is too deep. */
 INLINE u64 address_bytes(struct walk *w, u64 request)
 {
-	u64 bytes = (REQUEST_LIMIT(request) ?: settings.max_depth) * sizeof(u64);
+	u64 bytes = (REQUEST_LIMIT(request) ?: settings.max_depth + 1) * sizeof(u64);
 
 	OPAQUE(bytes);
 	return bytes > sizeof(w->addresses) ? sizeof(w->addresses) : bytes;

@@ -139,6 +139,12 @@ GLOBAL int search_threads(u32 slot)
 	return SEARCH_ON;
 }
 
+INLINE void lose_python(struct python_walk *p)
+{
+	p->phase = PYTHON_BROKEN;
+	count(PYTHON_LOST);
+}
+
 /* A thread's id is pthread_self(), which is its thread pointer whatever the C library. */
 GLOBAL int start_python(u32 slot)
 {
@@ -167,13 +173,9 @@ GLOBAL int start_python(u32 slot)
 	}
 	if (search == SEARCH_FOUND)
 		p->phase = PYTHON_BETWEEN;
+	if (search == SEARCH_ON)
+		lose_python(p);
 	return 0;
-}
-
-INLINE void lose_python(struct python_walk *p)
-{
-	p->phase = PYTHON_DONE;
-	count(PYTHON_LOST);
 }
 
 GLOBAL int search_anchor(u32 slot)
@@ -399,6 +401,12 @@ INLINE void pass_interpreter_frame(u32 slot, struct walk *w, u64 sp, u64 cfa)
 	}
 }
 
+/* For a walk that has reached the outermost native frame. A group that still waits has found no place. */
+INLINE enum outcome end_of_python(struct walk *w)
+{
+	return w->python.phase == PYTHON_WAITING || w->python.phase == PYTHON_BROKEN ? PYTHON_MISSING : WHOLE;
+}
+
 GLOBAL int list_some_python_frames(u32 slot)
 {
 	WALK(slot, false);
@@ -407,7 +415,7 @@ GLOBAL int list_some_python_frames(u32 slot)
 	for (int i = 0; i < SEARCH_STEPS; i++) {
 		if (w->python.phase == PYTHON_BETWEEN)
 			start_group(slot);
-		if (w->python.phase == PYTHON_DONE || take_python_frame(slot) == TOO_DEEP)
+		if (w->python.phase >= PYTHON_DONE || take_python_frame(slot) == TOO_DEEP)
 			return false;
 	}
 	return true;
@@ -435,7 +443,7 @@ INLINE void list_python_frames(u32 slot, struct walk *w)
 	u32 depth = w->header.depth;
 	bool unseen = w->python.phase == PYTHON_UNSEEN;
 
-	w->start.in_python = w->start.python_frames = 0;
+	w->start.in_python = w->start.python_frames = w->start.python_lost = 0;
 	if (!settings.have_types || !exchange.have_python || (unseen && !find_interpreter(slot, w)))
 		return;
 	w->start.in_python = true;
@@ -447,4 +455,5 @@ INLINE void list_python_frames(u32 slot, struct walk *w)
 	for (int i = 0; i < 2 * MAX_DEPTH / SEARCH_STEPS && list_some_python_frames(slot); i++)
 		;
 	w->start.python_frames = w->header.depth - depth;
+	w->start.python_lost = w->python.phase == PYTHON_BROKEN;
 }

@@ -22,6 +22,7 @@ enum outcome {
 	WHOLE,
 	CUT, /* at the N of ustack(N) */
 	TOO_DEEP,
+	KERNEL_LIMIT, /* kernel.perf_event_max_stack */
 	UNREADABLE,
 	NO_RULES,
 	IN_EXECVE,
@@ -30,6 +31,7 @@ enum outcome {
 	NO_SCRATCH,
 	NO_ROOM, /* for a snapshot */
 	THREAD_RUNNING, /* when it was visited */
+	PYTHON_MISSING, /* the native frames are whole */
 	/* With these, user space finishes the walk from a snapshot. */
 	ASK_TABLE,
 	ASK_RULE,
@@ -126,7 +128,8 @@ struct registers_header {
 	u64 trampoline;
 	u32 walked;   /* frames that lie above these registers. If any, only ip, sp and bp hold. */
 	u32 exact;    /* 0 if ip is a return address */
-	u32 cut;      /* whether max_snapshot_bytes ended the copy */
+	u16 cut;      /* whether max_snapshot_bytes ended the copy */
+	u16 python_lost;
 	u8 in_execve;
 	u8 in_python;      /* whether the interpreter was known */
 	u16 python_frames; /* that follow the frames of the walk */
@@ -164,7 +167,7 @@ struct offsets {
 struct settings {
 	u64 seed;
 	u64 pid_ns_device, pid_ns_inode; /* 0 in the initial namespace */
-	u32 max_depth;
+	u32 max_depth, kernel_max_depth;
 	u32 max_snapshot_bytes;
 	u32 buffer_bytes;
 	enum mode mode;

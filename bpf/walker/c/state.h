@@ -21,7 +21,7 @@ struct mapping {
 };
 
 /* Where a walk stands in the chain of Python frames: see python.h. */
-enum python_phase { PYTHON_UNSEEN, PYTHON_BETWEEN, PYTHON_WAITING, PYTHON_DUE, PYTHON_DONE };
+enum python_phase { PYTHON_UNSEEN, PYTHON_BETWEEN, PYTHON_WAITING, PYTHON_DUE, PYTHON_DONE, PYTHON_BROKEN };
 
 struct python_text {
 	u64 address, size, width;

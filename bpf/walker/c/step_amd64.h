@@ -146,7 +146,7 @@ GLOBAL int leave_unusual_frame(u32 slot, u64 rule)
 
 	switch (RULE_KIND(rule)) {
 	case RULE_OUTERMOST:
-		return WHOLE;
+		return end_of_python(w);
 	case RULE_SIGNAL:
 		return leave_signal_frame(slot, w);
 	case RULE_PLT:

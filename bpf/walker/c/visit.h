@@ -104,7 +104,7 @@ GLOBAL u64 send_visited_thread(u32 slot, u64 request)
 		find_mapping(slot, w->pc);
 		add_frame(w, w->pc, true);
 		start_snapshot(slot, w, ASK_THREAD);
-		w->start.in_python = w->start.python_frames = 0;
+		w->start.in_python = w->start.python_frames = w->start.python_lost = 0;
 		w->start.tid = v->tid;
 		w->start.thread_pointer = MEMBER(v->task, task_fsbase);
 

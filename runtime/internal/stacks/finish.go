@@ -77,7 +77,7 @@ func (s *Service) finish(a *arrival, b *builder) (reason string) {
 	var outcome unwind.Outcome
 	f.frames, outcome = f.walker.Walk(f.frames[:0], startRegisters(&a.start), f, limit-walked)
 	if a.live != nil {
-		chain = s.visitedChain(a, limit)
+		chain = s.visitedChain(a, b, limit)
 	}
 
 	if outcome != unwind.Whole && outcome != unwind.Limit && len(f.frames) <= nativeFrames(a.frames[walked:]) {
@@ -95,6 +95,9 @@ func (s *Service) finish(a *arrival, b *builder) (reason string) {
 		}
 	}
 	reason = truncation(a, b.depth(), outcome)
+	if outcome == unwind.Whole && (b.lacksPython || a.start.PythonLost != 0) && b.depth() != int(a.header.Limit) {
+		reason = reasonNoPython
+	}
 	s.counters.finished(reason)
 	return reason
 }
@@ -130,6 +133,7 @@ func (s *Service) addWalked(b *builder, chain []walker.Frame) {
 	f, pid := &s.finisher, int(b.pid)
 	pointers, pythonKnown := f.walker.StackPointers(), f.snapshot.start.InPython != 0 || f.snapshot.live != nil
 	var requested *store.File
+	interpreted := false
 	for i, frame := range f.frames {
 		found := store.Frame{Kind: kindOf(frame.Exact)}
 		if f.enter(within(frame.Address, found.Kind)) && f.last.File != nil {
@@ -137,8 +141,9 @@ func (s *Service) addWalked(b *builder, chain []walker.Frame) {
 			if found.File != requested {
 				requested = found.File
 				s.request(requested, pid)
+				interpreted = interpreted || s.inspect(requested).interpreter != nil
 				if !pythonKnown && s.hintPython(pid, f.last) {
-					pythonKnown = true
+					pythonKnown, b.lacksPython = true, true
 					s.pythons.missed++
 				}
 			}
@@ -148,6 +153,7 @@ func (s *Service) addWalked(b *builder, chain []walker.Frame) {
 			chain = s.addPythonGroup(b, chain, pointers[i], pointers[i+1])
 		}
 	}
+	b.lacksPython = b.lacksPython || len(chain) > 0 && interpreted
 }
 
 func truncation(a *arrival, depth int, outcome unwind.Outcome) string {

@@ -97,6 +97,8 @@ type builder struct {
 	content   []byte
 	truncated string
 	fresh     []place
+	// lacksPython says that an interpreter had frames that the stack may not have.
+	lacksPython bool
 }
 
 func (k *known) begin(header *walker.StackHeader) *builder {

@@ -1,6 +1,7 @@
 package stacks
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"strings"
@@ -32,6 +33,8 @@ type text struct {
 
 type pythonCode struct {
 	python.Code
+	// function is the qualified name of code that has none itself, once it has been sought.
+	function string
 	// lines remembers Line, which reads the table from its start.
 	lines map[uint32]int
 	// round is the collection during which the code was last sent.
@@ -43,13 +46,24 @@ type pythons struct {
 	byKey  *simplelru.LRU[uint64, inspection]
 	codes  map[uint64]*pythonCode
 	warned map[string]bool
+	// sources are the files that have lately given 3.10 its qualified names.
+	sources *simplelru.LRU[sourceFile, python.Definitions]
 
 	interpreters, missed, lost uint64
 }
 
+type sourceFile struct {
+	pid  uint32
+	path string
+}
+
+const maxSources = 64
+
 func newPythons() *pythons {
 	p := &pythons{codes: map[uint64]*pythonCode{}, warned: map[string]bool{}}
-	p.byKey, _ = simplelru.NewLRU[uint64, inspection](maxKeys, nil) // it fails only for a size below one
+	// NewLRU fails only for a size below one.
+	p.byKey, _ = simplelru.NewLRU[uint64, inspection](maxKeys, nil)
+	p.sources, _ = simplelru.NewLRU[sourceFile, python.Definitions](maxSources, nil)
 	return p
 }
 
@@ -174,11 +188,26 @@ func (c *pythonCode) line(instruction uint32) int {
 	return line
 }
 
+func (p *pythons) qualifiedName(code *pythonCode, pid uint32) string {
+	if code.HasQualifiedName() {
+		return code.Name
+	}
+	if code.function == "" {
+		definitions, read := p.sources.Get(sourceFile{pid, code.File})
+		if !read {
+			definitions = python.ReadDefinitions(int(pid), code.File)
+			p.sources.Add(sourceFile{pid, code.File}, definitions)
+		}
+		code.function = cmp.Or(definitions[python.Definition{Name: code.Name, FirstLine: code.FirstLine}], code.Name)
+	}
+	return code.function
+}
+
 // addPython adds a frame with no more than will be shown, so that stacks that look the same are.
 func (s *Service) addPython(b *builder, frame walker.Frame) {
 	source := pythonSource{function: unknownFunction}
 	if code := s.pythons.codes[frame.File]; code != nil && code.Name != "" {
-		source.function = code.Name
+		source.function = s.pythons.qualifiedName(code, b.pid)
 		if s.options.Config.ShowDebugInfo || s.options.PythonLines || b.addresses {
 			source.File, source.Line = code.File, code.line(frame.Offset)
 		}

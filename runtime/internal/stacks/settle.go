@@ -9,6 +9,7 @@ import (
 // The reasons for which the kernel ends a walk early.
 var kernelReasons = [walker.NumCounters]string{
 	walker.TooDeep:       reasonTooDeep,
+	walker.KernelLimit:   "perf_event_max_stack reached",
 	walker.Unreadable:    "stack not readable",
 	walker.NoRules:       "no unwind rules",
 	walker.InExecve:      reasonInExecve,
@@ -17,12 +18,14 @@ var kernelReasons = [walker.NumCounters]string{
 	walker.NoScratch:     "out of scratch memory",
 	walker.NoRoom:        "no room for a snapshot",
 	walker.ThreadRunning: "thread is running",
+	walker.PythonMissing: reasonNoPython,
 }
 
 const (
 	reasonTooDeep     = "max_stack_depth reached"
 	reasonInExecve    = "inside execve"
 	reasonSnapshotCut = "max_snapshot_bytes reached"
+	reasonNoPython    = "Python frames missing"
 	reasonUnsent      = "no room to send the stack"
 )
 
@@ -40,13 +43,16 @@ func (s *Service) settle(a *arrival) {
 	switch {
 	case header.Kind == walker.KindKernel:
 		s.addKernelFrames(b, a.frames)
+		b.truncated = kernelReasons[header.Outcome]
 	case header.Outcome == walker.AskThread:
 		b.truncated = s.finishVisited(a, b)
 	case header.Identity&walker.Provisional != 0:
 		b.truncated = s.finish(a, b)
 	default:
 		s.addFrames(b, s.viewOf(a), a.frames)
-		b.truncated = kernelReasons[header.Outcome]
+		if b.truncated = kernelReasons[header.Outcome]; header.Outcome == walker.Whole && header.Kind == walker.KindUser && b.lacksPython {
+			b.truncated = reasonNoPython
+		}
 	}
 	for _, p := range s.known.end(header.Identity, b) {
 		s.hold(p)

@@ -90,7 +90,7 @@ func (s *Service) visitedPython() *python.Process {
 }
 
 // visitedChain reads a visited thread's Python frames, and gives them as the kernel would have.
-func (s *Service) visitedChain(a *arrival, limit int) (chain []walker.Frame) {
+func (s *Service) visitedChain(a *arrival, b *builder, limit int) (chain []walker.Frame) {
 	process := s.visitedPython()
 	if process == nil {
 		return nil
@@ -98,6 +98,7 @@ func (s *Service) visitedChain(a *arrival, limit int) (chain []walker.Frame) {
 	frames, whole := process.Frames(a.live, a.start.ThreadPointer, limit)
 	if !whole {
 		s.pythons.lost++
+		b.lacksPython = true
 	}
 	for _, frame := range frames {
 		code := frame.Code

@@ -1,6 +1,10 @@
 package values
 
-import "sonde/lang/probe"
+import (
+	"strings"
+
+	"sonde/lang/probe"
+)
 
 // IsDropped reports whether the settings hide the row with this key, for the stacks in it.
 func (r *Renderer) IsDropped(symbolics []Symbolic, key []byte) bool {
@@ -19,7 +23,8 @@ func (r *Renderer) IsDropped(symbolics []Symbolic, key []byte) bool {
 	return hasStack && !kept
 }
 
-// passesThrough takes a C++ function's name with or without its parameters.
+// passesThrough takes a C++ function's name with or without its parameters, and a Python
+// function's with or without what encloses it.
 func (r *Renderer) passesThrough(stack Value, functions string) bool {
 	if functions == "" {
 		return false
@@ -28,7 +33,9 @@ func (r *Renderer) passesThrough(stack Value, functions string) bool {
 	for _, pattern := range probe.Alternatives(functions) {
 		withParameters := pattern + "(*"
 		for i := range frames {
-			if name := frames[i].Symbol; name != "" && (probe.Match(pattern, name) || probe.Match(withParameters, name)) {
+			name := frames[i].Symbol
+			if name != "" && (probe.Match(pattern, name) || probe.Match(withParameters, name)) ||
+				frames[i].Interpreted && probe.Match(pattern, name[strings.LastIndexByte(name, '.')+1:]) {
 				return true
 			}
 		}

@@ -27,7 +27,6 @@ int main(void)
 	MEMBER(RuntimeInterpreters, _PyRuntimeState, interpreters.head);
 	MEMBER(InterpreterNext, PyInterpreterState, next);
 	MEMBER(ThreadID, PyThreadState, thread_id);
-	MEMBER(CodeName, PyCodeObject, co_name);
 	MEMBER(CodeFile, PyCodeObject, co_filename);
 	MEMBER(CodeLines, PyCodeObject, co_linetable);
 	MEMBER(CodeFirstLine, PyCodeObject, co_firstlineno);
@@ -47,12 +46,14 @@ int main(void)
 	SHOW(FrameSize, offsetof(PyFrameObject, f_state) + sizeof(PyFrameState));
 	_Static_assert(FRAME_EXECUTING == 0 && sizeof(PyFrameState) == 1, "states");
 	SHOW(CodeSize, sizeof(PyCodeObject));
+	MEMBER(CodeName, PyCodeObject, co_name);
 #else
 	MEMBER(InterpreterThreads, PyInterpreterState, threads.head);
 	MEMBER(FramePrevious, _PyInterpreterFrame, previous);
 	MEMBER(FrameOwner, _PyInterpreterFrame, owner);
 	SHOW(FrameSize, offsetof(_PyInterpreterFrame, owner) + 1);
 	MEMBER(CodeSize, PyCodeObject, co_code_adaptive);
+	MEMBER(CodeName, PyCodeObject, co_qualname);
 	MEMBER(CodeFirstTraceable, PyCodeObject, _co_firsttraceable);
 #endif
 #if PY_MINOR_VERSION == 11 || PY_MINOR_VERSION == 12
