@@ -4,14 +4,10 @@
 package debuginfod
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
-	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,36 +16,29 @@ import (
 )
 
 const (
-	// defaultTimeout is shorter than elfutils', since a user is waiting for a result.
-	defaultTimeout = 10 * time.Second
-	defaultMaxSize = 8 << 30
-	// missLifetime is how long the empty file that records a miss is believed.
-	missLifetime = 10 * time.Minute
-	maxParallel  = 4
+	maxParallel = 4
 	// maxAsked bounds the downloads of one run, as a traced process can make up build ids.
 	maxAsked = 4096
 )
 
 // Client is safe for concurrent use.
 type Client struct {
-	servers []string
-	folder  string
-	// timeout is how long a server may stay silent, and maxTime how long a download may take.
-	timeout, maxTime time.Duration
-	maxSize          int64
+	settings
+	cache    cache
+	cleaning sync.Once
 
 	context  context.Context
 	cancel   context.CancelFunc
 	slots    chan struct{}
 	running  sync.WaitGroup
 	received atomic.Int64
+	// unreachable has the servers that are not asked again.
+	unreachable sync.Map
 
 	mu sync.Mutex
 	// asked has each build id that was asked for, and whether its download is under way.
 	asked    map[string]bool
 	finished []Result
-	// failed has the servers that could not be reached, and are not asked again.
-	failed map[string]bool
 }
 
 // Result is the end of a download. Err is nil if no server has the file.
@@ -60,38 +49,14 @@ type Result struct {
 
 // FromEnvironment returns a client, or nil unless DEBUGINFOD_URLS names a server.
 func FromEnvironment() *Client {
-	servers := strings.Fields(os.Getenv("DEBUGINFOD_URLS"))
-	if len(servers) == 0 {
+	settings := readSettings()
+	if len(settings.servers) == 0 {
 		return nil
 	}
-	setting := func(name string) int64 {
-		n, _ := strconv.ParseInt(os.Getenv(name), 10, 64)
-		return max(n, 0)
-	}
-	c := &Client{
-		servers: servers, folder: cacheFolder(),
-		timeout: cmp.Or(time.Duration(setting("DEBUGINFOD_TIMEOUT"))*time.Second, defaultTimeout),
-		maxTime: cmp.Or(time.Duration(setting("DEBUGINFOD_MAXTIME"))*time.Second, time.Hour),
-		maxSize: cmp.Or(setting("DEBUGINFOD_MAXSIZE"), defaultMaxSize),
-		slots:   make(chan struct{}, maxParallel), asked: map[string]bool{}, failed: map[string]bool{},
-	}
+	c := &Client{settings: settings, cache: cache(cacheFolder()), slots: make(chan struct{}, maxParallel), asked: map[string]bool{}}
 	c.context, c.cancel = context.WithCancel(context.Background())
 	return c
 }
-
-func cacheFolder() string {
-	if folder := os.Getenv("DEBUGINFOD_CACHE_PATH"); folder != "" {
-		return folder
-	}
-	// Without a home, as under systemd, the cache is root's own.
-	base, err := os.UserCacheDir()
-	if err != nil {
-		base = "/var/cache"
-	}
-	return filepath.Join(base, "debuginfod_client")
-}
-
-func (c *Client) path(buildID string) string { return filepath.Join(c.folder, buildID, "debuginfo") }
 
 // Open returns a debug file from the cache. Otherwise it returns nil at once,
 // and starts a download unless one has been tried.
@@ -101,31 +66,14 @@ func (c *Client) Open(buildID string) *elffile.File {
 	if c.asked[buildID] {
 		return nil
 	}
-	if f := openChecked(c.path(buildID), buildID); f != nil {
+	if f := c.cache.open(buildID); f != nil {
 		return f
 	}
-	if _, tried := c.asked[buildID]; !tried && len(c.asked) < maxAsked && !c.missedLately(buildID) {
+	if _, tried := c.asked[buildID]; !tried && len(c.asked) < maxAsked && !c.cache.missedLately(buildID) {
 		c.asked[buildID] = true
 		c.running.Go(func() { c.finish(buildID, c.fetchWithShared(buildID)) })
 	}
 	return nil
-}
-
-func openChecked(path, buildID string) *elffile.File {
-	f, err := elffile.Open(path)
-	if err != nil {
-		return nil
-	}
-	if f.Damage != nil || f.BuildID() != buildID {
-		f.Close()
-		return nil
-	}
-	return f
-}
-
-func (c *Client) missedLately(buildID string) bool {
-	info, err := os.Stat(c.path(buildID))
-	return err == nil && info.Size() == 0 && time.Since(info.ModTime()) < missLifetime
 }
 
 func (c *Client) finish(buildID string, err error) {
@@ -157,11 +105,15 @@ func (c *Client) Wait(ctx context.Context, terminal io.Writer) {
 	tick := time.NewTicker(20 * time.Millisecond)
 	defer tick.Stop()
 	shown := ""
+	var logged time.Time
 	for left := c.underWay(); left > 0 && ctx.Err() == nil; left = c.underWay() {
 		line := fmt.Sprintf("Downloading debug information: %d to go, %.1f MiB so far", left, float64(c.received.Load())/(1<<20))
 		if terminal != nil && line != shown {
 			fmt.Fprint(terminal, clearLine, line)
 			shown = line
+		} else if terminal == nil && c.progress && time.Since(logged) > time.Second {
+			fmt.Fprintln(os.Stderr, line)
+			logged = time.Now()
 		}
 		<-tick.C
 	}
