@@ -63,7 +63,8 @@ const (
 	Time
 	// Print shows its one argument.
 	Print
-	// Join has a uint64 count and an array of strings, of which that many are valid.
+	// Join has a uint64 count and an array of strings, of which that many are valid. A count
+	// beyond the array says that some were left out.
 	Join
 	// Fault is a run-time warning with a fixed message. Its argument, if it has one, is a
 	// helper's result: a negative errno as an int64.

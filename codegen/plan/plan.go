@@ -86,6 +86,12 @@ const (
 	ScratchBusy
 	// StrayTailCall skips a uretprobe, because a tail call went to a function that was not foreseen.
 	StrayTailCall
+	// These causes make a read of memory give zeros. NullRead is for an address near zero.
+	NullRead
+	AbsentUserPage
+	BadKernelAddress
+	UserAddressAsKernel
+	KernelAddressAsUser
 	// ProvisionalStack loses no event. It counts the stacks that were compared, measured, or made
 	// a key of a map that is read back, before their walk was finished in user space.
 	ProvisionalStack

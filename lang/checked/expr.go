@@ -137,6 +137,8 @@ type Load struct {
 	Address Expr
 	Offset  int
 	Space   types.Space
+	// Speculative is set for a read whose failure is expected, and is not reported.
+	Speculative bool
 }
 
 // Context is the scalar at Offset in the program's context, read with a plain

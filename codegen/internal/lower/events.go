@@ -135,22 +135,28 @@ func output(action plan.Action) func(*lowerer, *checked.Call) {
 const maxJoined = 16
 
 func (l *lowerer) join(call *checked.Call) {
-	array, size := l.scalar(call.Args[0]), l.MaxStrlen
+	array, size := l.readOfCall(call), l.MaxStrlen
 	pointer := l.temporary(layout.WordSize)
 	event := l.newEvent(&plan.Event{Action: plan.Join, Span: call.At, Format: call.Text}, types.Uint64, types.ArrayOf(types.StringOf(size), maxJoined))
 	l.send(event, func(count ir.Value, _ fidelity) {
-		texts, done := count.Plus(layout.WordSize), new(ir.Block)
+		texts, done, results := count.Plus(layout.WordSize), new(ir.Block), l.Track(l.Copy(ir.Value{}))
+		get := func(helper asm.BuiltinFunc, to ir.Value, size int, from ir.Value) {
+			l.Set(results, l.Binary(ir.Or, results, l.Helper(helper, to, ir.Const(size), from)))
+		}
 		l.Store(count, layout.WordSize, ir.Value{})
-		l.withReader(array, call.Space, func(r reader) {
-			for i := range maxJoined {
-				l.Helper(r.bytes, pointer, ir.Const(layout.WordSize), l.Binary(ir.Add, array, ir.Const(i*layout.WordSize)))
+		l.withReader(array.from, call.Space, func(r reader) {
+			for i := range maxJoined + 1 {
+				get(r.bytes, pointer, layout.WordSize, l.Binary(ir.Add, array.from, ir.Const(i*layout.WordSize)))
 				text := l.Load(pointer, layout.WordSize)
 				l.JumpIf(ir.Eq, text, ir.Value{}, done)
-				l.Helper(r.text, texts.Plus(i*size), ir.Const(size), text)
+				if i < maxJoined {
+					get(r.text, texts.Plus(i*size), size, text)
+				}
 				l.Store(count, layout.WordSize, ir.Const(i+1))
 			}
 		})
 		l.Enter(done)
+		l.Rarely(ir.SLt, results, ir.Value{}, func() { l.countFailedRead(array, ir.Const(1)) })
 	})
 }
 
@@ -170,7 +176,7 @@ func (l *lowerer) packet(call *checked.Call) ir.Value {
 		l.send(l.newEvent(&plan.Event{Action: plan.Packet, Span: call.At, Format: call.Text}, types.Uint64, types.Uint64, buffer),
 			l.scalarWriter(l.bootClockPlus(0), layout.WordSize),
 			l.scalarWriter(l.Binary(ir.Sub, length, offset), layout.WordSize),
-			l.readBuffer(data, l.Binary(ir.Sub, kept, offset), types.Kernel, buffer, call.At))
+			l.readBuffer(read{from: data, space: types.Kernel, span: call.At, node: call}, l.Binary(ir.Sub, kept, offset), buffer))
 		l.Set(result, ir.Value{})
 	})
 	return l.convert(result, types.Int64, call.T)

@@ -76,13 +76,15 @@ type program struct {
 	budget    ir.Budget
 	// visitStacks are the user stacks of a threads probe.
 	visitStacks []types.Stack
+	unusedReads map[checked.Expr]bool
 }
 
 // A lowerer builds one function.
 type lowerer struct {
 	*program
 	*ir.Builder
-	span diag.Span
+	span     diag.Span
+	lastRead outcome
 
 	context, scratch ir.Value
 	// environment is the address of the two values above, for the functions of loops.
@@ -108,6 +110,7 @@ func (u *Unit) Lower(planned *plan.Program, claim Claim, pool string) (_ Result,
 			err = diag.Errorf(planned.Probe.Span, "This probe compiles to more than the limit of %d operations", MaxOperations)
 		}
 	}()
+	p.unusedReads = findUnusedReads(planned.Probe.Body)
 	l := p.newFunction(planned.Spec.Name, planned.Probe.Span)
 	l.context = l.Param()
 	// Until there is a claim, this only keeps the code well formed.

@@ -41,9 +41,10 @@ func (l *lowerer) withReader(from ir.Value, space types.Space, read func(reader)
 	l.Enter(after)
 }
 
-func (l *lowerer) readBytes(to, size, from ir.Value, space types.Space, span diag.Span) {
-	l.withReader(from, space, func(r reader) { l.checkResult(l.Helper(r.bytes, to, size, from), r.name, span) })
-}
+func (l *lowerer) readBytes(r read, to, size ir.Value) { l.perform(r, false, to, size) }
+
+// readText returns the length of the text with its NUL, or a negative error.
+func (l *lowerer) readText(r read, to, size ir.Value) ir.Value { return l.perform(r, true, to, size) }
 
 // readKernel reads a number that sonde itself needs.
 func (l *lowerer) readKernel(from ir.Value, size int) ir.Value {
@@ -79,19 +80,32 @@ func (l *lowerer) kernelOffset(structName, member string) ir.Value {
 
 func (l *lowerer) load(x *checked.Load) writer {
 	if x.T.Kind == types.String {
-		return l.readString(l.Binary(ir.Add, l.scalar(x.Address), ir.Const(x.Offset)), x.Space, x.T.Size, x.At)
+		return l.stringOf(l.readOfLoad(x), x.T.Size)
 	}
 	return l.loadRaw(x)
 }
 
-func (l *lowerer) loadRaw(x *checked.Load) writer {
-	from := l.Binary(ir.Add, l.scalar(x.Address), ir.Const(x.Offset))
-	return func(to ir.Value, _ fidelity) { l.readBytes(to, ir.Const(x.T.Size), from, x.Space, x.At) }
+func (l *lowerer) readOfLoad(x *checked.Load) read {
+	return l.newRead(x, x.Address, x.Offset, x.Space)
 }
 
-// readString reads up to size characters. A string that has more is left without a NUL,
-// which is how it is known to have been cut.
+func (l *lowerer) readOfCall(call *checked.Call) read {
+	return l.newRead(call, call.Args[0], 0, call.Space)
+}
+
+func (l *lowerer) loadRaw(x *checked.Load) writer {
+	r := l.readOfLoad(x)
+	return func(to ir.Value, _ fidelity) { l.readBytes(r, to, ir.Const(x.T.Size)) }
+}
+
+// readString is stringOf for a read of sonde's own.
 func (l *lowerer) readString(from ir.Value, space types.Space, size int, span diag.Span) writer {
+	return l.stringOf(read{from: from, space: space, span: span}, size)
+}
+
+// stringOf reads up to size characters. A string that has more is left without a NUL,
+// which is how it is known to have been cut.
+func (l *lowerer) stringOf(r read, size int) writer {
 	return func(to ir.Value, how fidelity) {
 		if how == exact {
 			l.zero(to, size)
@@ -99,20 +113,18 @@ func (l *lowerer) readString(from ir.Value, space types.Space, size int, span di
 		if size == 0 {
 			return
 		}
-		l.withReader(from, space, func(r reader) {
-			length := l.Helper(r.text, to, ir.Const(size), from)
-			l.checkResult(length, r.name+"_str", span)
-			l.Rarely(ir.Eq, length, ir.Const(size), func() {
-				l.Helper(r.bytes, to.Plus(size-1), ir.Const(1), l.Binary(ir.Add, from, ir.Const(size-1)))
+		l.Rarely(ir.Eq, l.readText(r, to, ir.Const(size)), ir.Const(size), func() {
+			l.withReader(r.from, r.space, func(helpers reader) {
+				l.Helper(helpers.bytes, to.Plus(size-1), ir.Const(1), l.Binary(ir.Add, r.from, ir.Const(size-1)))
 			})
 		})
 	}
 }
 
 func (l *lowerer) str(call *checked.Call) writer {
-	from, size := l.scalar(call.Args[0]), call.T.Size
+	r, size := l.readOfCall(call), call.T.Size
 	if len(call.Args) == 1 {
-		return l.readString(from, call.Space, size, call.At)
+		return l.stringOf(r, size)
 	}
 	limit := l.scalar(call.Args[1])
 	return func(to ir.Value, how fidelity) {
@@ -121,17 +133,15 @@ func (l *lowerer) str(call *checked.Call) writer {
 		} else {
 			l.zero(to, min(size, 1))
 		}
-		l.withReader(from, call.Space, func(r reader) {
-			l.checkResult(l.Helper(r.text, to, l.Clamp(limit, size), from), r.name+"_str", call.At)
-		})
+		l.readText(r, to, l.Clamp(limit, size))
 	}
 }
 
 func (l *lowerer) buf(call *checked.Call) writer {
-	return l.readBuffer(l.scalar(call.Args[0]), l.scalar(call.Args[1]), call.Space, call.T, call.At)
+	return l.readBuffer(l.readOfCall(call), l.scalar(call.Args[1]), call.T)
 }
 
-func (l *lowerer) readBuffer(from, length ir.Value, space types.Space, t *types.Type, span diag.Span) writer {
+func (l *lowerer) readBuffer(r read, length ir.Value, t *types.Type) writer {
 	return func(to ir.Value, how fidelity) {
 		if how == exact {
 			l.zero(to, t.Size)
@@ -139,7 +149,7 @@ func (l *lowerer) readBuffer(from, length ir.Value, space types.Space, t *types.
 		length := l.Clamp(length, t.Size-types.BufferHeader)
 		l.storeScalar(to, types.BufferHeader, length)
 		if t.Size > types.BufferHeader {
-			l.readBytes(to.Plus(types.BufferHeader), length, from, space, span)
+			l.readBytes(r, to.Plus(types.BufferHeader), length)
 		}
 	}
 }

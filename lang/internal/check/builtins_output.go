@@ -20,7 +20,7 @@ func outputBuiltins() []Builtin {
 		{Form: "warnf(format, ...)", check: formatted(checked.Warnf), Doc: "Prints a warning, with its place in the script."},
 		{Form: "debugf(format, ...)", check: checkDebugf, Doc: "Writes up to three integers or strings to the kernel's trace buffer."},
 		{Form: "cat(format, ...)", check: formatted(checked.Cat), Doc: "Prints the file whose path the format gives."},
-		{Form: "join(array, [separator])", check: checkJoin, Doc: "Prints an array of string pointers, such as `argv`, on one line."},
+		{Form: "join(array, [separator])", check: checkJoin, Doc: "Prints an array of string pointers, such as `argv`, on one line: the first 16, and `..` if there are more."},
 		{Form: "exit([status])", check: checkExit, Doc: "Leaves the probe and ends the run: `end` runs, and maps are printed."},
 		{Form: "assert(condition, message)", check: checkAssert, Doc: "Prints the message and exits with status 1 unless the condition holds."},
 	}

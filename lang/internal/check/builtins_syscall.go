@@ -44,7 +44,8 @@ func (f *call) withSavedRegisters(otherwise checked.Expr, use func(task checked.
 		result := otherwise
 		for _, top := range slices.Backward(kernelStackTops) {
 			read := func(register string, t *types.Type) checked.Expr {
-				return load(stack, top-registersSize+8*slices.Index(registers, register), t, types.Kernel, f.at)
+				offset := top - registersSize + 8*slices.Index(registers, register)
+				return &checked.Load{Typed: typed(t, f.at), Address: stack, Offset: offset, Space: types.Kernel, Speculative: true}
 			}
 			found := compare(checked.Eq, asWord(read(stackSegmentRegister, types.Uint16)), word(userStackSegment, f.at), f.at)
 			result = choose(found, use(task, func(register string) checked.Expr { return read(register, types.Int64) }), result, f.at)

@@ -120,4 +120,7 @@ type Notice struct {
 	Code   int64
 	// Lost is the number of updates or runs that the fault cost, if it is known to cost any.
 	Lost uint64
+	// Times is how often the fault occurred, if Message says that, and Hint is the remedy.
+	Times uint64
+	Hint  string
 }

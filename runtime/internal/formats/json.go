@@ -68,8 +68,11 @@ func (w *jsonWriter) Notice(n *Notice) {
 		line = values.AppendJSONString(append(line, `, "filename": `...), []byte(file.Name))
 		line = fmt.Appendf(line, `, "line": %d, "col": %d`, row, column)
 	}
-	if n.Lost > 0 {
-		line = fmt.Appendf(line, `, "count": %d`, n.Lost)
+	if count := max(n.Lost, n.Times); count > 0 {
+		line = fmt.Appendf(line, `, "count": %d`, count)
+	}
+	if n.Hint != "" {
+		line = values.AppendJSONString(append(line, `, "hint": `...), []byte(n.Hint))
 	}
 	w.end(line)
 }

@@ -94,7 +94,7 @@ func (w *textWriter) Notice(n *Notice) {
 		}
 		return
 	}
-	if n.Helper != "" {
+	if d.Hint = n.Hint; n.Helper != "" {
 		d.Message += fmt.Sprintf("\nAdditional Info - helper: %s, retcode: %d", n.Helper, n.Code)
 	}
 	if n.Lost > 0 {

@@ -95,6 +95,9 @@ func (p *Printer) join(event *plan.Event, record []byte) {
 		}
 		text = p.renderer.AppendTraced(text, strings.Member(i).Contents())
 	}
+	if count > uint64(strings.Len()) {
+		text = append(append(text, event.Format...), p.options.Settings.StrTruncTrailer...)
+	}
 	p.emit(plan.Join, text)
 }
 

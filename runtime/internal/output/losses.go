@@ -28,6 +28,7 @@ func (p *pace) due(interval time.Duration) bool {
 type losses struct {
 	pace
 	counters []*lossCounter
+	reads    failedReads
 	// advised is set once the remedy for lost events has been named.
 	advised bool
 }
@@ -51,9 +52,14 @@ func (p *Printer) reportLosses() error {
 		case counter.Cause == plan.RingFull:
 			events += lost
 		case lost == 0, counter.Cause == plan.ProvisionalStack && counter.reported > lost:
+		case readFailures[counter.Cause].cause != "":
+			p.losses.reads.add(counter.Loss, lost)
 		default:
 			p.notify(lossNotice(counter.Loss, lost))
 		}
+	}
+	if p.options.Interactive { // whose end may be far off
+		p.reportFailedReads(true)
 	}
 	if events == 0 {
 		return nil

@@ -211,6 +211,7 @@ func (p *Printer) Finish() error {
 			p.fail(p.withMap(m, p.printLast))
 		}
 	}
+	p.reportFailedReads(false)
 	p.fail(p.writer.Close())
 	p.fail(p.streams.Results.Flush())
 	for _, c := range p.captures {
