@@ -163,16 +163,16 @@ func (t *Type) In(space Space) *Type {
 	return &moved
 }
 
-// Align returns the alignment of t in a tuple or record.
+// Align returns the alignment of t in a tuple or record. As in bpftrace, a C struct there is only bytes.
 func (t *Type) Align() int {
 	switch t.Kind {
-	case Invalid, Void, String, Buffer, MAC:
+	case Invalid, Void, String, Buffer, MAC, Struct, Inet, Timestamp:
 		return 1
 	case Array:
 		return t.Elem.Align()
-	case Struct, Aggregate:
+	case Aggregate:
 		return 8
-	case Tuple, Record, Inet, Timestamp, CgroupPath:
+	case Tuple, Record, CgroupPath:
 		return t.members.align
 	}
 	return t.Size
