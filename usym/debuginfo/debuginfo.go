@@ -1,10 +1,10 @@
-// Package debuginfo reads DWARF 2 to 5: source lines, inlined calls, and the
-// entries that describe functions and types.
+// Package debuginfo reads DWARF 2 to 5: source lines, inlined calls, the entries
+// that describe functions and types, and the places of variables.
 //
 // It reads one compilation unit at a time, when an address in it is asked for.
 // debug/dwarf supplies the constants but not the reader: it needs every section
 // whole in memory and decodes every unit's abbreviations up front, and it cannot
-// follow references into the shared file that dwz makes.
+// follow references into the shared file that dwz makes, or into split DWARF.
 //
 // The input is untrusted. What cannot be decoded is treated as absent, and the
 // first cause is kept for Err. A Data is not safe for concurrent use.
@@ -12,23 +12,27 @@ package debuginfo
 
 import (
 	"fmt"
-	"io"
 	"time"
 
 	"sonde/usym/elffile"
-	"sonde/usym/internal/wire"
 )
 
 // Data is the debug information of one file.
 type Data struct {
 	file *elffile.File
 
-	info, abbrev, aranges, line, lineStr    section
-	str, strOffsets, addr, ranges, rnglists section
+	// info has each section that holds units. An offset has the section's index above partShift.
+	info []section
+
+	abbrev, aranges, line, lineStr, loc, loclists section
+	str, strOffsets, addr, ranges, rnglists       section
 
 	// shared opens the file into which dwz has moved what several files have in common.
 	shared     func() *elffile.File
 	sharedData *Data
+	// splits finds this file's .dwo and .dwp files, and split is set if it is one of those.
+	splits *splitFiles
+	split  *splitFile
 
 	// starts lists the offsets of the units found so far, and then of the next one.
 	starts []uint64
@@ -37,7 +41,9 @@ type Data struct {
 	unitBytes int
 	// listed maps addresses to units by .debug_aranges, and unlisted covers the units that it omits.
 	listed, unlisted *spans
-	names            map[Key]Ref
+	names            *names
+	// signatures has the types that are in units of their own.
+	signatures map[uint64]Ref
 	// deadline is when the call of Frames that is under way gives up, or zero.
 	deadline  time.Time
 	abandoned bool
@@ -55,32 +61,48 @@ func New(file *elffile.File, shared func() *elffile.File) *Data {
 }
 
 func newData(file *elffile.File, shared func() *elffile.File) *Data {
-	d := &Data{file: file, shared: shared, starts: []uint64{0}, units: map[uint64]*unit{}}
-	for name, s := range d.sections() {
-		*s = section{data: d, header: file.Section(name)}
-	}
+	d := &Data{shared: shared, starts: []uint64{0}}
+	d.use(file, "")
 	return d
+}
+
+// use starts afresh on a file, whose sections' names end with suffix.
+func (d *Data) use(file *elffile.File, suffix string) {
+	d.file, d.info, d.units, d.unitBytes = file, nil, map[uint64]*unit{}, 0
+	for name, s := range d.sections() {
+		*s = section{data: d, header: file.Section(name + suffix)}
+	}
+	for _, name := range []string{".debug_info", ".debug_types"} {
+		for _, header := range file.Sections(name + suffix) {
+			d.info = append(d.info, section{data: d, header: header, onlyTypes: name == ".debug_types"})
+		}
+	}
 }
 
 func (d *Data) sections() map[string]*section {
 	return map[string]*section{
-		".debug_info": &d.info, ".debug_abbrev": &d.abbrev, ".debug_aranges": &d.aranges,
+		".debug_abbrev": &d.abbrev, ".debug_aranges": &d.aranges,
 		".debug_line": &d.line, ".debug_line_str": &d.lineStr, ".debug_str": &d.str,
 		".debug_str_offsets": &d.strOffsets, ".debug_addr": &d.addr,
 		".debug_ranges": &d.ranges, ".debug_rnglists": &d.rnglists,
+		".debug_loc": &d.loc, ".debug_loclists": &d.loclists,
 	}
 }
 
-// Close closes the shared file, if that was opened.
+// Close closes the other files that were opened.
 func (d *Data) Close() {
-	if d != nil && d.sharedData != nil {
+	if d == nil {
+		return
+	}
+	if d.sharedData != nil {
 		d.sharedData.file.Close()
 	}
+	d.splits.closeAllBut(0)
 }
 
 // Overwritten reports whether a file has been written since it was opened, so that nothing more may be asked.
 func (d *Data) Overwritten() bool {
-	return d != nil && (d.file.Overwritten() || d.sharedData.Overwritten())
+	return d != nil && (d.file.Overwritten() || d.sharedData.Overwritten() || d.splits.overwritten())
 }
 
 // Err returns the first thing that could not be read.
@@ -91,28 +113,39 @@ func (d *Data) Bytes() int {
 	if d == nil {
 		return 0
 	}
-	total := d.unitBytes + d.sharedData.Bytes()
+	total := d.unitBytes + d.sharedData.Bytes() + d.splits.bytes()
+	for i := range d.info {
+		total += len(d.info[i].inflated)
+	}
 	for _, s := range d.sections() {
 		total += len(s.inflated)
 	}
 	return total
 }
 
+// main returns the data of the program or library itself.
+func (d *Data) main() *Data {
+	if d.split != nil {
+		return d.split.of.main
+	}
+	return d
+}
+
 func (d *Data) fail(err error) {
-	if d.err == nil {
+	if d = d.main(); d.err == nil {
 		d.err = err
 	}
 }
 
 func (d *Data) corrupt(what string, offset uint64) {
-	if d.err == nil {
-		d.err = fmt.Errorf("%s: corrupt debug information: %s at offset %#x", d.file.Path, what, offset)
+	if d.main().err == nil {
+		d.fail(fmt.Errorf("%s: corrupt debug information: %s at offset %#x", d.file.Path, what, offset&(1<<partShift-1)))
 	}
 }
 
 // outOfTime gives up on the file for good once the deadline has passed.
 func (d *Data) outOfTime() bool {
-	if !d.abandoned && !d.deadline.IsZero() && time.Now().After(d.deadline) {
+	if d = d.main(); !d.abandoned && !d.deadline.IsZero() && time.Now().After(d.deadline) {
 		d.abandoned = true
 		d.fail(fmt.Errorf("%s: its debug information takes too long to read", d.file.Path))
 	}
@@ -135,110 +168,4 @@ func (d *Data) other() *Data {
 		}
 	}
 	return d.sharedData
-}
-
-// section gives pieces of a section. A compressed one is inflated as far as it is needed.
-type section struct {
-	data   *Data
-	header *elffile.Section
-
-	stream io.Reader
-	// inflated has room for the whole section.
-	inflated []byte
-}
-
-// read returns up to size bytes: fewer at the section's end.
-func (s *section) read(offset, size uint64) []byte {
-	if s.header == nil || s.data.outOfTime() {
-		return nil
-	}
-	if s.header.Compressed() {
-		return s.inflate(offset, size)
-	}
-	if offset >= s.header.Size {
-		return nil
-	}
-	piece, err := s.data.file.Read(s.header.Offset+offset, min(size, s.header.Size-offset))
-	if err != nil {
-		s.data.fail(err)
-	}
-	return piece
-}
-
-func (s *section) inflate(offset, size uint64) []byte {
-	if s.stream == nil {
-		stream, room, err := s.header.Inflate()
-		if s.stream, s.inflated = stream, room[:0]; err != nil {
-			s.data.fail(err)
-			s.header = nil
-		}
-	}
-	whole := uint64(cap(s.inflated))
-	if offset >= whole {
-		return nil
-	}
-	const step = 256 << 10
-	end := offset + min(size, whole-offset)
-	for have := uint64(len(s.inflated)); have < end; have = uint64(len(s.inflated)) {
-		s.inflated = s.inflated[:min(have+step, whole)]
-		if _, err := io.ReadFull(s.stream, s.inflated[have:]); err != nil {
-			s.data.fail(fmt.Errorf("%s: inflating %s: %w", s.data.file.Path, s.header.Name, err))
-			s.header, s.inflated = nil, nil
-			return nil
-		}
-	}
-	return s.inflated[offset:end:end]
-}
-
-// scan decodes something whose length is not known beforehand, calling decode
-// again with more bytes for as long as it runs out of them.
-func (s *section) scan(offset uint64, decode func(*wire.Decoder)) {
-	const first, most = 256, 16 << 20
-	for size := uint64(first); size <= most; size *= 16 {
-		d := wire.Decoder{Data: s.read(offset, size)}
-		short := uint64(len(d.Data)) < size
-		if decode(&d); !d.Failed || short {
-			return
-		}
-	}
-}
-
-func (s *section) number(offset, size uint64) uint64 {
-	d := wire.Decoder{Data: s.read(offset, size)}
-	return d.Unsigned(size)
-}
-
-func (s *section) text(offset uint64) (text string) {
-	s.scan(offset, func(d *wire.Decoder) { text = string(cString(d)) })
-	return text
-}
-
-// contribution returns what follows a length field, and the size of offsets within it.
-func (s *section) contribution(offset uint64) (body []byte, offsetSize uint64) {
-	d := wire.Decoder{Data: s.read(offset, 12)}
-	length, offsetSize := initialLength(&d)
-	if body = s.read(offset+uint64(d.Pos), length); d.Failed || uint64(len(body)) < length {
-		return nil, 4
-	}
-	return body, offsetSize
-}
-
-func initialLength(d *wire.Decoder) (length, offsetSize uint64) {
-	if length = d.Unsigned(4); length == 0xffffffff {
-		return d.Unsigned(8), 8
-	}
-	return length, 4
-}
-
-func cString(d *wire.Decoder) []byte {
-	const maxLength = 1 << 16
-	for end := d.Pos; end < len(d.Data); end++ {
-		if d.Data[end] == 0 {
-			text := d.Data[d.Pos:min(end, d.Pos+maxLength)]
-			d.Pos = end + 1
-			return text
-		}
-	}
-	d.Fail()
-	return nil
 }

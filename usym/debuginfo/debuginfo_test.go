@@ -6,10 +6,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"os/exec"
 	"path"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"sonde/tests/fixture"
@@ -20,6 +22,7 @@ import (
 
 func open(t *testing.T, f *elffile.File) *debuginfo.Data {
 	d := debuginfo.New(f, func() *elffile.File { return f.SharedDebugFile(elffile.DebugSearch{}) })
+	d.FindSplitFiles(f, elffile.DebugSearch{})
 	t.Cleanup(d.Close)
 	return d
 }
@@ -27,6 +30,12 @@ func open(t *testing.T, f *elffile.File) *debuginfo.Data {
 func TestAgreesWithLLVM(t *testing.T) {
 	cxx := func(compiler, flags string) string {
 		return fmt.Sprintf(`for n in 1 2; do %[1]s -O2 %[2]s -DPART=$n -c $SRC/library.cc -o $n.o; done; %[1]s 1.o 2.o -Wl,--gc-sections -o prog`, compiler, flags)
+	}
+	// The packed copy is kept from its .dwo files by a folder that does not exist.
+	split := func(compiler, version, packer string) string {
+		build := cxx(compiler, "-gsplit-dwarf -ffunction-sections -fdebug-prefix-map=$PWD=gone -gdwarf-"+version)
+		return strings.Replace(build, "library.cc", "sorting.cc", 1) +
+			"; mkdir packed; cp prog packed; " + packer + " 1.dwo 2.dwo -o packed/prog.dwp; cp packed/prog.dwp ."
 	}
 	for name, c := range map[string]struct {
 		build    string
@@ -41,6 +50,10 @@ func TestAgreesWithLLVM(t *testing.T) {
 		},
 		"gcc, DWARF 4":   {cxx("g++", "-gdwarf-4 -ffunction-sections"), []string{"g++"}, nil},
 		"clang, DWARF 5": {cxx("clang++-14", "-gdwarf-5 -ffunction-sections"), []string{"clang++-14"}, nil},
+		"gcc, split 4":   {split("g++", "4", "dwp"), []string{"g++", "dwp"}, []string{"packed/prog"}},
+		"gcc, split 5":   {split("g++", "5", "llvm-dwp"), []string{"g++", "llvm-dwp"}, []string{"packed/prog"}},
+		"clang, split 4": {split("clang++-14", "4", "llvm-dwp"), []string{"clang++-14", "llvm-dwp"}, []string{"packed/prog"}},
+		"clang, split 5": {split("clang++-14", "5", "llvm-dwp"), []string{"clang++-14", "llvm-dwp"}, []string{"packed/prog"}},
 		"rust":           {"rustc -O -g $SRC/words.rs -o prog", []string{"rustc"}, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -53,6 +66,7 @@ func TestAgreesWithLLVM(t *testing.T) {
 				addresses[i] = text.Addr + random.Uint64N(text.Size)
 			}
 			want := symbolize(t, path.Join(folder, "prog"), addresses)
+			os.Remove(path.Join(folder, "prog.dwp")) // which was there for llvm-symbolizer
 			for _, variant := range append(c.variants, "prog") {
 				compare(t, variant, open(t, fixture.Open(t, folder, variant)), addresses, want)
 			}
@@ -154,11 +168,70 @@ func TestStatements(t *testing.T) {
 		addresses, known := d.Statements(c.file, c.line, c.column)
 		var in []string
 		for _, address := range addresses {
-			in = append(in, d.Function(address).Name())
+			function, _ := d.Function(address)
+			in = append(in, function.Name())
 		}
 		if !slices.Equal(in, c.in) || known != c.known {
 			t.Errorf("%v: found in %v, known %v", c, in, known)
 		}
+	}
+}
+
+func TestMoreSplitFilesThanStayOpen(t *testing.T) {
+	const count = 40
+	folder := fixture.Build(t, fmt.Sprintf(`for n in $(seq %d); do echo "struct s$n { int member$n; } v$n;" >$n.c; done
+		gcc -g -gsplit-dwarf -c *.c $SRC/small.c; gcc *.o -o prog`, count), "gcc")
+	d := open(t, fixture.Open(t, folder, "prog"))
+	member := func(n int) string {
+		if e := d.Lookup(debuginfo.Key{Tag: dwarf.TagStructType, Name: fmt.Sprint("s", n)}); e != nil {
+			for child := range e.Children() {
+				return child.Name()
+			}
+		}
+		return ""
+	}
+	for n := 1; n <= count; n++ {
+		if got := member(n); got != fmt.Sprint("member", n) {
+			t.Errorf("struct s%d has %q", n, got)
+		}
+	}
+	// A file that has been closed is not taken back once it has changed.
+	fixture.Run(t, folder, "for name in [0-9]*.dwo; do rm $name; cp small.dwo $name; done")
+	for n := 1; n <= count; n++ {
+		if got := member(n); got != "" && got != fmt.Sprint("member", n) {
+			t.Errorf("struct s%d now has %q", n, got)
+		}
+	}
+	if !strings.Contains(fmt.Sprint(d.Err()), ".dwo was changed") {
+		t.Errorf("the error is %v", d.Err())
+	}
+}
+
+// Whatever is changed in a .dwp file, reading it comes to an end.
+func TestDamagedPackage(t *testing.T) {
+	folder := fixture.Build(t, "gcc -O2 -gdwarf-4 -gsplit-dwarf -fdebug-types-section -c $SRC/small.c; gcc small.o -o prog; dwp small.dwo -o prog.dwp; rm small.dwo", "gcc", "dwp")
+	f, whole := fixture.Open(t, folder, "prog"), fixture.Bytes(t, folder, "prog.dwp")
+	address, random, inlined := fixture.Symbol(t, f, "first").Address, rand.New(rand.NewPCG(1, 2)), 0
+	const tries = 1000
+	for range tries {
+		damaged := slices.Clone(whole)
+		for range 8 {
+			damaged[random.IntN(len(damaged))] = byte(random.IntN(3) * random.IntN(128))
+		}
+		if err := os.WriteFile(path.Join(folder, "prog.dwp"), damaged, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		d := debuginfo.New(f, nil)
+		d.FindSplitFiles(f, elffile.DebugSearch{})
+		if len(d.Frames(address)) == 2 {
+			inlined++
+		}
+		d.Statements("small.c", 5, 0)
+		d.Lookup(debuginfo.Key{Tag: dwarf.TagStructType, Name: "point"})
+		d.Close()
+	}
+	if inlined == 0 || inlined == tries {
+		t.Errorf("%d of %d files gave the inlined frame", inlined, tries)
 	}
 }
 

@@ -1,6 +1,7 @@
 package debuginfo
 
 import (
+	"cmp"
 	"debug/dwarf"
 	"iter"
 	"slices"
@@ -104,6 +105,14 @@ func (e *Entry) Number(attr dwarf.Attr) (uint64, bool) {
 // Has reports whether the entry itself has an attribute.
 func (e *Entry) Has(attr dwarf.Attr) bool { return e.field(attr) != nil }
 
+// either returns the standard attribute if the entry has it, and else its forerunner.
+func (e *Entry) either(standard, older dwarf.Attr) dwarf.Attr {
+	if e.Has(standard) {
+		return standard
+	}
+	return older
+}
+
 // Text returns a string attribute, or "".
 func (e *Entry) Text(attr dwarf.Attr) string {
 	if f := e.field(attr); f != nil {
@@ -114,6 +123,14 @@ func (e *Entry) Text(attr dwarf.Attr) string {
 
 // Follow returns the entry that an attribute refers to, or nil.
 func (e *Entry) Follow(attr dwarf.Attr) *Entry {
+	to := e.follow(attr)
+	if to != nil && to.Has(dwarf.AttrSignature) { // It stands in for a type that has a unit of its own.
+		return cmp.Or(to.follow(dwarf.AttrSignature), to)
+	}
+	return to
+}
+
+func (e *Entry) follow(attr dwarf.Attr) *Entry {
 	f := e.field(attr)
 	if f == nil {
 		return nil
@@ -123,6 +140,8 @@ func (e *Entry) Follow(attr dwarf.Attr) *Entry {
 		return e.unit.entryAt(f.number)
 	case formRefAddr:
 		return Ref{e.unit.data, f.number}.Entry()
+	case formRefSig8:
+		return e.unit.data.typeWithSignature(f.number).Entry()
 	case formGNURefAlt, formRefSup4, formRefSup8:
 		return Ref{e.unit.data.other(), f.number}.Entry()
 	}
@@ -169,53 +188,4 @@ func (e *Entry) address(attr dwarf.Attr) (uint64, bool) {
 		return e.unit.indexedAddress(f.number), true
 	}
 	return 0, false
-}
-
-// Key names a type or an enumerator. Classes count as structs.
-type Key struct {
-	Tag  dwarf.Tag
-	Name string
-}
-
-// Lookup returns the first definition of a struct, union, enum or typedef, or
-// the enum that has an enumerator, or nil. Its first call reads every unit.
-func (d *Data) Lookup(key Key) *Entry {
-	if d.names == nil {
-		d.names = map[Key]Ref{}
-		d.indexNames(d.names)
-		if other := d.other(); other != nil {
-			other.indexNames(d.names)
-		}
-	}
-	return d.names[key].Entry()
-}
-
-func (d *Data) indexNames(names map[Key]Ref) {
-	for offset := range d.unitOffsets() {
-		u := d.unitAt(offset)
-		if u == nil {
-			continue
-		}
-		var enum Ref
-		for e := range u.root.descendants() {
-			key, ref := Key{Tag: e.Tag}, e.Ref()
-			switch e.Tag {
-			case dwarf.TagClassType:
-				key.Tag = dwarf.TagStructType
-			case dwarf.TagEnumerationType:
-				enum = ref
-			case dwarf.TagEnumerator:
-				ref = enum
-			case dwarf.TagStructType, dwarf.TagUnionType, dwarf.TagTypedef:
-			default:
-				continue
-			}
-			if e.Has(dwarf.AttrDeclaration) {
-				continue
-			}
-			if key.Name = e.Text(dwarf.AttrName); key.Name != "" && names[key].data == nil {
-				names[key] = ref
-			}
-		}
-	}
 }

@@ -49,6 +49,8 @@ const (
 	formStrx4         form = 0x28
 	formAddrx1        form = 0x29
 	formAddrx4        form = 0x2c
+	formGNUAddrIndex  form = 0x1f01
+	formGNUStrIndex   form = 0x1f02
 	formGNURefAlt     form = 0x1f20
 	formGNUStrpAlt    form = 0x1f21
 )
@@ -61,7 +63,7 @@ type field struct {
 	bytes  []byte
 }
 
-// decode reads the value, and replaces the sized forms of an index by the general one.
+// decode reads the value, and replaces the other forms of an index by the general one.
 func (f *field) decode(d *wire.Decoder, enc encoding) {
 	if f.form == formIndirect {
 		f.form = form(d.ULEB())
@@ -92,6 +94,10 @@ func (f *field) decode(d *wire.Decoder, enc encoding) {
 		f.form, f.number = formStrx, d.Unsigned(uint64(f.form-formStrx1+1))
 	case formAddrx1, formAddrx1 + 1, formAddrx1 + 2, formAddrx4:
 		f.form, f.number = formAddrx, d.Unsigned(uint64(f.form-formAddrx1+1))
+	case formGNUStrIndex:
+		f.form, f.number = formStrx, d.ULEB()
+	case formGNUAddrIndex:
+		f.form, f.number = formAddrx, d.ULEB()
 	case formString:
 		f.bytes = cString(d)
 	case formBlock1:
@@ -132,5 +138,5 @@ func (u *unit) text(f *field) string {
 }
 
 func (u *unit) indexedAddress(index uint64) uint64 {
-	return u.data.addr.number(u.addressesBase+index*u.addressSize, u.addressSize)
+	return u.data.main().addr.number(u.addressesBase+index*u.addressSize, u.addressSize)
 }

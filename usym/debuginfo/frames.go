@@ -34,7 +34,7 @@ func (d *Data) Frames(address uint64) []Frame {
 	if r, ok := lines.find(address); ok {
 		here = Frame{File: lines.path(uint64(r.file)), Line: int(r.line)}
 	}
-	scopes := u.scopes(address)
+	scopes := u.full().scopes(address)
 	if len(scopes) == 0 {
 		return []Frame{here}
 	}
@@ -51,12 +51,21 @@ func (d *Data) Frames(address uint64) []Frame {
 	return frames
 }
 
-// Function returns the entry of the function whose code holds an address, or nil.
-func (d *Data) Function(address uint64) *Entry {
-	if u := d.unitOf(address); u != nil {
-		return u.function(address)
+// Function returns the entry of the function whose code holds an address. Without one, there may be an error.
+func (d *Data) Function(address uint64) (*Entry, error) {
+	u := d.unitOf(address)
+	if u == nil {
+		return nil, d.err
 	}
-	return nil
+	// A skeleton may describe the function too, but without its parameters.
+	u, err := u.splitUnit()
+	if err != nil {
+		return nil, err
+	}
+	if function := u.function(address); function != nil {
+		return function, nil
+	}
+	return nil, d.err
 }
 
 func (u *unit) function(address uint64) *Entry {

@@ -64,6 +64,9 @@ type sourceFile struct {
 }
 
 func (u *unit) lineTable() *lineTable {
+	if skeleton := u.skeleton(); skeleton != nil {
+		u = skeleton
+	}
 	if u.lines == nil {
 		u.lines = &lineTable{unit: u, paths: map[uint64]string{}}
 		if offset, ok := u.root.Number(dwarf.AttrStmtList); ok && !u.lines.readHeader(offset) {

@@ -67,9 +67,10 @@ func (s *spans) addRanges(e *Entry, owner uint64) {
 	if f == nil || len(*s) >= maxSpans {
 		return
 	}
-	list, offset, decode := &u.data.ranges, f.number, u.readRanges
+	// DWARF 4 leaves a split unit's lists in the main file.
+	list, offset, decode := &u.data.main().ranges, u.rangesBase+f.number, u.readRanges
 	if u.version >= 5 {
-		list, decode = &u.data.rnglists, u.readRangeList
+		list, offset, decode = &u.data.rnglists, u.share.ranges+f.number, u.readRangeList
 	}
 	if f.form == formRnglistx {
 		offset = u.rangesBase + list.number(u.rangesBase+f.number*u.offsetSize, u.offsetSize)

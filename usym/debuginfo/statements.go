@@ -53,7 +53,7 @@ func (d *Data) Statements(file string, line, column int) (addresses []uint64, kn
 func (d *Data) copyOf(offset, address uint64, mayHold func(*Entry) bool) Ref {
 	var scopes []*Entry
 	if u := d.unitAt(offset); u != nil {
-		scopes = u.scopes(address)
+		scopes = u.full().scopes(address)
 	}
 	if len(scopes) == 0 {
 		return Ref{d, offset}

@@ -37,12 +37,18 @@ type unit struct {
 	bytes         []byte
 	abbreviations map[uint64]*abbreviation
 	root          Entry
+	// id ties a skeleton to its split unit.
+	id uint64
+	// share has where a unit of a .dwp file starts in the other sections.
+	share share
 
 	// The bases of the unit's parts of other sections, and of its addresses.
-	stringsBase, addressesBase, rangesBase, lowPC uint64
+	stringsBase, addressesBase, rangesBase, locationsBase, lowPC uint64
 
 	functions *spans
 	lines     *lineTable
+	// scopeNames has the namespaces and classes around each type that is only declared, by its position.
+	scopeNames map[uint64]scopeName
 }
 
 type abbreviation struct {
@@ -54,15 +60,21 @@ type abbreviation struct {
 
 // findNextUnit extends starts by one, and reports whether there was a unit.
 func (d *Data) findNextUnit() bool {
-	start := d.starts[len(d.starts)-1]
-	header := wire.Decoder{Data: d.info.read(start, 12)}
-	length, _ := initialLength(&header)
-	end := start + uint64(header.Pos) + length
-	if header.Failed || length == 0 || end <= start || len(d.starts) > maxUnits {
-		return false
+	for last := len(d.starts) - 1; last < maxUnits; {
+		start := d.starts[last]
+		header := wire.Decoder{Data: d.readInfo(start, 12)}
+		length, _ := initialLength(&header)
+		if end := start + uint64(header.Pos) + length; !header.Failed && length != 0 && end > start && end>>partShift == start>>partShift {
+			d.starts = append(d.starts, end)
+			return true
+		}
+		next := start>>partShift + 1
+		if next >= uint64(len(d.info)) {
+			break
+		}
+		d.starts[last] = next << partShift
 	}
-	d.starts = append(d.starts, end)
-	return true
+	return false
 }
 
 func (d *Data) unitOffsets() iter.Seq[uint64] {
@@ -114,47 +126,72 @@ func (d *Data) peekUnit(offset uint64) *unit {
 	return d.unitAt(offset)
 }
 
+// A header is the start of a unit.
+type header struct {
+	encoding
+	// size is that of the whole unit, and rootAt is where its entries start.
+	size, rootAt  uint64
+	abbreviations uint64
+	// id is that of a skeleton, a split unit or a type. typeAt is the position of a type unit's type.
+	id, typeAt uint64
+}
+
+func (d *Data) readHeader(offset uint64) (h header, ok bool) {
+	in := wire.Decoder{Data: d.readInfo(offset, 48)}
+	length, offsetSize := initialLength(&in)
+	h.size, h.offsetSize, h.version = uint64(in.Pos)+length, offsetSize, in.Unsigned(2)
+	var kind byte
+	if h.version >= 5 {
+		kind, h.addressSize, h.abbreviations = in.Byte(), uint64(in.Byte()), in.Unsigned(offsetSize)
+	} else if h.abbreviations, h.addressSize = in.Unsigned(offsetSize), uint64(in.Byte()); !in.Failed && d.info[offset>>partShift].onlyTypes {
+		kind = unitType
+	}
+	switch kind {
+	case unitSkeleton, unitSplit:
+		h.id = in.Unsigned(8)
+	case unitType, unitSplitType:
+		h.id, h.typeAt = in.Unsigned(8), in.Unsigned(offsetSize)
+	}
+	h.rootAt = uint64(in.Pos)
+	return h, !in.Failed && h.version >= 2 && h.version <= 5 && (h.addressSize == 4 || h.addressSize == 8)
+}
+
 // readUnit reads at most limit bytes of a unit. If that is not all of it, only the root is usable.
 func (d *Data) readUnit(offset, limit uint64) *unit {
-	h := wire.Decoder{Data: d.info.read(offset, 48)}
-	u := &unit{data: d, offset: offset}
-	length, offsetSize := initialLength(&h)
-	size := uint64(h.Pos) + length
-	u.offsetSize, u.version = offsetSize, h.Unsigned(2)
-	var abbreviations uint64
-	if u.version >= 5 {
-		kind := h.Byte()
-		u.addressSize, abbreviations = uint64(h.Byte()), h.Unsigned(offsetSize)
-		switch kind {
-		case unitSkeleton, unitSplit:
-			h.Bytes(8)
-		case unitType, unitSplitType:
-			h.Bytes(8 + offsetSize)
-		}
-	} else {
-		abbreviations, u.addressSize = h.Unsigned(offsetSize), uint64(h.Byte())
-	}
-	u.bytes = d.info.read(offset, min(size, limit))
-	if h.Failed || u.version < 2 || u.version > 5 || u.addressSize != 4 && u.addressSize != 8 || len(u.bytes) <= h.Pos {
+	h, ok := d.readHeader(offset)
+	size := h.size
+	u := &unit{encoding: h.encoding, data: d, offset: offset, id: h.id, bytes: d.readInfo(offset, min(size, limit))}
+	if !ok || uint64(len(u.bytes)) <= h.rootAt {
 		d.corrupt("a unit's header", offset)
 		return nil
 	}
-	c := u.cursor(uint64(h.Pos))
+	if d.split != nil {
+		u.share = d.split.shares[offset]
+	}
+	c := u.cursor(h.rootAt)
 	var only uint64
 	if size > limit {
 		peek := c.Decoder
 		only = peek.ULEB()
 	}
-	d.abbrev.scan(abbreviations, func(a *wire.Decoder) { u.abbreviations = readAbbreviations(a, only) })
+	d.abbrev.scan(u.share.abbreviations+h.abbreviations, func(a *wire.Decoder) { u.abbreviations = readAbbreviations(a, only) })
 	if !c.decode(&u.root) || u.root.Tag == 0 {
 		if size <= limit {
 			d.corrupt("a unit", offset)
 		}
 		return nil
 	}
+	if id, ok := u.root.Number(attrGNUDwoID); ok {
+		u.id = id
+	}
+	if d.split != nil {
+		u.setSplitBases()
+		return u
+	}
 	u.stringsBase, _ = u.root.Number(dwarf.AttrStrOffsetsBase)
-	u.addressesBase, _ = u.root.Number(dwarf.AttrAddrBase)
+	u.addressesBase, _ = u.root.Number(u.root.either(dwarf.AttrAddrBase, attrGNUAddrBase))
 	u.rangesBase, _ = u.root.Number(dwarf.AttrRnglistsBase)
+	u.locationsBase, _ = u.root.Number(dwarf.AttrLoclistsBase)
 	u.lowPC, _ = u.root.address(dwarf.AttrLowpc)
 	return u
 }

@@ -80,6 +80,7 @@ func (f *File) readTables() error {
 	f.tables = &tables{symbols: symbols, problem: problem}
 	if f.store.options.Lines {
 		f.tables.lines = debuginfo.New(f.described(), f.openShared)
+		f.tables.lines.FindSplitFiles(image, f.store.debugSearch(nil))
 	}
 	f.store.counters.tables++
 	if !f.retiring {

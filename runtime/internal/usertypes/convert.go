@@ -3,7 +3,6 @@ package usertypes
 import (
 	"cmp"
 	"debug/dwarf"
-	"fmt"
 	"slices"
 
 	"sonde/lang/types"
@@ -97,11 +96,7 @@ func (b *Binary) definition(e *debuginfo.Entry) *debuginfo.Entry {
 	if !e.Has(dwarf.AttrDeclaration) {
 		return e
 	}
-	key := debuginfo.Key{Tag: dwarf.TagStructType, Name: e.Name()}
-	if e.Tag == dwarf.TagUnionType {
-		key.Tag = e.Tag
-	}
-	return cmp.Or(b.data.Lookup(key), e)
+	return cmp.Or(b.data.Definition(e), e)
 }
 
 func compositeName(e *debuginfo.Entry) string {
@@ -202,39 +197,4 @@ func place(member *debuginfo.Entry, f types.Field) types.Field {
 	}
 	f.Offset, f.BitOffset = max(position, 0)/8, max(position, 0)%8
 	return f
-}
-
-// spell writes a type as a declaration would, with arrays and functions simplified.
-func spell(e *debuginfo.Entry, depth int) string {
-	if e == nil || depth > maxDepth {
-		return "void"
-	}
-	switch e.Tag {
-	case dwarf.TagPointerType:
-		return spell(e.Type(), depth+1) + " *"
-	case dwarf.TagReferenceType:
-		return spell(e.Type(), depth+1) + " &"
-	case dwarf.TagRvalueReferenceType:
-		return spell(e.Type(), depth+1) + " &&"
-	case dwarf.TagSubroutineType:
-		return spell(e.Type(), depth+1) + " ()"
-	case dwarf.TagEnumerationType:
-		return "enum " + e.Name()
-	case dwarf.TagArrayType:
-		text := spell(e.Type(), depth+1)
-		for _, n := range lengths(e) {
-			text += fmt.Sprintf("[%d]", n)
-		}
-		return text
-	}
-	if qualifier, inner := qualifiers[e.Tag], e.Type(); qualifier != "" {
-		if inner != nil && inner.Tag == dwarf.TagPointerType {
-			return spell(inner, depth+1) + " " + qualifier
-		}
-		return qualifier + " " + spell(inner, depth+1)
-	}
-	if isComposite(e) {
-		return compositeName(e)
-	}
-	return e.Name()
 }

@@ -27,11 +27,13 @@ type Binary struct {
 func Open(file *elffile.File, folders []string) *Binary {
 	b := &Binary{path: file.Path, converted: map[debuginfo.Ref]*types.Type{}}
 	search := elffile.DebugSearch{View: file.View, Folders: folders}
+	described := file
 	if file.Section(".debug_info") == nil {
 		b.debug = file.DebugFile(search)
-		file = b.debug
+		described = b.debug
 	}
-	b.data = debuginfo.New(file, func() *elffile.File { return file.SharedDebugFile(search) })
+	b.data = debuginfo.New(described, func() *elffile.File { return described.SharedDebugFile(search) })
+	b.data.FindSplitFiles(file, search)
 	return b
 }
 
@@ -106,7 +108,7 @@ func (b *Binary) Declarations(address uint64) []string {
 		if inGo(function) {
 			texts = append(texts, goDeclaration(p))
 		} else {
-			texts = append(texts, strings.TrimSpace(spell(p.Type(), 0)+" "+p.Name()))
+			texts = append(texts, strings.TrimSpace(spell(p.Type())+" "+p.Name()))
 		}
 	}
 	return texts
@@ -116,11 +118,8 @@ func (b *Binary) function(address uint64) (*debuginfo.Entry, error) {
 	if b.data == nil {
 		return nil, b.errNoDebugInfo()
 	}
-	if function := b.data.Function(address); function != nil {
-		return function, nil
-	}
-	if err := b.data.Err(); err != nil {
-		return nil, err
+	if function, err := b.data.Function(address); function != nil || err != nil {
+		return function, err
 	}
 	return nil, fmt.Errorf("the debug information of %s describes no function at %#x", b.path, address)
 }

@@ -56,7 +56,7 @@ func TestCXX(t *testing.T) {
 			{places(t, b, f, "awkward"), "d=di after=si l=sp+8"},
 			{places(t, b, f, "returns"), "first=si"},
 			{places(t, b, f, "_ZN7derived6methodEi"), "this=di n=si"},
-			{strings.Join(b.Declarations(fixture.Symbol(t, f, "plain").Address), ", "), "link list, char c, struct opaque * o, const char * const * texts"},
+			{strings.Join(b.Declarations(fixture.Symbol(t, f, "plain").Address), ", "), "link list, char c, struct opaque* o, const char* const* texts"},
 			{layout(node), "name:8+0.0/0 next:8+8.0/0 low:4+16.0/3 high:4+16.3/10 grid:12+18.0/0 flag:1+18.0/0 shade:4+32.0/0"},
 			{layout(b.Type("struct derived")), "id:8+0.0/0 extra:4+8.0/0"},
 			{fmt.Sprint(next.Type.Elem == node, b.Type("link").Elem == node, b.Type("struct absent") == nil), "true true true"},
