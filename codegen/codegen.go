@@ -51,6 +51,7 @@ type Compiler struct {
 // history is what the units so far have had.
 type history struct {
 	maps                    map[*checked.Map]*layout.Map
+	demands                 demands
 	units, events, programs int
 }
 
@@ -98,6 +99,7 @@ func (c *Compiler) Compile(program *checked.Program) (*plan.Unit, error) {
 	if err := c.addMaps(unit, program); err != nil {
 		return nil, err
 	}
+	demands := c.demands.with(unit, program, c.options.Interactive)
 	for _, probe := range program.Probes {
 		for _, planned := range unit.Programs(probe) {
 			planned.ProbeID = uint32(c.programs + len(unit.Plan.Programs) + 1)
@@ -113,7 +115,7 @@ func (c *Compiler) Compile(program *checked.Program) (*plan.Unit, error) {
 	}
 	c.serial++
 	c.undone = c.history
-	c.history = history{unit.Maps, c.units + 1, c.events + len(unit.Plan.Events), c.programs + len(unit.Plan.Programs)}
+	c.history = history{unit.Maps, demands, c.units + 1, c.events + len(unit.Plan.Events), c.programs + len(unit.Plan.Programs)}
 	return unit.Plan, nil
 }
 

@@ -30,6 +30,7 @@ const (
 	AtomicFetch   Feature = "atomic_fetch"
 	LargeKeys     Feature = "large_keys"
 	GrowingMaps   Feature = "growing_maps"
+	Fanotify      Feature = "fanotify"
 )
 
 // A Set answers for one run. It is safe for concurrent use.

@@ -46,6 +46,7 @@ func Trials() []Trial {
 		{AtomicFetch, "atomic exchange and fetch-and-add", atomicFetch},
 		{LargeKeys, "map keys of over 512 bytes", largeKeys},
 		{GrowingMaps, "maps that take memory as they fill", growingMaps},
+		{Fanotify, "the command of -c can wait for its unwind rules", permissionEvents},
 	}
 }
 
@@ -129,6 +130,19 @@ func growingMaps() error {
 	}
 	defer hash.Close()
 	return loads(ebpf.ProgramSpec{Type: ebpf.PerfEvent}, asm.LoadMapPtr(asm.R1, hash.FD()))
+}
+
+// permissionEvents asks to mark nothing. The kernel objects to events that it lacks before it looks for the file.
+func permissionEvents() error {
+	group, err := unix.FanotifyInit(unix.FAN_CLASS_CONTENT|unix.FAN_CLOEXEC, unix.O_RDONLY)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(group)
+	if err := unix.FanotifyMark(group, unix.FAN_MARK_ADD, unix.FAN_OPEN_PERM, -1, ""); !errors.Is(err, unix.EBADF) {
+		return ebpf.ErrNotSupported
+	}
+	return nil
 }
 
 // MayCall reports whether programs of a type may call the kernel function with this BTF id.

@@ -23,6 +23,15 @@ const (
 	DepthMask   = 1<<11 - 1
 )
 
+// Exactly, added to an encoded Request, has UserStack give one of these two in place of a provisional
+// identity. The snapshot is still sent, so that user space can supply what was missing.
+const (
+	Exactly = 1 << 18
+
+	UndecidedByTable = Provisional | uint64(AskTable)
+	UndecidedByRule  = Provisional | uint64(AskRule)
+)
+
 // Slot returns the slot of scratch memory from which a provisional identity's snapshot was taken.
 func Slot(identity uint64) uint16 { return uint16(identity) }
 

@@ -158,6 +158,15 @@ func (w *Walker) calibrate() error {
 	return err
 }
 
+// WalkInKernel turns the mode User into Auto, for programs that are loaded from now on.
+func (w *Walker) WalkInKernel() error {
+	if w.settings.Mode != User {
+		return nil
+	}
+	w.settings.Mode = Auto
+	return w.publish(w.settings)
+}
+
 // Tables reports whether the kernel follows tables of rules, so that they are worth loading.
 func (w *Walker) Tables() bool { return w.Keys() && w.settings.Mode == Auto }
 

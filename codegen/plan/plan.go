@@ -32,6 +32,13 @@ type Unit struct {
 	Strings []string
 	// Calls names each function of the C libraries that a program calls.
 	Calls map[string]bool
+	// Exact has each probe, of this unit or an earlier one, with a user stack on whose value
+	// the run depends from now on. The kernel must finish those walks.
+	Exact []*checked.Probe
+	// Switches take walker.Exactly, which makes the stacks of earlier units exact. Until then
+	// those may have put provisional identities in the Unsettled maps.
+	Switches  []Word
+	Unsettled []*Map
 }
 
 // Exited is what exit() leaves in Unit.Gate.
@@ -92,7 +99,8 @@ const (
 	BadKernelAddress
 	UserAddressAsKernel
 	KernelAddressAsUser
-	// ProvisionalStack loses no event. It counts the stacks that were compared, measured, or made
-	// a key of a map that is read back, before their walk was finished in user space.
-	ProvisionalStack
+	// StackWithoutTable skips a whole run of a probe that depends on a user stack's value, because the
+	// kernel did not yet have the rules of a file. With StackWithoutRule, a rule was beyond the kernel's walker.
+	StackWithoutTable
+	StackWithoutRule
 )

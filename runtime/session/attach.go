@@ -156,6 +156,9 @@ func (s *Session) attach(u *Unit) error {
 	if err := s.prepareStacks(u); err != nil {
 		return err
 	}
+	if err := s.settleEarlier(u); err != nil {
+		return err
+	}
 	if err := s.prepareNesting(u); err != nil {
 		return err
 	}

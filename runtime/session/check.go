@@ -29,7 +29,18 @@ func (s *Session) Check(script *diag.File) (*Unit, error) {
 			fmt.Fprintf(&s.stages, "Tree:\n%s\n", tree)
 		}
 	}
+	return s.check(script)
+}
+
+func (s *Session) check(script *diag.File) (*Unit, error) {
 	program, scope, err := lang.Check(script, s.scope, s.checkerOptions())
+	if err == nil {
+		if restarted, err := s.suitCommand(program); err != nil {
+			return nil, err
+		} else if restarted {
+			return s.check(script)
+		}
+	}
 	if list := diag.List(nil); errors.As(err, &list) && s.NoWarnings {
 		return nil, list.Only(diag.Error)
 	}

@@ -162,6 +162,11 @@ func (s *Session) suitSettings(wanted *config.Config) error {
 		return diag.Errorf(diag.Span{}, "%s cannot change while there are maps or live probes", changed[0].Name).
 			Hintf(":detach and :drop them first")
 	}
+	return s.startAfresh()
+}
+
+// startAfresh undoes all that the units so far have set up.
+func (s *Session) startAfresh() error {
 	err := s.closeShared()
 	s.loader, s.compiler = loader.New(), nil
 	s.words = maps.NewKernel(s.loader)

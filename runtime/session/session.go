@@ -51,6 +51,7 @@ type Session struct {
 	child       *child.Child
 	targetEnded <-chan struct{}
 	filter      scope.Filter
+	holding     holding
 	// nesting comes with the first probe that needs it.
 	nesting *scope.Nesting
 	// cgroup is the folder of --cgroup or --unit.
@@ -101,6 +102,18 @@ func New(options Options) (*Session, error) {
 	if err := s.startTarget(); err != nil {
 		return nil, err
 	}
+	s.openProbes()
+	// Even a feature's trial counts against the limit. The command keeps the one that it was given.
+	features.RaiseMemlock()
+	if s.BTFPath != "" { // A wrong one is a mistake even if this script needs no types.
+		if _, err := s.kernel.Spec(); err != nil {
+			return nil, errors.Join(err, s.Close())
+		}
+	}
+	return s, nil
+}
+
+func (s *Session) openProbes() {
 	var followed string
 	if s.Follow {
 		followed = s.Command
@@ -110,14 +123,6 @@ func New(options Options) (*Session, error) {
 		PIDs: s.pids, PID: s.pid, Processes: s.tracedProcesses(), Held: s.child != nil, FollowedCommand: followed, OnlyPID: s.pid != 0 && !s.Follow,
 		DebugFolders: s.DebugFolders, TraceableFunctions: s.TraceableFunctions, Unsafe: s.Unsafe, Warn: s.warn,
 	})
-	// Even a feature's trial counts against the limit. The command keeps the one that it was given.
-	features.RaiseMemlock()
-	if s.BTFPath != "" { // A wrong one is a mistake even if this script needs no types.
-		if _, err := s.kernel.Spec(); err != nil {
-			return nil, errors.Join(err, s.Close())
-		}
-	}
-	return s, nil
 }
 
 func (s *Session) readOptions() (err error) {
@@ -173,6 +178,7 @@ func (s *Session) closeShared() error {
 			errs = append(errs, closer.Close())
 		}
 	}
+	s.endHold()
 	closeIf(s.printer != nil, s.printer)
 	closeIf(s.ring != nil, s.ring)
 	closeIf(s.replyRing != nil, s.replyRing)

@@ -20,7 +20,7 @@ import (
 func (u *Unit) needs() stacks.Needs {
 	calls := u.plan.Calls
 	return stacks.Needs{
-		UserStacks: calls[walker.UserStack], UserSymbols: calls[walker.UserSymbol],
+		UserStacks: calls[walker.UserStack] || len(u.plan.Switches) > 0, UserSymbols: calls[walker.UserSymbol],
 		KernelStacks: calls[walker.KernelStack] || calls[walker.VisitedKernelStack],
 		Visits:       calls[walker.Visit], VisitedStacks: calls[walker.AskUserStack],
 		NamespacedPIDs: calls[walker.ProcessID] || calls[walker.ThreadID],
@@ -65,7 +65,7 @@ func (s *Session) prepareStacks(u *Unit) error {
 	if u.needs() == (stacks.Needs{}) {
 		return nil
 	}
-	if err := s.stacks.Prepare(u.needs()); err != nil {
+	if err := s.stacks.Prepare(s.withExactness(u)); err != nil {
 		return err
 	}
 	for _, program := range u.plan.Programs {

@@ -22,7 +22,7 @@ func (s *Session) startTarget() (err error) {
 		if s.format.IsProfile() && s.Output == "" {
 			stdout = os.Stderr
 		}
-		if s.child, err = child.Start(s.Command, child.Options{Stdout: stdout, User: s.user, Background: s.Interactive}); err != nil {
+		if s.child, err = child.Start(s.Command, child.Options{Stdout: stdout, User: s.user, Background: s.Interactive, OwnMounts: s.holding.ownMounts}); err != nil {
 			return err
 		}
 		s.pid, s.pids, s.targetEnded = s.child.PID(), []int{s.child.PID()}, s.child.Done()
@@ -62,6 +62,7 @@ func allEnded(pids []int) (<-chan struct{}, error) {
 
 // releaseChild lets the child run. It is held just after its exec, which a script may be waiting to see.
 func (s *Session) releaseChild(u *Unit) {
+	s.startHold()
 	watchesExec := func(name string) bool { return strings.Contains(name, "exec") || strings.Contains(name, "bprm") }
 	for _, program := range u.plan.Programs {
 		for _, target := range program.Targets {

@@ -17,6 +17,7 @@ ARRAY(sonde_sent, u64[SENT_WAYS], SENT_BUCKETS);
 #define REQUEST_LIMIT(request) ((u16)(request))
 #define REQUEST_ADDRESSES(request) ((request) >> 16 & 1)
 #define REQUEST_AT_RETURN(request) ((request) >> 17 & 1)
+#define REQUEST_EXACTLY(request) ((request) >> 18 & 1)
 #define REQUEST_CONTEXT(request) ((u8)((request) >> 24))
 #define REQUEST_PROBE(request) ((request) >> 32)
 

@@ -30,8 +30,13 @@ GLOBAL u64 walk_user_stack(u32 slot, u64 request)
 		outcome = settings.mode == MODE_USER ? note_first_frame(slot, w) : walk_frames(slot);
 	if (outcome == UNREADABLE && in_execve(w))
 		outcome = IN_EXECVE;
-	if (outcome >= ASK_TABLE && !(identity = take_snapshot(slot, outcome)))
-		outcome = NO_ROOM;
+	if (outcome >= ASK_TABLE) {
+		identity = take_snapshot(slot, outcome);
+		if (REQUEST_EXACTLY(request))
+			identity = PROVISIONAL | (outcome == ASK_TABLE ? ASK_TABLE : ASK_RULE);
+		else if (!identity)
+			outcome = NO_ROOM;
+	}
 	count(outcome);
 	return release_walk(w, identity ?: store_stack(slot, outcome));
 }

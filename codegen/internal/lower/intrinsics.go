@@ -40,7 +40,7 @@ func init() {
 		checked.ContextAddress: (*lowerer).contextAddress,
 		checked.FuncAddress:    (*lowerer).funcAddress,
 		checked.CallID:         (*lowerer).callID,
-		checked.UStack:         walkedBy(walker.UserStack),
+		checked.UStack:         (*lowerer).userStack,
 		checked.KStack:         walkedBy(walker.KernelStack),
 		checked.StackLen:       (*lowerer).stackLen,
 		checked.USym:           (*lowerer).userSymbol,

@@ -33,19 +33,7 @@ func (l *lowerer) key(m *layout.Map, expr checked.Expr, bucket ir.Value) ir.Valu
 		l.scoped(func() { l.prepare(expr)(at, exact) })
 	}
 	l.zero(at.Plus(size), m.TagOffset-size)
-	if expr != nil && m.ReadBack {
-		l.countProvisionalIn(at, m.Key)
-	}
 	l.tag(m, at, bucket)
-	return at
-}
-
-// soughtKey is key, for a look-up. At the prompt, that may be the first sign that the map is read.
-func (l *lowerer) soughtKey(m *layout.Map, expr checked.Expr) ir.Value {
-	at := l.key(m, expr, ir.Value{})
-	if expr != nil && !m.ReadBack {
-		l.countProvisionalIn(at, m.Key)
-	}
 	return at
 }
 
@@ -151,7 +139,7 @@ func (l *lowerer) warnOfAbsentKey(x *checked.MapGet) {
 
 func (l *lowerer) mapScalar(x *checked.MapGet) ir.Value {
 	m, value := l.Maps[x.Map], l.Func.NewReg(false)
-	l.withRow(m, l.soughtKey(m, x.Key), func(cell ir.Value) { l.Set(value, l.cellScalar(m, cell, x.T)) }, func() {
+	l.withRow(m, l.key(m, x.Key, ir.Value{}), func(cell ir.Value) { l.Set(value, l.cellScalar(m, cell, x.T)) }, func() {
 		l.warnOfAbsentKey(x)
 		l.Set(value, ir.Value{})
 	})
@@ -160,7 +148,7 @@ func (l *lowerer) mapScalar(x *checked.MapGet) ir.Value {
 
 func (l *lowerer) mapValue(x *checked.MapGet) writer {
 	m := l.Maps[x.Map]
-	key := l.soughtKey(m, x.Key)
+	key := l.key(m, x.Key, ir.Value{})
 	return func(to ir.Value, _ fidelity) {
 		l.withRow(m, key, func(cell ir.Value) { l.copy(to, cell, x.T.Size) }, func() {
 			l.warnOfAbsentKey(x)
@@ -171,7 +159,7 @@ func (l *lowerer) mapValue(x *checked.MapGet) writer {
 
 func (l *lowerer) find(call *checked.Call) ir.Value {
 	m, v := l.Maps[call.Map], call.Var
-	key, found := l.soughtKey(m, call.Args[0]), l.Copy(ir.Const(1))
+	key, found := l.key(m, call.Args[0], ir.Value{}), l.Copy(ir.Const(1))
 	l.withRow(m, key, func(cell ir.Value) {
 		if v.Type.IsScalar() {
 			l.setVariable(v, l.cellScalar(m, cell, v.Type))
@@ -189,7 +177,7 @@ func (l *lowerer) anyBucket(call *checked.Call, test func(m *layout.Map, key ir.
 	if len(call.Args) > 0 {
 		expr = call.Args[0]
 	}
-	key := l.soughtKey(m, expr)
+	key := l.key(m, expr, ir.Value{})
 	if m.Buckets == 1 {
 		return test(m, key)
 	}

@@ -162,6 +162,7 @@ func (l *lowerer) main(body []checked.Stmt) {
 		l.If(ir.Eq, l.Track(l.Load(l.context.Plus(layout.WordSize), layout.WordSize)), ir.Value{}, func() { l.finish(ir.Value{}) })
 	}
 	l.FrameBytes, l.frameRoom = soleFrameBytes, soleFrameBytes*5/8
+	body = l.stacksFirst(body, nil)
 	l.partNodes = partNodes(body)
 	hasCallbacks := l.partNodes > 0 || walk.Any(body, l.isCallback)
 	if hasCallbacks {

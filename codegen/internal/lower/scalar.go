@@ -140,14 +140,10 @@ func (l *lowerer) comparison(c *checked.Compare) (cond ir.Cond, x, y ir.Value) {
 	switch {
 	case t.IsScalar():
 		x, y = l.scalar(c.X), l.scalar(c.Y)
-		l.countProvisional(x, t)
-		l.countProvisional(y, t)
 	case t.Kind == types.String:
 		x = l.stringsDiffer(c.X, c.Y, max(t.Size, c.Y.Type().Size))
 	default:
 		places := l.places(c.X, c.Y)
-		l.countProvisionalIn(places[0], t)
-		l.countProvisionalIn(places[1], t)
 		x = l.bytesDiffer(places[0], places[1], t.Size)
 	}
 	return comparisons[c.Op].Signed(t.Signed), x, y

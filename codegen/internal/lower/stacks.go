@@ -8,7 +8,6 @@ import (
 	"sonde/bpf/features"
 	"sonde/bpf/walker"
 	"sonde/codegen/internal/ir"
-	"sonde/codegen/plan"
 	"sonde/lang/checked"
 	"sonde/lang/probe"
 	"sonde/lang/types"
@@ -42,29 +41,7 @@ func (l *lowerer) userSymbol(call *checked.Call) ir.Value {
 
 func (l *lowerer) stackLen(call *checked.Call) ir.Value {
 	stack := l.scalar(call.Args[0])
-	l.countProvisional(stack, call.Args[0].Type())
 	return l.Binary(ir.And, l.Binary(ir.Shr, stack, ir.Const(walker.DepthShift)), ir.Const(walker.DepthMask))
-}
-
-// countProvisional counts a use of a value if it is a stack whose walk is not finished.
-func (l *lowerer) countProvisional(value ir.Value, t *types.Type) {
-	if t.Kind == types.UStack {
-		l.Rarely(ir.Ge, value, ir.Const(uint64(walker.Provisional)), func() {
-			l.AtomicAdd(l.newLoss(plan.ProvisionalStack, l.span, nil), ir.Const(1))
-		})
-	}
-}
-
-// countProvisionalIn is countProvisional for each stack in a value in memory.
-func (l *lowerer) countProvisionalIn(at ir.Value, t *types.Type) {
-	switch t.Kind {
-	case types.UStack:
-		l.countProvisional(l.loadScalar(at, t), t)
-	case types.Tuple, types.Record:
-		for _, field := range t.Fields() {
-			l.countProvisionalIn(at.Plus(field.Offset), field.Type)
-		}
-	}
 }
 
 func (l *lowerer) contextAddress(*checked.Call) ir.Value { return l.Opaque(l.context) }

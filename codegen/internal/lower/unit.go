@@ -16,6 +16,7 @@ import (
 
 	"sonde/bpf/features"
 	"sonde/bpf/ktypes"
+	"sonde/codegen/internal/flow"
 	"sonde/codegen/internal/ir"
 	"sonde/codegen/internal/layout"
 	"sonde/codegen/plan"
@@ -43,6 +44,7 @@ type Unit struct {
 	Name       string
 	State      layout.State
 	Maps       map[*checked.Map]*layout.Map
+	Demands    map[flow.Stack]*Demand
 	MaxStrlen  int
 	FirstEvent uint32
 }

@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -26,6 +27,8 @@ type Options struct {
 	Background bool
 	// User is the account to run as, or nil for sonde's own.
 	User *User
+	// OwnMounts gives it a copy of the mount namespace, in which shared mounts stay shared.
+	OwnMounts bool
 }
 
 // A Child is a command that was started and is held until Release.
@@ -39,6 +42,7 @@ type Child struct {
 	release chan fate
 	done    chan struct{}
 	failure error
+	decided atomic.Bool
 }
 
 // A fate is what becomes of a held child.
@@ -90,7 +94,7 @@ func (c *Child) start(argv []string, options Options) error {
 	}
 	p := program{
 		path: path, argv: argv, env: os.Environ(), streams: [3]*os.File{os.Stdin, options.Stdout, os.Stderr},
-		user: options.User, held: true, background: options.Background,
+		user: options.User, held: true, background: options.Background, ownMounts: options.OwnMounts,
 	}
 	if options.Background {
 		if p.streams[0], err = noInput(); err != nil {
@@ -185,11 +189,13 @@ func (c *Child) Restart() { c.decide(restarted) }
 
 // decide settles the fate of a held child. Only the first call counts.
 func (c *Child) decide(fate fate) {
-	select {
-	case c.release <- fate:
-	default:
+	if !c.decided.Swap(true) {
+		c.release <- fate
 	}
 }
+
+// Held reports whether the child has yet to run an instruction.
+func (c *Child) Held() bool { return !c.decided.Load() }
 
 // Done is closed when the child has ended.
 func (c *Child) Done() <-chan struct{} { return c.done }

@@ -32,6 +32,7 @@ type program struct {
 	held bool
 	// background gives it a process group of its own.
 	background bool
+	ownMounts  bool
 }
 
 // A step is a system call: its number, and then its arguments.
@@ -103,6 +104,9 @@ func (l *launch) plan(p *program, reports, reporter uintptr) error {
 	}
 	if p.background {
 		l.add(unix.SYS_SETPGID)
+	}
+	if p.ownMounts {
+		l.add(unix.SYS_UNSHARE, unix.CLONE_NEWNS)
 	}
 	l.restoreInherited(streams)
 	mask := startup.Inherited().Mask

@@ -51,7 +51,7 @@ func (p *Printer) reportLosses() error {
 		switch {
 		case counter.Cause == plan.RingFull:
 			events += lost
-		case lost == 0, counter.Cause == plan.ProvisionalStack && counter.reported > lost:
+		case lost == 0:
 		case readFailures[counter.Cause].cause != "":
 			p.losses.reads.add(counter.Loss, lost)
 		default:
@@ -86,10 +86,12 @@ func lossNotice(loss *plan.Loss, lost uint64) *formats.Notice {
 	case plan.StrayTailCall:
 		notice.Message = "Return missed; the function ended by jumping into a library that sonde did not expect, as with LD_PRELOAD. " +
 			"Try attaching with -p once the library is loaded"
-	case plan.ProvisionalStack:
-		notice.Lost = 0
-		notice.Message = fmt.Sprintf("In %d events so far, this used a stack whose walk was not finished in the kernel. "+
-			"There such a stack equals only itself, and its length may be too small", lost)
+	case plan.StackWithoutTable:
+		notice.Message = "Event skipped; the script depends on this stack's value, and the unwind rules of a file were not in the kernel yet. " +
+			"Try starting the program with -c, or attaching once it has loaded its libraries, or a larger unwind_table_bytes"
+	case plan.StackWithoutRule:
+		notice.Message = "Event skipped; the script depends on this stack's value, and the kernel could not walk through some of its code. " +
+			"Try ustack(N) with fewer frames, or only print the stack or aggregate by it"
 	default:
 		notice.Message = "Probe skipped; interrupted probes held all scratch memory. Try smaller values (max_strlen config) or fewer probes"
 	}

@@ -91,7 +91,7 @@ func (s *Service) onMapping(pid int, mapping space.Mapping) {
 	file := mapping.File
 	s.expectPython(pid, mapping)
 	switch {
-	case pid != s.options.Target:
+	case pid != s.options.Target && !s.loadsEagerly():
 	case s.tables != nil:
 		s.request(file, pid)
 	case len(s.targetFiles) < maxLoading:
@@ -100,12 +100,18 @@ func (s *Service) onMapping(pid int, mapping space.Mapping) {
 }
 
 // AwaitRules waits until the kernel has the rules of the small files that were preloaded,
-// so that a burst of first events does not depend on snapshots. Call it before attaching.
+// so that a burst of first events does not depend on snapshots. If stacks are to be exact, it
+// waits for all the rules of the traced processes. Call it before the probes go live.
 func (s *Service) AwaitRules() {
 	s.mu.Lock()
-	t := s.tables
+	t, due := s.tables, s.exact.due
+	s.exact.due = Needs{}
 	s.mu.Unlock()
-	if t != nil {
+	switch {
+	case t == nil:
+	case due.Exact:
+		s.requireRunning(due)
+	default:
 		t.awaitSmall()
 	}
 }

@@ -57,6 +57,9 @@ type Needs struct {
 	UserStacks, UserSymbols, KernelStacks, NamespacedPIDs bool
 	// Visits is set by a threads probe, and VisitedStacks if that takes user stacks.
 	Visits, VisitedStacks bool
+	// Exact says that the kernel must finish walks. With OwnStacks some of those are of sonde itself,
+	// and with Strangers of processes that Family does not list.
+	Exact, OwnStacks, Strangers bool
 }
 
 // A Service is safe for concurrent use.
@@ -82,6 +85,7 @@ type Service struct {
 	probed     map[*elffile.File]*store.File
 	// targetFiles are those that the target had mapped before any unit needed tables.
 	targetFiles []*store.File
+	exact       exactness
 	finisher    finisher
 	visits      visits
 	known       *known
@@ -130,6 +134,9 @@ func (s *Service) Prepare(needs Needs) error {
 	}
 	if needs.Visits && !s.walker.Keys() {
 		return errors.New("threads probes need the kernel's types, and sonde cannot read tasks by them")
+	}
+	if err := s.prepareExact(needs); err != nil {
+		return err
 	}
 	if (user || needs.KernelStacks) && s.intake == nil {
 		reader, err := s.walker.NewReader()

@@ -48,6 +48,8 @@ type tables struct {
 	// loaded has each table's size, or zero for a file whose table cannot be loaded.
 	loaded  *simplelru.LRU[uint64, int]
 	loading map[uint64]bool
+	// changed is broadcast when a key leaves loading.
+	changed sync.Cond
 	// small counts the small files among those, and smallDone is signalled as each ends.
 	small     atomic.Int32
 	smallDone chan struct{}
@@ -63,6 +65,7 @@ func newTables(w *walker.Walker, budget int, warn func(string)) *tables {
 		walker: w, budget: budget, warn: warn, loading: map[uint64]bool{}, smallDone: make(chan struct{}, 1),
 		compilingSmall: make(chan struct{}, maxCompiling), compilingLarge: make(chan struct{}, 1),
 	}
+	t.changed.L = &t.mu
 	// NewLRU fails only for a size below one.
 	t.loaded, _ = simplelru.NewLRU[uint64, int](walker.MaxTables, nil)
 	t.spentUntil, _ = simplelru.NewLRU[int, time.Time](maxRequesters, nil)
@@ -112,7 +115,21 @@ func (t *tables) admit(key uint64, pid int, now time.Time) bool {
 func (t *tables) abandon(key uint64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.endLoading(key)
+}
+
+func (t *tables) endLoading(key uint64) {
 	delete(t.loading, key)
+	t.changed.Broadcast()
+}
+
+// await waits while a condition holds, which is tested under the lock.
+func (t *tables) await(while func() bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for !t.closed.Load() && while() {
+		t.changed.Wait()
+	}
 }
 
 func (t *tables) touch(key uint64) {
@@ -206,7 +223,7 @@ func (t *tables) install(key uint64, table walker.Table, path string) {
 		t.unlocked(func() { err = t.walker.LoadTable(key, table) })
 	}
 
-	delete(t.loading, key)
+	t.endLoading(key)
 	if err != nil {
 		t.failures++
 		t.bytes, size = t.bytes-size, 0
@@ -240,7 +257,7 @@ func (t *tables) makeRoom(size int) (evicted []uint64) {
 func (t *tables) drop(evicted []uint64) {
 	for _, key := range evicted {
 		t.unlocked(func() { _ = t.walker.DropTable(key) }) // it fails only for a table that is not there
-		delete(t.loading, key)
+		t.endLoading(key)
 	}
 }
 
@@ -258,6 +275,7 @@ func (t *tables) close() {
 	}
 	t.mu.Lock()
 	t.closed.Store(true)
+	t.changed.Broadcast()
 	t.mu.Unlock()
 	t.installing.Wait()
 }

@@ -1,0 +1,127 @@
+package stacks
+
+// A script that depends on a stack's value loses each event whose walk the kernel cannot
+// finish. So for it, rules are loaded ahead: those of the running processes before the probes go
+// live, and those of a new file while its process is held, or else as soon as it is mapped.
+
+import (
+	"errors"
+	"maps"
+	"os"
+	"slices"
+
+	"sonde/lang/config"
+	"sonde/usym/procfs"
+	"sonde/usym/store"
+)
+
+type exactness struct {
+	wanted bool
+	// due is what the last unit needs, until the rules of the running processes have been loaded for it.
+	due Needs
+}
+
+func (s *Service) prepareExact(needs Needs) error {
+	if !needs.Exact || s.options.Config.Unwind == config.UnwindFP {
+		return nil
+	}
+	if !s.walker.Keys() {
+		return errors.New("the script compares, measures or looks up a user stack, which needs the kernel's types, or unwind=fp")
+	}
+	s.exact = exactness{wanted: true, due: needs}
+	return s.walker.WalkInKernel()
+}
+
+// loadsEagerly reports whether every file that a followed process maps is worth its rules.
+func (s *Service) loadsEagerly() bool {
+	return s.exact.wanted && (s.options.OnlyTarget || s.options.Target == 0)
+}
+
+// requireRunning loads the rules of what running processes have mapped, as far as the budget goes.
+// Those that nobody has chosen leave a quarter of it to files that come later.
+func (s *Service) requireRunning(needs Needs) {
+	t := s.tables
+	requestUpTo := func(bytes int, pids []int) {
+		for _, file := range s.filesOf(pids) {
+			full := false
+			// Few at a time, since the budget knows only of tables that are complete.
+			t.await(func() bool {
+				full = t.bytes > bytes
+				return len(t.loading) > 2*maxCompiling
+			})
+			if full {
+				return
+			}
+			s.mu.Lock()
+			s.request(file, 0)
+			s.mu.Unlock()
+		}
+	}
+	if needs.OwnStacks {
+		requestUpTo(t.budget, []int{os.Getpid()})
+	}
+	if s.options.Family != nil {
+		requestUpTo(t.budget, s.options.Family())
+	}
+	if needs.Strangers {
+		requestUpTo(t.budget-t.budget/4, procfs.Processes())
+	}
+	// Processes that keep starting must not keep the probes from going live.
+	var last []uint64
+	t.await(func() bool {
+		if last == nil {
+			last = slices.Collect(maps.Keys(t.loading))
+		}
+		return slices.ContainsFunc(last, func(key uint64) bool { return t.loading[key] })
+	})
+}
+
+func (s *Service) filesOf(pids []int) (files []*store.File) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.history.Sync()
+	seen := map[*store.File]bool{nil: true}
+	for _, pid := range pids {
+		for mapping := range s.history.At(pid, procfs.Now()).Mappings() {
+			if !seen[mapping.File] {
+				seen[mapping.File], files = true, append(files, mapping.File)
+			}
+		}
+	}
+	return files
+}
+
+// Require returns when the kernel has the rules of a file that a thread is about to map, or cannot be given them.
+func (s *Service) Require(thread int, opened *os.File) {
+	s.mu.Lock()
+	t := s.tables
+	s.mu.Unlock()
+	if t == nil {
+		return
+	}
+	// A request is turned down while too many files are loading, and while this one's table is being dropped.
+	const tries = 4
+	for range tries {
+		t.await(func() bool { return len(t.loading) >= maxLoading })
+		key, loaded := s.requestOpened(thread, opened), false
+		t.await(func() bool {
+			loaded = t.loaded.Contains(key)
+			return t.loading[key]
+		})
+		if loaded || key == 0 {
+			return
+		}
+	}
+}
+
+func (s *Service) requestOpened(thread int, opened *os.File) (key uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	file, err := s.files.Adopt(thread, opened)
+	if err != nil {
+		return 0
+	}
+	s.code.keys.Remove(file) // A rename or a change of mode has given it another key.
+	s.request(file, 0)
+	return s.code.key(file)
+}
