@@ -47,17 +47,9 @@ func (ap AttachPoint) Period() uint64 {
 // HasWildcard reports whether ap is a pattern.
 func (ap AttachPoint) HasWildcard() bool { return strings.Contains(ap.Path+ap.Group+ap.Name, "*") }
 
-// HasAlternatives reports whether ap has several files or names, as in "a|b".
+// HasAlternatives reports whether ap may have several files or names, as in "a|b".
 func (ap AttachPoint) HasAlternatives() bool {
-	return len(Alternatives(ap.Path)) > 1 || len(Alternatives(ap.Name)) > 1
-}
-
-// Alternatives splits "a|b", unless the bar belongs to a C++ operator.
-func Alternatives(pattern string) []string {
-	if !strings.Contains(pattern, "|") || strings.Contains(pattern, "operator|") {
-		return []string{pattern}
-	}
-	return strings.FieldsFunc(pattern, func(r rune) bool { return r == '|' })
+	return strings.Contains(ap.Path, "|") || len(Alternatives(ap.Name)) > 1
 }
 
 // String spells ap with its type's full name.

@@ -194,6 +194,9 @@ func parsePlace(ap *AttachPoint) (err error) {
 	if plus <= 0 || strings.Contains(ap.Name[:plus], "operator") && ap.Group == "cpp" {
 		return nil
 	}
+	if rest := ap.Name[plus+1:]; ap.Kind != Kprobe && ap.Kind != Kretprobe && rest != "" && (rest[0] < '0' || rest[0] > '9') {
+		return nil // It is part of the name, as in Rust's "dyn Any+Send".
+	}
 	if ap.Kind == Kretprobe || ap.Kind == Uretprobe {
 		return errors.New("a return probe takes no offset")
 	}
@@ -251,7 +254,7 @@ func parseSourceLine(ap *AttachPoint, parts []string) bool {
 	var position [2]int
 	for i, part := range parts[1:] {
 		n, err := literal.Integer(part)
-		if err != nil || i >= len(position) || n > math.MaxInt32 {
+		if err != nil || strings.HasPrefix(part, "0x") || i >= len(position) || n > math.MaxInt32 {
 			return false
 		}
 		position[i] = int(n)

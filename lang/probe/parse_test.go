@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -65,6 +66,19 @@ func TestMatch(t *testing.T) {
 	} {
 		if Match(pattern, "vfs_read") != want {
 			t.Errorf("Match(%q) = %v", pattern, !want)
+		}
+	}
+}
+
+func TestAlternatives(t *testing.T) {
+	for _, want := range [][]string{
+		{"a"}, {"a", "b*", "c"}, {"operator|"}, {"operator||"}, {"operator|=(int)", "f"}, {"operator", "my_operator", "(f)"},
+		{"A::operator|", "A::operator|.isra.*"}, {"operator||", "operator||.isra.*"}, {"*operator|", "*operator|.isra.*"},
+		{"operator|*", "f"}, {"operator<", "operator>"}, {"f<(1)|(2)>", "main.F[interface { int|string }]"}, {"f(*", "g(*)"},
+	} {
+		pattern := strings.Join(want, "|")
+		if got := Alternatives(pattern); !slices.Equal(got, want) {
+			t.Errorf("%s: got %q, want %q", pattern, got, want)
 		}
 	}
 }

@@ -33,6 +33,7 @@ func (s *Session) Check(script *diag.File) (*Unit, error) {
 }
 
 func (s *Session) check(script *diag.File) (*Unit, error) {
+	s.probes.Refresh()
 	program, scope, err := lang.Check(script, s.scope, s.checkerOptions())
 	if err == nil {
 		if restarted, err := s.suitCommand(program); err != nil {

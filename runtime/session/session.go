@@ -120,7 +120,7 @@ func (s *Session) openProbes() {
 	}
 	s.probes = probes.New(probes.Options{
 		Features: s.features, Types: kerneltypes.New(s.kernel), Symbols: s.symbols,
-		PIDs: s.pids, PID: s.pid, Processes: s.tracedProcesses(), Held: s.child != nil, FollowedCommand: followed, OnlyPID: s.pid != 0 && !s.Follow,
+		PIDs: s.pids, PID: s.pid, Processes: s.tracedProcesses(), Held: func() bool { return s.child != nil && s.child.Held() }, FollowedCommand: followed, OnlyPID: s.pid != 0 && !s.Follow,
 		DebugFolders: s.DebugFolders, TraceableFunctions: s.TraceableFunctions, Unsafe: s.Unsafe, Warn: s.warn,
 	})
 }

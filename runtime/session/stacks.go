@@ -73,7 +73,7 @@ func (s *Session) prepareStacks(u *Unit) error {
 			continue
 		}
 		for _, target := range program.Targets {
-			if binary, offset := probes.PlaceOf(target); binary != nil {
+			if binary, offset := probes.PlaceOf(target); binary != nil && !binary.Foreign {
 				if err := s.stacks.AddUprobe(program.ProbeID, binary.File, offset, target.Kind == probe.Uretprobe); err != nil {
 					return err
 				}

@@ -237,7 +237,7 @@ func (f *splitFile) readIndex(index *elffile.Section, units map[uint64]uint64) {
 // reopen reports whether the file is open, or could be opened again as it was.
 func (f *splitFile) reopen() bool {
 	if f.closed && !f.isGone {
-		file := f.find(f.data.file.Same)
+		file := f.find(f.data.file.Reopened)
 		if f.isGone = file == nil; f.isGone {
 			f.data.fail(fmt.Errorf("%s was changed or removed while it was in use", f.data.file.Path))
 			return false

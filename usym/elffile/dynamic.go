@@ -1,6 +1,7 @@
 package elffile
 
 import (
+	"cmp"
 	"debug/elf"
 	"math"
 	"path"
@@ -29,21 +30,34 @@ func (f *File) IsProgram() bool { return f.Type == elf.ET_EXEC || f.dynamic()[el
 // Needed returns the sonames of the libraries that the file links to directly.
 func (f *File) Needed() []string { return f.dynamicStrings(elf.DT_NEEDED) }
 
-// RunPath returns the folders that the file names for finding its libraries.
-func (f *File) RunPath() []string {
+// Soname returns the name by which other files ask for a library, or "".
+func (f *File) Soname() string {
+	if names := f.dynamicStrings(elf.DT_SONAME); names != nil {
+		return names[0]
+	}
+	return ""
+}
+
+// RunPath returns the folders that the file names for finding its libraries. Those of a RUNPATH
+// are not inheritable: they do not hold for what the libraries need in turn.
+func (f *File) RunPath() (folders []string, inheritable bool) {
 	lists := f.dynamicStrings(elf.DT_RUNPATH)
-	if lists == nil {
+	if inheritable = lists == nil; inheritable {
 		lists = f.dynamicStrings(elf.DT_RPATH)
 	}
 	if lists == nil {
-		return nil
+		return nil, true
 	}
+	return f.folders(lists[len(lists)-1]), inheritable // The loader too heeds only the last.
+}
+
+// folders splits a search path that is the file's. An empty part is the working folder.
+func (f *File) folders(list string) (folders []string) {
 	origin := path.Dir(f.Path)
 	expand := strings.NewReplacer("$ORIGIN", origin, "${ORIGIN}", origin)
-	var folders []string
-	for folder := range strings.SplitSeq(lists[len(lists)-1], ":") { // The loader too heeds only the last.
-		if len(folders) < maxRunPath {
-			folders = append(folders, expand.Replace(folder))
+	for folder := range strings.SplitSeq(list, ":") {
+		if list != "" && len(folders) < maxRunPath {
+			folders = append(folders, cmp.Or(expand.Replace(folder), "."))
 		}
 	}
 	return folders

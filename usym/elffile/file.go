@@ -13,10 +13,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"sync/atomic"
 	"syscall"
-	"time"
 
 	"sonde/usym/guarded"
 )
@@ -36,13 +36,17 @@ type File struct {
 	// Damage says why the section table was ignored. Such a file still runs,
 	// and what its segments describe can still be read.
 	Damage error
+	// Foreign is set if what the kernel maps is not an ELF file: see OpenMember and OpenRaw.
+	Foreign bool
+	// Start is where this begins in the file that the kernel maps.
+	Start uint64
 
 	sections []*elf.Section
 	reader   io.ReaderAt
 	// stored is the room that the file takes on disk.
 	size, stored uint64
 	open         *guarded.File
-	modified     time.Time
+	info         fs.FileInfo
 	holders      atomic.Int32
 
 	lastSearch atomic.Pointer[search]
@@ -66,7 +70,7 @@ func New(file *guarded.File, path string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	f.open, f.modified = file, info.ModTime()
+	f.open, f.info = file, info
 	return f, nil
 }
 
@@ -132,7 +136,7 @@ func (f *File) Overwritten() bool {
 		return false
 	}
 	info, err := f.open.Stat()
-	return err != nil || uint64(info.Size()) != f.size || !info.ModTime().Equal(f.modified)
+	return err != nil || info.Size() != f.info.Size() || !info.ModTime().Equal(f.info.ModTime())
 }
 
 // ReadAt reads the file's raw bytes.

@@ -7,47 +7,73 @@ import (
 	"io"
 	"io/fs"
 	"path"
-	"slices"
 	"strings"
 )
 
-const (
-	maxLoaderCache = 16 << 20
-	maxLibraries   = 1024
-)
+const maxLoaderCache = 16 << 20
 
 // OpenLibrary opens a shared library by soname ("libc.so.6") or short name
 // ("libc", "c"). It looks in folders, then the loader's cache, then the
 // standard folders. The error is fs.ErrNotExist if there is no such library.
 func (v *View) OpenLibrary(name string, folders ...string) (*File, error) {
+	copies := v.OpenCopies(name, folders...)
+	if copies == nil {
+		return nil, fmt.Errorf("library %s: %w", name, fs.ErrNotExist)
+	}
+	for _, other := range copies[:len(copies)-1] {
+		other.Close()
+	}
+	return copies[len(copies)-1], nil
+}
+
+// OpenCopies is OpenLibrary, after the builds for newer processors that the loader may prefer.
+func (v *View) OpenCopies(name string, folders ...string) []*File {
 	return v.openLibrary(name, folders, v.cachedLibraries())
 }
 
-func (v *View) openLibrary(name string, folders, cached []string) (*File, error) {
-	if strings.Contains(name, "/") {
-		return v.Open(name)
-	}
+const hwcaps = "glibc-hwcaps"
+
+func (v *View) openLibrary(name string, folders, cached []string) (copies []*File) {
 	var candidates []string
-	for _, folder := range folders {
-		candidates = append(candidates, path.Join(folder, name))
-	}
-	for _, library := range cached {
-		if IsLibrary(library, name) {
-			candidates = append(candidates, library)
+	addFolders := func(folders []string, names ...string) {
+		for _, folder := range folders {
+			for _, name := range names {
+				for _, level := range processorLevels {
+					candidates = append(candidates, path.Join(folder, hwcaps, level, name))
+				}
+				candidates = append(candidates, path.Join(folder, name))
+			}
 		}
 	}
-	for _, folder := range libraryFolders {
-		candidates = append(candidates, path.Join(folder, name), path.Join(folder, name+".so"))
+	if strings.Contains(name, "/") {
+		candidates = []string{name}
+	} else {
+		addFolders(folders, name)
+		for _, library := range cached {
+			if IsLibrary(library, name) {
+				candidates = append(candidates, library)
+			}
+		}
+		addFolders(libraryFolders, name, name+".so")
 	}
 	for _, candidate := range candidates {
-		if f, err := v.Open(candidate); err == nil {
-			if f.Machine == Machine {
-				return f, nil
-			}
+		f, err := v.Open(candidate)
+		switch {
+		case err != nil:
+		case f.Machine != Machine:
 			f.Close()
+		case strings.Contains(candidate, hwcaps+"/"):
+			copies = append(copies, f)
+		default:
+			return append(copies, f)
 		}
 	}
-	return nil, fmt.Errorf("library %s: %w", name, fs.ErrNotExist)
+	return copies
+}
+
+// GoesBy reports whether the file is a library with this soname or short name, whatever links led to it.
+func (f *File) GoesBy(name string) bool {
+	return IsLibrary(f.Path, name) || f.Soname() != "" && IsLibrary(f.Soname(), name) || f.isMusl() && IsLibrary("libc.so", name)
 }
 
 // IsLibrary reports whether the file at a path, such as one that a process has
@@ -69,42 +95,6 @@ func IsLibrary(file, name string) bool {
 		return strings.TrimLeft(version, "0123456789.") == "so"
 	}
 	return rest == ".so" || strings.HasPrefix(rest, ".so.")
-}
-
-// OpenDependencies opens the loader and the libraries that a program needs,
-// directly or not, leaving out those that it cannot find. libraryPath is the
-// program's LD_LIBRARY_PATH.
-func (v *View) OpenDependencies(program *File, libraryPath ...string) []*File {
-	files := []*File{program}
-	seen := map[string]bool{}
-	if loader, err := v.Open(program.Interpreter()); err == nil {
-		files, seen[path.Base(loader.Path)] = append(files, loader), true
-	}
-	cached := v.cachedLibraries()
-	for i := 0; i < len(files); i++ {
-		folders := slices.Concat(libraryPath, files[i].RunPath())
-		for _, name := range files[i].Needed() {
-			if seen[name] || len(seen) >= maxLibraries {
-				continue
-			}
-			seen[name] = true
-			if library, err := v.openLibrary(name, folders, cached); err == nil {
-				files = append(files, library)
-			}
-		}
-	}
-	return files[1:]
-}
-
-// OpenPreloads opens the libraries that a value of LD_PRELOAD and /etc/ld.so.preload name.
-func (v *View) OpenPreloads(list string, libraryPath ...string) (files []*File) {
-	list += " " + string(v.loaderFile("/etc/ld.so.preload"))
-	for name := range strings.FieldsSeq(strings.ReplaceAll(list, ":", " ")) {
-		if library, err := v.OpenLibrary(name, libraryPath...); err == nil {
-			files = append(files, library)
-		}
-	}
-	return files
 }
 
 func (v *View) cachedLibraries() []string { return parseLoaderCache(v.loaderFile("/etc/ld.so.cache")) }

@@ -57,7 +57,7 @@ func (f *File) Sections(name string) (all []*Section) {
 	return all
 }
 
-// Same reports whether other is this file opened again, and unchanged. f may be closed.
-func (f *File) Same(other *File) bool {
-	return f.Path == other.Path && f.size == other.size && f.modified.Equal(other.modified)
+// Reopened reports whether other is this file opened again, and unchanged. f may be closed.
+func (f *File) Reopened(other *File) bool {
+	return f.Path == other.Path && f.size == other.size && f.info != nil && other.info != nil && f.info.ModTime().Equal(other.info.ModTime())
 }

@@ -40,6 +40,17 @@ func openView(pid int) (*View, error) {
 	return &View{root, namespace}, nil
 }
 
+// Same reports whether two views have one root, in one mount namespace.
+func (v *View) Same(other *View) bool {
+	same := func(a, b int) bool {
+		var x, y unix.Statx_t
+		const flags = unix.AT_EMPTY_PATH | unix.AT_STATX_DONT_SYNC
+		return unix.Statx(a, "", flags, unix.STATX_INO, &x) == nil && unix.Statx(b, "", flags, unix.STATX_INO, &y) == nil &&
+			x.Ino == y.Ino && x.Dev_major == y.Dev_major && x.Dev_minor == y.Dev_minor
+	}
+	return same(v.namespace, other.namespace) && same(v.root, other.root)
+}
+
 // Close releases the view. Files that were opened through it stay open.
 func (v *View) Close() {
 	if v != nil {

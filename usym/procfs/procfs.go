@@ -141,6 +141,12 @@ func Program(thread int) string {
 	return path
 }
 
+// Arguments returns a process's command line.
+func Arguments(pid int) []string {
+	text, _ := readText(Folder(pid) + "/cmdline")
+	return strings.Split(strings.TrimSuffix(text, "\x00"), "\x00")
+}
+
 func numbersIn(folder string) []int {
 	file, err := os.Open(folder)
 	if err != nil {

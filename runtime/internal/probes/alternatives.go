@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
+	"regexp"
 	"slices"
+	"strings"
+	"sync"
 
 	"sonde/lang/probe"
-	"sonde/usym/elffile"
 )
 
 // expandAlternatives joins the targets of the names in "a|b". A name may be missing, and a function
@@ -45,16 +47,35 @@ func expandAlternatives(provider provider, point probe.AttachPoint) ([]probe.Tar
 	return targets, nil
 }
 
-// searchAlternatives is the same for the files of "a|b".
-func (b *binaries) searchAlternatives(names []string) ([]*elffile.File, error) {
-	var files []*elffile.File
-	for _, name := range names {
-		found, err := b.search(name)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			b.opened = append(b.opened, files...)
-			return nil, err
+// ownStar stands in a pattern for a star that is no wildcard.
+const ownStar = "\x01"
+
+var ownStars = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`\boperator(->| [\w: ]+)?\*|[\w>]( ?\*+( const)?)+&*[,)>]`)
+})
+
+// withOwnStars marks the stars that may be part of a C++ name: an operator's, or a pointer type's.
+func withOwnStars(name string) string {
+	return ownStars().ReplaceAllStringFunc(name, func(part string) string { return strings.ReplaceAll(part, "*", ownStar) })
+}
+
+// expandName tries the bars and stars in a function's name as they stand, before it gives them their meaning in a pattern.
+func (s *Set) expandName(provider provider, point probe.AttachPoint) ([]probe.Target, error) {
+	if literal := point; point.Group == cppGroup && strings.Contains(point.Name, "*") {
+		if literal.Name = withOwnStars(point.Name); literal.Name != point.Name {
+			if targets, err := s.expandName(provider, literal); len(targets) > 0 || s.literal[point] {
+				s.literal[point] = true // So a file that comes later is asked the same.
+				return targets, err
+			}
 		}
-		files = distinct(slices.Concat(files, found), func(string) bool { return true })
 	}
-	return files, nil
+	if !point.HasAlternatives() {
+		return provider.expand(point)
+	}
+	if _, inFile := provider.(uprobe); inFile && strings.Contains(point.Name, "|") && !strings.Contains(point.Name, "*") && point.Group == "" {
+		if targets, err := provider.expand(point); len(targets) > 0 {
+			return targets, err
+		}
+	}
+	return expandAlternatives(provider, point)
 }

@@ -43,8 +43,8 @@ type Options struct {
 	PID  int
 	// Processes returns those that are traced now, if the flags choose any. A file of any is a file of the target.
 	Processes func() []int
-	// Held is set if that process has not begun to run.
-	Held bool
+	// Held reports whether that is the command of -c, and has not begun to run.
+	Held func() bool
 	// FollowedCommand is that of -c, if its descendants are traced too.
 	FollowedCommand string
 	// OnlyPID limits uprobes, USDTs and watchpoints to those of PIDs.
@@ -63,13 +63,15 @@ type Set struct {
 	providers map[probe.Kind]provider
 	binaries  *binaries
 	warned    map[string]bool
+	// literal has the points whose stars have turned out to be C++'s own.
+	literal   map[probe.AttachPoint]bool
 	trails    uint32
 	traceable func() (functionList, error)
 }
 
 // New returns the providers. They read nothing until they are used.
 func New(options Options) *Set {
-	s := &Set{Options: options, warned: map[string]bool{}}
+	s := &Set{Options: options, warned: map[string]bool{}, literal: map[probe.AttachPoint]bool{}}
 	s.binaries = &binaries{Options: &s.Options, found: map[string][]*Binary{}}
 	s.traceable = sync.OnceValues(s.readTraceable)
 	s.providers = map[probe.Kind]provider{
@@ -113,11 +115,8 @@ func (s *Set) Expand(point probe.AttachPoint) ([]probe.Target, error) {
 	if provider == nil {
 		return nil, nil
 	}
-	if point.HasAlternatives() {
-		return expandAlternatives(provider, point)
-	}
-	targets, err := provider.expand(point)
-	if len(targets) == 0 && err == nil && !point.HasWildcard() && point.Name != "" {
+	targets, err := s.expandName(provider, point)
+	if len(targets) == 0 && err == nil && !point.HasWildcard() && !point.HasAlternatives() && point.Name != "" {
 		return nil, nearMiss(provider, point)
 	}
 	return targets, err

@@ -19,6 +19,14 @@ type site struct {
 	refusal error
 }
 
+// inMappedFile returns the offsets that the kernel takes, which in an archive are from the start of that.
+func (s site) inMappedFile() (offset, semaphore uint64) {
+	if s.note.Semaphore != 0 {
+		semaphore = s.host.Start + s.note.Semaphore
+	}
+	return s.host.Start + s.offset, semaphore
+}
+
 func siteOf(target probe.Target) site {
 	found, _ := target.Detail.(site)
 	return found

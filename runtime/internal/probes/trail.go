@@ -178,13 +178,13 @@ func (b *binaries) linkedWith(binary *Binary) []*Binary {
 	if binary.linked != nil {
 		return binary.linked
 	}
-	all := func(string) bool { return true }
+	all := func(*elffile.File) bool { return true }
 	files := append([]*elffile.File{binary.File}, binary.View.OpenDependencies(binary.File, libraryPath()...)...)
 	if b.PID != 0 {
 		files = append(files, b.ofTarget(all)...)
 	}
 	binary.linked = []*Binary{binary}
-	for _, file := range distinct(files, all)[1:] {
+	for _, file := range distinct(files)[1:] {
 		b.opened, binary.linked = append(b.opened, file), append(binary.linked, b.newBinary(file))
 	}
 	return binary.linked

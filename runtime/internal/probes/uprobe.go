@@ -21,7 +21,7 @@ type uprobe struct {
 
 func (u uprobe) expand(point probe.AttachPoint) ([]probe.Target, error) {
 	if u.Processes == nil { // A USDT may go in the files of all processes, but functions are too common.
-		named := slices.DeleteFunc(probe.Alternatives(point.Path), func(path string) bool { return path == "*" })
+		named := slices.DeleteFunc(strings.Split(point.Path, "|"), func(path string) bool { return path == "*" })
 		if len(named) == 0 {
 			return nil, absent("a uprobe in every file needs a process: give -p, -c or --cgroup")
 		}

@@ -36,8 +36,9 @@ func (u uprobe) attachSingly(j *job, thread int) error {
 		if at.refusal != nil {
 			return at.refusal
 		}
+		offset, semaphore := at.inMappedFile()
 		return explain(j.openBreakpoint(i, program, breakpoint{
-			source: "uprobe", name: at.host.KernelPath(), offset: at.offset, semaphore: at.note.Semaphore, onReturn: u.replacesReturn(j), pid: thread,
+			source: "uprobe", name: at.host.KernelPath(), offset: offset, semaphore: semaphore, onReturn: u.replacesReturn(j), pid: thread,
 		}), uprobeRefusals)
 	})
 }
@@ -77,9 +78,8 @@ func (u uprobe) attachTogether(j *job, pid int) error {
 		j.together(within[host], func(indexes []int) (io.Closer, error) {
 			options := link.UprobeMultiOptions{Cookies: j.cookies(indexes), PID: uint32(pid)}
 			for _, i := range indexes {
-				at := siteOf(j.Targets[i])
-				options.Addresses = append(options.Addresses, at.offset)
-				options.RefCtrOffsets = append(options.RefCtrOffsets, at.note.Semaphore)
+				offset, semaphore := siteOf(j.Targets[i]).inMappedFile()
+				options.Addresses, options.RefCtrOffsets = append(options.Addresses, offset), append(options.RefCtrOffsets, semaphore)
 			}
 			made, err := attach(nil, program, &options)
 			if errors.Is(err, fs.ErrNotExist) && pid != 0 { // That is how the library words it.

@@ -62,10 +62,13 @@ func namesSymbol(point probe.AttachPoint, name string) bool {
 	// A copy or a part of a function keeps its suffix, such as ".cold".
 	mangled, _, _ := strings.Cut(name, ".")
 	suffix := name[len(mangled):]
-	if strings.Contains(point.Name, "(") && probe.Match(point.Name, elffile.Demangle(mangled)+suffix) {
-		return true
+	matches := func(demangled string) bool {
+		if strings.Contains(point.Name, ownStar) {
+			demangled = strings.ReplaceAll(demangled, "*", ownStar)
+		}
+		return probe.Match(point.Name, demangled+suffix)
 	}
-	return probe.Match(point.Name, elffile.DemangleBare(mangled)+suffix)
+	return strings.Contains(point.Name, "(") && matches(elffile.Demangle(mangled)) || matches(elffile.DemangleBare(mangled))
 }
 
 // functionAt goes by the symbols, and in a stripped file by the unwind rules.
