@@ -17,7 +17,9 @@ type foldedWriter struct{ profileWriter }
 func (w *foldedWriter) Map(table *maps.Table) {
 	weights := map[string]int64{}
 	var line []byte
-	for _, s := range w.samples(table) {
+	samples := w.samples(table)
+	quoteCollidingLabels(samples, func(name string) string { return string(appendFoldedName(nil, name)) })
+	for _, s := range samples {
 		line = line[:0]
 		// The weights of different maps need not have the same unit.
 		if len(w.stackMaps) > 1 {

@@ -6,6 +6,7 @@ import (
 	"syscall"
 
 	"sonde/codegen/plan"
+	"sonde/lang/types"
 	"sonde/runtime/internal/maps"
 	"sonde/runtime/internal/values"
 )
@@ -105,17 +106,31 @@ func (w *jsonWriter) Map(table *maps.Table) {
 		return
 	}
 	line = append(line, '{')
+	keys := w.spellKeys(table)
+	var key []byte
 	for i, row := range table.Rows {
 		if i > 0 {
 			line = append(line, ", "...)
 		}
-		line = append(w.renderer.AppendJSONKey(line, table.KeyOf(row)), ": "...)
+		key = keys.appendKey(key[:0], i)
+		line = append(values.AppendJSONString(line, key), ": "...)
 		line = w.appendRowValue(line, table, row)
 		w.put(line)
 		line = line[:0]
 	}
 	w.end(append(line, "}}"...))
 	w.reportOmitted(table)
+}
+
+// spellKeys gives each row a name of its own, since a reader keeps only one member of a name.
+func (w *jsonWriter) spellKeys(table *maps.Table) *speller {
+	keys := &speller{read: values.AsReadFromJSON, spell: func(dst []byte, row int, quoted bool) []byte {
+		return w.renderer.AppendCompactKey(dst, table.KeyOf(table.Rows[row]), quoted)
+	}}
+	if rows := len(table.Rows); rows > 1 && table.Key.Kind != types.Int && keys.quoteCollisions(rows) {
+		keys.numberRepeats(rows)
+	}
+	return keys
 }
 
 func (w *jsonWriter) appendRowValue(dst []byte, table *maps.Table, row *maps.Row) []byte {

@@ -54,7 +54,11 @@ type site struct {
 }
 
 // A label is a key of a map beside its stacks.
-type label struct{ name, text string }
+type label struct {
+	name, text string
+	// quoted is the text for when another label has the same.
+	quoted string
+}
 
 // A sample is a row of a map.
 type sample struct {
@@ -163,7 +167,7 @@ func (w *profileWriter) addKey(s *sample, user *[]*location, key values.Value, n
 		if name == "" {
 			name = fmt.Sprint("key", len(s.labels)+1)
 		}
-		s.labels = append(s.labels, label{name, string(w.renderer.AppendText(nil, key))})
+		s.labels = append(s.labels, label{name, string(w.renderer.AppendKey(nil, key, false)), string(w.renderer.AppendKey(nil, key, true))})
 	}
 }
 
@@ -252,7 +256,7 @@ func (c *collector) Cleared(m *plan.Map) {
 	for _, s := range p.latest {
 		key = key[:0]
 		for _, l := range s.labels {
-			key = append(binary.AppendUvarint(key, uint64(len(l.text))), l.text...)
+			key = append(binary.AppendUvarint(key, uint64(len(l.quoted))), l.quoted...)
 		}
 		for _, l := range s.locations {
 			key = binary.AppendUvarint(key, uint64(l.id))
@@ -276,6 +280,7 @@ func (c *collector) Close() error {
 	var profiles []*mapProfile
 	for _, m := range c.stackMaps {
 		c.Cleared(m)
+		quoteCollidingLabels(c.of(m).samples, values.Printable)
 		profiles = append(profiles, c.of(m))
 	}
 	return c.write(c.streams.Results, profiles)

@@ -2,6 +2,7 @@ package formats
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"sonde/codegen/plan"
@@ -42,10 +43,16 @@ func (w *textWriter) Value(v values.Value) {
 }
 
 func (w *textWriter) Map(table *maps.Table) {
-	for _, row := range table.Rows {
+	keys := speller{spell: func(dst []byte, row int, quoted bool) []byte {
+		return w.renderer.AppendKey(dst, table.KeyOf(table.Rows[row]), quoted)
+	}}
+	if table.Key != nil && slices.ContainsFunc(table.Rows, func(row *maps.Row) bool { return values.MayMislead(table.KeyOf(row)) }) {
+		keys.quoteCollisions(len(table.Rows))
+	}
+	for i, row := range table.Rows {
 		w.line = append(w.line[:0], table.Name...)
 		if table.Key != nil {
-			w.line = append(w.renderer.AppendKey(append(w.line, '['), table.KeyOf(row)), ']')
+			w.line = append(keys.appendKey(append(w.line, '['), i), ']')
 		}
 		w.line = w.appendRowValue(append(w.line, ':'), table, row)
 		if _, err := w.Results.Write(w.line); err != nil {

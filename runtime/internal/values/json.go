@@ -32,12 +32,6 @@ func (r *Renderer) AppendJSON(dst []byte, v Value) []byte {
 	return AppendJSONString(dst, r.scratch)
 }
 
-// AppendJSONKey adds a map's key as a JSON string.
-func (r *Renderer) AppendJSONKey(dst []byte, key Value) []byte {
-	r.scratch = r.appendKey(r.scratch[:0], key, &compact)
-	return AppendJSONString(dst, r.scratch)
-}
-
 func (r *Renderer) appendJSONMembers(dst []byte, v Value) []byte {
 	named := v.Type.Kind == types.Struct || v.Type.Kind == types.Record
 	for i := range v.Len() {
@@ -92,4 +86,17 @@ func AppendJSONString(dst, text []byte) []byte {
 		text = text[size:]
 	}
 	return append(dst, '"')
+}
+
+// AsReadFromJSON returns what a reader gets back from AppendJSONString. That may be text itself.
+func AsReadFromJSON(text []byte) []byte {
+	if utf8.Valid(text) {
+		return text
+	}
+	var read []byte
+	for len(text) > 0 {
+		character, size := decode(text)
+		read, text = utf8.AppendRune(read, character), text[size:]
+	}
+	return read
 }

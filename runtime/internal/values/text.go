@@ -1,6 +1,7 @@
 package values
 
 import (
+	"bytes"
 	"net/netip"
 	"strconv"
 
@@ -13,25 +14,52 @@ import (
 type style struct {
 	comma, equals, openBrace, closeBrace string
 	indentFrames                         bool
+	// quoted is for keys that would otherwise be spelled alike.
+	quoted bool
 }
 
 var (
-	spaced = style{", ", " = ", "{ ", " }", true}
+	spaced = style{comma: ", ", equals: " = ", openBrace: "{ ", closeBrace: " }", indentFrames: true}
 	// compact is for the keys of JSON maps.
-	compact = style{",", "=", "{", "}", false}
+	compact = style{comma: ",", equals: "=", openBrace: "{", closeBrace: "}"}
 )
 
 // AppendText adds a value as print shows it.
 func (r *Renderer) AppendText(dst []byte, v Value) []byte { return r.appendText(dst, v, &spaced) }
 
-// AppendKey adds a map's key, without the brackets around it.
-func (r *Renderer) AppendKey(dst []byte, key Value) []byte { return r.appendKey(dst, key, &spaced) }
+// AppendKey adds a map's key, without the brackets around it. If quoted is set, its strings
+// and buffers are in quotes and have escapes, and a user is a number.
+func (r *Renderer) AppendKey(dst []byte, key Value, quoted bool) []byte {
+	return r.appendKey(dst, key, spaced, quoted)
+}
 
-func (r *Renderer) appendKey(dst []byte, key Value, s *style) []byte {
-	if key.Type.Kind == types.Tuple {
-		return r.appendMembers(dst, key, s.comma, s)
+// AppendCompactKey is AppendKey without the spaces that are not part of a value.
+func (r *Renderer) AppendCompactKey(dst []byte, key Value, quoted bool) []byte {
+	return r.appendKey(dst, key, compact, quoted)
+}
+
+func (r *Renderer) appendKey(dst []byte, key Value, s style, quoted bool) []byte {
+	if s.quoted = quoted; key.Type.Kind == types.Tuple {
+		return r.appendMembers(dst, key, s.comma, &s)
 	}
-	return r.appendText(dst, key, s)
+	return r.appendText(dst, key, &s)
+}
+
+// MayMislead reports whether a key has a part that could be taken for punctuation, for an escape
+// or for another's. Of two keys that AppendKey spells alike unless it quotes them, one has.
+func MayMislead(v Value) bool {
+	switch v.Type.Kind {
+	case types.String, types.Buffer:
+		return bytes.ContainsAny(v.Contents(), `,\`)
+	case types.Username:
+		return true
+	}
+	for i := range v.Len() {
+		if MayMislead(v.Member(i)) {
+			return true
+		}
+	}
+	return false
 }
 
 func (r *Renderer) appendText(dst []byte, v Value, s *style) []byte {
@@ -43,8 +71,11 @@ func (r *Renderer) appendText(dst []byte, v Value, s *style) []byte {
 	case types.Pointer:
 		return appendAddress(dst, v.Word())
 	case types.String:
-		return r.appendString(dst, v)
+		return r.appendString(dst, v, s.quoted)
 	case types.Buffer:
+		if s.quoted {
+			return strconv.AppendQuote(dst, string(v.Contents()))
+		}
 		return appendBuffer(dst, v.Contents(), "r")
 	case types.Array:
 		return append(r.appendMembers(append(dst, '['), v, ",", s), ']')
@@ -65,6 +96,9 @@ func (r *Renderer) appendText(dst []byte, v Value, s *style) []byte {
 	case types.CgroupPath:
 		return r.AppendTraced(dst, []byte(r.cgroupPath(v.Member(0).Word(), r.text(v.Member(1).Word()))))
 	case types.Username:
+		if s.quoted {
+			return AppendInteger(dst, v.Word(), false)
+		}
 		return append(dst, r.username(v.Word())...)
 	}
 	return append(dst, "null"...)
@@ -84,9 +118,13 @@ func (r *Renderer) appendMembers(dst []byte, v Value, comma string, s *style) []
 	return dst
 }
 
-func (r *Renderer) appendString(dst []byte, v Value) []byte {
+func (r *Renderer) appendString(dst []byte, v Value, quoted bool) []byte {
 	text := v.Contents()
-	dst = r.AppendTraced(dst, text)
+	if quoted {
+		dst = strconv.AppendQuote(dst, string(text))
+	} else {
+		dst = r.AppendTraced(dst, text)
+	}
 	// Only a string that was cut short fills all of its longest size.
 	if len(text) == v.Type.Size && len(text) >= r.Config.MaxStrlen {
 		dst = append(dst, r.Config.StrTruncTrailer...)

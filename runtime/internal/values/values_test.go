@@ -220,7 +220,7 @@ func FuzzRender(f *testing.F) {
 		typ := typeFrom(&description, 0)
 		data = append(data, make([]byte, typ.Size)...)
 		v, r := Of(typ, data), newRenderer()
-		for _, encoded := range [][]byte{r.AppendJSON(nil, v), r.AppendJSONKey(nil, v)} {
+		for _, encoded := range [][]byte{r.AppendJSON(nil, v), AppendJSONString(nil, r.AppendCompactKey(nil, v, true))} {
 			if !json.Valid(encoded) || !utf8.Valid(encoded) || bytes.ContainsFunc(encoded, isControl) {
 				t.Errorf("%v as JSON: %q", typ, encoded)
 			}
