@@ -8,16 +8,17 @@ import (
 	"sonde/codegen/internal/lower"
 	"sonde/codegen/internal/walk"
 	"sonde/lang/checked"
+	"sonde/lang/probe"
 )
 
-// DependsOnStacks reports whether a program compares, measures or looks up a user stack.
+// DependsOnStacks reports whether a program compares, measures or looks up a user stack that the kernel must walk.
 func DependsOnStacks(program *checked.Program) bool {
 	decisive, _ := flow.Analyse(program.Probes)
-	return !decisive.IsEmpty()
+	return decisive.Any(func(stack flow.Stack) bool { return stack.Probe.Kind != probe.Threads })
 }
 
 // NamesCommand reports whether a probe uses cpid, and so is taken to be about that process.
-func NamesCommand(probe *checked.Probe) bool { return walk.Calls(probe.Body, checked.ChildPID) }
+func NamesCommand(p *checked.Probe) bool { return walk.Calls(p.Body, checked.ChildPID) }
 
 // demands is what the units so far have asked of user stacks.
 type demands struct {
@@ -35,11 +36,11 @@ func (d demands) with(unit *lower.Unit, program *checked.Program, moreMayFollow 
 		stored = nil
 	}
 	unit.Demands = map[flow.Stack]*lower.Demand{}
-	for _, probe := range program.Probes {
-		unit.Demand(probe, decisive, stored)
+	for _, p := range program.Probes {
+		unit.Demand(p, decisive, stored)
 	}
 	for stack, demand := range d.byStack {
-		if decisive.Has(stack) && !d.decisive.Has(stack) {
+		if demand.Switch.Map != "" && decisive.Has(stack) && !d.decisive.Has(stack) {
 			unit.Plan.Exact, unit.Plan.Switches = append(unit.Plan.Exact, stack.Probe), append(unit.Plan.Switches, demand.Switch)
 		}
 	}

@@ -46,3 +46,18 @@ func (w *Walker) JudgeVisit(admits func(pid, tid, globalPID int) bool) (bool, er
 	}
 	return true, visits.Put(uint32(0), &visit)
 }
+
+// SettleVisit replaces the provisional identities that a paused program has asked for, where final knows them.
+func (w *Walker) SettleVisit(final func(provisional uint64) (uint64, bool)) error {
+	visits := w.loader.Existing(walkerMapSondeVisits)
+	var visit walkerVisit
+	if err := visits.Lookup(uint32(0), &visit); err != nil {
+		return err
+	}
+	for i, provisional := range visit.Stacks {
+		if identity, known := final(provisional); known {
+			visit.Stacks[i] = identity
+		}
+	}
+	return visits.Put(uint32(0), &visit)
+}

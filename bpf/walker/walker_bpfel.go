@@ -249,6 +249,7 @@ type walkerStackHeader struct {
 	Identity     uint64
 	Time         uint64
 	ProbeAddress uint64
+	Space        uint64
 	Pid          uint32
 	Probe        uint32
 	Depth        uint32

@@ -18,7 +18,7 @@ func (s *Session) withExactness(u *Unit) stacks.Needs {
 	for _, p := range u.plan.Exact {
 		needs.Exact = true
 		if s.probes.InKernel(p.Kind) && p.Kind != probe.Iter {
-			needs.Strangers = needs.Strangers || p.Kind != probe.Threads && slices.ContainsFunc(p.Targets, s.seesStrangers) && !codegen.NamesCommand(p)
+			needs.Strangers = needs.Strangers || slices.ContainsFunc(p.Targets, s.seesStrangers) && !codegen.NamesCommand(p)
 		} else {
 			needs.OwnStacks = true
 		}

@@ -67,6 +67,7 @@ struct stack_header {
 	u64 identity;
 	u64 time;
 	u64 probe_address; /* where the task was, which in a uprobe gives away the load address */
+	u64 space; /* the id of the address space */
 	u32 pid;
 	u32 probe;
 	u32 depth;

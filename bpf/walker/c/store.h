@@ -1,6 +1,8 @@
 /*
  * A stack's identity, and sending each distinct stack to user space once.
  *
+ * identity.go computes the same identity in user space.
+ *
  * The set of identities already sent is only a cache, four entries to a bucket: a stack that
  * falls out of it is sent again. One that found the buffer full is tried again at its next event.
  */
@@ -49,7 +51,7 @@ INLINE void add_frame(struct walk *w, u64 address, u64 exact)
 	u64 offset = address - w->mapping.bias;
 
 	append_frame(w, (struct frame){address, w->mapping.file, offset, exact},
-		     (w->mapping.salt + offset + exact) ^ (address << 16 & w->address_mask));
+		     (w->mapping.salt + offset) ^ (address << 16 & w->address_mask));
 }
 
 INLINE u64 *sent_bucket(u64 hash)
@@ -80,6 +82,7 @@ INLINE long send_stack_of(struct walk *w, u32 pid, u64 identity, enum outcome ou
 	w->header.outcome = outcome;
 	w->header.time = bpf_ktime_get_ns();
 	w->header.pid = pid;
+	w->header.space = w->space;
 	w->header.probe_address = w->start.registers.ip;
 
 	u64 depth = w->header.depth;

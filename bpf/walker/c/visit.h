@@ -6,7 +6,8 @@
  *
  *	1. The program names the thread, and pauses. User space says whether it is in scope.
  *	2. If the script wants a ustack, the program notes how often the thread has left a CPU, sends
- *	   its registers as a snapshot without memory, and pauses. User space walks the live stack.
+ *	   its registers as a snapshot without memory, and pauses. User space walks the live stack,
+ *	   and writes back its final identity.
  *	3. If the thread is on no CPU and that count is the same, it has not run since 2. So the
  *	   stack is right and is still its present one, and the script runs. Otherwise 2 is repeated.
  *

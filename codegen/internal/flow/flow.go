@@ -45,14 +45,14 @@ func (r Result) Gains(earlier Result, m *checked.Map) bool {
 	return r[keysOf{m}] && !earlier[keysOf{m}] || r[valuesOf{m}] && !earlier[valuesOf{m}]
 }
 
-// IsEmpty reports whether the set has no stack.
-func (r Result) IsEmpty() bool {
+// Any reports whether a test holds for a stack of the set.
+func (r Result) Any(test func(Stack) bool) bool {
 	for c := range r {
-		if _, isStack := c.(Stack); isStack {
-			return false
+		if stack, ok := c.(Stack); ok && test(stack) {
+			return true
 		}
 	}
-	return true
+	return false
 }
 
 // Analyse returns the stacks that the probes depend on, and those that they store in maps.

@@ -14,6 +14,7 @@ import (
 	"sonde/codegen/internal/walk"
 	"sonde/codegen/plan"
 	"sonde/lang/checked"
+	"sonde/lang/probe"
 	"sonde/lang/types"
 )
 
@@ -38,9 +39,11 @@ func (u *Unit) Demand(p *checked.Probe, decisive, stored flow.Result) {
 			noRule:    u.newLoss(plan.StackWithoutRule, call.At, nil),
 			noScratch: u.newLoss(plan.ScratchBusy, call.At, nil),
 		}
-		if decisive.Has(stack) {
+		switch {
+		case p.Kind == probe.Threads: // User space walks its stacks, in time.
+		case decisive.Has(stack):
 			u.Plan.Exact = append(u.Plan.Exact, p)
-		} else {
+		default:
 			demand.Switch = u.State.NewWord()
 		}
 		u.Demands[stack] = demand
@@ -70,6 +73,15 @@ func (l *lowerer) userStack(call *checked.Call) ir.Value {
 		l.skipIf(ir.Eq, identity, walker.UndecidedByRule, demand.noRule)
 		return identity
 	})
+}
+
+// skipUnsettled is for a threads probe, whose stack is final unless there was no room to send or keep it.
+func (l *lowerer) skipUnsettled(call *checked.Call, identity ir.Value) {
+	if demand := l.demandOf(call); demand != nil {
+		l.skipIf(ir.Eq, identity, uint64(walker.NoScratch), demand.noScratch)
+		l.skipIf(ir.Eq, identity, uint64(walker.NoRoom), demand.noRule)
+		l.skipIf(ir.Ge, identity, walker.Provisional, demand.noRule)
+	}
 }
 
 func (l *lowerer) skipIf(cond ir.Cond, identity ir.Value, limit uint64, loss ir.Value) {

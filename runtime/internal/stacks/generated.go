@@ -13,6 +13,7 @@ func (s *Service) addNative(b *builder, view space.View, frame store.Frame, addr
 		p.perfMap = s.perfMaps.Of(int(b.pid), view.ID())
 	}
 	b.add(p, address)
+	s.nameNative(b, frame, address)
 	b.lacksPython = b.lacksPython || s.inspect(frame.File).problem != nil
 }
 

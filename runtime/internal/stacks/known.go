@@ -99,6 +99,9 @@ type builder struct {
 	fresh     []place
 	// lacksPython says that an interpreter had frames that the stack may not have.
 	lacksPython bool
+	// identified, unless nil, is the header of a stack whose final identity is wanted, and names what makes that up.
+	identified *walker.StackHeader
+	names      []uint64
 }
 
 func (k *known) begin(header *walker.StackHeader) *builder {

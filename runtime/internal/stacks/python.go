@@ -213,6 +213,9 @@ func (s *Service) addPython(b *builder, frame walker.Frame) {
 		}
 	}
 	b.add(place{python: unique.Make(source)}, 0)
+	if b.identified != nil {
+		b.names = append(b.names, walker.PythonName(frame))
+	}
 }
 
 // addPythonGroup adds the Python frames that the native frame between two stack pointers runs,

@@ -57,6 +57,9 @@ func (s *Service) settle(a *arrival) {
 	for _, p := range s.known.end(header.Identity, b) {
 		s.hold(p)
 	}
+	if b.identified != nil {
+		s.identify(b)
+	}
 }
 
 func kindOf(exact bool) store.Kind {

@@ -5,7 +5,6 @@ package stacks
 
 import (
 	"errors"
-	"hash/maphash"
 	"os"
 
 	"sonde/bpf/walker"
@@ -24,7 +23,8 @@ type visits struct {
 	stuck map[uint32]bool
 	// pythons are by the id of their address space.
 	pythons map[uint64]*python.Process
-	seed    maphash.Seed
+	// final has the identities that the paused program has yet to be given, by their provisional ones.
+	final map[uint64]uint64
 }
 
 // StartVisits prepares for one pass of a threads probe. The caller calls resume whenever the
@@ -32,19 +32,20 @@ type visits struct {
 func (s *Service) StartVisits(admits func(pid, tid, globalPID int) bool) (resume func() error, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.visits = visits{map[uint32]bool{}, map[uint64]*python.Process{}, maphash.MakeSeed()}
+	s.visits = visits{map[uint32]bool{}, map[uint64]*python.Process{}, map[uint64]uint64{}}
 	return func() error {
 		judged, err := s.walker.JudgeVisit(admits)
-		if !judged {
-			s.Sync()
+		if judged || err != nil {
+			return err
 		}
-		return err
+		s.Sync()
+		return s.walker.SettleVisit(s.finalVisited)
 	}, s.walker.StartVisits()
 }
 
 // finishVisited is finish for a visited thread.
 func (s *Service) finishVisited(a *arrival, b *builder) (reason string) {
-	a.live = procfs.OpenMemory(int(a.start.Tid))
+	a.live, b.identified = procfs.OpenMemory(int(a.start.Tid)), &a.header
 	if s.visits.stuck[a.header.Pid] {
 		a.live.Err = os.ErrDeadlineExceeded
 	}
@@ -102,7 +103,7 @@ func (s *Service) visitedChain(a *arrival, b *builder, limit int) (chain []walke
 	}
 	for _, frame := range frames {
 		code := frame.Code
-		identity := maphash.Comparable(s.visits.seed, [...]any{code.Name, code.File, code.FirstLine, string(code.Lines)})
+		identity := s.walker.PythonCode(buildOf(process.Interpreter), code.FirstLine, code.File, code.Name, code.Lines)
 		s.pythons.codes[identity] = &pythonCode{Code: *code, round: s.known.round}
 		chain = append(chain, walker.Frame{Address: frame.Anchor, File: identity, Offset: uint32(frame.Instruction)})
 	}
