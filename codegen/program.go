@@ -12,7 +12,6 @@ import (
 	"sonde/codegen/internal/ir"
 	"sonde/codegen/internal/lower"
 	"sonde/codegen/internal/opt"
-	"sonde/codegen/internal/regalloc"
 	"sonde/codegen/plan"
 	"sonde/lang/diag"
 )
@@ -24,35 +23,36 @@ const (
 	maxMaps = 64
 )
 
-// compileProgram fills in a program's Spec. Whether it needs scratch memory is known only
-// once it is compiled, so it may take an attempt for each lower.Claim.
+// compileProgram fills in a program's Spec. It takes attempts, each within tighter limits than the last.
 func (c *Compiler) compileProgram(unit *lower.Unit, program *plan.Program) error {
 	program.Spec = &ebpf.ProgramSpec{Name: fmt.Sprint(program.Probe.Kind, "_", program.ProbeID)}
 	pool, rollBack := unit.Name+"_scratch", unit.Checkpoint()
-	for claim := lower.Never; ; rollBack() {
-		lowered, err := unit.Lower(program, claim, pool)
+	for limits := (lower.Limits{ObjectBytes: objectRoom(loader.MaxStackBytes)}); ; rollBack() {
+		lowered, err := unit.Lower(program, limits, pool)
 		if err != nil {
 			return err
 		}
-		if lowered.Needs > claim {
-			claim = lowered.Needs
+		if lowered.Needs > limits.Claim || len(lowered.WithContext) > 0 {
+			limits.Claim, limits.WithContext = max(limits.Claim, lowered.Needs), append(limits.WithContext, lowered.WithContext...)
 			continue
 		}
-		assignments, fits, err := allocate(&lowered, unit.Zero())
+		var homes allocation
+		if err = optimise(&lowered, unit.Zero()); err == nil {
+			homes, err = c.allocate(&lowered)
+		}
 		if err != nil {
 			return diag.Errorf(program.Probe.Span, "internal error: %v", err)
 		}
-		if !fits && claim != lower.AtEntry {
-			claim++
+		if tighten(&limits, lowered.Funcs[0], homes) {
 			continue
 		}
 		for i, f := range lowered.Funcs {
 			if c.options.IRListing != nil {
 				fmt.Fprintln(c.options.IRListing, f)
 			}
-			program.Spec.Instructions = append(program.Spec.Instructions, emit.Function(f, assignments[i])...)
+			program.Spec.Instructions = append(program.Spec.Instructions, emit.Function(f, homes.assignments[i])...)
 		}
-		if claim != lower.Never {
+		if limits.Claim != lower.Never {
 			if err := growPool(unit.Plan, pool, lowered.ScratchBytes, program); err != nil {
 				return err
 			}
@@ -61,27 +61,16 @@ func (c *Compiler) compileProgram(unit *lower.Unit, program *plan.Program) error
 	}
 }
 
-// allocate optimises the functions, drops those that are no longer called, and assigns their
-// registers. It reports whether their frames keep to their size.
-func allocate(lowered *lower.Result, zero ir.Value) (assignments []regalloc.Assignment, fits bool, err error) {
+// optimise also drops the functions that are no longer called.
+func optimise(lowered *lower.Result, zero ir.Value) error {
 	for _, f := range lowered.Funcs {
 		if err := opt.Run(f); err != nil {
-			return nil, false, err
+			return err
 		}
 		opt.Blur(f, zero)
 	}
-	lowered.Funcs, fits = opt.Reachable(lowered.Funcs), true
-	for _, f := range lowered.Funcs {
-		f.Overflow.N = int64(lowered.ScratchBytes)
-		assignment := regalloc.Allocate(f, lowered.FrameBytes)
-		if err := f.CheckAssignments(assignment.Overflows); err != nil {
-			return nil, false, err
-		}
-		lowered.ScratchBytes += assignment.OverflowBytes
-		fits = fits && assignment.FrameBytes <= lowered.FrameBytes
-		assignments = append(assignments, assignment)
-	}
-	return assignments, fits, nil
+	lowered.Funcs = opt.Reachable(lowered.Funcs)
+	return nil
 }
 
 // growPool makes the slots of the unit's pool of scratch memory hold at least size bytes.

@@ -30,6 +30,7 @@ const (
 	AtomicFetch   Feature = "atomic_fetch"
 	LargeKeys     Feature = "large_keys"
 	GrowingMaps   Feature = "growing_maps"
+	SmallFrames   Feature = "small_frames"
 	Fanotify      Feature = "fanotify"
 )
 

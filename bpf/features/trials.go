@@ -46,6 +46,7 @@ func Trials() []Trial {
 		{AtomicFetch, "atomic exchange and fetch-and-add", atomicFetch},
 		{LargeKeys, "map keys of over 512 bytes", largeKeys},
 		{GrowingMaps, "maps that take memory as they fill", growingMaps},
+		{SmallFrames, "BPF stack frames in steps of 16 bytes, not 32", smallFrames},
 		{Fanotify, "the command of -c can wait for its unwind rules", permissionEvents},
 	}
 }
@@ -143,6 +144,13 @@ func permissionEvents() error {
 		return ebpf.ErrNotSupported
 	}
 	return nil
+}
+
+// smallFrames calls a function from a frame that leaves it 16 bytes of the stack.
+func smallFrames() error {
+	return loads(ebpf.ProgramSpec{Type: ebpf.RawTracepoint},
+		asm.StoreImm(asm.RFP, 16-loader.MaxStackBytes, 0, asm.Word), asm.Call.Label("callee"), asm.Return(),
+		asm.StoreImm(asm.RFP, -16, 0, asm.Word).WithSymbol("callee"))
 }
 
 // MayCall reports whether programs of a type may call the kernel function with this BTF id.

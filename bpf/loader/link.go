@@ -52,7 +52,19 @@ func (l *Loader) link(main asm.Instructions) (asm.Instructions, error) {
 	return linked, nil
 }
 
-var staticPrototype = &btf.FuncProto{Return: &btf.Int{Name: "long", Size: 8, Encoding: btf.Signed}}
+var (
+	long            = &btf.Int{Name: "long", Size: 8, Encoding: btf.Signed}
+	staticPrototype = &btf.FuncProto{Return: long}
+)
+
+// StartGlobal makes an instruction the first of a global function that takes and returns numbers.
+func StartGlobal(first asm.Instruction, params int) asm.Instruction {
+	prototype := &btf.FuncProto{Return: long}
+	for i := range params {
+		prototype.Params = append(prototype.Params, btf.FuncParam{Name: fmt.Sprint("arg", i), Type: long})
+	}
+	return btf.WithFuncMetadata(first, &btf.Func{Name: "sonde_loop", Type: prototype, Linkage: btf.GlobalFunc})
+}
 
 // describeFunction gives a function's first instruction a type and a source line if it
 // lacks them. The kernel wants them on every function of a program or on none.

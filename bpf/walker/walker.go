@@ -68,7 +68,7 @@ type Walker struct {
 // New gives the library to the loader, and creates nothing in the kernel. Until UseTypes
 // succeeds, user stacks start from a probe's context and are all finished from snapshots.
 func New(l *loader.Loader, options Options) (*Walker, error) {
-	library, err := loadWalker()
+	library, err := takeLibrary()
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,8 @@
 package plan
 
 import (
+	"time"
+
 	"github.com/cilium/ebpf"
 
 	"sonde/lang/checked"
@@ -75,7 +77,16 @@ type Loss struct {
 	Span  diag.Span
 	// Map is the map that was not updated, for the causes that have one.
 	Map *Map
+	// Turns is how many a loop was given, for LoopTooLong.
+	Turns int
 }
+
+// A loop is stopped once it has run for MaxLoopTime in one event, which is half of what the kernel
+// takes for a CPU that has locked up. The clock is read after every UntimedTurns.
+const (
+	MaxLoopTime  = 5 * time.Second
+	UntimedTurns = 1 << 16
+)
 
 // A Cause is the reason for a Loss.
 type Cause uint8
@@ -93,6 +104,10 @@ const (
 	ScratchBusy
 	// StrayTailCall skips a uretprobe, because a tail call went to a function that was not foreseen.
 	StrayTailCall
+	// LoopTooSlow stops a loop that has run for MaxLoopTime, or for UntimedTurns if it was stopped in an earlier event.
+	LoopTooSlow
+	// LoopTooLong stops a loop that has had all the turns that this kernel can give it.
+	LoopTooLong
 	// These causes make a read of memory give zeros. NullRead is for an address near zero.
 	NullRead
 	AbsentUserPage

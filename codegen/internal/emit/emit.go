@@ -6,6 +6,7 @@ import (
 
 	"github.com/cilium/ebpf/asm"
 
+	"sonde/bpf/loader"
 	"sonde/codegen/internal/ir"
 	"sonde/codegen/internal/regalloc"
 )
@@ -39,6 +40,9 @@ func Function(f *ir.Func, assignment regalloc.Assignment) asm.Instructions {
 	}
 	instructions := e.code.resolve()
 	instructions[0] = instructions[0].WithSymbol(f.Name)
+	if f.Global {
+		instructions[0] = loader.StartGlobal(instructions[0], len(f.Params))
+	}
 	return instructions
 }
 

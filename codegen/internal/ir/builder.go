@@ -130,6 +130,13 @@ func (b *Builder) Call(name string, args ...Value) Value {
 	return b.define(Instr{Op: Call, Callee: name, Args: args})
 }
 
+// Like repeats an instruction, with other arguments.
+func (b *Builder) Like(instr *Instr, args ...Value) Value {
+	again := *instr
+	again.Args = args
+	return b.define(again)
+}
+
 // Enter places a block next, lets the code so far run into it, and goes on there.
 func (b *Builder) Enter(block *Block) {
 	b.budget.spend()

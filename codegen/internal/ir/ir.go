@@ -81,6 +81,8 @@ type Func struct {
 	Name   string
 	Params []Reg
 	Blocks []*Block
+	// Global is set if the verifier is to check the function once, for any numbers as its arguments.
+	Global bool
 	// Tracked has an entry for each register. It is set for those of which the verifier must
 	// keep its knowledge: pointers, and numbers whose bounds it needs.
 	Tracked []bool

@@ -44,7 +44,7 @@ func (l *lowerer) put(event *plan.Event, args []writer, full func(), wake func()
 			write(record.Plus(event.Args[i].Offset), printable)
 		}
 	}
-	if l.loop.plainTurns > 0 && event.Size <= maxCopiedBytes {
+	if l.checkedEachTurn && event.Size <= maxCopiedBytes {
 		// To an old verifier no two reservations are alike, so it may follow 2^n paths through n turns.
 		l.scoped(func() {
 			record := l.addressOf(l.reserveScratch(event.Size))

@@ -54,7 +54,7 @@ func (l *lowerer) shareStacks(body []checked.Stmt) {
 	for _, call := range calls {
 		use, kept := stackNamedBy(call), &checked.Var{Type: types.Uint64}
 		switch {
-		case inLoop[use] || l.partNodes > 0:
+		case inLoop[use] || l.isCut():
 			l.stacks[use], l.homes[kept] = kept, l.reserveScratch(layout.WordSize)
 			l.unwalked = append(l.unwalked, kept)
 		case mentions[use] > 1:
@@ -77,6 +77,17 @@ func (l *lowerer) keptStack(call *checked.Call, walkStack func() ir.Value) ir.Va
 	if kept == nil {
 		return walkStack()
 	}
-	l.If(ir.Eq, l.variable(kept), ir.Value{}, func() { l.setVariable(kept, walkStack()) })
+	if !l.stacksWalked {
+		l.If(ir.Eq, l.variable(kept), ir.Value{}, func() { l.setVariable(kept, walkStack()) })
+	}
 	return l.variable(kept)
+}
+
+// walkStacksAhead walks the stacks that some code names, so that its functions need not call the walker.
+func (l *lowerer) walkStacksAhead(code walk.Node) {
+	calls, _ := stacksIn(code)
+	for _, call := range calls {
+		l.scalar(call)
+	}
+	l.stacksWalked = true
 }

@@ -13,7 +13,7 @@ import (
 // maxInlineAccesses is the most loads or stores worth making in place of a helper's call.
 const maxInlineAccesses = 16
 
-// A home is an object in the main function's frame or in scratch memory. Each is aligned
+// A home is an object in a function's frame or in scratch memory. Each is aligned
 // to a word, as is every address that has no offset.
 type home struct {
 	offset    int
@@ -34,6 +34,10 @@ func (l *lowerer) reserve(size, spare int) home {
 	if l.frameTop+size+spare > l.frameRoom {
 		return l.reserveScratch(size)
 	}
+	return l.reserveInFrame(size)
+}
+
+func (l *lowerer) reserveInFrame(size int) home {
 	l.frameTop += size
 	l.Func.ObjectBytes = max(l.Func.ObjectBytes, l.frameTop)
 	return home{offset: -l.frameTop}

@@ -3,6 +3,9 @@ package lower
 // A long probe is cut into parts, each a function. Since Linux 6.18 the verifier goes over a
 // whole function again whenever a call in it returns, so one function of n map operations takes
 // n squared. A part shares its variables and returns as the function of a loop does.
+//
+// A probe with many loops would have more functions than the kernel allows. There a group of
+// statements shares one machine.
 
 import (
 	"sonde/codegen/internal/ir"
@@ -14,6 +17,8 @@ const (
 	// A probe is cut if it has more than longNodes nodes, into at most maxParts of at least minPartNodes.
 	longNodes, minPartNodes = 2000, 200
 	maxParts                = 48
+	// A probe's loops are put in about this many groups if there are more of them.
+	maxGroups = 16
 )
 
 // partNodes returns the size of a body's parts, or 0 if it is not to be cut.
@@ -26,10 +31,61 @@ func partNodes(body []checked.Stmt) int {
 	return max(minPartNodes, total/maxParts)
 }
 
+// nestsIn returns how many machines some code would have without groups, leaving out those within others.
+func nestsIn(code walk.Node) (nests int) {
+	walk.Each(code, func(node walk.Node) bool {
+		startsMachine := walk.IsLoop(node) && !visitsMap(node)
+		if startsMachine {
+			nests++
+		}
+		return !startsMachine
+	})
+	return nests
+}
+
+// groupNests returns how many nests of loops make a group, or 0 if a body needs no groups.
+func groupNests(body []checked.Stmt) int {
+	if nests := nestsIn(body); nests > maxGroups {
+		return (nests + maxGroups - 1) / maxGroups
+	}
+	return 0
+}
+
+// isCut reports whether any two statements may be in different functions.
+func (p *program) isCut() bool { return p.partNodes > 0 || p.groupNests > 0 }
+
+// isTied reports whether a statement must stay in the function of the code around it.
+func isTied(stmt checked.Stmt) (tied bool) {
+	walk.Each(stmt, func(node walk.Node) bool {
+		switch n := node.(type) {
+		case *checked.Break, *checked.Continue:
+			tied = true
+		case *checked.Call:
+			tied = tied || n.Fn == awaitUserStacks
+		case *checked.ForRange:
+			tied = tied || isTied(&checked.Eval{X: n.Start}) || isTied(&checked.Eval{X: n.End})
+		}
+		return !walk.IsLoop(node)
+	})
+	return tied
+}
+
+// nextGroup returns how many of the first statements belong together, and whether they share a machine.
+func (l *lowerer) nextGroup(list []checked.Stmt) (count int, isGroup bool) {
+	if l.groupNests == 0 || l.machine != nil {
+		return len(list), false
+	}
+	nests := 0
+	for ; count < len(list) && nests < l.groupNests && !isTied(list[count]); count++ {
+		nests += nestsIn(list[count])
+	}
+	return max(count, 1), nests > 1
+}
+
 // nextPart returns how many of the first statements belong together, and whether they make
 // a part. Loops stay out of parts, since their own functions need the depth.
 func (l *lowerer) nextPart(list []checked.Stmt) (count int, isPart bool) {
-	if l.partNodes == 0 || l.depth > 0 || l.loop.exit != nil {
+	if l.partNodes == 0 || l.depth > 0 || l.environment.IsConst() {
 		return len(list), false
 	}
 	total := 0
@@ -37,19 +93,36 @@ func (l *lowerer) nextPart(list []checked.Stmt) (count int, isPart bool) {
 		nodes := 0
 		if walk.Any(stmt, func(node walk.Node) bool {
 			nodes++
-			return nodes > l.partNodes || walk.IsLoop(node) || l.isCallback(node)
-		}) {
+			return nodes > l.partNodes || needsFunction(node)
+		}) || isTied(stmt) {
 			return i + 1, false
 		}
 		if total += nodes; total >= l.partNodes {
-			return i + 1, l.hasFrameFor(list[:i+1])
+			return i + 1, true
 		}
 	}
 	return len(list), false
 }
 
+func (l *lowerer) inParts(list []checked.Stmt) {
+	for len(list) > 0 {
+		count, isPart := l.nextPart(list)
+		if isPart {
+			l.callPart(list[:count])
+		} else {
+			l.inPlace(list[:count])
+		}
+		list = list[count:]
+	}
+}
+
 func (l *lowerer) callPart(list []checked.Stmt) {
-	part := l.callback(1, func(l *lowerer, _ []ir.Value) { l.statements(list) }, nil)
-	l.Call(part.Name, l.environment)
-	l.passOnReturn(list)
+	if l.limits.Thrift >= StacksAhead {
+		l.walkStacksAhead(list)
+	}
+	l.passingOnReturn(func() {
+		part := l.callback(1, func(l *lowerer, _ []ir.Value) { l.statements(list) }, nil)
+		l.Call(part.Name, l.environment)
+	})
+	l.stacksWalked = false
 }

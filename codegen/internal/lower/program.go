@@ -18,24 +18,6 @@ import (
 	"sonde/lang/types"
 )
 
-// A Claim says when a program takes a slot of scratch memory.
-type Claim int
-
-// The claims, from the cheapest.
-const (
-	Never Claim = iota
-	AfterPredicate
-	AtEntry
-)
-
-// The sizes that frames keep to. All the frames of a chain of calls share 512 bytes, of which
-// the C libraries take half.
-const (
-	soleFrameBytes = 256
-	// A frame takes at least this much, so it is what each gets where loops nest.
-	nestedFrameBytes = 32
-)
-
 // MaxOperations bounds the time and memory that one program takes to compile. The kernel would
 // not accept one much larger.
 const MaxOperations = 400_000
@@ -46,8 +28,10 @@ type Result struct {
 	Funcs []*ir.Func
 	// Needs is the least Claim that would do, spills aside.
 	Needs Claim
-	// ScratchBytes is how much of a slot is used, and FrameBytes the size that frames should keep to.
-	ScratchBytes, FrameBytes int
+	// WithContext has the machines that must be added to those of the Limits.
+	WithContext []int
+	// ScratchBytes is how much of a slot is used.
+	ScratchBytes int
 }
 
 // program is the state of lowering one program.
@@ -55,9 +39,11 @@ type program struct {
 	*Unit
 	Result
 	plan    *plan.Program
-	claim   Claim
+	limits  Limits
 	failure *diag.Diagnostic
 
+	// functions has what built each of Funcs.
+	functions []*lowerer
 	// pool names the map of scratch memory, of whose slot scratchTop bytes are now in use.
 	pool       string
 	scratchTop int
@@ -67,13 +53,17 @@ type program struct {
 	stacks   map[stackUse]*checked.Var
 	unwalked []*checked.Var
 	// returned is where a loop's function leaves word of a return statement, and its value.
+	// returns counts the places that do so.
 	returned home
+	returns  int
 	// outlined has the functions made for shared code, and inlined counts its other uses.
 	outlined map[string]bool
 	inlined  int
-	// partNodes is the size of the parts that the probe is cut into, or 0.
-	partNodes int
-	budget    ir.Budget
+	// partNodes and groupNests are the sizes of the parts and the groups that the probe is cut into, or 0.
+	partNodes, groupNests int
+	budget                ir.Budget
+	// machines counts those so far, and rechecked the operations that the verifier follows more than once.
+	machines, rechecked int
 	// visitStacks are the user stacks of a threads probe.
 	visitStacks []types.Stack
 	unusedReads map[checked.Expr]bool
@@ -98,12 +88,15 @@ type lowerer struct {
 	// finish builds a return from the probe, with the script's result. leave takes the kernel's, and only in the main function.
 	finish, leave func(result ir.Value)
 	loop          loop
+	// machine is set if this function is one.
+	machine *machine
+	surroundings
 }
 
 // Lower lowers a program, which takes its scratch memory from the named pool. The result is
-// of no use if it Needs more than the claim.
-func (u *Unit) Lower(planned *plan.Program, claim Claim, pool string) (_ Result, err error) {
-	p := &program{Unit: u, plan: planned, claim: claim, pool: pool, scratchTop: routines.ScratchHeader, outlined: map[string]bool{}}
+// of no use if it asks for more than the limits give.
+func (u *Unit) Lower(planned *plan.Program, limits Limits, pool string) (_ Result, err error) {
+	p := &program{Unit: u, plan: planned, limits: limits, pool: pool, scratchTop: routines.ScratchHeader, outlined: map[string]bool{}}
 	p.ScratchBytes, p.budget = p.scratchTop, MaxOperations
 	defer func() {
 		if p.budget < 0 && recover() != nil {
@@ -125,7 +118,7 @@ func (u *Unit) Lower(planned *plan.Program, claim Claim, pool string) (_ Result,
 func (p *program) newFunction(name string, span diag.Span) *lowerer {
 	l := &lowerer{program: p, Builder: ir.NewBuilder(name, &p.budget), registers: map[*checked.Var]ir.Value{}}
 	l.at(span)
-	p.Funcs = append(p.Funcs, l.Func)
+	p.Funcs, p.functions = append(p.Funcs, l.Func), append(p.functions, l)
 	return l
 }
 
@@ -161,13 +154,8 @@ func (l *lowerer) main(body []checked.Stmt) {
 		// After its last object, the kernel runs an iterator once more with a null one.
 		l.If(ir.Eq, l.Track(l.Load(l.context.Plus(layout.WordSize), layout.WordSize)), ir.Value{}, func() { l.finish(ir.Value{}) })
 	}
-	l.FrameBytes, l.frameRoom = soleFrameBytes, soleFrameBytes*5/8
-	body = l.stacksFirst(body, nil)
-	l.partNodes = partNodes(body)
-	hasCallbacks := l.partNodes > 0 || walk.Any(body, l.isCallback)
-	if hasCallbacks {
-		l.FrameBytes, l.frameRoom = nestedFrameBytes, nestedFrameBytes
-	}
+	l.frameRoom, l.partNodes, l.groupNests = l.limits.ObjectBytes, partNodes(body), groupNests(body)
+	hasCallbacks := l.partNodes > 0 || walk.Any(body, needsFunction)
 	if l.visits() {
 		body = l.startVisit(body)
 	}
@@ -178,7 +166,7 @@ func (l *lowerer) main(body []checked.Stmt) {
 	l.placeVariables(body, hasCallbacks)
 	l.shareStacks(body)
 
-	if predicate, ok := only[*checked.If](body); ok && len(predicate.Else) == 0 && l.claim != AtEntry && !walk.Any(predicate.Cond, l.usesLastingScratch) {
+	if predicate, ok := only[*checked.If](body); ok && len(predicate.Else) == 0 && l.limits.Claim != AtEntry && !walk.Any(predicate.Cond, l.usesLastingScratch) {
 		l.at(predicate.Span())
 		needs := l.Needs
 		l.Needs = Never
@@ -188,13 +176,15 @@ func (l *lowerer) main(body []checked.Stmt) {
 		}
 		l.Needs, body = needs, predicate.Then
 	}
-	if l.claim != Never {
+	if l.limits.Claim != Never {
 		l.claimScratch()
 		claimed = true
 	}
 	l.clearKeptStacks()
 	if hasCallbacks {
-		l.makeEnvironment()
+		l.makeEnvironment(l.context)
+		l.returned = l.reserveScratch(2 * layout.WordSize)
+		l.Store(l.addressOf(l.returned), layout.WordSize, ir.Value{})
 	}
 	l.statements(body)
 	l.finish(ir.Value{})
@@ -208,7 +198,7 @@ func only[T any](body []checked.Stmt) (stmt T, ok bool) {
 }
 
 func (l *lowerer) usesLastingScratch(node walk.Node) bool {
-	return l.homes[walk.Var(node)].inScratch || l.homes[l.stacks[stackNamedBy(node)]].inScratch || l.isCallback(node)
+	return l.homes[walk.Var(node)].inScratch || l.homes[l.stacks[stackNamedBy(node)]].inScratch || needsFunction(node)
 }
 
 func (l *lowerer) claimScratch() {
@@ -230,13 +220,16 @@ const (
 	// maxInlined is how much shared code a program repeats. Beyond that it calls, since the
 	// kernel takes time in proportion to a program's length for each map look-up in it.
 	maxInlined = 24
-	// maxFunctions is where shared code and loops stop being functions. With the parts and the
-	// C libraries, that stays below the kernel's limit of 256.
+	// maxFunctions is where shared code stops being a function, and drivers keep to one level.
+	// With the parts, the machines and the C libraries, that stays below the kernel's limit of 256.
 	maxFunctions = 112
 )
 
 // shared builds code that depends only on its name and its arguments, and needs no memory.
 func (l *lowerer) shared(name string, args []ir.Value, body func(l *lowerer, args []ir.Value) ir.Value) ir.Value {
+	if l.limits.Thrift >= NoSharedCode && l.depth > 0 {
+		return body(l, args)
+	}
 	if !l.outlined[name] {
 		if l.inlined++; l.inlined <= maxInlined || len(l.Funcs) >= maxFunctions {
 			return body(l, args)

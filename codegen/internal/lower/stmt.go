@@ -8,11 +8,11 @@ import (
 
 func (l *lowerer) statements(list []checked.Stmt) {
 	for len(list) > 0 {
-		count, isPart := l.nextPart(list)
-		if isPart {
-			l.callPart(list[:count])
+		count, isGroup := l.nextGroup(list)
+		if isGroup {
+			l.scoped(func() { l.runMachine(list[:count], func(l *lowerer) { l.inPlace(list[:count]) }) })
 		} else {
-			l.inPlace(list[:count])
+			l.inParts(list[:count])
 		}
 		list = list[count:]
 	}

@@ -121,6 +121,7 @@ func (l *lowerer) materialise(write writer, size int) ir.Value {
 }
 
 // changesMemory reports whether evaluating the node can change a variable or a map.
+// Any loop counts, since no pointer in a register outlasts its turns.
 func changesMemory(node walk.Node) bool {
 	switch x := node.(type) {
 	case *checked.Assign, *checked.MapSet, *checked.MapAdd:
@@ -128,7 +129,7 @@ func changesMemory(node walk.Node) bool {
 	case *checked.Call:
 		return x.Fn == checked.Find || x.Fn == checked.Delete
 	}
-	return false
+	return walk.IsLoop(node)
 }
 
 // prepareAll prepares expressions in order. It copies a value that a later one could change.

@@ -12,15 +12,14 @@ const temporaryRoom = 96
 // placeVariables gives memory to the variables that cannot be kept in a register.
 //
 // One that a loop shares with the code around it goes to scratch memory, and not to the frame.
-// There the verifier would track its value. It would check each turn of a plain loop once for
-// each range that the value can have. Of a loop's function it would either check each turn
-// or, before Linux 6.7, assume that every turn is like the first.
+// There the verifier would track its value: it would either check each turn of the loop or, before
+// Linux 6.7, assume that every turn is like the first.
 func (l *lowerer) placeVariables(body []checked.Stmt, hasCallbacks bool) {
 	shared := l.sharedVariables(body)
 	l.homes = map[*checked.Var]home{}
 	for _, v := range l.plan.Probe.Vars {
 		switch {
-		case v.Type.IsScalar() && !v.Addressed && !shared[v] && l.partNodes == 0:
+		case v.Type.IsScalar() && !v.Addressed && !shared[v] && !l.isCut():
 		case hasCallbacks || shared[v]:
 			l.homes[v] = l.reserveScratch(v.Type.Size)
 		default:
@@ -34,7 +33,7 @@ func (l *lowerer) sharedVariables(body []checked.Stmt) map[*checked.Var]bool {
 	var visit func(code, owner walk.Node)
 	visit = func(code, owner walk.Node) {
 		walk.Each(code, func(node walk.Node) bool {
-			if node != owner && (l.isCallback(node) || walk.IsLoop(node)) {
+			if node != owner && needsFunction(node) {
 				if bounded, ok := node.(*checked.ForRange); ok {
 					visit([]checked.Expr{bounded.Start, bounded.End}, owner)
 				}

@@ -102,13 +102,8 @@ func Reachable(funcs []*ir.Func) []*ir.Func {
 			return
 		}
 		delete(byName, name)
-		for _, block := range f.Blocks {
-			for _, instr := range block.Instrs {
-				reach(instr.Callee)
-				for _, arg := range instr.Args {
-					reach(arg.Name)
-				}
-			}
+		for _, callee := range f.Callees() {
+			reach(callee)
 		}
 	}
 	reach(funcs[0].Name)

@@ -83,6 +83,9 @@ func lossNotice(loss *plan.Loss, lost uint64) *formats.Notice {
 		notice.Helper, notice.Code = "map_update_elem", -int64(syscall.ENOMEM)
 		notice.Message = fmt.Sprintf("Can't update element; the kernel had no memory or lock free for %s. "+
 			"Try adding fewer new keys in one event, or smaller ones", loss.Map.Name)
+	case plan.LoopTooSlow, plan.LoopTooLong:
+		notice.Lost, notice.Times = 0, lost
+		notice.Message, notice.Hint = describeStoppedLoop(loss, lost)
 	case plan.StrayTailCall:
 		notice.Message = "Return missed; the function ended by jumping into a library that sonde did not expect, as with LD_PRELOAD. " +
 			"Try attaching with -p once the library is loaded"
@@ -96,4 +99,16 @@ func lossNotice(loss *plan.Loss, lost uint64) *formats.Notice {
 		notice.Message = "Probe skipped; interrupted probes held all scratch memory. Try smaller values (max_strlen config) or fewer probes"
 	}
 	return notice
+}
+
+func describeStoppedLoop(loss *plan.Loss, events uint64) (message, hint string) {
+	message = fmt.Sprintf("The loop was stopped in %d events", events)
+	if events == 1 {
+		message = "The loop was stopped in 1 event"
+	}
+	if loss.Cause == plan.LoopTooLong {
+		return fmt.Sprintf("%s, after the %d turns that this kernel can give it", message, loss.Turns), "Use fewer turns."
+	}
+	return fmt.Sprintf("%s. A loop may hold a CPU for %v, and once it has been stopped it gets only %d turns", message, plan.MaxLoopTime, plan.UntimedTurns),
+		"Check that it ends, or do less in one event."
 }

@@ -1,0 +1,37 @@
+package lower
+
+// Limits says how sparing a program must be. What it needs is known only once it is compiled,
+// so the compiler tries again with tighter limits until the program fits.
+type Limits struct {
+	Claim Claim
+	// ObjectBytes is how much of the main function's frame may hold variables and temporaries.
+	ObjectBytes int
+	Thrift      Thrift
+	// WithContext has the numbers of the machines that cannot be global functions.
+	WithContext []int
+}
+
+// A Claim says when a program takes a slot of scratch memory.
+type Claim int
+
+// The claims, from the cheapest.
+const (
+	Never Claim = iota
+	AfterPredicate
+	AtEntry
+)
+
+// A Thrift is a way to shorten chains of calls. Each includes those before it.
+type Thrift int
+
+// The ways, from the one that gives up least.
+const (
+	NoThrift Thrift = iota
+	// StacksAhead walks a stack before the loop or the part that names it, even if that then has no use for it.
+	StacksAhead
+	// NoSharedCode repeats the code of map operations in every function but the main one.
+	NoSharedCode
+	// TwoLevels and OneLevel shorten the drivers of loops, which then stop after fewer turns.
+	TwoLevels
+	OneLevel
+)
