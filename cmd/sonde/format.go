@@ -5,6 +5,7 @@ import (
 
 	"sonde/lang"
 	"sonde/lang/diag"
+	"sonde/runtime/safefile"
 )
 
 // printFormatted writes a script in the standard layout, to the file at path if there is one.
@@ -14,7 +15,7 @@ func printFormatted(script *diag.File, path string) error {
 		return err
 	}
 	if path != "" {
-		return os.WriteFile(path, []byte(text), 0o666)
+		return safefile.Write(path, []byte(text))
 	}
 	_, err = os.Stdout.WriteString(text)
 	return err

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sonde/lang"
+	"sonde/runtime/safefile"
 )
 
 const firstPrompt, laterPrompt = "sonde> ", "   ... "
@@ -43,13 +44,13 @@ func newEditor(console *Console, quiet bool, complete completer) (*editor, error
 		fmt.Fprintln(console.Stderr, "WARNING: history will not be kept:", err)
 	}
 	e.terminal, err = readline.NewEx(&readline.Config{
-		HistoryFile: history, HistoryLimit: 5000, DisableAutoSaveHistory: true, EOFPrompt: "\n",
+		HistoryFile: history, HistoryLimit: trimHistory(history), DisableAutoSaveHistory: true, EOFPrompt: "\n",
 		Stdout: display(), FuncGetWidth: screenWidth, FuncFilterInputRune: e.filterKey, AutoComplete: e,
 	})
 	if err != nil {
 		return nil, err
 	}
-	_ = os.Chmod(history, 0o600) // The editor replaces a file that has grown too long. There may be none.
+	_ = os.Chmod(history, 0o600) // There may be none.
 	console.setScreen(e.terminal)
 	return e, nil
 }
@@ -84,6 +85,18 @@ func historyFile() (string, error) {
 		return "", err
 	}
 	return file.Name(), file.Close()
+}
+
+// trimHistory keeps the file's last lines, and returns a limit that the file is within. The
+// editor would otherwise trim it, and on a full disk leave it empty.
+func trimHistory(path string) (limit int) {
+	const kept = 5000
+	text, _ := os.ReadFile(path) // There may be none.
+	lines := slices.Collect(strings.Lines(string(text)))
+	if len(lines) > kept {
+		_ = safefile.Write(path, []byte(strings.Join(lines[len(lines)-kept:], ""))) // It can wait for the next start.
+	}
+	return len(lines) + kept
 }
 
 // close gives the terminal back, even if a line is being read.
