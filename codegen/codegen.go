@@ -29,6 +29,8 @@ type Options struct {
 	ChildPID int
 	// PIDNamespace is set if sonde is not in the initial one.
 	PIDNamespace bool
+	// BootShift is how far sonde's time namespace puts CLOCK_BOOTTIME ahead of the kernel's, in nanoseconds.
+	BootShift int64
 	// Interactive is set if more units may follow, and use the maps in any way.
 	Interactive bool
 	// WarnAll makes failed reads and absent keys give warnings, for -k.
@@ -57,7 +59,7 @@ type history struct {
 
 // New returns a compiler. The elapsed builtin counts from now.
 func New(options Options) *Compiler {
-	start := clock(unix.CLOCK_BOOTTIME)
+	start := clock(unix.CLOCK_BOOTTIME) - options.BootShift
 	return &Compiler{options: options, history: history{maps: map[*checked.Map]*layout.Map{}}, host: lower.Host{
 		Has:          options.Features.Has,
 		Types:        options.Types,
@@ -66,8 +68,8 @@ func New(options Options) *Compiler {
 		PIDNamespace: options.PIDNamespace,
 		WarnAll:      options.WarnAll,
 		Start:        start,
-		TAIOffset:    offsetFromBoot(unix.CLOCK_TAI),
-		WallOffset:   offsetFromBoot(unix.CLOCK_REALTIME),
+		TAIOffset:    offsetFromBoot(unix.CLOCK_TAI) + options.BootShift,
+		WallOffset:   offsetFromBoot(unix.CLOCK_REALTIME) + options.BootShift,
 	}}
 }
 

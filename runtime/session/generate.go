@@ -3,10 +3,13 @@ package session
 import (
 	"fmt"
 
+	"golang.org/x/sys/unix"
+
 	"sonde/bpf/routines"
 	"sonde/codegen"
 	"sonde/runtime/internal/scope"
 	"sonde/runtime/internal/system"
+	"sonde/usym/procfs"
 )
 
 // generate compiles a unit, and declares its maps to the loader.
@@ -41,7 +44,7 @@ func (s *Session) newCompiler() (*codegen.Compiler, error) {
 	outermost, err := scope.InOutermostNamespace()
 	options := codegen.Options{
 		Features: s.features, Types: s.kernel, KernelSymbol: system.System{Set: s.probes}.KernelSymbol,
-		PIDNamespace: !outermost, WarnAll: s.HelperWarnings, Interactive: s.Interactive,
+		PIDNamespace: !outermost, BootShift: procfs.Shift(unix.CLOCK_BOOTTIME), WarnAll: s.HelperWarnings, Interactive: s.Interactive,
 	}
 	if s.child != nil {
 		options.ChildPID = s.pid

@@ -12,11 +12,7 @@ import (
 	"sonde/usym/procfs"
 )
 
-const (
-	// tick is the unit of times in /proc.
-	tick    = 10 * time.Millisecond
-	anyUser = -1
-)
+const anyUser = -1
 
 // An owner is what it takes to find a process's map, also once the process has gone.
 type owner struct {
@@ -34,7 +30,7 @@ func findOwner(pid int) (o owner, ok bool) {
 	pids, _ := procfs.Status(pid, "NSpid") // A kernel without pid namespaces has no such line.
 	users, _ := procfs.Status(pid, "Uid")
 	program := procfs.Program(pid)
-	ticks, alive := procfs.Stat(pid, procfs.StartTime)
+	started, alive := procfs.Started(pid)
 	view, err := elffile.OpenView(pid)
 	if err != nil || !alive || users == nil {
 		view.Close()
@@ -43,12 +39,7 @@ func findOwner(pid int) (o owner, ok bool) {
 	if pids != nil {
 		pid = pids[len(pids)-1]
 	}
-	var sinceBoot unix.Timespec
-	unix.ClockGettime(unix.CLOCK_BOOTTIME, &sinceBoot) //nolint:errcheck // this clock always exists
-	return owner{
-		view: view, pid: pid, user: users[len(users)-1], program: program,
-		started: time.Now().Add(time.Duration(ticks)*tick - time.Duration(sinceBoot.Nano())),
-	}, true
+	return owner{view: view, pid: pid, user: users[len(users)-1], program: program, started: started}, true
 }
 
 func (o owner) path() string { return fmt.Sprintf("/tmp/perf-%d.map", o.pid) }
@@ -61,7 +52,7 @@ func (o owner) open() *guarded.File {
 	if err != nil {
 		return nil
 	}
-	if info, err := file.Stat(); err == nil && info.ModTime().After(o.started.Add(-tick)) {
+	if info, err := file.Stat(); err == nil && info.ModTime().After(o.started.Add(-procfs.Tick)) {
 		if user := int(info.Sys().(*syscall.Stat_t).Uid); user == 0 && info.Mode()&unix.S_IROTH != 0 || user == o.user || o.user == anyUser {
 			return file
 		}

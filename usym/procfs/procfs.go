@@ -29,13 +29,6 @@ type Region struct {
 	Path               string
 }
 
-// Now reads CLOCK_MONOTONIC, the clock of events and side-band records.
-func Now() uint64 {
-	var now unix.Timespec
-	unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) //nolint:errcheck // this clock always exists
-	return uint64(now.Nano())
-}
-
 // Processes lists the ids of all processes.
 func Processes() []int { return numbersIn(mount()) }
 

@@ -12,6 +12,7 @@ import (
 	"sonde/runtime/internal/ksyms"
 	"sonde/runtime/internal/stacks"
 	"sonde/runtime/internal/strftime"
+	"sonde/usym/procfs"
 )
 
 // A Renderer turns values into text. It looks up and remembers what they stand for.
@@ -29,9 +30,9 @@ type Renderer struct {
 	Warn           func(message string)
 	warnedOfKernel bool
 
-	texts    []string
-	literals map[string]bool
-	booted   time.Time
+	texts                   []string
+	literals                map[string]bool
+	booted, monotonicOrigin time.Time
 
 	identities textCache[identityQuery]
 	usernames  textCache[uint64]
@@ -64,12 +65,14 @@ func (r *Renderer) Time(clock types.Clock, nanoseconds uint64) time.Time {
 	if clock == types.TAIClock || clock == types.SoftTAIClock {
 		return time.Unix(0, int64(nanoseconds))
 	}
-	if r.booted.IsZero() {
-		var up unix.Timespec
-		_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &up) // every kernel has this clock
-		r.booted = time.Unix(0, time.Now().UnixNano()-up.Nano())
+	origin, id := &r.booted, int32(unix.CLOCK_BOOTTIME)
+	if clock == types.MonotonicClock { // It stands still during a suspend.
+		origin, id = &r.monotonicOrigin, unix.CLOCK_MONOTONIC
 	}
-	return r.booted.Add(time.Duration(nanoseconds))
+	if origin.IsZero() {
+		*origin = procfs.Origin(id)
+	}
+	return origin.Add(time.Duration(nanoseconds))
 }
 
 func (r *Renderer) appendTimestamp(dst []byte, v Value) []byte {
