@@ -21,7 +21,7 @@ import (
 
 var (
 	binary = flag.String("sonde", "", "the `program` to test, in place of a new build")
-	guest  = flag.Bool("guest", false, "also run cases/guest and cases/lockdown, which affect the whole machine")
+	guest  = flag.Bool("guest", false, "also run cases/guest, cases/machine and cases/lockdown, which affect the whole machine")
 	update = flag.Bool("update", false, "rewrite the expected files of failing cmp commands")
 )
 
@@ -41,7 +41,7 @@ func TestCases(t *testing.T) {
 	folders, _ := filepath.Glob("cases/*")
 	folders = append(slices.DeleteFunc(folders, func(folder string) bool { return folder == lockdownCases }), lockdownCases)
 	for _, folder := range folders {
-		if topic := filepath.Base(folder); *guest || topic != "guest" && folder != lockdownCases {
+		if topic := filepath.Base(folder); *guest || topic != "guest" && topic != "machine" && folder != lockdownCases {
 			t.Run(topic, func(t *testing.T) {
 				testscript.Run(t, testscript.Params{
 					Dir:                 folder,

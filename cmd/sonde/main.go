@@ -15,8 +15,9 @@ import (
 	"sonde/runtime/session"
 )
 
-func main() {
-	status, err := run(os.Args[1:])
+func main() { session.Main(func() { exit(run(os.Args[1:])) }) }
+
+func exit(status int, err error) {
 	switch {
 	case errors.Is(err, syscall.EPIPE):
 		status = signalStatus(syscall.SIGPIPE) // The reader has had enough.
@@ -153,6 +154,7 @@ func (c *commandLine) runScript(s *session.Session, script *diag.File) (int, err
 	// Until now a signal has simply ended sonde, and with it the probes and the child.
 	ctx, cancel := untilEnd(syscall.SIGINT)
 	defer cancel()
+	ctx = s.Until(ctx, c.duration)
 	if err := s.Start(unit); err != nil {
 		return 0, err
 	}
@@ -163,8 +165,6 @@ func (c *commandLine) runScript(s *session.Session, script *diag.File) (int, err
 	case c.bench:
 		err = s.RunBenchmarks(unit)
 	case unit.Lasts():
-		ctx, stop := c.withinDuration(ctx)
-		defer stop()
 		_, err = s.Wait(ctx)
 	}
 	status, finishErr := s.Finish()
@@ -187,9 +187,7 @@ func (c *commandLine) runPrompt(s *session.Session, console *repl.Console, scrip
 	}
 	ctx, cancel := untilEnd(interrupt...)
 	defer cancel()
-	ctx, stop := c.withinDuration(ctx)
-	defer stop()
-	err := repl.Run(ctx, s, console, script)
+	err := repl.Run(s.Until(ctx, c.duration), s, console, script)
 	status, finishErr := s.Finish()
 	return status, cmp.Or(err, finishErr)
 }

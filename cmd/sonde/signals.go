@@ -51,11 +51,3 @@ func untilEnd(more ...os.Signal) (context.Context, context.CancelFunc) {
 	}()
 	return ctx, end
 }
-
-// withinDuration returns a context that is also done once --duration has passed from now.
-func (c *commandLine) withinDuration(ctx context.Context) (context.Context, context.CancelFunc) {
-	if c.duration > 0 {
-		return context.WithTimeout(ctx, c.duration)
-	}
-	return context.WithCancel(ctx)
-}

@@ -40,6 +40,7 @@ type Unit struct {
 	started, stopped bool
 	stopping         chan struct{}
 	running          sync.WaitGroup
+	halting
 }
 
 // Attach loads a unit's programs and attaches them. They do nothing until Start.

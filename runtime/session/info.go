@@ -57,5 +57,8 @@ func (s *Session) WriteBTFBundle(tree string) error {
 	if isTerminal(results.file) {
 		return errors.New("a bundle is binary: give -o FILE")
 	}
-	return errors.Join(results.begin(), ktypes.WriteBundle(results.file, tree, walker.KernelStructs()), results.Close())
+	if err = ktypes.WriteBundle(results.file, tree, walker.KernelStructs()); err == nil {
+		err = results.file.Commit()
+	}
+	return errors.Join(err, results.Close())
 }

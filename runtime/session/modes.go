@@ -136,11 +136,15 @@ func (s *Session) RunBenchmarks(u *Unit) error {
 
 // measure returns the mean time of one run.
 func (s *Session) measure(t trigger) (time.Duration, error) {
-	for range benchRuns {
-		if _, err := t.run(); err != nil {
-			return 0, err
+	var err error
+	onMainThread(func() {
+		for i := 0; i < benchRuns && err == nil; i++ {
+			_, err = t.runHere()
+			s.drain()
 		}
-		s.drain()
+	})
+	if err != nil {
+		return 0, err
 	}
 	stats, err := t.program.Stats()
 	if err != nil {

@@ -6,9 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
-	"strings"
 
 	"sonde/bpf/loader"
 	"sonde/codegen/plan"
@@ -20,6 +18,7 @@ import (
 	"sonde/runtime/internal/maps"
 	"sonde/runtime/internal/stacks"
 	"sonde/runtime/internal/values"
+	"sonde/runtime/safefile"
 	"sonde/usym/elffile"
 )
 
@@ -75,9 +74,9 @@ func (s *Session) findMap(name string) (*plan.Map, error) {
 
 // ExportMap writes a map as it is now, in the format that a file of this name would have.
 func (s *Session) ExportMap(w io.Writer, name, file string) error {
-	format := formats.ForFile(file)
-	if strings.HasSuffix(file, ".json") {
-		format = formats.JSON
+	format, err := formats.ForFile(file)
+	if err != nil {
+		return err
 	}
 	return s.withCurrentMap(name, func(m *plan.Map) error { return s.printer.Export(m, format, w, false) })
 }
@@ -122,7 +121,7 @@ func (s *Session) forgetMap(m *plan.Map) error {
 // Save writes a script that repeats the live set-up, and warns of anything that keeps it from doing so.
 func (s *Session) Save(path string) error {
 	script, warnings := s.scope.Replay(s.entries)
-	if err := os.WriteFile(path, []byte(script), 0o666); err != nil {
+	if err := safefile.Write(path, []byte(script)); err != nil {
 		return err
 	}
 	options := s.checkerOptions()

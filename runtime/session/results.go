@@ -10,47 +10,46 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sonde/runtime/internal/child"
+	"sonde/runtime/safefile"
 )
 
 // results is where a run's output goes.
 type results struct {
-	file *os.File
+	file *safefile.File
 	// readerGone is closed when the file is a pipe that nobody reads any more.
 	readerGone <-chan struct{}
-	// stale is set while the file still has what an earlier run wrote.
-	stale bool
+	// begun is set once a unit has started, and iterated once an iterator has written.
+	begun, iterated bool
 	// held, unless nil, takes the results and the messages in their place.
 	held *bytes.Buffer
 }
 
 // openResults creates the file at path, or takes standard output if there is none.
 func openResults(path string, owner *child.User) (*results, error) {
-	r := &results{file: os.Stdout}
+	r, file := &results{file: safefile.Continue(os.Stdout)}, os.Stdout
 	if path != "" {
 		var err error
-		if r.file, err = createFor(path, owner); err != nil {
+		if file, err = createFor(path, owner); err != nil {
 			return nil, fmt.Errorf("-o: %w", err)
 		}
+		r.file = safefile.Replace(file)
 	}
-	info, err := r.file.Stat()
-	if err != nil {
-		return r, nil // Standard output is closed, as the first write will say.
-	}
-	r.stale = path != "" && info.Mode().IsRegular()
-	if info.Mode()&os.ModeNamedPipe != 0 {
-		r.readerGone = whenPolled(int(r.file.Fd()), 0)
+	if info, err := file.Stat(); err == nil && info.Mode()&os.ModeNamedPipe != 0 {
+		r.readerGone = whenPolled(int(file.Fd()), 0)
 	}
 	return r, nil
 }
 
-// begin empties the file. It waits for the run to start, so that a refused one costs no earlier results.
-func (r *results) begin() error {
-	if !r.stale {
-		return nil
+// flush ends a batch of events. The first that has results puts them in the place of an earlier
+// run's, so that a run that is refused, is killed or finds the disk full does not cost those.
+func (s *Session) flush() error {
+	if err := s.printer.Flush(); err != nil || !s.hasResults() {
+		return err
 	}
-	r.stale = false
-	return r.file.Truncate(0)
+	return s.results.file.Commit()
 }
+
+func (s *Session) hasResults() bool { return s.results.iterated || s.printer.HasResults() }
 
 // createFor gives away only a regular file with no other name, reached through no link: the
 // owner may have prepared the path.
@@ -108,13 +107,13 @@ func (r *results) to(file io.Writer) io.Writer {
 }
 
 func (r *results) Close() error {
-	if r.file == os.Stdout {
+	if r.file.Fd() == os.Stdout.Fd() {
 		return nil
 	}
 	return r.file.Close()
 }
 
-func isTerminal(file *os.File) bool {
+func isTerminal(file interface{ Fd() uintptr }) bool {
 	_, err := unix.IoctlGetTermios(int(file.Fd()), unix.TCGETS)
 	return err == nil
 }

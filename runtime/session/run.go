@@ -21,10 +21,7 @@ func (s *Session) Start(u *Unit) error {
 	if s.stacks != nil {
 		s.stacks.AwaitRules()
 	}
-	if err := s.results.begin(); err != nil {
-		return err
-	}
-	u.started = true
+	s.results.begun, u.started = true, true
 	if err := u.runAll(probe.Begin, func() {}); err != nil {
 		return err
 	}
@@ -35,7 +32,7 @@ func (s *Session) Start(u *Unit) error {
 	if err := u.attachment.StartClocks(); err != nil {
 		return err
 	}
-	u.startTriggers(s.report)
+	s.keepTime(u)
 	if !s.Quiet && s.Mode == Trace && (!s.Interactive || u.Stays()) {
 		s.printer.Attached(u.attached)
 	}
@@ -62,6 +59,7 @@ func (s *Session) runIterators(u *Unit) error {
 			time.Sleep(time.Millisecond)
 		}
 		s.drain()
+		s.results.iterated = s.results.iterated || said.Len() > 0
 		if _, writeErr := io.WriteString(s.results.file, said.String()); err != nil || writeErr != nil {
 			return errors.Join(err, writeErr)
 		}
@@ -103,9 +101,6 @@ func (s *Session) Wait(ctx context.Context) (over bool, err error) {
 		<-ctx.Done()
 		return false, nil
 	}
-	if !s.Interactive {
-		context.AfterFunc(ctx, s.printer.Hurry)
-	}
 	delay := busyPoll
 	poll := time.NewTimer(delay)
 	defer poll.Stop()
@@ -114,7 +109,7 @@ func (s *Session) Wait(ctx context.Context) (over bool, err error) {
 		s.drain()
 		s.printer.Poll(s.drain)
 		s.thrift.poll()
-		if err := s.printer.Flush(); err != nil {
+		if err := s.flush(); err != nil {
 			return true, err
 		}
 		if slices.ContainsFunc(s.units, (*Unit).Exited) {
@@ -194,8 +189,7 @@ func (s *Session) drainRing(r *eventRing) {
 	_ = s.printer.Flush() // The printer keeps its first error, and Wait or Finish returns it.
 }
 
-// stop makes a unit's probes idle at once, and detaches them in the background: the kernel
-// takes a tenth of a second over that, in which the maps can be printed.
+// stop makes a unit's probes idle at once, and detaches them.
 func (s *Session) stop(u *Unit) {
 	if u.stopped {
 		return
@@ -204,7 +198,7 @@ func (s *Session) stop(u *Unit) {
 	u.gate.Shut()
 	close(u.stopping)
 	u.running.Wait()
-	s.detaching.Go(func() { s.report(u.attachment.Close()) })
+	s.detach(u)
 	s.leaving = append(s.leaving, u)
 }
 
@@ -224,20 +218,23 @@ func (s *Session) Detach(u *Unit) error {
 	if u.Stays() {
 		s.entries = slices.DeleteFunc(s.entries, func(e *lang.Entry) bool { return e == u.scope.Entry() })
 	}
-	return s.end([]*Unit{u})
+	return s.end([]*Unit{u}, false)
 }
 
-func (s *Session) end(units []*Unit) error {
+func (s *Session) end(units []*Unit, last bool) error {
 	var errs []error
 	for _, u := range units {
+		if u.started && s.ending.Err() != nil {
+			u.ticking.Wait()
+		}
 		errs = append(errs, s.visitThreadsAtEnd(u))
 	}
 	for _, u := range units {
 		u.gate.Shut()
 	}
 	for _, u := range units {
-		s.countSkipped(u)
 		s.stop(u)
+		s.reportSkipped(u)
 	}
 	if slices.ContainsFunc(units, (*Unit).Lasts) {
 		errs = append(errs, s.words.Wait())
@@ -248,8 +245,10 @@ func (s *Session) end(units []*Unit) error {
 	}
 	s.awaitNames()
 	catchUp()
-	if skipped := s.printer.EndHurry(); skipped > 0 {
-		s.warnf("Left out %d commands of system() that were still waiting when the run was told to end", skipped)
+	if last {
+		if skipped := s.printer.EndHurry(); skipped > 0 {
+			s.warnf("Left out %d commands of system() that were still waiting when the run was told to end", skipped)
+		}
 	}
 	for _, u := range units {
 		u.gate.Shut() // A program that was still running may have called exit().
@@ -264,13 +263,19 @@ func (s *Session) end(units []*Unit) error {
 
 // Finish ends every unit and prints the maps. It returns the status that the script gave to exit().
 func (s *Session) Finish() (status int, err error) {
-	if s.printer == nil || s.results.stale {
+	if s.printer == nil || !s.results.begun {
 		return 0, nil
 	}
 	s.notifySystemd("STOPPING=1")
-	err = s.end(slices.Clone(s.units))
+	err = s.end(slices.Clone(s.units), true)
 	s.warnOfMissedForks()
 	err = cmp.Or(err, s.countNested(), s.printer.Finish())
+	if err == nil || s.hasResults() {
+		err = cmp.Or(err, s.results.file.Commit())
+	}
+	if err == nil && s.printer.IsEmpty() && !s.results.iterated && s.Mode == Trace && !s.Interactive && !s.Quiet {
+		fmt.Fprintln(s.Stderr, "The run ended with nothing to print")
+	}
 	if s.Stats {
 		s.PrintStats()
 	}

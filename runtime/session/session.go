@@ -81,6 +81,7 @@ type Session struct {
 	failed    chan error
 	detaching sync.WaitGroup
 	leaving   []*Unit
+	ending    ending
 
 	// stages takes what -d shows.
 	stages firstError
@@ -126,10 +127,11 @@ func (s *Session) openProbes() {
 }
 
 func (s *Session) readOptions() (err error) {
-	if s.format = formats.ForFile(s.Output); s.Format != "" {
-		if s.format, err = formats.Parse(s.Format); err != nil {
-			return err
-		}
+	if s.format, err = formats.ForFile(s.Output); s.Format != "" {
+		s.format, err = formats.Parse(s.Format)
+	}
+	if err != nil {
+		return err
 	}
 	if s.Buffering != "" && !slices.Contains(BufferingModes(), s.Buffering) {
 		return fmt.Errorf("-B: no mode %q: use line, full or none", s.Buffering)

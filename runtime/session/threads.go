@@ -23,6 +23,9 @@ func (s *Session) visitThreads(u *Unit, moment probe.Kind) error {
 		if err == nil {
 			err = visitor.Run(func() (bool, error) {
 				if s.ring.filling() {
+					if moment == probe.End {
+						u.gate.Halt() // The output may keep it waiting.
+					}
 					s.drain()
 				}
 				return !u.gate.Exited(), resume()
@@ -43,5 +46,6 @@ func (s *Session) visitThreadsAtEnd(u *Unit) error {
 	if u.gate.Exited() {
 		u.gate.Shut()
 	}
+	u.visiting.Store(true)
 	return s.visitThreads(u, probe.End)
 }

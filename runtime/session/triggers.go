@@ -40,7 +40,12 @@ func newTrigger(target probe.Target, program *ebpf.Program) (trigger, error) {
 	return t, nil
 }
 
-func (t trigger) run() (uint32, error) {
+func (t trigger) run() (result uint32, err error) {
+	onMainThread(func() { result, err = t.runHere() })
+	return result, err
+}
+
+func (t trigger) runHere() (uint32, error) {
 	result, err := t.program.Run(&ebpf.RunOptions{})
 	if err != nil {
 		return 0, fmt.Errorf("running %s: %w", t.Target, err)
@@ -74,9 +79,9 @@ func (u *Unit) runAll(kind probe.Kind, after func()) error {
 	return nil
 }
 
-// startTriggers runs the interval and self probes until the unit stops. They have their own
-// goroutine, so that a slow reader of the output does not make them late.
-func (u *Unit) startTriggers(ran func(error)) {
+// prepareTriggers returns a function that runs the interval and self probes, until the unit stops or
+// either channel is closed. It gets its own goroutine, so that a slow reader of the output does not make them late.
+func (u *Unit) prepareTriggers(ran func(error)) func(told, targetEnded <-chan struct{}) {
 	signals := make(chan os.Signal, 16)
 	handlers := map[os.Signal][]trigger{}
 	for _, t := range u.triggersOf(probe.Self) {
@@ -84,27 +89,33 @@ func (u *Unit) startTriggers(ran func(error)) {
 		signal.Notify(signals, t.signal)
 	}
 	clock := newSchedule(u.triggersOf(probe.Interval), time.Now())
-	if len(handlers)+len(clock.timers) == 0 {
-		return
+	run := func(due []trigger) {
+		for _, t := range due {
+			_, err := t.run()
+			ran(err)
+		}
 	}
-	u.running.Go(func() {
+	return func(told, targetEnded <-chan struct{}) {
 		defer signal.Stop(signals)
 		for {
-			var due []trigger
 			select {
-			case <-u.stopping:
-				return
 			case received := <-signals:
-				due = handlers[received]
+				run(handlers[received])
+				continue
 			case <-clock.next():
-				due = clock.take(time.Now())
+				run(clock.take(time.Now()))
+				continue
+			case <-u.stopping:
+			case <-targetEnded:
+			case <-told:
+				// The tick that --duration ends on still counts.
+				for end := time.Now(); len(clock.timers) > 0 && clock.first().Before(end) && time.Since(end) < maxLag; {
+					run(clock.take(end))
+				}
 			}
-			for _, t := range due {
-				_, err := t.run()
-				ran(err)
-			}
+			return
 		}
-	})
+	}
 }
 
 // A schedule keeps interval probes on multiples of their periods, so that they do not drift.

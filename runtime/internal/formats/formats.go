@@ -41,16 +41,22 @@ func Parse(name string) (Name, error) {
 }
 
 // ForFile returns the format that a file's name implies, or else Text.
-func ForFile(path string) Name {
+func ForFile(path string) (Name, error) {
+	ends := func(suffix string) bool { return strings.HasSuffix(strings.ToLower(path), suffix) }
 	switch {
-	case strings.HasSuffix(path, ".folded"):
-		return Folded
-	case strings.HasSuffix(path, ".pb.gz"):
-		return Pprof
-	case strings.HasSuffix(path, ".html"):
-		return FlameGraph
+	case ends(".json"):
+		return JSON, nil
+	case ends(".folded"):
+		return Folded, nil
+	case ends(".pb.gz"), ends(".pprof"):
+		return Pprof, nil
+	case ends(".html"):
+		return FlameGraph, nil
+	case ends(".svg"):
+		return "", fmt.Errorf("%s: sonde writes no SVG. Its formats are flamegraph (.html), folded (.folded, which flamegraph.pl turns into SVG), "+
+			"pprof (.pprof or .pb.gz), json (.json) and text", path)
 	}
-	return Text
+	return Text, nil
 }
 
 // IsProfile reports whether the format holds stacks and nothing else. All other output,

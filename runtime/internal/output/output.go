@@ -64,7 +64,7 @@ type Options struct {
 type Printer struct {
 	options  Options
 	streams  formats.Streams
-	writer   formats.Writer
+	writer   *notingWriter
 	renderer *values.Renderer
 	kernel   *maps.Kernel
 	replies  replies
@@ -111,7 +111,7 @@ func New(options Options) *Printer {
 	}
 	return &Printer{
 		options: options, streams: streams, renderer: renderer,
-		writer:   formats.New(options.Format, streams, renderer),
+		writer:   &notingWriter{Writer: formats.New(options.Format, streams, renderer), profile: options.Format.IsProfile()},
 		kernel:   maps.NewKernel(options.Loader),
 		maps:     map[*plan.Map]*maps.Map{},
 		captures: map[string]*capture{},

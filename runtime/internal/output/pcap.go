@@ -3,16 +3,24 @@ package output
 import (
 	"bufio"
 	"encoding/binary"
-	"os"
 
 	"sonde/codegen/plan"
 	"sonde/lang/types"
+	"sonde/runtime/safefile"
 )
 
 // A capture is a file of packets for skboutput, in the format of pcap-savefile(5).
 type capture struct {
 	*bufio.Writer
-	file *os.File
+	file *safefile.File
+}
+
+// Flush also lets the packets take the place of an earlier capture.
+func (c *capture) Flush() error {
+	if err := c.Writer.Flush(); err != nil {
+		return err
+	}
+	return c.file.Commit()
 }
 
 type pcapHeader struct {
@@ -32,7 +40,7 @@ const (
 func (p *Printer) compilePacket(event *plan.Event) (func(record []byte), error) {
 	c := p.captures[event.Format]
 	if c == nil {
-		file, err := os.Create(event.Format)
+		file, err := safefile.Create(event.Format)
 		if err != nil {
 			return nil, err
 		}
@@ -50,7 +58,10 @@ func (p *Printer) compilePacket(event *plan.Event) (func(record []byte), error) 
 			p.text = binary.NativeEndian.AppendUint32(p.text, uint32(field))
 		}
 		p.text = append(p.text, data...)
+		p.writer.note(false)
 		_, err := c.Write(p.text)
-		p.fail(err)
+		if p.fail(err); c.file.Stale() {
+			p.fail(c.Flush())
+		}
 	}, nil
 }

@@ -40,6 +40,10 @@ type Loaded struct {
 // An Attachment holds what attaching has made. All of it is descriptors, so the kernel
 // undoes it however the process ends.
 type Attachment struct {
+	// Mutex is for whatever uses the links once they are live, since any goroutine may call Close.
+	sync.Mutex
+	closed bool
+
 	Programs []Loaded
 	Failures []Failure
 	// Iterators and Visitors are run by the runtime, once.
@@ -52,8 +56,8 @@ type Attachment struct {
 	links []io.Closer
 	// anchors have the links that are limited to a process.
 	anchors []*anchor
-	// clocks are the events that StartClocks enables.
-	clocks []descriptor
+	// sampling has those of the links that follow the CPUs.
+	sampling sampling
 	// kprobes are those of the links that may count the hits that they miss.
 	kprobes []kprobeLink
 	// watchpoints has the links of each watched address.
@@ -98,7 +102,7 @@ func (s *Set) Attach(programs []Program, a *Attachment) error {
 	backward = append(backward, returns...)
 	slices.Reverse(backward)
 	for _, program := range slices.Concat(forward, backward) {
-		if err := s.providers[program.Targets[0].Kind].attach(&job{Program: program, into: a, features: s.Features}); err != nil {
+		if err := s.providers[program.Targets[0].Kind].attach(&job{Program: program, into: a, features: s.Features, warn: s.Warn}); err != nil {
 			return err
 		}
 	}
@@ -109,8 +113,15 @@ func (s *Set) Attach(programs []Program, a *Attachment) error {
 // grace periods, and those that wait together share them.
 const closers = 64
 
+// Closed reports whether it is too late to attach more. The caller holds the lock.
+func (a *Attachment) Closed() bool { return a.closed }
+
 // Close detaches everything.
 func (a *Attachment) Close() error {
+	a.Lock()
+	defer a.Unlock()
+	a.closed, a.watchpoints = true, nil
+	a.sampling.stop()
 	for _, at := range a.anchors {
 		a.links = slices.Concat(a.links, at.links, at.idle)
 	}
@@ -131,6 +142,6 @@ func (a *Attachment) Close() error {
 	for _, program := range a.Programs {
 		errs = append(errs, program.Close())
 	}
-	a.links, a.clocks, a.kprobes, a.Programs = nil, nil, nil, nil
+	a.links, a.kprobes, a.Programs = nil, nil, nil
 	return errors.Join(errs...)
 }

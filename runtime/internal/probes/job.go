@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sonde/bpf/features"
+	"sonde/lang/diag"
 )
 
 // A job is the attaching of one Program.
@@ -18,6 +19,7 @@ type job struct {
 	Program
 	into     *Attachment
 	features *features.Set
+	warn     func(*diag.Diagnostic)
 	// onlyIn, if not 0, is the one process in which the program may run.
 	onlyIn int
 	// repeats is set if the targets have been attached and counted before, in another process or thread.

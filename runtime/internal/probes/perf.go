@@ -3,6 +3,7 @@ package probes
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -14,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sonde/bpf/features"
+	"sonde/runtime/internal/perfevent"
 )
 
 // Perf events are opened here because cilium/ebpf has no call for most kinds, wants a
@@ -27,37 +29,36 @@ func (d descriptor) Close() error { return unix.Close(int(d)) }
 
 func (d descriptor) enable() error { return unix.IoctlSetInt(int(d), unix.PERF_EVENT_IOC_ENABLE, 0) }
 
+func (d descriptor) disable() error { return unix.IoctlSetInt(int(d), unix.PERF_EVENT_IOC_DISABLE, 0) }
+
+func openDisabled(attr unix.PerfEventAttr, pid, cpu int) (descriptor, error) {
+	attr.Bits |= unix.PerfBitDisabled
+	event, err := perfevent.Open(attr, pid, cpu)
+	return descriptor(event), err
+}
+
 // openEvent opens a perf event and gives it the program, as the job's i'th target.
 func (j *job) openEvent(i int, program *ebpf.Program, attr unix.PerfEventAttr, pid, cpu int) error {
-	attr.Size = uint32(unsafe.Sizeof(attr))
-	attr.Bits |= unix.PerfBitDisabled
-	event, err := unix.PerfEventOpen(&attr, pid, cpu, -1, unix.PERF_FLAG_FD_CLOEXEC)
-	if err := j.keep(descriptor(event), err); err != nil {
+	event, err := openDisabled(attr, pid, cpu)
+	if err := j.keep(event, err); err != nil {
 		return err
 	}
-	if j.Cookies || j.isKprobe() && j.features.Has(features.Cookies) { // Only a link tells of missed hits.
-		err = j.keep(linkEvent(event, program, uint64(i)))
-	} else {
-		err = unix.IoctlSetInt(event, unix.PERF_EVENT_IOC_SET_BPF, program.FD())
+	made, err := j.connect(i, program, event)
+	if made != nil {
+		err = j.keep(made, err)
 	}
 	if err != nil || attr.Type == unix.PERF_TYPE_TRACEPOINT {
 		return err // A tracepoint runs its programs either way, and an enabled event would take samples too.
 	}
-	if isClock(j.Targets[i]) {
-		j.into.clocks = append(j.into.clocks, descriptor(event))
-		return nil
-	}
-	return descriptor(event).enable()
+	return event.enable()
 }
 
-// StartClocks starts the events that sample by time. Each has a timer of its own, so they fire
-// in the order written only if they start in that order, once their programs are live.
-func (a *Attachment) StartClocks() error {
-	var errs []error
-	for _, clock := range a.clocks {
-		errs = append(errs, clock.enable())
+// connect gives an event the program. It returns the link, if that takes one.
+func (j *job) connect(i int, program *ebpf.Program, event descriptor) (io.Closer, error) {
+	if j.Cookies || j.isKprobe() && j.features.Has(features.Cookies) { // Only a link tells of missed hits.
+		return linkEvent(int(event), program, uint64(i))
 	}
-	return errors.Join(errs...)
+	return nil, unix.IoctlSetInt(int(event), unix.PERF_EVENT_IOC_SET_BPF, program.FD())
 }
 
 func linkEvent(event int, program *ebpf.Program, cookie uint64) (link.Link, error) {
@@ -72,19 +73,8 @@ func linkEvent(event int, program *ebpf.Program, cookie uint64) (link.Link, erro
 	return link.NewFromFD(int(fd))
 }
 
-// openEverywhere opens a sampling event on each online CPU.
-func (j *job) openEverywhere(i int, program *ebpf.Program, attr unix.PerfEventAttr) error {
-	cpus, err := cpuonline.Get()
-	for _, cpu := range cpus {
-		if err == nil {
-			err = j.openEvent(i, program, attr, anyProcess, int(cpu))
-		}
-	}
-	return err
-}
-
 // openTrace opens a tracepoint, kprobe or uprobe. Its program runs on every CPU, whichever
-// the event is opened on. With a pid that is not 0, a uprobe is set only in that process.
+// the event is opened on, and also once that one is offline. With a pid that is not 0, a uprobe is set only in that process.
 func (j *job) openTrace(i int, program *ebpf.Program, attr unix.PerfEventAttr, pid int) error {
 	attr.Sample = 1
 	if pid != 0 {

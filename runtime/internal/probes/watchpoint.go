@@ -57,8 +57,10 @@ func (a *Attachment) noteWatchpoint(address uint64, first int) {
 
 // Unwatch turns off the watchpoints on an address.
 func (a *Attachment) Unwatch(address uint64) {
+	a.Lock()
+	defer a.Unlock()
 	for _, event := range a.watchpoints[address] {
-		_ = unix.IoctlSetInt(int(event.(descriptor)), unix.PERF_EVENT_IOC_DISABLE, 0) // It cannot fail on an open event.
+		_ = event.(interface{ disable() error }).disable() // It cannot fail on an open event.
 	}
 }
 

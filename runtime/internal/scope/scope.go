@@ -46,6 +46,9 @@ func (g *Gate) Open() { g.state.CompareAndSwap(shut, open) }
 // Shut stops the probes, and forgets any exit().
 func (g *Gate) Shut() { g.state.Store(shut) }
 
+// Halt stops the probes, and keeps any exit().
+func (g *Gate) Halt() { g.state.CompareAndSwap(open, shut) }
+
 // Exited reports whether the unit has called exit().
 func (g *Gate) Exited() bool { return g.state.Load() == plan.Exited }
 

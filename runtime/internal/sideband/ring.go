@@ -3,18 +3,16 @@ package sideband
 import (
 	"encoding/binary"
 	"fmt"
-	"os"
-	"sync/atomic"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
+	"sonde/runtime/internal/perfevent"
 	"sonde/usym/procfs"
 	"sonde/usym/space"
 )
 
 const (
-	headerSize = 8
+	headerSize = perfevent.HeaderSize
 	// maxRecord is more than a mapping's record with the longest path.
 	maxRecord = unix.PathMax + 256
 )
@@ -23,13 +21,10 @@ var native = binary.NativeEndian
 
 // ring is one CPU's buffer of records.
 type ring struct {
-	fd      int
-	memory  []byte
-	control *unix.PerfEventMmapPage
-	data    []byte
+	fd     int
+	buffer *perfevent.Buffer
 	// last is the time of the latest record that was read.
-	last    uint64
-	wrapped []byte
+	last uint64
 }
 
 func openRing(cpu, size int) (*ring, error) {
@@ -37,60 +32,43 @@ func openRing(cpu, size int) (*ring, error) {
 	attr := unix.PerfEventAttr{
 		Type:        unix.PERF_TYPE_SOFTWARE,
 		Config:      unix.PERF_COUNT_SW_DUMMY,
-		Size:        uint32(unsafe.Sizeof(unix.PerfEventAttr{})),
 		Sample_type: unix.PERF_SAMPLE_TIME,
 		Bits: unix.PerfBitMmap | unix.PerfBitMmap2 | unix.PerfBitComm | unix.PerfBitCommExec | unix.PerfBitTask |
 			unix.PerfBitSampleIDAll | unix.PerfBitUseClockID | unix.PerfBitWatermark,
 		Clockid: unix.CLOCK_MONOTONIC,
 		Wakeup:  1,
 	}
-	fd, err := unix.PerfEventOpen(&attr, -1, cpu, -1, unix.PERF_FLAG_FD_CLOEXEC)
+	fd, err := perfevent.Open(attr, -1, cpu)
 	if err != nil {
 		return nil, fmt.Errorf("perf_event_open: %w", err)
 	}
-	page := os.Getpagesize()
-	memory, err := unix.Mmap(fd, 0, page+size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	buffer, err := perfevent.Map(fd, size)
 	if err != nil {
 		unix.Close(fd)
-		return nil, fmt.Errorf("mapping the buffer: %w", err)
+		return nil, err
 	}
-	return &ring{fd: fd, memory: memory, control: (*unix.PerfEventMmapPage)(unsafe.Pointer(&memory[0])), data: memory[page:], last: procfs.Now()}, nil
+	return &ring{fd: fd, buffer: buffer, last: procfs.Now()}, nil
 }
 
 func (r *ring) close() {
-	unix.Munmap(r.memory) //nolint:errcheck // it was mapped by openRing
+	r.buffer.Close()
 	unix.Close(r.fd)
 }
 
 // read appends the ring's records.
 func (r *ring) read(records []space.Record) []space.Record {
-	start, head := r.control.Data_tail, atomic.LoadUint64(&r.control.Data_head)
-	for tail := start; tail < head; {
-		raw := r.recordAt(tail)
-		tail += uint64(len(raw))
+	room := r.buffer.Read(func(raw []byte) {
 		r.last = native.Uint64(raw[len(raw)-8:])
 		if record, ok := decode(raw, r.last); ok {
 			records = append(records, record)
 		}
-	}
-	atomic.StoreUint64(&r.control.Data_tail, head)
+	})
 	// The kernel reports a loss only along with the CPU's next record, which may
 	// be too late. A ring that was nearly full tells as much now.
-	if atomic.LoadUint64(&r.control.Data_head)-start > uint64(len(r.data)-maxRecord) {
+	if room < maxRecord {
 		records = append(records, space.Record{Kind: space.Lost, Time: r.last})
 	}
 	return records
-}
-
-func (r *ring) recordAt(position uint64) []byte {
-	// Records are 8-byte aligned, so a header never wraps.
-	from := r.data[position%uint64(len(r.data)):]
-	size := int(native.Uint16(from[6:]))
-	if size <= len(from) {
-		return from[:size]
-	}
-	r.wrapped = append(append(r.wrapped[:0], from...), r.data[:size-len(from)]...)
-	return r.wrapped
 }
 
 // decode reads the layouts of perf_event_open(2). It leaves out what changes no

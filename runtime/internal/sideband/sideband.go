@@ -11,10 +11,12 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/iovisor/gobpf/pkg/cpuonline"
 	"golang.org/x/sys/unix"
 
+	"sonde/runtime/internal/hotplug"
 	"sonde/usym/procfs"
 	"sonde/usym/space"
 )
@@ -29,17 +31,23 @@ const (
 
 // Reader is a space.Source. Wait may run alongside Drain and Close, but those two not alongside each other.
 type Reader struct {
-	rings   []*ring
-	pending []space.Record
-	// closing is an eventfd that ends Wait.
-	closing int
+	cpus *hotplug.Watcher
+	size int
+	// poller is an epoll descriptor with all the rings, and wake an eventfd in it.
+	poller, wake int
 	// waiting is held by Wait, so that Close does not close descriptors under it.
 	waiting sync.Mutex
-	closed  bool
+	closed  atomic.Bool
+
+	// mu guards what a CPU that comes online changes.
+	mu      sync.Mutex
+	rings   map[int]*ring
+	pending []space.Record
 }
 
 // Open starts recording. The rings have scale times their usual size, which is a power of two.
-func Open(scale int) (*Reader, error) {
+// A CPU that comes online later and cannot be recorded is told to warn.
+func Open(scale int, warn func(error)) (*Reader, error) {
 	cpus, err := cpuonline.Get()
 	if err != nil {
 		return nil, fmt.Errorf("listing the online CPUs: %w", err)
@@ -48,41 +56,77 @@ func Open(scale int) (*Reader, error) {
 	for size > minRingBytes && size*len(cpus) > totalBytes {
 		size /= 2
 	}
-	r := &Reader{}
-	if r.closing, err = unix.Eventfd(0, unix.EFD_CLOEXEC); err != nil {
-		return nil, fmt.Errorf("creating an eventfd: %w", err)
+	r := &Reader{size: min(scale, maxScale) * size, rings: map[int]*ring{}}
+	var pollerErr, wakeErr error
+	r.poller, pollerErr = unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	r.wake, wakeErr = unix.Eventfd(0, unix.EFD_CLOEXEC)
+	if err = cmp.Or(pollerErr, wakeErr, r.poll(r.wake)); err == nil {
+		r.cpus, err = hotplug.Watch(r.record, func(_ int, err error) {
+			if r.noteGap(); err != nil {
+				warn(err)
+			}
+		})
 	}
-	for _, cpu := range cpus {
-		ring, err := openRing(int(cpu), min(scale, maxScale)*size)
-		if err != nil {
-			r.Close()
-			return nil, fmt.Errorf("recording the mappings made on CPU %d: %w", cpu, err)
-		}
-		r.rings = append(r.rings, ring)
+	if err != nil {
+		r.Close()
+		return nil, err
 	}
 	return r, nil
+}
+
+func (r *Reader) poll(fd int) error {
+	return unix.EpollCtl(r.poller, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLET})
+}
+
+// record gives a CPU a ring, in the place of any that it had before it went offline.
+func (r *Reader) record(cpu int) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if dead := r.rings[cpu]; dead != nil {
+		r.pending = dead.read(r.pending)
+		dead.close()
+		delete(r.rings, cpu)
+	}
+	ring, err := openRing(cpu, r.size)
+	if err == nil {
+		r.rings[cpu] = ring
+		err = r.poll(ring.fd)
+	}
+	if err != nil {
+		return fmt.Errorf("recording the mappings made on CPU %d: %w", cpu, err)
+	}
+	return nil
+}
+
+// noteGap has /proc read again, since processes have run on a new CPU before it had its ring.
+func (r *Reader) noteGap() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.pending = append(r.pending, space.Record{Kind: space.Lost, Time: procfs.Now() - uint64(hotplug.MaxDelay)})
+	r.wakeUp()
+}
+
+func (r *Reader) wakeUp() {
+	unix.Write(r.wake, []byte{1, 0, 0, 0, 0, 0, 0, 0}) //nolint:errcheck // The counter cannot fill up.
 }
 
 // Wait blocks until there may be records to drain. It returns false once the reader is closed.
 func (r *Reader) Wait() bool {
 	r.waiting.Lock()
 	defer r.waiting.Unlock()
-	if r.closed {
-		return false
-	}
-	polled := []unix.PollFd{{Fd: int32(r.closing), Events: unix.POLLIN}}
-	for _, ring := range r.rings {
-		polled = append(polled, unix.PollFd{Fd: int32(ring.fd), Events: unix.POLLIN})
-	}
-	for {
-		if _, err := unix.Poll(polled, -1); !errors.Is(err, unix.EINTR) {
-			return err == nil && polled[0].Revents == 0
+	var ready [64]unix.EpollEvent
+	for !r.closed.Load() {
+		if _, err := unix.EpollWait(r.poller, ready[:], -1); !errors.Is(err, unix.EINTR) {
+			return err == nil && !r.closed.Load()
 		}
 	}
+	return false
 }
 
 // Drain passes on every record up to the present, in time order.
 func (r *Reader) Drain(apply func(*space.Record)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	// A later record waits for the next call: its cause may be in a ring that was already read.
 	limit := procfs.Now()
 	for _, ring := range r.rings {
@@ -98,15 +142,19 @@ func (r *Reader) Drain(apply func(*space.Record)) {
 
 // Close stops recording, and ends Wait.
 func (r *Reader) Close() {
-	if r.closed {
+	if r.closed.Swap(true) {
 		return
 	}
-	unix.Write(r.closing, []byte{1, 0, 0, 0, 0, 0, 0, 0}) //nolint:errcheck // a fresh eventfd takes any value
+	if r.cpus != nil {
+		r.cpus.Close()
+	}
+	r.wakeUp()
 	r.waiting.Lock()
 	defer r.waiting.Unlock()
 	for _, ring := range r.rings {
 		ring.close()
 	}
-	unix.Close(r.closing)
-	r.rings, r.closed = nil, true
+	unix.Close(r.poller)
+	unix.Close(r.wake)
+	r.rings = nil
 }

@@ -201,9 +201,12 @@ func (s *Service) openRecords() space.Source {
 	if !s.options.Config.Sideband {
 		return nil
 	}
-	records, err := sideband.Open(1 << bits.Len(uint((s.options.Config.StackBufferBytes-1)/config.Default().StackBufferBytes)))
-	if err != nil {
+	warn := func(err error) {
 		s.options.Warn(fmt.Sprintf("frames of processes that exit may be left unnamed: %v", err))
+	}
+	records, err := sideband.Open(1<<bits.Len(uint((s.options.Config.StackBufferBytes-1)/config.Default().StackBufferBytes)), warn)
+	if err != nil {
+		warn(err)
 		return nil
 	}
 	s.records = records

@@ -13,6 +13,7 @@ import (
 
 	"sonde/cmd/sonde/internal/input"
 	"sonde/lang/diag"
+	"sonde/runtime/safefile"
 )
 
 // A command is an entry that starts with a colon.
@@ -31,7 +32,7 @@ func commands() []command {
 		{":maps", "", "list the maps", (*repl).maps},
 		{":drop", "@MAP", "forget a map that no live probe uses", (*repl).drop},
 		{":watch", "@MAP", "redraw a map every second, until Ctrl-C", (*repl).watch},
-		{":export", "@MAP FILE", "write a map as .json, .folded, .pb.gz, .html or text", (*repl).export},
+		{":export", "@MAP FILE", "write a map as .json, .folded, .pprof, .html or text", (*repl).export},
 		{":load", "FILE", "add a script as one entry", (*repl).load},
 		{":save", "FILE", "write a script that repeats the live set-up", (*repl).save},
 		{":stats", "", "print sonde's own counters", (*repl).stats},
@@ -130,7 +131,7 @@ func (r *repl) export(_ context.Context, operands []string) error {
 	if err := r.session.ExportMap(&content, operands[0], operands[1]); err != nil {
 		return err
 	}
-	return os.WriteFile(inHome(operands[1]), content.Bytes(), 0o666)
+	return safefile.Write(inHome(operands[1]), content.Bytes())
 }
 
 func (r *repl) load(_ context.Context, operands []string) error {
