@@ -34,6 +34,7 @@ var kernelTypes = func() map[string]*types.Type {
 			{Name: "comm", Type: types.StringOf(16), Offset: 24},
 			{Name: "counts", Type: types.ArrayOf(types.Uint16, 4), Offset: 40},
 			{Name: "mode", Type: types.Uint32, Offset: 48, BitOffset: 6, Bits: 3},
+			{Name: "tgid", Type: types.Int32, Offset: 56},
 			{Name: "name", Type: types.StringOf(0), Offset: 64},
 		}
 	})

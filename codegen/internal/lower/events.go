@@ -137,7 +137,8 @@ const maxJoined = 16
 func (l *lowerer) join(call *checked.Call) {
 	array, size := l.readOfCall(call), l.MaxStrlen
 	pointer := l.temporary(layout.WordSize)
-	event := l.newEvent(&plan.Event{Action: plan.Join, Span: call.At, Format: call.Text}, types.Uint64, types.ArrayOf(types.StringOf(size), maxJoined))
+	// A string that is cut has its NUL in what follows it.
+	event := l.newEvent(&plan.Event{Action: plan.Join, Span: call.At, Format: call.Text}, types.Uint64, types.ArrayOf(types.StringOf(size), maxJoined), types.Uint8)
 	l.send(event, func(count ir.Value, _ fidelity) {
 		texts, done, results := count.Plus(layout.WordSize), new(ir.Block), l.Track(l.Copy(ir.Value{}))
 		get := func(helper asm.BuiltinFunc, to ir.Value, size int, from ir.Value) {
@@ -150,7 +151,7 @@ func (l *lowerer) join(call *checked.Call) {
 				text := l.Load(pointer, layout.WordSize)
 				l.JumpIf(ir.Eq, text, ir.Value{}, done)
 				if i < maxJoined {
-					get(r.text, texts.Plus(i*size), size, text)
+					get(r.text, texts.Plus(i*size), size+1, text)
 				}
 				l.Store(count, layout.WordSize, ir.Const(i+1))
 			}

@@ -113,12 +113,15 @@ func (l *lowerer) stringOf(r read, size int) writer {
 		if size == 0 {
 			return
 		}
-		l.Rarely(ir.Eq, l.readText(r, to, ir.Const(size)), ir.Const(size), func() {
-			l.withReader(r.from, r.space, func(helpers reader) {
-				l.Helper(helpers.bytes, to.Plus(size-1), ir.Const(1), l.Binary(ir.Add, r.from, ir.Const(size-1)))
-			})
-		})
+		l.Rarely(ir.Eq, l.readText(r, to, ir.Const(size)), ir.Const(size), func() { l.readLastCharacter(r, to, size) })
 	}
+}
+
+// readLastCharacter replaces the NUL that the helper gives a string of the full size.
+func (l *lowerer) readLastCharacter(r read, to ir.Value, size int) {
+	l.withReader(r.from, r.space, func(helpers reader) {
+		l.Helper(helpers.bytes, to.Plus(size-1), ir.Const(1), l.Binary(ir.Add, r.from, ir.Const(size-1)))
+	})
 }
 
 func (l *lowerer) str(call *checked.Call) writer {
@@ -133,7 +136,12 @@ func (l *lowerer) str(call *checked.Call) writer {
 		} else {
 			l.zero(to, min(size, 1))
 		}
-		l.readText(r, to, l.Clamp(limit, size))
+		length := l.readText(r, to, l.Clamp(limit, size))
+		if size >= l.MaxStrlen && (!limit.IsConst() || uint64(limit.N) > uint64(size)) {
+			l.Rarely(ir.Eq, length, ir.Const(size), func() {
+				l.If(ir.Gt, limit, ir.Const(size), func() { l.readLastCharacter(r, to, size) })
+			})
+		}
 	}
 }
 

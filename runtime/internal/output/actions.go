@@ -50,7 +50,7 @@ func (p *Printer) compileFormatted(event *plan.Event) (func(record []byte), erro
 			}
 		}, err
 	case plan.Cat:
-		return func(record []byte) { p.cat(template.Text(record, false)) }, err
+		return p.compileCat(func(record []byte) string { return template.Text(record, false) }), err
 	}
 	return func(record []byte) {
 		message := template.Text(record, p.options.StderrTerminal && p.options.Format != formats.JSON)
@@ -93,7 +93,7 @@ func (p *Printer) join(event *plan.Event, record []byte) {
 		if i > 0 {
 			text = append(text, event.Format...)
 		}
-		text = p.renderer.AppendTraced(text, strings.Member(i).Contents())
+		text = p.renderer.AppendText(text, strings.Member(i))
 	}
 	if count > uint64(strings.Len()) {
 		text = append(append(text, event.Format...), p.options.Settings.StrTruncTrailer...)

@@ -2,6 +2,7 @@ package output
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"syscall"
@@ -16,9 +17,21 @@ import (
 // catPatience is how long cat waits for a file that can block.
 const catPatience = 50 * time.Millisecond
 
+// compileCat warns once of a file that is too long.
+func (p *Printer) compileCat(pathOf func(record []byte) string) func(record []byte) {
+	warned := false
+	return func(record []byte) {
+		if path := pathOf(record); p.cat(path) && !warned {
+			warned = true
+			p.renderer.Warn(fmt.Sprintf("cat printed only the first %d bytes of '%s', as it will of any long file. Raise max_cat_bytes",
+				p.options.Settings.MaxCatBytes, values.Printable(path)))
+		}
+	}
+}
+
 // cat may be given a path by a traced process. A FIFO, a terminal or a file system that
 // does not answer must not stall the run.
-func (p *Printer) cat(path string) {
+func (p *Printer) cat(path string) (isCut bool) {
 	limit := int64(p.options.Settings.MaxCatBytes)
 	text, err := guarded.Call(func() ([]byte, error) {
 		file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
@@ -27,8 +40,11 @@ func (p *Printer) cat(path string) {
 		}
 		defer file.Close()
 		_ = file.SetReadDeadline(time.Now().Add(catPatience)) // a regular file takes none, and needs none
-		return io.ReadAll(io.LimitReader(file, limit))
+		return io.ReadAll(io.LimitReader(file, limit+1))
 	})
+	if isCut = int64(len(text)) > limit; isCut {
+		text = text[:limit]
+	}
 	if err == nil || len(text) > 0 {
 		p.emit(plan.Cat, p.renderer.AppendTraced(p.text[:0], text))
 	}
@@ -36,6 +52,7 @@ func (p *Printer) cat(path string) {
 		verb, cause := describeFailure(err)
 		p.streams.Messagef("ERROR: failed to %s file '%s' (%s)", verb, values.Printable(path), cause)
 	}
+	return isCut
 }
 
 func describeFailure(err error) (verb, cause string) {
