@@ -3,11 +3,12 @@
  *
  * The runtime's g starts with the bounds of its stack. Further on is stktopsp, which for a
  * goroutine lies a fixed distance under the upper bound, and three words after that is the id.
- * The place of the pair moves by a word between versions. So finding that value tells the
- * layout, and also tells a goroutine from any other memory.
+ * Before Go 1.18 the arguments of the go statement may lie between, and add to that distance.
+ * The place of the pair moves between versions. So finding that value tells the layout, and
+ * also tells a goroutine from any other memory.
  *
  * A thread on its system stack, in C or in a signal handler runs a g that is no goroutine.
- * That g's m has the goroutine that it works for, in one of two places.
+ * That g's m has the goroutine that it works for, in one of three places.
  */
 #pragma once
 
@@ -19,11 +20,14 @@
 #define G_THREAD 6
 #define G_SAVED_SP 7
 #define G_TOP_SP 16 /* one more in Go 1.23 and 1.24 */
+#define G_TOP_SP_BEFORE_1_9 21
 #define TOP_SP_TO_ID 3
 #define M_SYSTEM_G 0
 #define M_GOROUTINE 23 /* one more before Go 1.25 */
+#define M_GOROUTINE_BEFORE_1_10 19
 
 #define TOP_FRAME_BYTES 32
+#define MAX_GO_STATEMENT_BYTES 2048
 /* The g is the last thread-local variable, unless C that is linked in has some too. */
 #define THREAD_LOCAL_WORDS 32
 
@@ -40,9 +44,12 @@ GLOBAL u64 sonde_own_goroutine_id(u64 g)
 	u64 top = word_at(g, G_STACK_HIGH) - TOP_FRAME_BYTES, words[TOP_SP_TO_ID + 2];
 
 	bpf_probe_read_user(words, sizeof(words), (u64 *)g + G_TOP_SP);
-	if (words[0] == top)
-		return words[TOP_SP_TO_ID];
-	return words[1] == top ? words[TOP_SP_TO_ID + 1] : 0;
+	/* This comes first: in those versions the word before it is a frame pointer, which may be near the top. */
+	if (words[1] == top)
+		return words[TOP_SP_TO_ID + 1];
+	if (top - words[0] >= MAX_GO_STATEMENT_BYTES)
+		bpf_probe_read_user(words, sizeof(words), (u64 *)g + G_TOP_SP_BEFORE_1_9);
+	return top - words[0] < MAX_GO_STATEMENT_BYTES ? words[TOP_SP_TO_ID] : 0;
 }
 
 /* Returns the goroutine that a g is or works for, or 0. */
@@ -54,8 +61,8 @@ GLOBAL u64 sonde_user_goroutine(u64 g)
 	u64 m = word_at(g, G_THREAD);
 
 #pragma nounroll
-	for (int i = 0; i < 2 && m; i++) {
-		g = word_at(m, M_GOROUTINE + i);
+	for (int i = 0; i < 3 && m; i++) {
+		g = word_at(m, i < 2 ? M_GOROUTINE + i : M_GOROUTINE_BEFORE_1_10);
 		if (g && word_at(g, G_THREAD) == m && sonde_own_goroutine_id(g))
 			return g;
 	}

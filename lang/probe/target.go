@@ -21,7 +21,8 @@ type Convention uint8
 const (
 	C           Convention = iota
 	GoRegisters            // what Go's compiler writes: its ABIInternal
-	GoStack                // Go's assembly and cgo's stubs: its ABI0
+	GoStack                // Go before 1.17, and since then its assembly and cgo's stubs: its ABI0
+	GoUnknown              // Go whose table of functions cannot be read
 )
 
 // Signature is what a target passes to its block.

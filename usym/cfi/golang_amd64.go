@@ -32,10 +32,12 @@ func (g goFunctions) start(i int) uint64 { return g.Entry(i) }
 
 // A goPhase changes the rules of a function from an address on.
 type goPhase struct {
-	from    uint64
-	form    Form
-	ends    bool  // the frame is the outermost
-	depthAt int32 // for CalledC
+	from uint64
+	form Form
+	ends bool // the frame is the outermost
+	// offset is the CFA's from rbp for Switched, and the depth's from rsp for CalledC.
+	// For Called, it is the part of the frame that the table does not know of.
+	offset int32
 }
 
 func (g goFunctions) describe(i int, p *pass) uint64 {
@@ -85,29 +87,33 @@ func (phase goPhase) rule(frameSize int32) Rule {
 	if frameSize > 0 {
 		r.Columns[RBP] = Column{AtOffset, -2 * WordSize}
 	}
-	if frameSize > 0 || phase.form == Injected {
+	switch {
+	case phase.form == Called:
+		r.CFA.Offset += phase.offset
+	case phase.form == CalledC:
+		r.Form, r.CFA.Offset = CalledC, phase.offset
+	case phase.form == Switched && frameSize > 0:
+		r.Form, r.CFA = Switched, CFA{Register: RBP, Offset: phase.offset}
+	case phase.form != Switched:
 		r.Form = phase.form
-	}
-	if phase.form == CalledC {
-		r.Form, r.CFA.Offset = CalledC, phase.depthAt
 	}
 	return r
 }
 
 // phases appends a function's phases, of which there is at least one.
 func (g goFunctions) phases(phases []goPhase, function pclntab.Func) []goPhase {
-	first := goPhase{from: function.Entry, form: Called, ends: function.Flags()&pclntab.TopFrame != 0}
-	name := function.Name()
+	flags, name := function.Flags(), function.Name()
+	first := goPhase{from: function.Entry, form: Called, ends: flags&pclntab.TopFrame != 0}
 	switch string(name) {
 	case "runtime.sigtramp": // the runtime stops here, but the signal's frame leads on
 		first.ends = false
-	case "_rt0_amd64", "_rt0_amd64_linux":
+	case "_rt0_amd64", "_rt0_amd64_linux", "runtime.rt0_go", "runtime.goexit", "runtime.mstart":
 		first.ends = true
-	case "runtime.asyncPreempt", "runtime.sigpanic", "runtime.sigpanic0", "runtime.debugCallV2":
+	case "runtime.asyncPreempt", "runtime.sigpanic", "runtime.sigpanic0", "runtime.debugCallV1", "runtime.debugCallV2":
 		first.form = Injected
 	}
 	phases = append(phases, first)
-	if first.ends || function.Flags()&pclntab.WritesSP == 0 {
+	if first.ends || first.form == Injected || flags&pclntab.WritesSP == 0 {
 		return phases
 	}
 	away, back, syscall := g.stackWrites(function)
@@ -117,49 +123,116 @@ func (g goFunctions) phases(phases []goPhase, function pclntab.Func) []goPhase {
 		return append(phases, goPhase{from: away, ends: true})
 	case "runtime.clone": // after the system call, only the registers tell parent from child
 		return append(phases, goPhase{from: min(syscall, away), form: Gap}, goPhase{from: away, ends: true})
-	case "runtime.cgocallback":
-		return append(phases, goPhase{from: away, form: Switched}, goPhase{from: back, form: Called})
+	case "runtime.jmpdefer": // it takes the place of its caller
+		return phases
+	case "runtime.cgocallback", "runtime.cgocallback_gofunc":
+		return append(phases, byFramePointer(away), goPhase{from: back, form: Called})
 	case "runtime.asmcgocall":
 		return g.cgoPhases(phases, function)
-	}
-	return append(phases, goPhase{from: away, form: switchedForm(function)})
-}
-
-// switchedForm is Gap for a function that leaves no frame to come back by, as before Go 1.21.
-func switchedForm(function pclntab.Func) Form {
-	for sizes := function.FrameSizes(); sizes.Next(); {
-		if sizes.Value > 0 {
-			return Switched
+	case "runtime.systemstack":
+		if !hasFrame(function) {
+			return append(phases, goPhase{from: away, form: Gap}, goPhase{from: back, form: Called})
 		}
 	}
-	return Gap
+	return g.otherPhases(phases, function)
+}
+
+func byFramePointer(from uint64) goPhase {
+	return goPhase{from: from, form: Switched, offset: 2 * WordSize}
+}
+
+func hasFrame(function pclntab.Func) bool {
+	for sizes := function.FrameSizes(); sizes.Next(); {
+		if sizes.Value > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// otherPhases describes a function that has no name of note. Once it has given rsp an
+// arbitrary value, its frame is found from rbp. Without a frame, there is no way back.
+func (g goFunctions) otherPhases(phases []goPhase, function pclntab.Func) []goPhase {
+	away, left := byFramePointer(0), false
+	if !hasFrame(function) {
+		away.form = Gap
+	}
+	for step := range g.steps(function) {
+		current := phases[len(phases)-1]
+		amount, byConstant := step.Args[1].(x86asm.Imm)
+		saved, _ := step.Args[1].(x86asm.Mem)
+		switch {
+		case left && current.form == Called: // on to the code after the epilogue
+			away.from = step.next
+			phases = append(phases, away)
+		case left:
+			if step.Op == x86asm.MOV && step.Args[0] == x86asm.RBP && saved.Base == x86asm.RSP && int32(saved.Disp) == step.frameSize-WordSize {
+				phases = append(phases, goPhase{from: step.next, form: Called})
+			}
+		case step.Op == x86asm.MOV && step.Args[0] == x86asm.RBP && step.Args[1] == x86asm.RSP:
+			away.offset = step.frameSize + WordSize
+		case !step.movesStack:
+		case byConstant && step.Op == x86asm.SUB:
+			phases = append(phases, goPhase{from: step.next, form: Called, offset: current.offset + int32(amount)})
+		case byConstant && step.Op == x86asm.ADD:
+			phases = append(phases, goPhase{from: step.next, form: Called, offset: current.offset - int32(amount)})
+		default:
+			away.from, left = step.next, true
+			phases = append(phases, away)
+		}
+	}
+	return phases
 }
 
 // cgoPhases describes the function that calls C. If C calls back, the goroutine's stack may move,
 // and then the rbp that C has saved is stale. So the function notes its depth, last thing before the call.
 func (g goFunctions) cgoPhases(phases []goPhase, function pclntab.Func) []goPhase {
 	var stored int32
-	for at, inst := range g.instructions(function) {
-		form, next := phases[len(phases)-1].form, at+uint64(inst.Len)
-		switch to, _ := inst.Args[0].(x86asm.Mem); {
-		case inst.Op == x86asm.MOV && to.Base == x86asm.RSP:
+	for step := range g.steps(function) {
+		form := phases[len(phases)-1].form
+		switch to, _ := step.Args[0].(x86asm.Mem); {
+		case step.Op == x86asm.MOV && to.Base == x86asm.RSP:
 			stored = int32(to.Disp)
-		case inst.Op == x86asm.CALL && form != Called:
-			phases = append(phases, goPhase{from: at, form: CalledC, depthAt: stored})
-		case inst.Args[0] != x86asm.RSP:
+		case step.Op == x86asm.CALL && form != Called:
+			phases = append(phases, goPhase{from: step.next - uint64(step.Len), form: CalledC, offset: stored})
+		case !step.movesStack:
+		case form == Called && hasFrame(function):
+			phases = append(phases, byFramePointer(step.next))
 		case form == Called:
-			phases = append(phases, goPhase{from: next, form: switchedForm(function)})
+			phases = append(phases, goPhase{from: step.next, form: Gap})
 		case form == CalledC:
-			phases = append(phases, goPhase{from: next, form: Called})
+			phases = append(phases, goPhase{from: step.next, form: Called})
 		}
 	}
 	return phases
 }
 
-func (g goFunctions) instructions(function pclntab.Func) iter.Seq2[uint64, *x86asm.Inst] {
+// A goStep is one instruction of a function.
+type goStep struct {
+	*x86asm.Inst
+	next      uint64
+	frameSize int32
+	// movesStack says that it changes rsp, and that the table does not show it.
+	movesStack bool
+}
+
+func (g goFunctions) steps(function pclntab.Func) iter.Seq[goStep] {
 	const maxLength = 4 << 10
-	code, _ := g.file.ReadAddress(function.Entry, min(function.End-function.Entry, maxLength))
-	return insn.All(code, function.Entry)
+	return func(yield func(goStep) bool) {
+		code, _ := g.file.ReadAddress(function.Entry, min(function.End-function.Entry, maxLength))
+		sizes := function.FrameSizes()
+		sizes.Next()
+		for at, inst := range insn.All(code, function.Entry) {
+			step := goStep{Inst: inst, next: at + uint64(inst.Len), frameSize: sizes.Value}
+			if step.next >= sizes.End {
+				sizes.Next()
+			}
+			step.movesStack = inst.Args[0] == x86asm.RSP && inst.Op != x86asm.CMP && sizes.Value == step.frameSize
+			if !yield(step) {
+				return
+			}
+		}
+	}
 }
 
 // stackWrites returns the addresses just after the first two instructions that
@@ -167,24 +240,24 @@ func (g goFunctions) instructions(function pclntab.Func) iter.Seq2[uint64, *x86a
 // function's end if there is none.
 func (g goFunctions) stackWrites(function pclntab.Func) (first, second, syscall uint64) {
 	first, second, syscall = function.End, function.End, function.End
-	for at, inst := range g.instructions(function) {
-		at += uint64(inst.Len)
+	for step := range g.steps(function) {
 		switch {
-		case inst.Op == x86asm.SYSCALL:
-			syscall = min(syscall, at)
-		case inst.Args[0] != x86asm.RSP || inst.Op == x86asm.CMP || isPrologue(inst, at-function.Entry):
+		case step.Op == x86asm.SYSCALL:
+			syscall = min(syscall, step.next)
+		case !step.movesStack:
 		case first == function.End:
-			first = at
+			first = step.next
 		default:
-			second = min(second, at)
+			second = min(second, step.next)
 		}
 	}
 	return first, second, syscall
 }
 
-// isPrologue reports whether an instruction that ends this far into its
-// function is the one that opens the frame.
-func isPrologue(inst *x86asm.Inst, end uint64) bool {
-	const maxPrologue = len(framePrologue) + 7
-	return (inst.Op == x86asm.SUB || inst.Op == x86asm.ADD) && end <= uint64(maxPrologue)
+// InEHFrame reports whether .eh_frame has rules for a file offset. It has none for Go's code.
+func (t *Table) InEHFrame(offset uint64) bool {
+	alone := *t
+	alone.sources = t.sources[:1]
+	_, ok := alone.Function(offset)
+	return ok
 }

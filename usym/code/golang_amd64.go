@@ -5,9 +5,11 @@ import (
 	"debug/elf"
 	"iter"
 	"slices"
+	"sync"
 
 	"golang.org/x/arch/x86/x86asm"
 
+	"sonde/usym/cfi"
 	"sonde/usym/elffile"
 	"sonde/usym/internal/insn"
 	"sonde/usym/internal/pclntab"
@@ -15,22 +17,42 @@ import (
 
 // Go is the Go code of a file, stripped or not. A nil *Go has no functions.
 type Go struct {
-	file  *elffile.File
-	table *pclntab.Table
+	file *elffile.File
+	// table is nil if it cannot be read: a later release's, or one that has been obfuscated.
+	table      *pclntab.Table
+	rules      *cfi.Table
+	convention func() GoConvention
 }
+
+// A GoConvention is the way in which a function takes its arguments and gives its results.
+type GoConvention uint8
+
+// The conventions.
+const (
+	UnknownConvention GoConvention = iota
+	OnStack                        // all functions before Go 1.17; since then, assembly and cgo's stubs
+	InRegisters
+)
 
 // OpenGo returns nil for a file without Go code.
 func OpenGo(f *elffile.File) *Go {
-	if table := pclntab.Open(f); table != nil {
-		return &Go{f, table}
+	if !pclntab.BuiltByGo(f) {
+		return nil
 	}
-	return nil
+	g := &Go{file: f, table: pclntab.Open(f), rules: cfi.New(f, nil)}
+	g.convention = sync.OnceValue(g.compilersConvention)
+	return g
 }
 
 // Holds reports whether an address is in a Go function, and not in C that is linked beside it.
+// Without a table, code is taken for Go unless it shows that it is C.
 func (g *Go) Holds(address uint64) bool {
 	if g == nil {
 		return false
+	}
+	if g.table == nil {
+		offset, _ := g.file.Offset(address)
+		return !g.rules.InEHFrame(offset)
 	}
 	function, ok := g.table.Find(address)
 	// Go's own linker lists the C functions too, but knows nothing of their frames.
@@ -43,7 +65,7 @@ func (g *Go) Holds(address uint64) bool {
 
 // Functions lists the functions whose names start with prefix. Their sizes include padding.
 func (g *Go) Functions(prefix string) (symbols []elffile.Symbol) {
-	for i := 0; g != nil && i < g.table.Len(); i++ {
+	for i := 0; g != nil && g.table != nil && i < g.table.Len(); i++ {
 		if f := g.table.Func(i); bytes.HasPrefix(f.Name(), []byte(prefix)) && !g.isAdapter(f) {
 			symbols = append(symbols, elffile.Symbol{Name: string(f.Name()), Address: f.Entry, Size: f.End - f.Entry, Type: elf.STT_FUNC})
 		}
@@ -73,10 +95,40 @@ func (g *Go) instructions(f pclntab.Func) iter.Seq2[uint64, *x86asm.Inst] {
 	return insn.All(text, f.Entry)
 }
 
-// UsesStack reports whether the function at an address keeps to Go's older convention, with all
-// its arguments and results on the stack. A symbol's suffix says so too, but stripping removes that.
+// Convention returns that of the function at an address.
+func (g *Go) Convention(address uint64) GoConvention {
+	if usual := g.convention(); usual != InRegisters || !g.UsesStack(address) {
+		return usual
+	}
+	return OnStack
+}
+
+// compilersConvention asks a function that every runtime has, since Go 1.16 and 1.17 share their
+// table's layout and 1.17 can be told to use the stack. It takes one word and returns one.
+// Callers keep room for arguments in either convention, but for results only if they are on the stack.
+func (g *Go) compilersConvention() GoConvention {
+	if g.table == nil {
+		return UnknownConvention
+	}
+	switch g.table.Oldest() {
+	case 2:
+		return OnStack
+	case 16:
+		for _, known := range g.Functions("runtime.newobject") {
+			return map[int]GoConvention{cfi.WordSize: InRegisters, 2 * cfi.WordSize: OnStack}[g.ArgumentBytes(known.Address)]
+		}
+		return UnknownConvention
+	}
+	return InRegisters
+}
+
+// UsesStack reports whether a function keeps to the stack where the compiler uses
+// registers. A symbol's suffix says so too, but stripping removes that.
 func (g *Go) UsesStack(address uint64) bool {
 	f, _ := g.table.Find(address)
+	if f.Flags()&pclntab.Assembly != 0 && f.HasArgumentMap() { // It may only jump on, and never touch them.
+		return true
+	}
 	sizes := f.FrameSizes()
 	for at, inst := range g.instructions(f) {
 		if f.Flags()&pclntab.Assembly == 0 { // A stub for cgo starts by fetching the goroutine, which others are given.
@@ -98,35 +150,57 @@ func (g *Go) UsesStack(address uint64) bool {
 
 // ArgumentBytes returns the room that callers keep for the arguments and results of the function at an address.
 func (g *Go) ArgumentBytes(address uint64) int {
+	if g.table == nil {
+		return 0
+	}
 	f, _ := g.table.Find(address)
 	return f.ArgumentBytes()
 }
 
-// Entry returns the first address of a function that runs once for each call.
-// A function that finds its stack too small grows it and starts over, so this is
-// the address after that check. The arguments and the stack pointer are as on entry.
+// Entry returns the first address of a function that runs once for each call. A function that
+// finds its stack too small grows it and starts over, so this is the address after the last branch
+// of that check. The arguments and the stack pointer are as on entry.
 func (g *Go) Entry(start uint64) uint64 {
-	const maxCheck = 64
+	const maxCheck = 96
+	entry := start
 	text, _ := g.file.ReadAddress(start, maxCheck)
-	compared := false
-	for at := start; ; {
-		inst, ok := insn.Decode(text)
-		if !ok || inst.Args[0] == x86asm.RSP && inst.Op != x86asm.CMP {
-			return start
-		}
-		text, at = text[inst.Len:], at+uint64(inst.Len)
-		switch inst.Op {
-		case x86asm.CMP: // with the limit in the goroutine's descriptor
-			limit, _ := inst.Args[1].(x86asm.Mem)
-			compared = limit.Base == x86asm.R14
-		case x86asm.JBE:
-			if compared {
-				return at
+	for at, inst := range insn.All(text, start) {
+		next := at + uint64(inst.Len)
+		switch target, _ := insn.Target(inst, at); inst.Op {
+		case x86asm.JBE, x86asm.JB, x86asm.JE:
+			if !g.startsOver(target, start) {
+				return entry
 			}
-			return start
-		case x86asm.MOV, x86asm.LEA, x86asm.SUB, x86asm.JB, x86asm.NOP:
+			entry = next
+		case x86asm.JA: // Before Go 1.5, the branch is taken if there is room.
+			if g.startsOver(next, start) {
+				return target
+			}
+			return entry
+		case x86asm.MOV, x86asm.LEA, x86asm.SUB, x86asm.NOP, x86asm.XORPS:
+			if inst.Args[0] == x86asm.RSP {
+				return entry
+			}
+		case x86asm.CMP:
 		default:
-			return start
+			return entry
 		}
 	}
+	return entry
+}
+
+// startsOver reports whether the code at an address makes a call, and then jumps to the start of its function.
+func (g *Go) startsOver(address, start uint64) bool {
+	const maxLength = 1024 // It saves and restores each argument that is in a register.
+	text, _ := g.file.ReadAddress(address, maxLength)
+	called := false
+	for at, inst := range insn.All(text, address) {
+		switch target, direct := insn.Target(inst, at); {
+		case inst.Op == x86asm.CALL:
+			called = true
+		case direct || inst.Op == x86asm.RET:
+			return called && inst.Op == x86asm.JMP && target == start
+		}
+	}
+	return false
 }

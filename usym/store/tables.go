@@ -141,13 +141,15 @@ func (f *File) lookUp(at place) (name Name) {
 }
 
 func (f *File) addLines(name *Name, address uint64) {
-	if f.tables.lines == nil {
-		name.File, name.Line = f.tables.symbols.Line(address)
-		return
-	}
-	frames := f.tables.lines.Frames(address)
-	if err := f.tables.lines.Err(); err != nil {
-		f.store.warn(f, err)
+	frames := f.tables.symbols.GoFrames(address)
+	if f.tables.lines != nil {
+		// DWARF has the fuller names, but before Go 1.18 it leaves out some inlined calls.
+		if described := f.tables.lines.Frames(address); len(described) >= len(frames) {
+			frames = described
+		}
+		if err := f.tables.lines.Err(); err != nil {
+			f.store.warn(f, err)
+		}
 	}
 	for i, frame := range frames {
 		var source Source

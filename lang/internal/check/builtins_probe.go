@@ -97,8 +97,11 @@ func checkArg(f *call) checked.Expr {
 		}
 		return scalarAs(f.argument(signature.Args[n], f.at), t)
 	}
-	if f.convention() == probe.GoStack {
+	switch f.convention() {
+	case probe.GoStack:
 		return checkStackArg(f)
+	case probe.GoUnknown:
+		return f.failInUnknownGo()
 	}
 	inRegisters := argumentRegisters[f.convention()]
 	if n >= len(inRegisters) {
@@ -114,10 +117,11 @@ func checkStackArg(f *call) checked.Expr {
 }
 
 func checkRetval(f *call) checked.Expr {
-	if f.convention() == probe.GoStack {
-		f.errorf(f.at, "%s leaves its results on the stack, so there is no retval", f.group.first()).
-			Hintf("they follow its arguments, which start at reg(\"sp\")")
-		return invalid
+	switch f.convention() {
+	case probe.GoStack:
+		return f.resultOnStack()
+	case probe.GoUnknown:
+		return f.failInUnknownGo()
 	}
 	if f.group.kind() != probe.Fexit {
 		return f.register(resultRegister, f.at)

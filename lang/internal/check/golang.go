@@ -1,6 +1,8 @@
 package check
 
 import (
+	"errors"
+
 	"sonde/lang/checked"
 	"sonde/lang/diag"
 	"sonde/lang/probe"
@@ -76,9 +78,36 @@ func (c *checker) sequenceElement(x, index checked.Expr, at diag.Span) checked.E
 func withGoroutine(fn checked.Intrinsic) func(*call) checked.Expr {
 	return func(f *call) checked.Expr {
 		way := f.convention()
-		if (way == probe.GoStack || way == probe.C && fn == checked.GoID) && !f.options.System.HasKernelTypes() {
-			return f.fail(f.at, "Outside a compiled Go function, %s needs the kernel's types, and no BTF was found", f.name)
+		if way != probe.GoRegisters && (way != probe.C || fn == checked.GoID) && !f.options.System.HasKernelTypes() {
+			return f.fail(f.at, "Outside a function that Go 1.17 or later has compiled, %s needs the kernel's types, and no BTF was found", f.name)
 		}
 		return f.intrinsic(fn, types.Uint64)
 	}
+}
+
+// resultOnStack is retval for a function that leaves its results after its arguments, whose size only debug information gives.
+func (f *call) resultOnStack() checked.Expr {
+	f.dependOn(bySignature)
+	if f.group.missing {
+		return invalid
+	}
+	signature, err := f.options.System.Signature(f.group.first())
+	switch {
+	case err != nil:
+	case signature.Result == nil:
+		err = errors.New("its debug information lists none")
+	case signature.Result.Err == nil:
+		return scalarAs(f.argumentInMemory(signature.Result.Location, signature.Result.Type, f.at), types.Uint64.In(types.User))
+	default:
+		err = signature.Result.Err
+	}
+	f.errorf(f.at, "%s leaves its results on the stack, at a place that is not known: %v", f.group.first(), err).
+		Hintf("they follow its arguments, so after two words of those the first is *(reg(\"sp\") + 16)")
+	return invalid
+}
+
+func (f *call) failInUnknownGo() checked.Expr {
+	f.errorf(f.at, "%s is Go code whose table of functions cannot be read, so the place of %s is not known", f.group.first(), f.name).
+		Hintf("it may be obfuscated, or of a later release; if you know its calling convention, use reg() or sargN")
+	return invalid
 }

@@ -19,7 +19,6 @@ var registerAliases = map[string]string{
 var argumentRegisters = [...][]string{
 	probe.C:           {"di", "si", "dx", "cx", "r8", "r9"},
 	probe.GoRegisters: {"ax", "bx", "cx", "di", "si", "r8", "r9", "r10", "r11"},
-	probe.GoStack:     {},
 }
 
 const (

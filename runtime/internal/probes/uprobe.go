@@ -74,7 +74,7 @@ func placed(binary *Binary, point probe.AttachPoint, name string, address uint64
 	}
 	detail := site{wild: point.HasWildcard(), binary: binary, host: binary, offset: offset}
 	point.Path, point.Name, point.Address = binary.Name, name, address
-	return probe.Target{AttachPoint: point, Convention: conventionAt(binary, address), Detail: detail}, nil
+	return probe.Target{AttachPoint: point, Convention: binary.convention(address), Detail: detail}, nil
 }
 
 func (u uprobe) expandIn(binary *Binary, point probe.AttachPoint) ([]probe.Target, error) {

@@ -3,129 +3,137 @@ package pclntab
 import (
 	"bytes"
 	"debug/elf"
-	"encoding/binary"
 
 	"sonde/usym/elffile"
 )
 
 const (
-	magic118 = 0xfffffff0
-	magic120 = 0xfffffff1
-
-	// textField is where the runtime's moduledata has the address of the code.
-	// Its first field points to the table's header, and its second to the names.
-	textField = 22 * 8
-
-	// maxSearched bounds the segments that are read in search of something.
+	// maxSearched bounds the segments that are read in search of something, and the false finds.
 	maxSearched = 8
+
+	wordSize = 8
 )
 
-// signature is what follows the header's first byte: the rest of the magic
-// number, padding, the size of the shortest instruction and that of a pointer.
-var signature = []byte{0xff, 0xff, 0xff, 0, 0, 1, 8}
-
-// layout is the header as stored. The last five fields are offsets from its start.
-type layout struct {
-	Magic, _                               uint32
-	Count, _, Text                         uint64
-	Names, Units, Files, Values, Functions uint64
-}
-
-type header struct {
-	layout
-	address uint64
-}
-
-func parseHeader(data []byte, address uint64) (h header, ok bool) {
-	h.address = address
-	if _, err := binary.Decode(data, order, &h.layout); err != nil {
-		return h, false
-	}
-	return h, (h.Magic == magic118 || h.Magic == magic120) && bytes.HasPrefix(data[1:], signature) &&
-		h.Count > 0 && h.Count < 1<<28 &&
-		h.Names <= h.Units && h.Units <= h.Files && h.Files <= h.Values && h.Values <= h.Functions
-}
-
-func findHeader(f *elffile.File) (header, bool) {
-	for _, name := range []string{".gopclntab", ".data.rel.ro.gopclntab"} {
-		if s := f.Section(name); s != nil {
-			data, _ := f.ReadAddress(s.Addr, uint64(binary.Size(layout{})))
-			return parseHeader(data, s.Addr)
-		}
-	}
-	if !builtByGo(f) {
-		return header{}, false
-	}
-	// The C linker has merged the section into another, or the section table is gone.
-	for _, s := range searched(f, elf.PT_LOAD) {
-		data, _ := f.Read(s.Off, s.Filesz)
-		for at := 0; at+8 <= len(data); at += 8 {
-			if order.Uint32(data[at:])|1 != magic120 {
-				continue
-			}
-			if h, ok := parseHeader(data[at:], s.Vaddr+uint64(at)); ok {
-				return h, true
-			}
-		}
-	}
-	return header{}, false
-}
-
-func builtByGo(f *elffile.File) bool {
-	if f.Section(".go.buildinfo") != nil {
+// BuiltByGo reports whether a file has Go code, be its table readable or not.
+func BuiltByGo(f *elffile.File) bool {
+	if section(f) != nil || f.Section(".go.buildinfo") != nil {
 		return true
 	}
 	const buildIDNote = "\x04\x00\x00\x00Go\x00\x00" // its type and owner
-	for _, s := range searched(f, elf.PT_NOTE) {
-		if data, _ := f.Read(s.Off, min(s.Filesz, 4096)); bytes.Contains(data, []byte(buildIDNote)) {
+	if startsWithin(f, elf.PT_NOTE, 0, 4<<10, buildIDNote) {
+		return true
+	}
+	// The note can be turned off, and the section table taken away. Go's linker puts this first among the data.
+	const buildInfo = "\xff Go buildinf:"
+	return f.Section(".text") == nil && startsWithin(f, elf.PT_LOAD, elf.PF_W, 64<<10, buildInfo)
+}
+
+func startsWithin(f *elffile.File, kind elf.ProgType, flags elf.ProgFlag, reach uint64, mark string) bool {
+	for _, s := range searched(f, kind, flags) {
+		if data, _ := f.Read(s.Off, min(s.Filesz, reach)); bytes.Contains(data, []byte(mark)) {
 			return true
 		}
 	}
 	return false
 }
 
-func searched(f *elffile.File, kind elf.ProgType) (segments []elf.ProgHeader) {
+func searched(f *elffile.File, kind elf.ProgType, flags elf.ProgFlag) (segments []elf.ProgHeader) {
 	for _, s := range f.Segments {
-		if s.Type == kind && len(segments) < maxSearched {
+		if s.Type == kind && s.Flags&flags == flags && len(segments) < maxSearched {
 			segments = append(segments, s)
 		}
 	}
 	return segments
 }
 
-// findText returns the address of the code where the header lacks it, as it
-// does from Go 1.26 on, or 0.
-func findText(f *elffile.File, h header) uint64 {
-	start := order.AppendUint64(order.AppendUint64(nil, h.address), h.address+h.Names)
-	for _, s := range searched(f, elf.PT_LOAD) {
-		if s.Flags&elf.PF_W == 0 {
-			continue
-		}
-		data, _ := f.Read(s.Off, s.Filesz)
-		if at := bytes.Index(data, start); at >= 0 && at+textField+8 <= len(data) {
-			return order.Uint64(data[at+textField:])
-		}
+func section(f *elffile.File) *elffile.Section {
+	if s := f.Section(".gopclntab"); s != nil {
+		return s
 	}
-	return findTextInRelocations(f, h)
+	return f.Section(".data.rel.ro.gopclntab")
 }
 
-// findTextInRelocations serves linkers that leave relocated words zero, as lld does.
-func findTextInRelocations(f *elffile.File, h header) uint64 {
-	const entrySize, placeField, addendField = 24, 0, 16
-	section := f.Section(".rela.dyn")
-	if section == nil {
-		return 0
+func findHeader(f *elffile.File) (header, bool) {
+	if s := section(f); s != nil && s.Size > 0 {
+		data, _ := f.ReadAddress(s.Addr, headerSize)
+		h, ok := parseHeader(data, s.Addr)
+		h.size = s.Size
+		return h, ok
 	}
-	data, _ := section.Data()
-	lookUp := func(keyField int, key uint64, valueField int) uint64 {
-		for rest := data; len(rest) >= entrySize; rest = rest[entrySize:] {
-			if order.Uint64(rest[keyField:]) == key {
-				return order.Uint64(rest[valueField:])
+	if !BuiltByGo(f) {
+		return header{}, false
+	}
+	// The C linker has merged the section into another, or the section table is gone.
+	tried := 0
+	for _, s := range searched(f, elf.PT_LOAD, 0) {
+		data, _ := f.Read(s.Off, s.Filesz)
+		for at := 0; at < len(data) && tried < maxSearched; at += wordSize {
+			if layouts[data[at]] == nil {
+				continue
+			}
+			if h, ok := parseHeader(data[at:], s.Vaddr+uint64(at)); ok {
+				// A table that the runtime does not point to is that of an embedded program.
+				if m := findModule(f, h); m != nil {
+					h.size = m.word(go12SizeWord)
+					return h, true
+				}
+				tried++
 			}
 		}
-		return 0
 	}
-	// Only the moduledata points to the names. The header itself has other referrers.
-	namesPointer := lookUp(addendField, h.address+h.Names, placeField)
-	return lookUp(placeField, namesPointer-8+textField, addendField)
+	return header{}, false
+}
+
+// A module is the start of the runtime's moduledata, whose first word points to the table.
+type module []byte
+
+const (
+	moduleWords  = 64
+	go12SizeWord = 1
+	go12ListWord = 3
+	namesWord    = 1
+	textWord     = 22
+)
+
+func (m module) word(i int) uint64 { return number(from(m, uint32(i*wordSize)), wordSize) }
+
+// findModule returns nil if there is none.
+func findModule(f *elffile.File, h header) module {
+	// The table has other referrers, so one more pointer is compared.
+	index, want := namesWord, h.address+h.parts.Names
+	if h.layout == go12 {
+		index, want = go12ListWord, h.address+go12List
+	}
+	for _, relocated := range []bool{false, true} {
+		for _, s := range searched(f, elf.PT_LOAD, elf.PF_W) {
+			data, _ := f.Read(s.Off, s.Filesz)
+			if relocated {
+				relocate(f, data, s.Vaddr)
+			}
+			for at := int(-s.Vaddr % wordSize); at+wordSize <= len(data); at += wordSize {
+				if m := module(data[at:]); order.Uint64(m) == h.address && m.word(index) == want {
+					return bytes.Clone(m[:min(len(m), moduleWords*wordSize)])
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// relocate fills in the pointers among the data at an address, for linkers that leave them zero, as lld does.
+func relocate(f *elffile.File, data []byte, address uint64) {
+	const entrySize, kindField, addendField = 24, 8, 16
+	for _, name := range []string{".rela.dyn", ".rela"} {
+		var entries []byte
+		if s := f.Section(name); s != nil {
+			entries, _ = s.Data()
+		}
+		for ; len(entries) >= entrySize; entries = entries[entrySize:] {
+			// A relocation without a symbol is relative to the file's own start.
+			at, symbol := order.Uint64(entries)-address, elf.R_SYM64(order.Uint64(entries[kindField:]))
+			if symbol == 0 && at < uint64(len(data)) {
+				copy(data[at:], entries[addendField:entrySize])
+			}
+		}
+	}
 }

@@ -1,11 +1,12 @@
 // Package pclntab reads the table of functions that the runtime of a Go
 // program uses for its own tracebacks, and that stripping therefore keeps.
-// It knows the 64-bit layouts of Go 1.18 and later.
+// It knows the 64-bit layouts of Go 1.2 and later.
 package pclntab
 
 import (
 	"bytes"
 	"encoding/binary"
+	"math"
 	"sort"
 	"sync"
 
@@ -17,24 +18,30 @@ var order = binary.LittleEndian
 // Table is one file's table. It is safe for concurrent use, and reads each
 // part on first use, so the file must stay open.
 type Table struct {
-	text       uint64 // what function entries are relative to
-	count      int
-	flagsField int
-	// functions starts with a pair (entry, offset of record) for each function
-	// and one more entry for the end. The records follow.
-	functions                   []byte
-	names, units, files, values func() []byte
+	header
+	file *elffile.File
+	// list has a pair (entry, offset in records) for each function, and one more entry for the end.
+	list, records                []byte
+	names, units, files, changes func() []byte
+	module                       func() module
+	trees                        func() *trees
 }
 
-// Fields of a function's record.
+// Fields of a function's record, counted from the end of its entry.
 const (
-	nameField  = 4
-	argsField  = 8
-	spField    = 16
-	fileField  = 20
-	lineField  = 24
-	unitField  = 32
-	recordSize = 44
+	nameField       = 0
+	argsField       = 4
+	spField         = 12
+	fileField       = 16
+	lineField       = 20
+	valueCountField = 24
+	unitField       = 28
+	// These count back from the end of the fixed fields.
+	flagsField     = -3
+	dataCountField = -1
+
+	// maxRecord is more than any record takes, with the offsets that follow its fixed fields.
+	maxRecord = 256
 )
 
 // Open returns the file's table, or nil if it has none that can be read.
@@ -43,46 +50,74 @@ func Open(f *elffile.File) *Table {
 	if !ok {
 		return nil
 	}
-	part := func(from, to uint64) func() []byte {
-		return sync.OnceValue(func() []byte {
-			data, _ := f.ReadAddress(h.address+from, to-from)
-			return data
-		})
+	t := &Table{header: h, file: f}
+	t.module = sync.OnceValue(func() module { return findModule(f, h) })
+	t.trees = sync.OnceValue(t.findTrees)
+	if h.layout == go12 {
+		t.readWhole()
+	} else {
+		t.readParts()
 	}
-	t := &Table{
-		text: h.Text, count: int(h.Count), flagsField: 41,
-		names: part(h.Names, h.Units), units: part(h.Units, h.Files),
-		files: part(h.Files, h.Values), values: part(h.Values, h.Functions),
+	if uint64(len(t.list)) < (2*h.count+1)*uint64(h.addressSize) {
+		return nil
 	}
-	if h.Magic == magic118 {
-		t.flagsField = 37
+	if h.addressSize < wordSize && t.text == 0 { // as from Go 1.26 on
+		t.text = t.module().word(textWord)
 	}
-	if t.text == 0 {
-		t.text = findText(f, h)
-	}
-	lastPair, _ := f.ReadAddress(h.address+h.Functions+8*(h.Count-1), 8)
-	t.functions, _ = f.ReadAddress(h.address+h.Functions, uint64(word(lastPair, 4))+recordSize)
-	if t.text == 0 || uint64(len(t.functions)) < 8*h.Count+4 {
+	if t.Entry(0) == 0 {
 		return nil
 	}
 	return t
 }
 
+func (t *Table) readParts() {
+	part := func(from, to uint64) func() []byte {
+		return sync.OnceValue(func() []byte {
+			data, _ := t.file.ReadAddress(t.address+from, to-from)
+			return data
+		})
+	}
+	p, size := t.parts, uint64(t.addressSize)
+	t.names, t.units, t.files, t.changes = part(p.Names, p.Units), part(p.Units, p.Files), part(p.Files, p.Values), part(p.Values, p.Functions)
+	lastRecord, _ := t.file.ReadAddress(t.address+p.Functions+(2*t.count-1)*size, size)
+	t.readRecords(t.address+p.Functions, uint64(word(lastRecord, 0))+maxRecord, 0)
+}
+
+// readWhole reads the oldest layout. There, the list of functions ends with the offset of the list of files.
+func (t *Table) readWhole() {
+	t.readRecords(t.address, t.size, go12List)
+	whole := func() []byte { return t.records }
+	t.names, t.files, t.changes = whole, whole, whole
+	t.units = func() []byte { return from(t.records, word(t.list, (2*t.Len()+1)*wordSize)) }
+}
+
+func (t *Table) readRecords(address, size uint64, list uint32) {
+	t.records, _ = t.file.ReadAddress(address, size)
+	if t.list = from(t.records, list); t.addressSize == wordSize && number(t.list, wordSize) == 0 {
+		relocate(t.file, t.records, address)
+	}
+}
+
+// Oldest returns the N of the first release, Go 1.N, that has the table's layout: 2, 16, 18 or 20.
+func (t *Table) Oldest() int { return t.since }
+
 // Len returns the number of functions.
-func (t *Table) Len() int { return t.count }
+func (t *Table) Len() int { return int(t.count) }
 
 // Entry returns the address of function i. Functions are sorted by it.
-func (t *Table) Entry(i int) uint64 { return t.text + uint64(order.Uint32(t.functions[8*i:])) }
+func (t *Table) Entry(i int) uint64 {
+	return t.text + number(t.list[2*i*t.addressSize:], t.addressSize)
+}
 
 // Func returns function i.
 func (t *Table) Func(i int) Func {
-	record := from(t.functions, order.Uint32(t.functions[8*i+4:]))
-	return Func{Entry: t.Entry(i), End: t.Entry(i + 1), table: t, record: record}
+	record := from(t.records, word(t.list, (2*i+1)*t.addressSize))
+	return Func{Entry: t.Entry(i), End: t.Entry(i + 1), table: t, record: from(record, uint32(t.addressSize))}
 }
 
 // Find returns the function that holds an address.
 func (t *Table) Find(address uint64) (Func, bool) {
-	i := sort.Search(t.count, func(i int) bool { return t.Entry(i) > address }) - 1
+	i := sort.Search(t.Len(), func(i int) bool { return t.Entry(i) > address }) - 1
 	if i < 0 || address >= t.Entry(i+1) {
 		return Func{}, false
 	}
@@ -100,19 +135,27 @@ type Func struct {
 // Flags are the assembler's remarks on a function.
 type Flags uint8
 
-// The flags.
+// The flags. Before Go 1.18 the table lacks some or all, so that assembly
+// is told by the name of its file, all of it has WritesSP, and none TopFrame.
 const (
 	TopFrame Flags = 1 << iota // the runtime's tracebacks stop here
-	WritesSP                   // it sets the stack pointer to an arbitrary value
+	WritesSP                   // it may set the stack pointer to an arbitrary value
 	Assembly                   // it is written in assembly
 )
 
 // Flags returns the function's flags.
 func (f Func) Flags() Flags {
-	if len(f.record) <= f.table.flagsField {
-		return 0
+	if f.table.addressSize < wordSize {
+		return Flags(f.lateField(flagsField))
 	}
-	return Flags(f.record[f.table.flagsField])
+	if index, ok := f.values(fileField).at(f.Entry); ok && bytes.HasSuffix(f.fileBytes(index), []byte(".s")) {
+		return Assembly | WritesSP
+	}
+	return 0
+}
+
+func (f Func) lateField(field int) uint8 {
+	return uint8(number(from(f.record, uint32(f.table.recordSize+field)), 1))
 }
 
 // Name returns the function's name, in memory that stays the table's.
@@ -120,6 +163,12 @@ func (f Func) Name() []byte { return text(f.table.names(), word(f.record, nameFi
 
 // ArgumentBytes returns the room that a caller keeps for the function's arguments and results.
 func (f Func) ArgumentBytes() int { return int(int32(word(f.record, argsField))) }
+
+// HasArgumentMap reports whether the garbage collector is told where the function's arguments are.
+func (f Func) HasArgumentMap() bool {
+	_, ok := f.otherData(0)
+	return ok
+}
 
 // FrameSizes lists how far the stack pointer lies below the return address.
 func (f Func) FrameSizes() Values { return f.values(spField) }
@@ -129,19 +178,53 @@ func (f Func) FrameSizes() Values { return f.values(spField) }
 func (f Func) Position(address uint64) (file string, line int) {
 	index, hasFile := f.values(fileField).at(address)
 	number, hasLine := f.values(lineField).at(address)
-	slot := from(f.table.units(), 4*(word(f.record, unitField)+uint32(index)))
-	if !hasFile || !hasLine || len(slot) < 4 {
+	if file = f.fileName(index); !hasFile || !hasLine || file == "" {
 		return "", 0
 	}
-	return string(text(f.table.files(), word(slot, 0))), int(number)
+	return file, int(number)
+}
+
+func (f Func) fileName(index int32) string { return string(f.fileBytes(index)) }
+
+func (f Func) fileBytes(index int32) []byte {
+	if f.table.layout != go12 {
+		index += int32(word(f.record, unitField))
+	}
+	slot := from(f.table.units(), 4*uint32(index))
+	if len(slot) < 4 {
+		return nil
+	}
+	return text(f.table.files(), word(slot, 0))
 }
 
 func (f Func) values(field int) Values {
 	v := Values{Value: -1, End: f.Entry}
 	if offset := word(f.record, field); offset != 0 {
-		v.data = from(f.table.values(), offset)
+		v.data = from(f.table.changes(), offset)
 	}
 	return v
+}
+
+// otherValues returns one of the numbered tables that follow the fixed fields, which the runtime calls pcdata.
+func (f Func) otherValues(n int) Values {
+	if uint32(n) >= word(f.record, valueCountField) {
+		return Values{}
+	}
+	return f.values(f.table.recordSize + 4*n)
+}
+
+// otherData returns the place of one of the numbered items after those, which the runtime calls funcdata.
+func (f Func) otherData(n int) (place uint64, ok bool) {
+	count := f.lateField(dataCountField)
+	if count == 0 && f.table.layout == go12 { // Before Go 1.12 the count had all four bytes.
+		count = f.lateField(dataCountField - 3)
+	}
+	size := uint32(f.table.addressSize)
+	start := uint32(f.table.recordSize) + 4*word(f.record, valueCountField)
+	start += -start % size
+	place = number(from(f.record, start+uint32(n)*size), int(size))
+	absent := size == wordSize && place == 0 || size < wordSize && place == math.MaxUint32
+	return place, n < int(count) && !absent
 }
 
 // Values steps through a quantity that changes along a function's code.
@@ -181,13 +264,20 @@ func (v Values) at(address uint64) (int32, bool) {
 
 func from(data []byte, offset uint32) []byte { return data[min(int(offset), len(data)):] }
 
-// word returns 0 for a field that is cut off.
-func word(data []byte, offset int) uint32 {
-	if offset+4 > len(data) {
+// number reads one of 1, 4 or 8 bytes. It is 0 if it is cut off.
+func number(data []byte, size int) uint64 {
+	switch {
+	case len(data) < size:
 		return 0
+	case size == 1:
+		return uint64(data[0])
+	case size == 4:
+		return uint64(order.Uint32(data))
 	}
-	return order.Uint32(data[offset:])
+	return order.Uint64(data)
 }
+
+func word(data []byte, offset int) uint32 { return uint32(number(data[min(offset, len(data)):], 4)) }
 
 func text(data []byte, offset uint32) []byte {
 	const maxLength = 1 << 14

@@ -12,10 +12,12 @@ import (
 	"slices"
 	"sort"
 	"strings"
+	"sync"
 	"unsafe"
 
 	"sonde/usym/cfi"
 	"sonde/usym/code"
+	"sonde/usym/debuginfo"
 	"sonde/usym/elffile"
 	"sonde/usym/internal/pclntab"
 )
@@ -27,7 +29,9 @@ const maxCandidates = 256
 type Index struct {
 	names   []elffile.Names
 	entries []entry
-	golang  *pclntab.Table
+	golang  func() *pclntab.Table
+	// strippedGo says that names come from golang too.
+	strippedGo bool
 
 	file *elffile.File
 	// stubs and rules read the file when they are asked. They are nil once it has changed.
@@ -46,12 +50,13 @@ type Match struct {
 // returns what it could read along with any error.
 func New(file, debug *elffile.File) (*Index, error) {
 	x := &Index{file: file, stubs: code.NewStubs(file), rules: cfi.New(file, nil)}
+	x.golang = sync.OnceValue(func() *pclntab.Table { return pclntab.Open(file) })
 	problems := []error{file.Damage, x.add(file), x.add(debug)}
 	if file.Section(".symtab") == nil && (debug == nil || debug.Section(".symtab") == nil) {
 		mini, err := file.MiniDebugInfo()
 		problems = append(problems, err, x.add(mini))
-		if x.golang = pclntab.Open(file); x.golang != nil {
-			x.golang.Func(0).Name() // reads all names, while the file is as it was
+		if x.strippedGo = x.golang() != nil; x.strippedGo {
+			x.golang().Func(0).Name() // reads all names, while the file is as it was
 		}
 	}
 	return x, cmp.Or(problems...)
@@ -118,8 +123,8 @@ func (x *Index) Find(address uint64) (Match, bool) {
 	if s := x.holding(address); s.Name != "" {
 		return Match{s.Name, s.Address}, true
 	}
-	if x.golang != nil {
-		if f, ok := x.golang.Find(address); ok {
+	if x.strippedGo {
+		if f, ok := x.golang().Find(address); ok {
 			return Match{string(f.Name()), f.Entry}, true
 		}
 	}
@@ -150,18 +155,17 @@ func (x *Index) StartsLabel(address uint64) string {
 	return ""
 }
 
-// Line returns the source line of an address in a stripped Go program.
-func (x *Index) Line(address uint64) (file string, line int) {
-	if x.golang != nil && x.stubs != nil {
-		if f, ok := x.golang.Find(address); ok {
-			// Code from another file was inlined, and its line is not the function's.
-			own, _ := f.Position(f.Entry)
-			if file, line = f.Position(address); file == own {
-				return file, line
-			}
+// GoFrames returns what Go's own table has of the functions and lines at an address, innermost first.
+func (x *Index) GoFrames(address uint64) (frames []debuginfo.Frame) {
+	if x.stubs == nil || x.golang() == nil {
+		return nil
+	}
+	if f, ok := x.golang().Find(address); ok {
+		for _, frame := range f.Frames(address) {
+			frames = append(frames, debuginfo.Frame(frame))
 		}
 	}
-	return "", 0
+	return frames
 }
 
 func (x *Index) functionStart(address uint64) (uint64, bool) {

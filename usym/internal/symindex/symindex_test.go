@@ -19,7 +19,7 @@ func FuzzIndex(f *testing.F) {
 			return
 		}
 		x, _ := New(file, nil)
-		x.Line(address)
+		x.GoFrames(address)
 		if match, ok := x.Find(address); ok && match.Name != "" && address-match.Start > 1<<40 && x.file.CodeSection(address) == nil {
 			t.Errorf("%#x is not in %+v", address, match)
 		}
