@@ -56,6 +56,8 @@ func (r *Rule) compact() Compact {
 			return Compact(Signal)
 		}
 		return Compact(Ask)
+	case r.Form == Called && r.Columns[RIP].How == InRegister && !r.CFA.Computed && r.CFA.Register == RSP && r.Columns[RSP].How == Same && r.Columns[RBP].How == Same:
+		return PackPopped(Register(r.Columns[RIP].Operand), slots(int64(r.CFA.Offset)))
 	case r.Columns[RIP] != Column{AtOffset, -WordSize} || r.Columns[RSP].How != Same:
 		return Compact(Ask)
 	case r.CFA.Computed:

@@ -129,6 +129,10 @@ func (row *readelfRow) compact() (Compact, bool) {
 		return Compact(Outermost), true
 	}
 	cfa := plainCFA.FindStringSubmatch(row.cfa)
+	if holder := slices.Index([]string{"r5", "r1"}, row.columns[RIP]); holder >= 0 && cfa != nil && cfa[1] == "rsp" && len(row.columns[RBP]) <= 1 {
+		offset, _ := strconv.Atoi(cfa[2])
+		return Compact(Popped) | Compact(holder)<<4 | Compact(offset/8)<<12, true
+	}
 	if cfa == nil || row.columns[RIP] != "c-8" {
 		return Compact(Ask), row.cfa != "exp"
 	}

@@ -1,5 +1,7 @@
 package cfi
 
+import "slices"
+
 // Row holds from its file offset up to the next row's.
 type Row struct {
 	Offset uint32
@@ -27,6 +29,8 @@ const (
 	FramePointer             // no rules: try rbp, and check the result
 	Switch                   // as BP, but the CFA may lie on another stack
 	Cgo                      // rsp + 8N holds the frame's depth in a goroutine's stack, and then the goroutine; the frame has only rbp, if B is not 0
+	Popped                   // only for the innermost frame: CFA = rsp + 8N, and the return address is in rdi, or in rdx if B is 1, as in vfork
+	Cloned                   // only for the innermost frame, just after clone: outermost if rax is 0, and else CFA = rsp + 8
 )
 
 const (
@@ -42,5 +46,13 @@ func Pack(kind Kind, n, b int64) Compact {
 	return Compact(kind) | Compact(b)<<shiftB | Compact(n)<<shiftN
 }
 
+// PackPopped builds a rule of that kind, or Ask for another register.
+func PackPopped(holder Register, n int64) Compact {
+	return Pack(Popped, n, int64(slices.Index([]Register{RDI, RDX}, holder)))
+}
+
 // Kind returns the rule's kind.
 func (c Compact) Kind() Kind { return Kind(c & (1<<shiftB - 1)) }
+
+// SameCFA reports whether two rules differ at most in where rbp is saved.
+func (c Compact) SameCFA(other Compact) bool { return (c^other)&^(maxB<<shiftB) == 0 }

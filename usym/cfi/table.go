@@ -78,6 +78,9 @@ func codeSegments(file *elffile.File) (segments []elf.ProgHeader) {
 // File returns the file that the table describes.
 func (t *Table) File() *elffile.File { return t.file }
 
+// Code returns the file's executable segments, by offset.
+func (t *Table) Code() []elf.ProgHeader { return t.segments }
+
 // Rule returns the rule at a file offset. It evaluates one function's
 // instructions, so a caller that repeats itself should keep the answer.
 func (t *Table) Rule(offset uint64) Rule {

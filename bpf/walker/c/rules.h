@@ -38,6 +38,8 @@ enum rule_kind {
 	RULE_FRAME_POINTER,
 	RULE_SWITCH,
 	RULE_CGO,
+	RULE_POPPED,
+	RULE_CLONED,
 	/* tables.go puts these for RULE_SP and RULE_BP in an interpreter's file. */
 	RULE_INTERPRETER_SP = 13,
 	RULE_INTERPRETER_BP,

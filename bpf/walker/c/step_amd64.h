@@ -129,6 +129,17 @@ INLINE enum outcome return_from_c(u32 slot, struct walk *w, u64 rule)
 	return leave_frame(slot, w, frame + (RULE_SAVED_BP(rule) ?: 8), RULE_SAVED_BP(rule));
 }
 
+/* Only the innermost frame has the task's own registers. */
+INLINE enum outcome leave_by_registers(u32 slot, struct walk *w, u64 rule)
+{
+	if (RULE_KIND(rule) == RULE_CLONED)
+		return w->start.registers.ax ? leave_frame(slot, w, w->sp + 8, 0) : WHOLE;
+	w->pc = RULE_SAVED_BP(rule) ? w->start.registers.dx : w->start.registers.di;
+	w->sp += 8 * RULE_N(rule);
+	w->exact = false;
+	return WALKING;
+}
+
 INLINE enum outcome leave_interpreter_frame(u32 slot, struct walk *w, u64 rule)
 {
 	u64 cfa = (RULE_KIND(rule) == RULE_INTERPRETER_SP ? w->sp : w->bp) + 8 * RULE_N(rule);
@@ -162,6 +173,9 @@ GLOBAL int leave_unusual_frame(u32 slot, u64 rule)
 		return leave_frame(slot, w, w->bp + 16, 16);
 	case RULE_CGO:
 		return return_from_c(slot, w, rule);
+	case RULE_POPPED:
+	case RULE_CLONED:
+		return w->header.depth == 1 ? leave_by_registers(slot, w, rule) : ASK_RULE;
 	case RULE_INTERPRETER_SP:
 	case RULE_INTERPRETER_BP:
 		return leave_interpreter_frame(slot, w, rule);

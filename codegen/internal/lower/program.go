@@ -154,6 +154,7 @@ func (l *lowerer) main(body []checked.Stmt) {
 		// After its last object, the kernel runs an iterator once more with a null one.
 		l.If(ir.Eq, l.Track(l.Load(l.context.Plus(layout.WordSize), layout.WordSize)), ir.Value{}, func() { l.finish(ir.Value{}) })
 	}
+	body = l.stacksFirst(body, nil)
 	l.frameRoom, l.partNodes, l.groupNests = l.limits.ObjectBytes, partNodes(body), groupNests(body)
 	hasCallbacks := l.partNodes > 0 || walk.Any(body, needsFunction)
 	if l.visits() {

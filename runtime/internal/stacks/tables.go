@@ -16,6 +16,7 @@ import (
 	"sonde/usym/elffile"
 	"sonde/usym/python"
 	"sonde/usym/store"
+	"sonde/usym/unwind"
 )
 
 const (
@@ -89,7 +90,7 @@ func (s *Service) request(file *store.File, pid int) {
 		return
 	}
 	// The debug file is opened now: later, the store's lock may be held for a whole burst of snapshots.
-	s.tables.load(key, image, file.OpenDebug(), interpreter)
+	s.tables.load(key, image, file.OpenDebug(), interpreter, s.exact.wanted)
 }
 
 // admit reports whether the caller is to load the table.
@@ -140,8 +141,8 @@ func (t *tables) touch(key uint64) {
 	}
 }
 
-// load takes over image and its debug file, which may be nil.
-func (t *tables) load(key uint64, image, debug *elffile.File, interpreter *python.Interpreter) {
+// load takes over image and its debug file, which may be nil. infer adds rules for the code that has none.
+func (t *tables) load(key uint64, image, debug *elffile.File, interpreter *python.Interpreter, infer bool) {
 	turn, done := t.compilingLarge, func() {}
 	if image.Size() <= smallFile {
 		t.small.Add(1)
@@ -159,7 +160,7 @@ func (t *tables) load(key uint64, image, debug *elffile.File, interpreter *pytho
 		turn <- struct{}{}
 		var table walker.Table
 		if !t.closed.Load() {
-			table = compile(image, debug)
+			table = compile(image, debug, infer)
 		}
 		if interpreter != nil {
 			table.MarkInterpreter(interpreter.Start, interpreter.End)
@@ -189,12 +190,16 @@ func workDone() time.Duration {
 	return time.Duration(used.Nano())
 }
 
-func compile(image, debug *elffile.File) walker.Table {
+func compile(image, debug *elffile.File, infer bool) walker.Table {
 	var holdDebug func() *elffile.File
 	if debug != nil {
 		holdDebug = debug.Hold
 	}
-	rows := cfi.New(image, holdDebug).Rows()
+	rules := cfi.New(image, holdDebug)
+	rows := rules.Rows()
+	if infer {
+		rows = unwind.Infer(rules, rows)
+	}
 	// The two types of row are alike, and a copy would take megabytes for a large file.
 	table := walker.Table{Rows: unsafe.Slice((*walker.Row)(unsafe.Pointer(&rows[0])), len(rows))}
 	for _, segment := range image.Segments {
