@@ -5,6 +5,7 @@
 package codegen
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"maps"
@@ -87,6 +88,11 @@ func offsetFromBoot(id int32) int64 {
 
 // Compile compiles the next unit. If it fails, the compiler is as it was.
 func (c *Compiler) Compile(program *checked.Program) (*plan.Unit, error) {
+	return c.Extend(program, plan.Word{})
+}
+
+// Extend is Compile for a further part of an earlier unit. Its exit() goes to that one's gate.
+func (c *Compiler) Extend(program *checked.Program, earlier plan.Word) (*plan.Unit, error) {
 	name := fmt.Sprint("u", c.serial)
 	unit := &lower.Unit{
 		Host:       &c.host,
@@ -97,11 +103,12 @@ func (c *Compiler) Compile(program *checked.Program) (*plan.Unit, error) {
 		MaxStrlen:  program.Config.MaxStrlen,
 		FirstEvent: uint32(c.events),
 	}
-	unit.Plan.Gate = unit.State.NewWord()
+	gate := unit.State.NewWord()
+	unit.Plan.Gate = cmp.Or(earlier, gate)
 	if err := c.addMaps(unit, program); err != nil {
 		return nil, err
 	}
-	demands := c.demands.with(unit, program, c.options.Interactive)
+	demands := c.demands.with(unit, program, c.options.Interactive || program.Awaited != nil)
 	for _, probe := range program.Probes {
 		for _, planned := range unit.Programs(probe) {
 			planned.ProbeID = uint32(c.programs + len(unit.Plan.Programs) + 1)
@@ -115,6 +122,7 @@ func (c *Compiler) Compile(program *checked.Program) (*plan.Unit, error) {
 	if c.units == 0 {
 		unit.Plan.Specs = append(unit.Plan.Specs, layout.Words(plan.Backlog, 2))
 	}
+	unit.Plan.Gate = gate
 	c.serial++
 	c.undone = c.history
 	c.history = history{unit.Maps, demands, c.units + 1, c.events + len(unit.Plan.Events), c.programs + len(unit.Plan.Programs)}

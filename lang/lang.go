@@ -32,6 +32,16 @@ func Check(file *diag.File, earlier *Scope, options Options) (*checked.Program, 
 	return program, scope, nil
 }
 
+// CheckLate checks the user probes of an earlier unit again, for the targets that the System now
+// gives, which are in a file that has been loaded since. present is the latest scope.
+func CheckLate(unit, present *Scope, options Options) (*checked.Program, *Scope, error) {
+	program, scope, errs := check.Late(unit, present, options)
+	if errs != nil {
+		return nil, nil, errs
+	}
+	return program, scope, nil
+}
+
 // Unfinished reports whether an entry at the prompt needs another line.
 func Unfinished(entry string) bool {
 	_, _, more := syntax.ParseEntry(diag.NewFile("", entry))

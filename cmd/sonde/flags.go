@@ -192,7 +192,8 @@ func (c *commandLine) validate(given func(flag string) bool) error {
 		}
 	}
 	if given("tool") { // A tool has no filter of its own.
-		c.Follow = c.Follow || !given("follow") && (given("cmd") || given("pid"))
+		c.FollowImplied = !given("follow") && (given("cmd") || given("pid"))
+		c.Follow = c.Follow || c.FollowImplied
 		c.OnlyCommand = given("cmd")
 	}
 	c.test, c.bench, c.format = c.test || c.mode == "test", c.bench || c.mode == "bench", c.format || c.mode == "format"

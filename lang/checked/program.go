@@ -8,6 +8,8 @@
 package checked
 
 import (
+	"slices"
+
 	"sonde/lang/config"
 	"sonde/lang/diag"
 	"sonde/lang/probe"
@@ -24,6 +26,26 @@ type Program struct {
 
 	Options  []Option
 	Warnings diag.List
+
+	// Dormant is set if a block has no target, and may get some in a file that is loaded later.
+	Dormant bool
+	Awaited []Awaited
+}
+
+// Awaited is a user probe that has no target yet, and is no mistake if its file comes.
+type Awaited struct {
+	// Missing is the error if it does not.
+	Missing *diag.Diagnostic
+	// MetBy holds the attach points whose targets would do.
+	MetBy diag.Span
+}
+
+// IsMetIn reports whether a later program has such a target.
+func (a Awaited) IsMetIn(later *Program) bool {
+	within := func(t probe.Target) bool {
+		return t.Span.File == a.MetBy.File && a.MetBy.Start <= t.Span.Start && t.Span.End <= a.MetBy.End
+	}
+	return slices.ContainsFunc(later.Probes, func(p *Probe) bool { return slices.ContainsFunc(p.Targets, within) })
 }
 
 // Probe is a block, checked for targets of one kind that have the same
@@ -59,6 +81,7 @@ type Map struct {
 	ReadBack bool
 	Assigned bool // whether a MapSet writes it
 	Cleared  bool // whether clear or zero is called on it
+	Awaited  bool // whether a dormant block uses it
 
 	Storage    Storage // empty unless declared with let
 	MaxEntries int     // as declared, else max_map_keys

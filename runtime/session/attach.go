@@ -41,6 +41,7 @@ type Unit struct {
 	stopping         chan struct{}
 	running          sync.WaitGroup
 	halting
+	lateFiles
 }
 
 // Attach loads a unit's programs and attaches them. They do nothing until Start.
@@ -163,7 +164,9 @@ func (s *Session) attach(u *Unit) error {
 	if err := s.prepareNesting(u); err != nil {
 		return err
 	}
-	u.lasts = s.child != nil && s.Mode == Trace && !s.Interactive
+	s.noteNeedOfRules(u.checked)
+	s.watchFiles(u)
+	u.lasts = s.child != nil && s.Mode == Trace && !s.Interactive || u.awaited != nil
 	var inKernel []probes.Program
 	for _, program := range u.plan.Programs {
 		kind := program.Probe.Kind

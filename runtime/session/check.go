@@ -54,7 +54,8 @@ func (s *Session) check(script *diag.File) (*Unit, error) {
 	if s.shows(stageTypes) {
 		fmt.Fprintf(&s.stages, "Types:\n%s\n", lang.DumpProgram(program))
 	}
-	return &Unit{checked: program, scope: scope}, nil
+	s.warnOfAwaited(program)
+	return &Unit{checked: program, scope: scope, lateFiles: lateFiles{interest: s.probes.Interest(), awaited: program.Awaited}}, nil
 }
 
 func (s *Session) checkerOptions() lang.Options {
@@ -62,7 +63,7 @@ func (s *Session) checkerOptions() lang.Options {
 		System: system.System{Set: s.probes}, LookupEnv: os.LookupEnv,
 		Positional: s.Positional, Named: s.Named,
 		IncludeDirs: s.IncludeFolders, Includes: s.Includes,
-		Unsafe: s.Unsafe, HasChild: s.child != nil, Interactive: s.Interactive,
+		Unsafe: s.Unsafe, HasChild: s.child != nil, Interactive: s.Interactive, Awaits: s.awaits(),
 	}
 }
 
@@ -116,9 +117,9 @@ func (s *Session) selectProbes(program *checked.Program) error {
 	program.Probes = slices.DeleteFunc(program.Probes, func(block *checked.Probe) bool { return len(block.Targets) == 0 })
 	special := func(block *checked.Probe) bool { return block.Kind == probe.Begin || block.Kind == probe.End }
 	switch {
-	case s.ProbeFilter != "" && !s.Interactive && !slices.ContainsFunc(program.Probes, func(block *checked.Probe) bool { return !special(block) }):
+	case s.ProbeFilter != "" && !s.Interactive && program.Awaited == nil && !slices.ContainsFunc(program.Probes, func(block *checked.Probe) bool { return !special(block) }):
 		return fmt.Errorf("%w: --probe-filter matches none", errNoProbes)
-	case len(program.Probes) == 0:
+	case len(program.Probes) == 0 && program.Awaited == nil:
 		return fmt.Errorf("%w%s", errNoProbes, hint)
 	}
 	return nil

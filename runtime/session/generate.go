@@ -22,6 +22,10 @@ func (s *Session) generate(u *Unit) (err error) {
 	if u.plan, err = s.compiler.Compile(u.checked); err != nil {
 		return err
 	}
+	return s.declare(u)
+}
+
+func (s *Session) declare(u *Unit) error {
 	for _, spec := range u.plan.Specs {
 		s.loader.Declare(spec)
 	}

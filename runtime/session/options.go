@@ -18,6 +18,8 @@ type Options struct {
 	PIDs          []int
 	// Follow widens the target to its descendants, and limits every probe to them.
 	Follow bool
+	// FollowImplied is set if that is only a tool's default.
+	FollowImplied bool
 	// OnlyCommand limits every probe to the command, as PIDs does to its processes.
 	OnlyCommand bool
 	// Cgroup and SystemdUnit each limit every probe to a group of processes.

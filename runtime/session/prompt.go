@@ -175,6 +175,8 @@ func (s *Session) startAfresh() error {
 // Matches returns what a probe matches, with C++ names demangled after cpp:, or none if it is not valid.
 // Unlike the other methods, it and Fields may be called while another goroutine is in Wait.
 func (s *Session) Matches(pattern string) []probe.AttachPoint {
+	s.looking.Lock()
+	defer s.looking.Unlock()
 	var points []probe.AttachPoint
 	for _, target := range s.targets(pattern) {
 		if target.Group == "cpp" {
@@ -187,6 +189,8 @@ func (s *Session) Matches(pattern string) []probe.AttachPoint {
 
 // Fields returns the names of the args of a probe's first match.
 func (s *Session) Fields(pattern string) []string {
+	s.looking.Lock()
+	defer s.looking.Unlock()
 	targets := s.targets(pattern)
 	if len(targets) == 0 {
 		return nil

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/cilium/ebpf"
-	"golang.org/x/sys/unix"
 
 	"sonde/bpf/loader"
 	"sonde/bpf/ring"
@@ -27,7 +26,7 @@ func (s *Session) ringSize(u *Unit) int {
 		return pages * os.Getpagesize()
 	}
 	size := quietRingBytes
-	if s.Interactive || slices.ContainsFunc(u.plan.Programs, func(p *plan.Program) bool { return s.probes.InKernel(p.Probe.Kind) && refers(p, plan.Ring) }) {
+	if s.Interactive || u.checked.Dormant || slices.ContainsFunc(u.plan.Programs, func(p *plan.Program) bool { return s.probes.InKernel(p.Probe.Kind) && refers(p, plan.Ring) }) {
 		size = busyRingBytes
 	}
 	for _, event := range u.plan.Events {
@@ -55,35 +54,10 @@ func openRing(l *loader.Loader, name string, size int, wake chan<- struct{}) (*e
 	if r.Reader, err = ring.Open(buffer); err != nil {
 		return nil, err
 	}
-	if r.wakeups, err = watch(buffer.FD(), wake); err != nil {
+	if r.wakeups, err = ring.Watch(buffer.FD(), wake); err != nil {
 		return nil, errors.Join(err, r.Reader.Close())
 	}
 	return r, nil
-}
-
-// watch sends on wake, without blocking, whenever the kernel signals a descriptor as readable.
-// It goes on until the file that it returns is closed.
-func watch(fd int, wake chan<- struct{}) (*os.File, error) {
-	own, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
-	if err != nil {
-		return nil, err
-	}
-	if err := unix.SetNonblock(own, true); err != nil {
-		return nil, errors.Join(err, unix.Close(own))
-	}
-	file := os.NewFile(uintptr(own), "wake-ups")
-	connection, err := file.SyscallConn()
-	if err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	go connection.Read(func(uintptr) bool { //nolint:errcheck // The error is that the file was closed.
-		select {
-		case wake <- struct{}{}:
-		default:
-		}
-		return false
-	})
-	return file, nil
 }
 
 // filling reports whether a quarter of the buffer is in use.

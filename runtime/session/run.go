@@ -106,6 +106,7 @@ func (s *Session) Wait(ctx context.Context) (over bool, err error) {
 	defer poll.Stop()
 	for {
 		before := s.events
+		s.follow()
 		s.drain()
 		s.printer.Poll(s.drain)
 		s.thrift.poll()
@@ -267,7 +268,9 @@ func (s *Session) Finish() (status int, err error) {
 		return 0, nil
 	}
 	s.notifySystemd("STOPPING=1")
-	err = s.end(slices.Clone(s.units), true)
+	s.stopFollowing()
+	units := slices.Clone(s.units)
+	err = s.end(units, true)
 	s.warnOfMissedForks()
 	err = cmp.Or(err, s.countNested(), s.printer.Finish())
 	if err == nil || s.hasResults() {
@@ -278,6 +281,9 @@ func (s *Session) Finish() (status int, err error) {
 	}
 	if s.Stats {
 		s.PrintStats()
+	}
+	for _, u := range units {
+		err = cmp.Or(err, s.judgeAwaited(u))
 	}
 	status, _ = s.printer.Exited()
 	return status, err

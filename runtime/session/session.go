@@ -56,6 +56,7 @@ type Session struct {
 	nesting *scope.Nesting
 	// cgroup is the folder of --cgroup or --unit.
 	cgroup string
+	following
 
 	scope    *lang.Scope
 	compiler *codegen.Compiler
@@ -115,13 +116,9 @@ func New(options Options) (*Session, error) {
 }
 
 func (s *Session) openProbes() {
-	var followed string
-	if s.Follow {
-		followed = s.Command
-	}
 	s.probes = probes.New(probes.Options{
 		Features: s.features, Types: kerneltypes.New(s.kernel), Symbols: s.symbols,
-		PIDs: s.pids, PID: s.pid, Processes: s.tracedProcesses(), Held: func() bool { return s.child != nil && s.child.Held() }, FollowedCommand: followed, OnlyPID: s.pid != 0 && !s.Follow,
+		PIDs: s.pids, PID: s.pid, Processes: s.tracedProcesses(), Held: func() bool { return s.child != nil && s.child.Held() }, Command: s.Command, OnlyPID: s.pid != 0 && !s.Follow,
 		DebugFolders: s.DebugFolders, TraceableFunctions: s.TraceableFunctions, Unsafe: s.Unsafe, Warn: s.warn,
 	})
 }
@@ -180,6 +177,7 @@ func (s *Session) closeShared() error {
 			errs = append(errs, closer.Close())
 		}
 	}
+	s.stopFollowing()
 	s.endHold()
 	closeIf(s.printer != nil, s.printer)
 	closeIf(s.ring != nil, s.ring)

@@ -29,7 +29,7 @@ func (u *Unit) needs() stacks.Needs {
 
 // startStacks creates the stack service, unless the run is known to have no use for it.
 func (s *Session) startStacks(first *Unit) (err error) {
-	if first.needs() == (stacks.Needs{}) && !s.Interactive {
+	if first.needs() == (stacks.Needs{}) && !s.Interactive && !first.checked.Dormant {
 		return nil
 	}
 	settings := *first.checked.Config

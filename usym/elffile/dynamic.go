@@ -27,6 +27,14 @@ func (f *File) Interpreter() string {
 // IsProgram reports whether the file was linked as a program, and not as a library.
 func (f *File) IsProgram() bool { return f.Type == elf.ET_EXEC || f.dynamic()[elf.DT_DEBUG] != nil }
 
+// FirstCode returns the address at which the file's code first runs once it is loaded, or 0.
+func (f *File) FirstCode() uint64 {
+	if f.IsProgram() {
+		return f.Entry
+	}
+	return f.dynamic().first(elf.DT_INIT)
+}
+
 // Needed returns the sonames of the libraries that the file links to directly.
 func (f *File) Needed() []string { return f.dynamicStrings(elf.DT_NEEDED) }
 

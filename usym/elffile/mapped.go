@@ -2,7 +2,9 @@ package elffile
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
+	"os"
 	"strings"
 	"syscall"
 
@@ -25,7 +27,7 @@ func OpenMapped(pids ...int) []*File {
 			if !r.Executable || r.Inode == 0 || seen[id] {
 				continue
 			}
-			if f, err := openRegion(thread, r); err == nil {
+			if f, err := OpenRegion(thread, r); err == nil {
 				seen[id], files = true, append(files, f)
 			}
 		}
@@ -33,10 +35,15 @@ func OpenMapped(pids ...int) []*File {
 	return files
 }
 
-func openRegion(thread int, r procfs.Region) (*File, error) {
-	f, err := Open(procfs.MappedFile(thread, r.Start, r.End))
-	if errors.Is(err, fs.ErrPermission) { // map_files needs CAP_SYS_ADMIN.
-		f, err = openByPath(thread, r)
+// OpenRegion opens the file that a thread has mapped. If the mapping has gone, the file may still be at its path.
+func OpenRegion(thread int, r procfs.Region) (*File, error) {
+	f, err := openIfMapped(nil, procfs.MappedFile(thread, r.Start, r.End), r, true)
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESRCH) { // map_files needs CAP_SYS_ADMIN.
+		view, _ := OpenView(thread)
+		if f, err = openIfMapped(view, r.Path, r, false); err != nil && view != nil {
+			f, err = openIfMapped(nil, r.Path, r, false)
+		}
+		view.Close()
 	}
 	if err != nil {
 		return nil, err
@@ -45,20 +52,23 @@ func openRegion(thread int, r procfs.Region) (*File, error) {
 	return f, nil
 }
 
-// openByPath refuses what the process may have put in the file's place.
-func openByPath(thread int, r procfs.Region) (*File, error) {
-	view, err := OpenView(thread)
-	if err != nil {
-		return nil, err
-	}
-	defer view.Close()
-	f, err := view.Open(r.Path)
-	if err != nil {
-		return nil, err
-	}
-	if info, err := f.open.Stat(); err != nil || info.Sys().(*syscall.Stat_t).Ino != r.Inode {
+// openIfMapped refuses what the process may have put in the file's place. On an overlay, a mapping may show another inode than its file.
+func openIfMapped(view *View, path string, r procfs.Region, isLink bool) (*File, error) {
+	f, err := view.Open(path)
+	if err == nil && f.Stat().Ino != r.Inode && !(isLink && f.isOverlaid()) {
 		f.Close()
 		return nil, fs.ErrNotExist
 	}
-	return f, nil
+	return f, err
+}
+
+// Reopen opens the ELF file behind a descriptor.
+func Reopen(file *os.File) (*File, error) {
+	link := fmt.Sprint("/proc/self/fd/", file.Fd())
+	f, err := Open(link)
+	if err == nil {
+		path, _ := os.Readlink(link)
+		f.Path = strings.TrimSuffix(path, procfs.Deleted)
+	}
+	return f, err
 }

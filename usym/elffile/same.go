@@ -17,9 +17,12 @@ func (f *File) Same(other *File) bool {
 		return true
 	}
 	// An overlay may put the number of the layer in the high bits of the inode's.
-	a, b := f.info.Sys().(*syscall.Stat_t), other.info.Sys().(*syscall.Stat_t)
+	a, b := f.Stat(), other.Stat()
 	return uint32(a.Ino) == uint32(b.Ino) && a.Size == b.Size && a.Mtim == b.Mtim && a.Ctim == b.Ctim && (f.isOverlaid() || other.isOverlaid())
 }
+
+// Stat returns what the file was when it was opened. It is not for an image in memory.
+func (f *File) Stat() *syscall.Stat_t { return f.info.Sys().(*syscall.Stat_t) }
 
 func (f *File) isOverlaid() bool {
 	var system unix.Statfs_t

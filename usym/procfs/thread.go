@@ -21,9 +21,18 @@ func LiveThread(pid int) int {
 
 // IsLive reports whether a thread exists, and has neither begun to end nor been told to.
 func IsLive(thread int) bool {
-	const exiting, killed = 0x4, 0x400 // PF_EXITING and PF_SIGNALED
+	const exiting = 0x4 // PF_EXITING
 	field := readStat(thread)
 	flags, exists := field(taskFlags)
+	return exists && flags&exiting == 0 && !isKilled(field)
+}
+
+// WasKilled reports whether a thread ends by a signal, as it does at another's exit or exec.
+func WasKilled(thread int) bool { return isKilled(readStat(thread)) }
+
+func isKilled(field func(int) (uint64, bool)) bool {
+	const signalled = 0x400 // PF_SIGNALED
+	flags, _ := field(taskFlags)
 	pending, _ := field(pendingSignals)
-	return exists && flags&(exiting|killed) == 0 && pending&(1<<(unix.SIGKILL-1)) == 0
+	return flags&signalled != 0 || pending&(1<<(unix.SIGKILL-1)) != 0
 }

@@ -90,7 +90,7 @@ type Planner struct {
 // NewPlanner returns a planner that takes words from state. If interactive is set, later
 // units may use the maps in any way. has tells what the kernel can do.
 func NewPlanner(program *checked.Program, state *State, interactive bool, has func(features.Feature) bool) *Planner {
-	return &Planner{state, findUsage(program.Probes), interactive, has}
+	return &Planner{state, findUsage(program), interactive, has}
 }
 
 // Map lays out one map. The names of its kernel maps start with name.

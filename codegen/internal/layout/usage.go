@@ -39,9 +39,14 @@ func (u usage) onlyStartedByAssignment() bool {
 
 var testRun = []probe.Kind{probe.Begin, probe.End, probe.Interval, probe.Self, probe.Test, probe.Bench}
 
-func findUsage(probes []*checked.Probe) map[*checked.Map]usage {
+func findUsage(program *checked.Program) map[*checked.Map]usage {
 	found := map[*checked.Map]usage{}
-	for _, p := range probes {
+	for _, m := range program.Maps {
+		if m.Awaited { // The code that is to come may do anything that the map's flags allow.
+			found[m] = usage{live: true, clearedLive: m.Cleared, later: writes{assigns: m.Assigned, adds: true}}
+		}
+	}
+	for _, p := range program.Probes {
 		inserts := map[*checked.Map]int{}
 		countInserts(p.Body, 1, inserts)
 		live := !slices.Contains(testRun, p.Kind)

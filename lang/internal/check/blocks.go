@@ -24,6 +24,8 @@ type block struct {
 	dropped []probe.Target // by a comptime predicate
 	groups  []*group
 	facets  facet
+	// awaited is set if a probe waits for its file, and namesProbe if the code uses the probe builtin.
+	awaited, namesProbe bool
 }
 
 // facet is a way in which targets differ. Targets share a group, and so a
@@ -71,11 +73,11 @@ func (c *checker) expandBlocks() {
 			}
 			switch {
 			case err != nil:
-				c.reportExpansion(ap, err)
+				c.reportMissing(b, ap, err, ap.Span)
 			case len(targets) == 0 && (ap.HasWildcard() || ap.HasAlternatives()):
 				unmatched = append(unmatched, ap)
 			case len(targets) == 0:
-				c.reportExpansion(ap, noMatch{ap})
+				c.reportMissing(b, ap, noMatch{ap}, ap.Span)
 			}
 			// The runtime applies max_probes, with an exact count. This only spares it a hopeless script.
 			if total > max(maxTargets, c.config.MaxProbes) && len(targets) > 0 {
@@ -85,7 +87,8 @@ func (c *checker) expandBlocks() {
 			b.targets = append(b.targets, targets...)
 		}
 		if len(b.targets) == 0 && len(unmatched) > 0 {
-			c.reportExpansion(unmatched[0], noMatch{unmatched[0]})
+			first := max(0, slices.IndexFunc(unmatched, c.awaits))
+			c.reportMissing(b, unmatched[first], noMatch{unmatched[first]}, fileEnv(b.file).span(b))
 		}
 		c.applyComptimePredicate(b)
 		c.regroup(b)
@@ -116,15 +119,24 @@ func (e noMatch) Error() string {
 
 func (noMatch) Unwrap() error { return fs.ErrNotExist }
 
-func (c *checker) reportExpansion(ap probe.AttachPoint, err error) {
-	var d *diag.Diagnostic
-	if inner, ok := errors.AsType[*diag.Diagnostic](err); ok {
-		d = diag.Errorf(ap.Span, "%s", inner.Message)
-		d.Hint = inner.Hint
-	} else {
-		d = diag.Errorf(ap.Span, "%v", err)
+func expansionError(ap probe.AttachPoint, err error) *diag.Diagnostic {
+	inner, ok := errors.AsType[*diag.Diagnostic](err)
+	if !ok {
+		return diag.Errorf(ap.Span, "%v", err)
 	}
+	d := diag.Errorf(ap.Span, "%s", inner.Message)
+	d.Hint = inner.Hint
+	return d
+}
+
+// reportMissing lets a probe wait for its file, if it may. Any later target within metBy then stands for it.
+func (c *checker) reportMissing(b *block, ap probe.AttachPoint, err error, metBy diag.Span) {
+	d := expansionError(ap, err)
 	if errors.Is(err, fs.ErrNotExist) {
+		if c.awaits(ap) {
+			b.awaited, c.awaitedProbes = true, append(c.awaitedProbes, checked.Awaited{Missing: d, MetBy: metBy})
+			return
+		}
 		switch c.config.MissingProbes {
 		case config.Ignore:
 			return

@@ -195,10 +195,11 @@ func checkProbe(f *call) checked.Expr {
 		name := target.String()
 		longest, differ = max(longest, len(name)), differ || name != first
 	}
+	t := types.StringOf(longest + 1 + f.roomForLateNames())
 	if !differ {
-		return text(first, f.at)
+		return &checked.Bytes{Typed: typed(t, f.at), Data: first}
 	}
-	return f.intrinsic(checked.ProbeName, types.StringOf(longest+1))
+	return f.intrinsic(checked.ProbeName, t)
 }
 
 func checkProbeType(f *call) checked.Expr {

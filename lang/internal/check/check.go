@@ -47,7 +47,10 @@ type checker struct {
 	partial bool      // blocks may have been left out, so that maps may seem unassigned
 	// assuming is set once the blocks that are left out may make up the types that they cannot know.
 	assuming bool
-	steps    int
+	// late is set if the blocks are an earlier unit's, and awaitedProbes has those that may get targets then.
+	late          bool
+	awaitedProbes []checked.Awaited
+	steps         int
 
 	walk
 }
@@ -69,28 +72,34 @@ type walk struct {
 	muted  int // how many such branches
 	// leftOut is set in a block that has no target.
 	leftOut bool
+	// dormant is set if it may get some later.
+	dormant bool
 }
 
 // overLimit is a panic that ends the check at once.
 type overLimit struct{ *diag.Diagnostic }
 
+func recoverLimit(failure *diag.List) {
+	if r := recover(); r != nil {
+		limit, ok := r.(overLimit)
+		if !ok {
+			panic(r)
+		}
+		*failure = diag.List{limit.Diagnostic}
+	}
+}
+
 // Unit checks one file against the declarations of earlier units, which may be nil.
 func Unit(file *diag.File, earlier *Scope, options Options) (program *checked.Program, scope *Scope, failure diag.List) {
 	c := &checker{Scope: earlier.extend(), options: options, defines: map[string]define{}}
-	defer func() {
-		if r := recover(); r != nil {
-			limit, ok := r.(overLimit)
-			if !ok {
-				panic(r)
-			}
-			program, scope, failure = nil, nil, diag.List{limit.Diagnostic}
-		}
-	}()
+	defer recoverLimit(&failure)
 	c.declare(file, earlier == nil)
 	if c.lacking {
 		return nil, nil, c.found
 	}
 	c.partial = c.failed()
+	c.keepForLate()
+	c.expandBlocks()
 	probes := c.settle()
 	maps := c.finishMaps()
 	c.rejectUnknownOptions()
@@ -98,12 +107,14 @@ func Unit(file *diag.File, earlier *Scope, options Options) (program *checked.Pr
 		return nil, nil, c.found
 	}
 	c.recordBlocks()
-	return &checked.Program{Config: c.config, Probes: probes, Maps: maps, Texts: c.texts, Options: c.named, Warnings: c.found}, c.Scope, nil
+	return &checked.Program{
+		Config: c.config, Probes: probes, Maps: maps, Texts: c.texts, Options: c.named, Warnings: c.found,
+		Awaited: c.awaitedProbes, Dormant: slices.ContainsFunc(c.blocks, c.isDormant),
+	}, c.Scope, nil
 }
 
 // settle walks the blocks until no type changes.
 func (c *checker) settle() []*checked.Probe {
-	c.expandBlocks()
 	declared, inProbeNames, failed := len(c.found), slices.Clip(c.named), c.failed()
 	for walks := 1; ; walks++ {
 		c.walk, c.found = walk{named: inProbeNames}, c.found[:declared]

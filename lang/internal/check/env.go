@@ -217,7 +217,7 @@ func (c *checker) typeIn(s *slot) *types.Type {
 // widen makes room in a slot for values of type t, and reports whether there can be.
 func (c *checker) widen(s *slot, t *types.Type) bool {
 	if s.fixed {
-		return fitsFixed(s.t, t)
+		return fitsFixed(s.t, t) && (!c.late || t.Size <= s.t.Size)
 	}
 	merged := t
 	if s.t != nil {

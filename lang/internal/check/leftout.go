@@ -12,6 +12,7 @@ import (
 	"sonde/lang/checked"
 	"sonde/lang/diag"
 	"sonde/lang/probe"
+	"sonde/lang/types"
 )
 
 func standInGroup(b *block) *group {
@@ -22,6 +23,10 @@ func standInGroup(b *block) *group {
 }
 
 func (c *checker) checkLeftOut(g *group) {
+	if c.isDormant(g.block) {
+		c.checkDormant(g)
+		return
+	}
 	c.vars, c.leftOut = nil, true
 	c.unreachable(func() { c.checkGroup(g) })
 	c.leftOut = false
@@ -41,6 +46,9 @@ func (c *checker) startAssuming() {
 // orAssumed returns x, or what is assumed in its place.
 func (c *checker) orAssumed(x checked.Expr, at diag.Span) checked.Expr {
 	if c.assuming && c.leftOut && isInvalid(x) {
+		if c.dormant { // It may yet run, with any number.
+			return zero(types.Int64, at)
+		}
 		return integerLiteral(0, false, at)
 	}
 	return x

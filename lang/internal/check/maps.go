@@ -18,6 +18,7 @@ type mapState struct {
 	key, value slot
 	shape      shape
 	written    bool // whether any statement stores in it, rightly or not
+	needed     bool // by more than the blocks that are dormant
 	settled    bool // by an earlier unit, so that nothing may change
 }
 
@@ -41,7 +42,9 @@ func (c *checker) mapCalled(name string, at diag.Span) *mapState {
 		}
 		c.maps[name], c.mapOrder = m, append(c.mapOrder, m)
 	}
-	c.last.uses[m] |= 0
+	if c.last.uses[m] |= 0; !m.settled {
+		m.Awaited, m.needed = m.Awaited || c.dormant, m.needed || !c.dormant
+	}
 	return m
 }
 
@@ -87,8 +90,12 @@ func (c *checker) resetMaps() {
 
 // note sets one of a map's flags, for code that can run.
 func (c *checker) note(m *mapState, flag *bool) {
-	if c.unused == 0 && !m.settled {
+	switch {
+	case c.unused > 0:
+	case !m.settled:
 		*flag = true
+	case c.late && !*flag && !c.options.Interactive:
+		c.errorf(m.Span, "%s was not laid out for what this file's probes do with it", m.Name)
 	}
 }
 
@@ -293,6 +300,9 @@ func (c *checker) finishMaps() []*checked.Map {
 	c.mapOrder = slices.DeleteFunc(c.mapOrder, func(m *mapState) bool {
 		switch {
 		case m.settled:
+		case !m.needed && (m.key.assumed || m.value.assumed): // The file, when it comes, will give it its types.
+			c.forgetMap(m)
+			return true
 		case m.value.t != nil && (m.shape == scalar || m.key.t != nil):
 			c.settleMap(m)
 			delete(c.unassigned, m.Name)

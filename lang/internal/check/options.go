@@ -1,6 +1,9 @@
 package check
 
-import "sonde/lang/host"
+import (
+	"sonde/lang/host"
+	"sonde/lang/probe"
+)
 
 // Options is everything besides its text that a script's meaning depends on.
 type Options struct {
@@ -15,6 +18,10 @@ type Options struct {
 
 	Unsafe   bool // --unsafe
 	HasChild bool // -c
+
+	// Awaits is nil unless files that are loaded later get probes too. It reports whether
+	// a user probe that has no target is to be waited for.
+	Awaits func(probe.AttachPoint) bool
 
 	// Interactive makes maps roomy enough for later entries, and lets
 	// an entry be statements or an expression, which become a begin probe.

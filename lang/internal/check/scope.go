@@ -23,6 +23,8 @@ type Scope struct {
 	textIDs  map[string]int
 	imported map[string]bool
 	last     *Entry
+	// inFiles has the last unit's blocks on user probes, for Late.
+	inFiles []block
 
 	// unassigned has the maps that entries at the prompt have declared, for a later one to give a type.
 	unassigned map[string]*checked.Map

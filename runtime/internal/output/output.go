@@ -123,7 +123,7 @@ func (p *Printer) Add(unit *plan.Unit) error {
 	if p.options.Format == formats.Pprof && p.options.Terminal {
 		return errors.New("a pprof profile is binary: write it to a file (-o profile.pb.gz) or a pipe")
 	}
-	if p.options.Format.IsProfile() && !p.options.Interactive && !slices.ContainsFunc(unit.Maps, formats.IsStackMap) {
+	if p.options.Format.IsProfile() && !p.options.Interactive && len(p.maps) == 0 && !slices.ContainsFunc(unit.Maps, formats.IsStackMap) {
 		return fmt.Errorf("the %s format needs a map of numbers keyed by a stack, such as @[ustack] = count()", p.options.Format)
 	}
 	p.renderer.AddTexts(unit.Texts, unit.Strings)

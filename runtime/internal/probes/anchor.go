@@ -45,7 +45,7 @@ func (u uprobe) attachToEach(j job) error {
 			j.into.anchors = append(j.into.anchors, &anchor{pid: pid, thread: procfs.LiveThread(pid)})
 		}
 		at := j.into.anchors[i]
-		at.programs, j.repeats = append(at.programs, j.Program), i > 0
+		at.programs, j.repeats = append(at.programs, j.Program), j.repeats || i > 0
 		if err := u.tie(j, at); err != nil {
 			return err
 		}

@@ -18,6 +18,8 @@ type binaries struct {
 	// found and target hold for one unit, and the rest for the run.
 	found  map[string][]*Binary
 	target target
+	// offering is set while found has only a file that has come late.
+	offering bool
 
 	all       []*Binary
 	views     []*elffile.View
@@ -44,13 +46,14 @@ func (b *binaries) close() {
 
 // find returns the files that the path part of an attach point stands for.
 func (b *binaries) find(name string) ([]*Binary, error) {
-	if found := b.found[name]; found != nil {
+	if found := b.found[name]; found != nil || b.offering {
 		return found, nil
 	}
 	if err := b.lookAtTarget(); err != nil {
 		return nil, err
 	}
 	files, err := b.search(name)
+	b.found[name] = nil // It is of interest even so.
 	for _, file := range files {
 		b.found[name] = append(b.found[name], b.adopt(file))
 	}

@@ -45,8 +45,8 @@ type Options struct {
 	Processes func() []int
 	// Held reports whether that is the command of -c, and has not begun to run.
 	Held func() bool
-	// FollowedCommand is that of -c, if its descendants are traced too.
-	FollowedCommand string
+	// Command is that of -c.
+	Command string
 	// OnlyPID limits uprobes, USDTs and watchpoints to those of PIDs.
 	OnlyPID bool
 	// DebugFolders are further places for separate debug files.
@@ -66,6 +66,7 @@ type Set struct {
 	// literal has the points whose stars have turned out to be C++'s own.
 	literal   map[probe.AttachPoint]bool
 	trails    uint32
+	corrector *corrector
 	traceable func() (functionList, error)
 }
 
@@ -95,7 +96,10 @@ func New(options Options) *Set {
 }
 
 // Close releases the files that targets refer to.
-func (s *Set) Close() { s.binaries.close() }
+func (s *Set) Close() {
+	s.corrector.close()
+	s.binaries.close()
+}
 
 // warnOnce gives at most one warning about a subject.
 func (s *Set) warnOnce(subject string, warning *diag.Diagnostic) {
@@ -116,7 +120,7 @@ func (s *Set) Expand(point probe.AttachPoint) ([]probe.Target, error) {
 		return nil, nil
 	}
 	targets, err := s.expandName(provider, point)
-	if len(targets) == 0 && err == nil && !point.HasWildcard() && !point.HasAlternatives() && point.Name != "" {
+	if len(targets) == 0 && err == nil && !point.HasWildcard() && !point.HasAlternatives() && point.Name != "" && !s.binaries.offering {
 		return nil, nearMiss(provider, point)
 	}
 	return targets, err

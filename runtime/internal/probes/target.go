@@ -67,6 +67,14 @@ func (b *binaries) ofTarget(wanted func(*elffile.File) bool) (files []*elffile.F
 	return files
 }
 
+// wrapped returns the words that may name files which will be traced.
+func (b *binaries) wrapped() string {
+	if b.OnlyPID {
+		return ""
+	}
+	return b.Command
+}
+
 // toBeLoaded foresees the files of a command that has not begun, so that mistakes show before it
 // does. What this misses is attached when the command opens it.
 func (b *binaries) toBeLoaded(first *elffile.File) (files []*elffile.File) {
@@ -86,7 +94,7 @@ func (b *binaries) toBeLoaded(first *elffile.File) (files []*elffile.File) {
 	}
 	files = append(files, own.OpenLoaded(program, launch)...)
 	// A wrapper such as env or sh -c may go on to what its words name.
-	for word := range strings.FieldsFuncSeq(b.FollowedCommand, func(r rune) bool { return strings.ContainsRune(" \t\n'\";&|()=:", r) }) {
+	for word := range strings.FieldsFuncSeq(b.wrapped(), func(r rune) bool { return strings.ContainsRune(" \t\n'\";&|()=:", r) }) {
 		paths := []string{word}
 		if !strings.Contains(word, "/") {
 			paths = commandPaths(word)

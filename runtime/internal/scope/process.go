@@ -31,6 +31,9 @@ func readGlobalID() asm.Instructions {
 	return asm.Instructions{asm.FnGetCurrentPidTgid.Call(), asm.RSh.Imm(asm.R0, 32)}
 }
 
+// ReadProcessID returns instructions that leave in R0 the current process's id as sonde sees it. They use the top word of the stack.
+func ReadProcessID() (asm.Instructions, error) { return readProcessID(self) }
+
 // readProcessID returns instructions that leave in R0 the current process's id in the pid
 // namespace of the one with this folder in /proc, or 0 if it is in another.
 func readProcessID(folder string) (asm.Instructions, error) {

@@ -29,6 +29,8 @@ const (
 type Gate struct {
 	word  plan.Word
 	state *atomic.Uint64
+	// outer, if not nil, must be open too.
+	outer *Gate
 }
 
 // The states of a gate, beside plan.Exited.
@@ -37,7 +39,22 @@ const shut, open = 0, 1
 // NewGate returns the gate of a unit, which is shut.
 func NewGate(unit *plan.Unit, kernel *maps.Kernel) (*Gate, error) {
 	state, err := kernel.Word(unit.Gate)
-	return &Gate{unit.Gate, state}, err
+	return &Gate{word: unit.Gate, state: state}, err
+}
+
+// Behind returns the gate of a further part of g's unit.
+func (g *Gate) Behind(part *plan.Unit, kernel *maps.Kernel) (*Gate, error) {
+	inner, err := NewGate(part, kernel)
+	inner.outer = g
+	return inner, err
+}
+
+// read leaves the state in R2.
+func (g *Gate) read() asm.Instructions {
+	return asm.Instructions{
+		asm.LoadMapValue(asm.R2, 0, g.word.Offset).WithReference(g.word.Map),
+		asm.LoadMem(asm.R2, asm.R2, 0, asm.DWord),
+	}
 }
 
 // Open lets the probes run, unless the unit has called exit().
@@ -55,9 +72,9 @@ func (g *Gate) Exited() bool { return g.state.Load() == plan.Exited }
 // Guard returns a program that runs body only while the gate is open, and only for the
 // processes that filter admits. Otherwise the program returns idle.
 func (g *Gate) Guard(body asm.Instructions, filter *Filter, idle int32) asm.Instructions {
-	prologue := asm.Instructions{
-		asm.LoadMapValue(asm.R2, 0, g.word.Offset).WithReference(g.word.Map),
-		asm.LoadMem(asm.R2, asm.R2, 0, asm.DWord),
+	prologue := g.read()
+	if g.outer != nil {
+		prologue = slices.Concat(g.outer.read(), asm.Instructions{asm.JNE.Imm(asm.R2, open, skip)}, prologue)
 	}
 	if len(filter.tests) == 0 {
 		prologue = append(prologue, asm.JEq.Imm(asm.R2, open, admit))
