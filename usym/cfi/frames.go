@@ -47,7 +47,7 @@ func openEHFrame(file *elffile.File) source {
 
 func openDebugFrame(file *elffile.File) source {
 	section := file.Section(".debug_frame")
-	if section == nil {
+	if section == nil || isUnreadableGo(file) {
 		return nil
 	}
 	f := &frames{debug: true}

@@ -27,6 +27,12 @@ func openGo(file *elffile.File) source {
 	return goFunctions{table, file}
 }
 
+// isUnreadableGo reports whether a file has Go code but no table of it. Frame pointers then serve
+// better than Go's .debug_frame, which leads astray wherever the runtime has changed stacks.
+func isUnreadableGo(file *elffile.File) bool {
+	return pclntab.BuiltByGo(file) && pclntab.Open(file) == nil
+}
+
 func (g goFunctions) count() int         { return g.Len() }
 func (g goFunctions) start(i int) uint64 { return g.Entry(i) }
 

@@ -1,9 +1,6 @@
 package pclntab
 
-import (
-	"bytes"
-	"encoding/binary"
-)
+import "encoding/binary"
 
 // A layout is the form that the table has in a range of releases. It is named for the first.
 type layout struct {
@@ -30,9 +27,12 @@ var (
 // layouts has each by the header's first byte.
 var layouts = [256]*layout{0xfb: go12, 0xfa: go116, 0xf0: go118, 0xf1: go120}
 
-// signature is what follows that byte: the rest of the magic number, padding,
-// the size of the shortest instruction and that of a pointer.
-var signature = []byte{0xff, 0xff, 0xff, 0, 0, 1, 8}
+const (
+	// magicRest is what follows that byte in each of Go's own magic numbers.
+	magicRest = "\xff\xff\xff"
+	// signature comes next: padding, the size of the shortest instruction and that of a pointer.
+	signature = "\x00\x00\x01\x08"
+)
 
 const (
 	headerSize = 72
@@ -49,14 +49,21 @@ type header struct {
 	parts struct{ Names, Units, Files, Values, Functions uint64 }
 	// size is known only for the oldest layout.
 	size uint64
+	// obfuscated says that the magic number is none of Go's, as garble leaves it. The layout is then still to be proved.
+	obfuscated bool
 }
 
 func parseHeader(data []byte, address uint64) (h header, ok bool) {
-	if len(data) < headerSize || layouts[data[0]] == nil || !bytes.HasPrefix(data[1:], signature) {
+	if len(data) < headerSize || string(data[4:8]) != signature {
 		return h, false
 	}
 	h = header{layout: layouts[data[0]], address: address, count: order.Uint64(data[8:])}
+	if h.obfuscated = string(data[1:4]) != magicRest; h.obfuscated {
+		h.layout = go120
+	}
 	switch h.layout {
+	case nil:
+		return h, false
 	case go12:
 	case go116:
 		_, _ = binary.Decode(data[24:], order, &h.parts)
@@ -65,5 +72,6 @@ func parseHeader(data []byte, address uint64) (h header, ok bool) {
 		_, _ = binary.Decode(data[32:], order, &h.parts)
 	}
 	p := h.parts
-	return h, h.count > 0 && h.count < 1<<28 && p.Names <= p.Units && p.Units <= p.Files && p.Files <= p.Values && p.Values <= p.Functions
+	return h, h.count > 0 && h.count < 1<<28 && (h.layout == go12 || p.Names > 0) &&
+		p.Names <= p.Units && p.Units <= p.Files && p.Files <= p.Values && p.Values <= p.Functions
 }

@@ -61,6 +61,9 @@ func Open(f *elffile.File) *Table {
 	if uint64(len(t.list)) < (2*h.count+1)*uint64(h.addressSize) {
 		return nil
 	}
+	if h.obfuscated && !t.tryLayout(go120) && !t.tryLayout(go118) {
+		return nil
+	}
 	if h.addressSize < wordSize && t.text == 0 { // as from Go 1.26 on
 		t.text = t.module().word(textWord)
 	}
@@ -68,6 +71,19 @@ func Open(f *elffile.File) *Table {
 		return nil
 	}
 	return t
+}
+
+// tryLayout takes up a layout with entries of four bytes, and reports whether each record then ends where the next starts.
+func (t *Table) tryLayout(l *layout) bool {
+	t.layout = l
+	for i := range t.Len() - 1 {
+		f, next := t.Func(i), t.Func(i+1)
+		size := l.addressSize + l.recordSize + 4*(int(word(f.record, valueCountField))+int(f.lateField(dataCountField)))
+		if padding := len(f.record) - len(next.record) - size; padding < 0 || padding >= wordSize {
+			return false
+		}
+	}
+	return t.Len() > 1
 }
 
 func (t *Table) readParts() {

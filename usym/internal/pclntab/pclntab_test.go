@@ -63,7 +63,13 @@ func TestAgreesWithEachRelease(t *testing.T) {
 			if len(lines) < 200 {
 				t.Fatalf("the program printed only %q", lines)
 			}
-			for _, table := range []*Table{Open(fixture.Open(t, folder, "program")), Open(bare)} {
+			file := fixture.Open(t, folder, "program")
+			tables := []*Table{Open(file), Open(bare)}
+			if tables[0].Oldest() >= 18 {
+				copy(image[section(file).Offset:], "junk")
+				tables = append(tables, Open(bare))
+			}
+			for _, table := range tables {
 				for _, want := range lines {
 					if got := describe(table, want); got != want {
 						t.Fatalf("got  %s\nwant %s", got, want)
@@ -120,12 +126,12 @@ var nameAndSizes = []byte("main.f\x00\x00" + "\x00\x02\x04\x30\x10\x00\x00\x00")
 
 // tiny118 is a table in the layout of Go 1.18, with one function, and the module that points to it.
 func tiny118(at uint64) []byte {
-	return encode(byte(0xf0), signature, []uint64{1, 0, 0x4000, 72, 80, 80, 80, 88}, nameAndSizes,
+	return encode([]byte("\xf0"+magicRest+signature), []uint64{1, 0, 0x4000, 72, 80, 80, 80, 88}, nameAndSizes,
 		[3 + 11]uint32{0, 12, 32, 4 + spField/4: 1, 3 + 9: uint32(WritesSP) << 8}, []uint64{at, at + 72})
 }
 
 func tiny12() []byte {
-	return encode(byte(0xfb), signature, []uint64{1, 0x4000, 64, 0x4020, 0}, nameAndSizes,
+	return encode([]byte("\xfb"+magicRest+signature), []uint64{1, 0x4000, 64, 0x4020, 0}, nameAndSizes,
 		[10]uint32{2 + nameField/4: 48, 2 + spField/4: 57}, []uint64{dataAddress, 104, 104, dataAddress + go12List})
 }
 
