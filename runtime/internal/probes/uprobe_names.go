@@ -31,6 +31,7 @@ func functionsIn(binary *Binary, point probe.AttachPoint) (symbols []elffile.Sym
 		isCode := symbol.IsFunction() || !wild && symbol.Type == elf.STT_NOTYPE
 		return !isCode || !namesSymbol(point, symbol.Name)
 	})
+	symbols = binary.Go().PastAdapters(symbols)
 	// An old version of a function often calls the current one, and each call must count once.
 	current := map[string]bool{}
 	for _, symbol := range symbols {
