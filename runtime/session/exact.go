@@ -6,6 +6,7 @@ import (
 
 	"sonde/bpf/walker"
 	"sonde/codegen"
+	"sonde/lang/config"
 	"sonde/lang/diag"
 	"sonde/lang/probe"
 	"sonde/runtime/internal/probes"
@@ -32,12 +33,17 @@ func (s *Session) seesStrangers(target probe.Target) bool {
 	return !limited || probes.Unfiltered(target)
 }
 
-// settleEarlier makes exact the stacks of earlier entries on which a unit depends. It fails if
-// they have left provisional ones where the unit would look.
+// settleEarlier makes exact the stacks of earlier entries on which a unit depends, also
+// those that they have stored already.
 func (s *Session) settleEarlier(u *Unit) (err error) {
 	if len(u.plan.Switches)+len(u.plan.Unsettled) == 0 {
 		return nil
 	}
+	if len(u.plan.Switches) > 0 && s.settings.Unwind == config.UnwindUser && slices.ContainsFunc(s.units, (*Unit).Lasts) {
+		return diag.Errorf(diag.Span{}, "This depends on the stacks of an earlier entry, which unwind=user keeps from being finished in the kernel").
+			Hintf(":detach the live probes first")
+	}
+	s.stacks.Sync()
 	s.stacks.AwaitRules()
 	var switches []*atomic.Uint64
 	defer func() {
@@ -55,16 +61,10 @@ func (s *Session) settleEarlier(u *Unit) (err error) {
 		word.Store(walker.Exactly)
 		switches = append(switches, word)
 	}
-	if err := s.words.Wait(); err != nil {
-		return err
+	m, err := s.printer.Finalise(u.plan.Unsettled)
+	if err == nil && m != nil {
+		err = diag.Errorf(diag.Span{}, "%s has several rows for one stack, which cannot be merged for a probe to look them up", m.Name).
+			Hintf("clear(%s), and enter this again", m.Name)
 	}
-	for _, m := range u.plan.Unsettled {
-		if count, err := s.printer.Provisional(m); err != nil {
-			return err
-		} else if count > 0 {
-			return diag.Errorf(diag.Span{}, "%d stacks in %s were finished outside the kernel, so a probe cannot compare, measure or look them up", count, m.Name).
-				Hintf("clear(%s), and enter this again", m.Name)
-		}
-	}
-	return nil
+	return err
 }

@@ -38,8 +38,8 @@ func (s *Session) startStacks(first *Unit) (err error) {
 		Config: &settings, Loader: s.loader, Features: s.features, Types: s.kernel, KernelSymbols: s.symbols,
 		DebugFolders: s.DebugFolders, Target: s.pid, TargetIsChild: s.child != nil, OnlyTarget: s.seesOnlyTarget(first),
 		Family:      s.tracedProcesses(),
-		PythonLines: s.format == formats.Pprof,
-		Warn:        func(message string) { s.warnf("%s", message) },
+		PythonLines: s.format == formats.Pprof, Interactive: s.Interactive,
+		Warn: func(message string) { s.warnf("%s", message) },
 	})
 	return err
 }

@@ -1,7 +1,6 @@
 package maps
 
 import (
-	"bytes"
 	"encoding/binary"
 	"slices"
 
@@ -17,14 +16,21 @@ func (m *Map) makeFinal(key []byte) []byte {
 	return key
 }
 
-// mergeAlike merges the rows whose keys print the same. Plain values cannot be merged, so
-// they stay apart unless their keys are one stack under two identities.
+// mergeAlike merges the rows whose keys print the same. Plain values cannot be merged, so they stay
+// apart. But a provisional key is only ever assigned a constant, so its row gives way to any of its stack.
 func (m *Map) mergeAlike(set *rowSet) []*Row {
 	if len(m.symbolics) == 0 {
 		return set.rows
 	}
 	merged := map[string]*Row{}
 	var key []byte
+	if m.Kind == plan.Plain {
+		for _, row := range set.rows {
+			if !hasProvisional(m.symbolics, row.key) {
+				merged[string(m.makeFinal(append(key[:0], row.key...)))] = row
+			}
+		}
+	}
 	return slices.DeleteFunc(set.rows, func(row *Row) bool {
 		if m.renderer.IsDropped(m.symbolics, row.key) {
 			return true
@@ -34,18 +40,19 @@ func (m *Map) mergeAlike(set *rowSet) []*Row {
 			binary.NativeEndian.PutUint64(key[s.Offset:], m.renderer.Fingerprint(s.In(row.key)))
 		}
 		row.identity = string(key)
-		mergedBy, isFinal := row.identity, false
+		mergedBy := row.identity
 		if m.Kind == plan.Plain {
-			key = m.makeFinal(append(key[:0], row.key...))
-			mergedBy, isFinal = string(key), bytes.Equal(key, row.key)
+			if !hasProvisional(m.symbolics, row.key) {
+				return false
+			}
+			mergedBy = string(m.makeFinal(append(key[:0], row.key...)))
 		}
 		first := merged[mergedBy]
 		if first == nil {
 			merged[mergedBy] = row
 			return false
 		}
-		// Provisional identities are those of a process's first events, so the final one's value is later.
-		if m.Kind != plan.Plain || isFinal {
+		if m.Kind != plan.Plain {
 			set.addRow(first, row)
 		}
 		return true

@@ -54,7 +54,7 @@ func (s *Service) Forget(identities []uint64) {
 	k := s.known
 	for _, identity := range identities {
 		if IsProvisional(identity) {
-			delete(k.provisional, identity)
+			s.forgetProvisional(identity)
 		} else if k.identities[identity].round != k.round {
 			delete(k.identities, identity)
 		}

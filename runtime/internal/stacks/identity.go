@@ -1,7 +1,7 @@
 package stacks
 
-// The program of a threads probe waits while its stacks are walked. So it is given their final
-// identities, which are equal to those of the same stacks in any other probe.
+// A stack that user space has walked can be given its final identity, which is equal to that of the
+// same stack in any probe. A threads probe waits for that, and at a prompt it may be wanted later.
 
 import (
 	"hash/crc32"
@@ -23,15 +23,11 @@ func (s *Service) nameNative(b *builder, frame store.Frame, address uint64) {
 	b.names = append(b.names, walker.NativeName(b.identified, key, frame.Offset, address))
 }
 
-// identify makes a visited thread's stack, which has just been stored, known by its final identity.
+// identify notes the final identity of a stack that has just been stored.
 func (s *Service) identify(b *builder) {
-	header, k := b.identified, s.known
+	header := b.identified
 	identity := s.walker.Identity(header, b.names[:b.depth()], outcomeOf(b))
-	if !k.touch(identity) {
-		k.identities[identity] = entry{k.provisional[header.Identity], k.round}
-	}
-	delete(k.provisional, header.Identity)
-	s.visits.final[header.Identity] = identity
+	s.finals[header.Identity] = identity
 }
 
 // outcomeOf returns how the kernel's walk would have ended. A reason that only user space has gets a number of its own.
@@ -47,11 +43,30 @@ func outcomeOf(b *builder) walker.Outcome {
 	return walker.Outcome(crc32.ChecksumIEEE([]byte(b.truncated)))
 }
 
-// finalVisited gives the identity that stands for a visited thread's provisional one.
-func (s *Service) finalVisited(provisional uint64) (uint64, bool) {
+// Final returns the identity that can stand for a provisional one, if it has been noted.
+func (s *Service) Final(provisional uint64) (final uint64, known bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	final, known := s.visits.final[provisional]
-	delete(s.visits.final, provisional)
+	st := s.find(provisional)
+	if final, known = s.finals[provisional]; known && !s.known.touch(final) {
+		s.known.identities[final] = entry{st, s.known.round}
+	}
 	return final, known
+}
+
+// finalVisited is Final for a visited thread, whose program has not seen the provisional identity.
+func (s *Service) finalVisited(provisional uint64) (final uint64, known bool) {
+	if !IsProvisional(provisional) {
+		return 0, false
+	}
+	final, known = s.Final(provisional)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.forgetProvisional(provisional)
+	return final, known
+}
+
+func (s *Service) forgetProvisional(identity uint64) {
+	delete(s.known.provisional, identity)
+	delete(s.finals, identity)
 }

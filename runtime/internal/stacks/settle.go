@@ -47,6 +47,9 @@ func (s *Service) settle(a *arrival) {
 	case header.Outcome == walker.AskThread:
 		b.truncated = s.finishVisited(a, b)
 	case header.Identity&walker.Provisional != 0:
+		if s.options.Interactive {
+			b.identified = header
+		}
 		b.truncated = s.finish(a, b)
 	default:
 		s.addFrames(b, s.viewOf(a), a.frames)

@@ -48,6 +48,8 @@ type Options struct {
 	Family func() []int
 	// PythonLines gives Python frames their files and lines even without show_debug_info.
 	PythonLines bool
+	// Interactive says that a later unit may depend on the stacks of earlier ones.
+	Interactive bool
 	// Warn may be called from any goroutine.
 	Warn func(message string)
 }
@@ -86,12 +88,14 @@ type Service struct {
 	// targetFiles are those that the target had mapped before any unit needed tables.
 	targetFiles []*store.File
 	exact       exactness
-	finisher    finisher
-	visits      visits
-	known       *known
-	collecting  bool
-	counters    counters
-	warnKernel  sync.Once
+	// finals has the final identities of some provisional ones.
+	finals     map[uint64]uint64
+	finisher   finisher
+	visits     visits
+	known      *known
+	collecting bool
+	counters   counters
+	warnKernel sync.Once
 }
 
 var modes = map[config.Unwind]walker.Mode{
@@ -112,7 +116,7 @@ func New(options Options) (*Service, error) {
 		return nil, err
 	}
 	return &Service{
-		options: options, walker: w, known: newKnown(),
+		options: options, walker: w, known: newKnown(), finals: map[uint64]uint64{},
 		probes: map[uint32][]probePlace{}, probed: map[*elffile.File]*store.File{},
 		work: make(chan struct{}, 1), closing: make(chan struct{}),
 	}, nil

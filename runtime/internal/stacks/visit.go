@@ -23,8 +23,6 @@ type visits struct {
 	stuck map[uint32]bool
 	// pythons are by the id of their address space.
 	pythons map[uint64]*python.Process
-	// final has the identities that the paused program has yet to be given, by their provisional ones.
-	final map[uint64]uint64
 }
 
 // StartVisits prepares for one pass of a threads probe. The caller calls resume whenever the
@@ -32,7 +30,7 @@ type visits struct {
 func (s *Service) StartVisits(admits func(pid, tid, globalPID int) bool) (resume func() error, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.visits = visits{map[uint32]bool{}, map[uint64]*python.Process{}, map[uint64]uint64{}}
+	s.visits = visits{map[uint32]bool{}, map[uint64]*python.Process{}}
 	return func() error {
 		judged, err := s.walker.JudgeVisit(admits)
 		if judged || err != nil {

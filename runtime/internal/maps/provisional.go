@@ -1,0 +1,166 @@
+package maps
+
+// An entry at the prompt may come to depend on stacks that earlier ones have stored with
+// provisional identities. Those are then replaced in the kernel, while programs go on using the map.
+// So a row that a program may be changing is never written. It is added to, by a program.
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+
+	"sonde/codegen/plan"
+	"sonde/runtime/internal/stacks"
+	"sonde/runtime/internal/values"
+)
+
+const wordSize = 8
+
+// Finalise gives the stacks in the map's values, or else in its keys, their final identities. It returns how
+// many rows had a provisional one, and how many of those still do. No program may be making new ones.
+func (m *Map) Finalise(inValues bool) (found, left int, err error) {
+	symbolics := m.symbolics
+	if inValues {
+		symbolics = values.Symbolics(m.Value)
+	}
+	adders := adders{}
+	defer adders.close()
+	for _, store := range m.stores {
+		var rows [][2][]byte
+		err := store.each(func(key, value []byte) {
+			if !inValues && hasProvisional(symbolics, key) || inValues && hasProvisional(symbolics, value) {
+				rows = append(rows, [2][]byte{bytes.Clone(key), bytes.Clone(value)})
+			}
+		})
+		for i := 0; i < len(rows) && err == nil; i++ {
+			done := false
+			if inValues {
+				done, err = m.finaliseValue(adders, store, symbolics, rows[i][0], rows[i][1])
+			} else {
+				done, err = m.finaliseKey(adders, store, rows[i][0], rows[i][1])
+			}
+			if found++; !done {
+				left++
+			}
+		}
+		if err != nil {
+			return found, left, err
+		}
+	}
+	return found, left, nil
+}
+
+func hasProvisional(symbolics []values.Symbolic, data []byte) (found bool) {
+	eachIdentity(symbolics, data, func(identity uint64) { found = found || stacks.IsProvisional(identity) })
+	return found
+}
+
+func (m *Map) finaliseValue(adders adders, store *kernelMap, symbolics []values.Symbolic, key, value []byte) (done bool, err error) {
+	for _, s := range symbolics {
+		if old := s.In(value).Word(); stacks.IsProvisional(old) {
+			final, known := m.renderer.Stacks.Final(old)
+			if !known {
+				return false, nil
+			}
+			if err := adders.add(store, key, addition{uint64(s.Offset), old, ^uint64(0), final - old}); err != nil {
+				return false, err
+			}
+		}
+	}
+	return true, nil
+}
+
+// finaliseKey moves a row, which no program can find any more, to its final key.
+func (m *Map) finaliseKey(adders adders, store *kernelMap, key, value []byte) (done bool, err error) {
+	finalKey := bytes.Clone(key)
+	for _, s := range m.symbolics {
+		if old := s.In(key).Word(); stacks.IsProvisional(old) {
+			final, known := m.renderer.Stacks.Final(old)
+			if !known {
+				return false, nil
+			}
+			binary.NativeEndian.PutUint64(finalKey[s.Offset:], final)
+		}
+	}
+	into := m.stores[len(m.stores)-1]
+	for _, other := range m.stores {
+		if other.Lookup(finalKey, make([]byte, len(value))) == nil {
+			into = other
+		}
+	}
+	switch err := into.Update(finalKey, value, ebpf.UpdateNoExist); {
+	case err == nil:
+	case !errors.Is(err, ebpf.ErrKeyExist), m.Kind == plan.Min, m.Kind == plan.Max, m.Kind == plan.TimeSeries:
+		return false, nil
+	case m.Kind != plan.Plain: // The rows of that kind have all been given one constant.
+		for offset := 0; offset < len(value); offset += wordSize {
+			if err := adders.add(into, finalKey, addition{Offset: uint64(offset), Delta: binary.NativeEndian.Uint64(value[offset:])}); err != nil {
+				return false, err
+			}
+		}
+	}
+	return true, store.delete(key)
+}
+
+// An addition changes one word of a row, if the bits of Mask there are as Expected.
+type addition struct{ Offset, Expected, Mask, Delta uint64 }
+
+// An adder is a program that makes additions to one kernel map. It takes their keys from an array.
+type adder struct {
+	program *ebpf.Program
+	key     *ebpf.Map
+}
+
+type adders map[*kernelMap]*adder
+
+func (all adders) add(store *kernelMap, key []byte, what addition) (err error) {
+	a := all[store]
+	if a == nil {
+		a = new(adder)
+		all[store] = a
+		if a.key, err = ebpf.NewMap(&ebpf.MapSpec{Name: "sonde_key", Type: ebpf.Array, KeySize: 4, ValueSize: store.KeySize(), MaxEntries: 1}); err != nil {
+			return err
+		}
+		if a.program, err = ebpf.NewProgram(a.spec(store)); err != nil {
+			return err
+		}
+	}
+	if err = a.key.Put(uint32(0), key); err == nil {
+		_, err = a.program.Run(&ebpf.RunOptions{Context: what})
+	}
+	return err
+}
+
+func (a *adder) spec(store *kernelMap) *ebpf.ProgramSpec {
+	const done, offset, expected, mask, delta = "done", 0, wordSize, 2 * wordSize, 3 * wordSize
+	return &ebpf.ProgramSpec{Name: "sonde_add", Type: ebpf.RawTracepoint, License: "GPL", Instructions: asm.Instructions{
+		asm.Mov.Reg(asm.R6, asm.R1),
+		asm.LoadMapPtr(asm.R1, store.FD()),
+		asm.LoadMapValue(asm.R2, a.key.FD(), 0),
+		asm.FnMapLookupElem.Call(),
+		asm.JEq.Imm(asm.R0, 0, done),
+		asm.LoadMem(asm.R1, asm.R6, offset, asm.DWord),
+		asm.JGT.Imm(asm.R1, int32(store.ValueSize()-wordSize), done),
+		asm.And.Imm(asm.R1, -wordSize),
+		asm.Add.Reg(asm.R0, asm.R1),
+		asm.LoadMem(asm.R1, asm.R0, 0, asm.DWord),
+		asm.LoadMem(asm.R2, asm.R6, mask, asm.DWord),
+		asm.And.Reg(asm.R1, asm.R2),
+		asm.LoadMem(asm.R2, asm.R6, expected, asm.DWord),
+		asm.JNE.Reg(asm.R1, asm.R2, done),
+		asm.LoadMem(asm.R1, asm.R6, delta, asm.DWord),
+		asm.StoreXAdd(asm.R0, asm.R1, asm.DWord),
+		asm.Mov.Imm(asm.R0, 0).WithSymbol(done),
+		asm.Return(),
+	}}
+}
+
+func (all adders) close() {
+	for _, a := range all {
+		a.program.Close()
+		a.key.Close()
+	}
+}
