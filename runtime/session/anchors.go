@@ -35,10 +35,6 @@ func (s *Session) watchThreads() error {
 
 func (s *Session) followThreads() {
 	for _, t := range s.takeovers {
-		mainEnded := s.arrivals.Process(t.pid, false).MainEnded
-		if mainEnded == 0 {
-			continue
-		}
 		if count := t.count(); count != t.handled {
 			t.handled = count
 			moved, _ := s.reanchor(t.pid, func(int) int { return t.pid })
@@ -47,6 +43,10 @@ func (s *Session) followThreads() {
 			} else if moved {
 				s.warnf("Missed any uprobes and USDTs of process %d for a moment, after another thread than its main one called exec", t.pid)
 			}
+			continue
+		}
+		mainEnded := s.arrivals.Process(t.pid, false).MainEnded
+		if mainEnded == 0 {
 			continue
 		}
 		since, now := max(mainEnded, t.checked), procfs.Now()

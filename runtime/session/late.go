@@ -6,6 +6,7 @@ package session
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -21,6 +22,8 @@ import (
 	"sonde/runtime/internal/arrivals"
 	"sonde/runtime/internal/probes"
 	"sonde/runtime/internal/scope"
+	"sonde/runtime/internal/stacks"
+	"sonde/runtime/internal/values"
 	"sonde/usym/procfs"
 )
 
@@ -39,8 +42,9 @@ type following struct {
 type lateFiles struct {
 	interest probes.Interest
 	awaited  []checked.Awaited
-	// unread has the paths of the files that have been reported as gone.
-	unread []string
+	// missed counts the files in which events may have been missed, and told has the paths of the first.
+	missed int
+	told   []string
 }
 
 // awaits returns the checker's way to ask whether a missing probe's file may yet come, or nil if no file is attached later.
@@ -57,7 +61,7 @@ func (s *Session) awaits() func(probe.AttachPoint) bool {
 func (s *Session) warnOfAwaited(program *checked.Program) {
 	for _, awaited := range program.Awaited {
 		if missing := awaited.Missing; program.Config.MissingProbes != config.Ignore {
-			s.warn(diag.Warnf(missing.Span, "%s, so far. Waiting for a traced process to load it", strings.TrimSuffix(missing.Message, ".")))
+			s.warnf("%s, so far. Waiting for a traced process to load it", strings.TrimSuffix(missing.Message, "."))
 		}
 	}
 }
@@ -107,6 +111,11 @@ func (s *Session) stopFollowing() {
 	s.report(s.takeoverWatch.Close())
 	s.arrivals, s.takeovers, s.takeoverWatch = nil, nil, scope.Filter{}
 	s.takeIn(last, false)
+	for _, u := range s.units {
+		if more := u.missed - len(u.told); more > 0 {
+			s.warnf("Events may have been missed in %d more files that were loaded during the run", more)
+		}
+	}
 	if lost && (s.Follow || s.pid == 0) && s.holding.hold == nil {
 		s.warnf("The kernel dropped reports of new mappings, so the files of a short-lived process may not have been probed")
 	}
@@ -121,17 +130,32 @@ func (s *Session) takeIn(files []arrivals.Arrival, attach bool) {
 			case !u.started || u.stopped:
 			case file.File != nil:
 				s.probes.Offer(u.interest, file.File, file.Thread, func() bool { return s.extend(u, file, attach) })
-			case u.interest.Names(file.Path) && !slices.Contains(u.unread, file.Path):
-				u.unread = append(u.unread, file.Path)
-				s.warnf("Missed any events in %s: process %d ended before that file could be opened", file.Path, file.PID)
+			case u.interest.Names(file.Path) && !slices.Contains(u.told, file.Path):
+				s.tellOfGap(u, file, nil, ": process %d ended before that file could be opened", file.PID)
 			}
 		}
 		file.Done()
 	}
 }
 
-// extend gives a unit its probes in the file that is on offer. It reports whether the file has any.
-func (s *Session) extend(u *Unit, file arrivals.Arrival, attach bool) bool {
+// maxTold is how many files a unit's warnings name.
+const maxTold = 20
+
+// tellOfGap reports missed events in a file. The cause, if not nil, gives a place and a hint.
+func (s *Session) tellOfGap(u *Unit, file arrivals.Arrival, cause *diag.Diagnostic, format string, args ...any) {
+	if u.missed++; len(u.told) == maxTold {
+		return
+	}
+	u.told = append(u.told, file.Path)
+	warning := diag.Warnf(diag.Span{}, "Missed any events in %s%s", values.Printable(file.Path), fmt.Sprintf(format, args...))
+	if cause != nil {
+		warning.Span, warning.Hint = cause.Span, cause.Hint
+	}
+	s.warn(warning)
+}
+
+// extend gives a unit its probes in the file that is on offer, unless the run is ending. It reports whether it has.
+func (s *Session) extend(u *Unit, file arrivals.Arrival, attach bool) (attached bool) {
 	program, latest, err := lang.CheckLate(u.scope, s.scope, s.checkerOptions())
 	if err == nil {
 		if s.selectProbes(program) != nil || len(program.Probes) == 0 {
@@ -139,34 +163,32 @@ func (s *Session) extend(u *Unit, file arrivals.Arrival, attach bool) bool {
 		}
 		u.awaited = slices.DeleteFunc(u.awaited, func(awaited checked.Awaited) bool { return awaited.IsMetIn(program) })
 		if attach {
-			attach, err = s.attachLate(u, program, latest)
+			attached, err = s.attachLate(u, program, latest)
 		}
 	}
 	switch {
 	case err != nil:
-		reason := diag.Errorf(diag.Span{}, "%v", err)
+		cause := diag.Errorf(diag.Span{}, "%v", err)
 		if list, ok := errors.AsType[diag.List](err); ok {
-			reason = list[0]
+			cause = list[0]
 		} else {
-			errors.As(err, &reason)
+			errors.As(err, &cause)
 		}
-		warning := diag.Warnf(reason.Span, "Missed the events in %s, which was loaded later: %s", file.Path, reason.Message)
-		warning.Hint = reason.Hint
-		s.warn(warning)
+		s.tellOfGap(u, file, cause, ", which cannot be probed: %s", cause.Message)
 	case file.Held:
 		s.notef("Attached the probes in %s", file.Path)
-	case !attach:
-		s.warnf("Missed any events in %s, which process %d loaded as the run ended", file.Path, file.PID)
+	case !attached:
+		s.tellOfGap(u, file, nil, ", which process %d loaded as the run ended", file.PID)
 	case file.Time == 0:
-		s.warnf("Missed any events in %s until now: it was found in process %d, and is probed from here on", file.Path, file.PID)
+		s.tellOfGap(u, file, nil, " until now: it was found in process %d, and is probed from here on", file.PID)
 	default:
 		gap := time.Duration(procfs.Now() - file.Time).Round(100 * time.Microsecond)
-		s.warnf("Missed any events in %s for %v: process %d has just loaded it, and it is probed from here on", file.Path, gap, file.PID)
+		s.tellOfGap(u, file, nil, " for %v: process %d has just loaded it, and it is probed from here on", gap, file.PID)
 	}
-	return true
+	return attached
 }
 
-// attachLate reports false if the unit has been stopped.
+// attachLate reports whether anything may have been attached. After an error, that stays idle.
 func (s *Session) attachLate(u *Unit, program *checked.Program, latest *lang.Scope) (attached bool, err error) {
 	if err := s.checkLimits(program); err != nil {
 		return false, err
@@ -178,7 +200,9 @@ func (s *Session) attachLate(u *Unit, program *checked.Program, latest *lang.Sco
 	if err := s.declare(late); err != nil {
 		return false, err
 	}
-	s.scope = latest
+	if s.scope = latest; s.stacks == nil && late.needs() != (stacks.Needs{}) {
+		return false, errors.New("its probes take stacks, and no other did")
+	}
 	if late.gate, err = u.gate.Behind(late.plan, s.words); err != nil {
 		return false, err
 	}
@@ -198,7 +222,7 @@ func (s *Session) attachLate(u *Unit, program *checked.Program, latest *lang.Sco
 	}
 	u.attachment.Failures = nil
 	if err := s.probes.Attach(programs, &u.attachment); err != nil {
-		return false, err
+		return true, err
 	}
 	late.gate.Open()
 	u.attached, u.plan.Programs = len(u.triggers)+int(u.attachment.Live.Load()), append(u.plan.Programs, late.plan.Programs...)

@@ -95,6 +95,14 @@ func (s *Session) listPattern(out io.Writer, pattern string) error {
 		return nil
 	}
 	points, err := probe.Parse(pattern, diag.Span{})
+	for _, inFile := range []probe.Kind{probe.Uprobe, probe.USDT} {
+		if s.tracedProcesses() != nil && strings.Contains(kind, "*") && probe.Match(kind, string(inFile)) &&
+			!slices.ContainsFunc(points, func(p probe.AttachPoint) bool { return p.Kind == inFile }) {
+			if more, refusal := probe.Parse(string(inFile)+":"+rest, diag.Span{}); refusal == nil {
+				points, err = append(points, more...), nil
+			}
+		}
+	}
 	for _, point := range points {
 		if err := s.listPoint(out, point, strings.Contains(kind, "*")); err != nil {
 			return err

@@ -130,8 +130,13 @@ func (s *Session) findCgroup() (err error) {
 // tracedProcesses returns a way to list the processes that the flags choose, the target first, or nil.
 func (s *Session) tracedProcesses() func() []int {
 	switch {
-	case s.Follow && s.child == nil:
-		return func() []int { return slices.Concat(s.pids, scope.Family(s.pids)) }
+	case s.Follow:
+		return func() []int {
+			if s.child != nil && s.child.Held() {
+				return s.pids
+			}
+			return slices.Concat(s.pids, scope.Family(s.pids))
+		}
 	case s.pid != 0:
 		return func() []int { return s.pids }
 	case s.cgroup != "":

@@ -67,7 +67,8 @@ type Watcher struct {
 
 	mu sync.Mutex
 	// chosen has the processes whose mappings have been read, and the descendants of those.
-	chosen map[int]*Process
+	chosen  map[int]*Process
+	sweepAt int
 	// mapped and opened have the files that are not new, as the kernel reports them and as they stand.
 	mapped map[mapping]bool
 	opened map[version]chan struct{}
@@ -164,7 +165,7 @@ func (w *Watcher) apply(r *space.Record) {
 	case r.Kind == space.Exited && p != nil:
 		if p.MainEnded = r.Time; !w.Descendants && w.Member == nil {
 			w.Wake()
-		} else if len(w.chosen) > maxRemembered {
+		} else if len(w.chosen) > w.sweepAt {
 			w.sweep()
 		}
 	case r.Kind == space.Mapped && r.Inode != 0:
@@ -181,12 +182,14 @@ func (w *Watcher) apply(r *space.Record) {
 	}
 }
 
+// sweep forgets the processes that have gone.
 func (w *Watcher) sweep() {
 	for pid, p := range w.chosen {
 		if p.MainEnded != 0 && !procfs.Exists(pid) {
 			delete(w.chosen, pid)
 		}
 	}
+	w.sweepAt = 2*len(w.chosen) + 1024
 }
 
 func (w *Watcher) scan(pids []int) {
