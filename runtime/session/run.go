@@ -271,7 +271,6 @@ func (s *Session) Finish() (status int, err error) {
 	s.stopFollowing()
 	units := slices.Clone(s.units)
 	err = s.end(units, true)
-	s.warnOfMissedForks()
 	err = cmp.Or(err, s.countNested(), s.printer.Finish())
 	if err == nil || s.hasResults() {
 		err = cmp.Or(err, s.results.file.Commit())

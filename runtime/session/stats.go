@@ -49,13 +49,6 @@ func (s *Session) reportSkipped(u *Unit) {
 	u.skips = nil
 }
 
-// warnOfMissedForks says when --follow may have been wrong.
-func (s *Session) warnOfMissedForks() {
-	if missed := s.filter.MissedForks(); missed > 0 {
-		s.warnf("The kernel hid %d forks from --follow, which may have left out those processes or taken in strangers; --cgroup has no such limit", missed)
-	}
-}
-
 // countNested reports the runs that sonde itself left out.
 func (s *Session) countNested() error {
 	if s.nesting == nil {

@@ -115,7 +115,9 @@ func readVerdict(born, listed *ebpf.Map) (asm.Instructions, error) {
 	), err
 }
 
-// watchForks attaches to task_newtask, which runs in the parent before the new task can.
+// watchForks attaches to sched_wakeup_new, which runs in the parent before the new task can, and
+// with interrupts off. At the tracepoints of fork itself the program could be preempted. The
+// kernel would skip it for other forks meanwhile, which would get the verdicts of earlier processes.
 // It takes the task's own id, so a thread's verdict goes where no process looks.
 func (f *Filter) watchForks(verdict asm.Instructions, born *ebpf.Map, kernel *ktypes.Kernel) error {
 	const decided = "scope_decided"
@@ -145,23 +147,10 @@ func (f *Filter) watchForks(verdict asm.Instructions, born *ebpf.Map, kernel *kt
 	if err != nil {
 		return err
 	}
-	f.forks, f.held = program, append(f.held, program)
-	attached, err := link.AttachRawTracepoint(link.RawTracepointOptions{Name: "task_newtask", Program: program})
+	defer program.Close()
+	attached, err := link.AttachRawTracepoint(link.RawTracepointOptions{Name: "sched_wakeup_new", Program: program})
 	if err == nil {
 		f.held = append(f.held, attached)
 	}
 	return err
-}
-
-// MissedForks returns how many forks the kernel did not show to OnlyFamily's program, because
-// another was preempted in it. Such a process has the verdict of the last one with its id.
-func (f *Filter) MissedForks() uint64 {
-	if f.forks == nil {
-		return 0
-	}
-	stats, err := f.forks.Stats()
-	if err != nil {
-		return 0
-	}
-	return stats.RecursionMisses
 }

@@ -95,8 +95,6 @@ func (g *Gate) Guard(body asm.Instructions, filter *Filter, idle int32) asm.Inst
 type Filter struct {
 	tests asm.Instructions
 	held  []io.Closer
-	// forks is the program that follows a family, if there is one.
-	forks *ebpf.Program
 	// threadTests prepare the same tests for a thread that is not the current one.
 	threadTests []func() ThreadTest
 }
