@@ -70,6 +70,9 @@ func (f *File) Fd() uintptr { return f.file.Fd() }
 // Stale reports whether the file still has its old content.
 func (f *File) Stale() bool { return f.stale }
 
+// Holds reports whether something has been written that is waiting for Commit.
+func (f *File) Holds() bool { return len(f.held) > 0 }
+
 func (f *File) Write(p []byte) (int, error) {
 	switch {
 	case f.err != nil:
@@ -123,6 +126,9 @@ func overwrite(file *os.File, content []byte) error {
 // readStart opens the file anew, since it was opened for writing alone, as a FIFO must be.
 func readStart(file *os.File, size int64) ([]byte, error) {
 	reader, err := os.Open(fmt.Sprint("/proc/self/fd/", file.Fd()))
+	if errors.Is(err, fs.ErrNotExist) { // --fmt works without /proc.
+		reader, err = os.Open(file.Name())
+	}
 	if err != nil {
 		return nil, errors.Unwrap(err)
 	}

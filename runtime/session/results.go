@@ -43,7 +43,7 @@ func openResults(path string, owner *child.User) (*results, error) {
 // flush ends a batch of events. The first that has results puts them in the place of an earlier
 // run's, so that a run that is refused, is killed or finds the disk full does not cost those.
 func (s *Session) flush() error {
-	if err := s.printer.Flush(); err != nil || !s.hasResults() {
+	if err := s.printer.Flush(); err != nil || !s.hasResults() || !s.results.file.Holds() {
 		return err
 	}
 	return s.results.file.Commit()

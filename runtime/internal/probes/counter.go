@@ -8,6 +8,7 @@ import (
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
 
+	"sonde/lang/diag"
 	"sonde/lang/probe"
 )
 
@@ -24,6 +25,9 @@ func (profile) attach(j *job) error {
 		if j.Targets[i].Unit == "hz" {
 			// Given as a rate, one that the kernel would throttle is refused.
 			attr.Sample, attr.Bits = j.Targets[i].Count, unix.PerfBitFreq
+		}
+		if j.Targets[i].Period() < uint64(shortestPeriod) && j.Targets[i].Unit != "hz" {
+			j.warn(diag.Warnf(j.Targets[i].Span, "The kernel takes a sample only every %v, so the others are lost", shortestPeriod))
 		}
 		return explain(j.openEverywhere(i, program, attr), map[unix.Errno]string{
 			unix.EINVAL: "the rate is above sysctl kernel.perf_event_max_sample_rate",
