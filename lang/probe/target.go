@@ -40,6 +40,7 @@ type Arg struct {
 	Type *types.Type
 	Location
 	// Err says why the argument cannot be read, which matters only to a script that names it.
+	// For one that is InPieces, it says why the pieces lack whatever they do.
 	Err error
 }
 
@@ -48,13 +49,14 @@ type Storage uint8
 
 // The ways, in terms of a Location's fields.
 const (
-	InContext   Storage = iota // at Offset in the program's context
-	InSlot                     // in the 8 bytes at Offset of the context, read whole: fentry and raw tracepoints
-	InDataLoc                  // a tracepoint's __data_loc at Offset; the value is the data's address
-	InRegister                 // in Register, shifted right by Offset bits
-	InMemory                   // in user memory at Register + Index*Scale + Offset
-	Immediate                  // Offset itself
-	InRegisters                // each scalar within it in a register of its own: see Registers
+	InContext  Storage = iota // at Offset in the program's context
+	InSlot                    // in the 8 bytes at Offset of the context, read whole: fentry and raw tracepoints
+	InDataLoc                 // a tracepoint's __data_loc at Offset; the value is the data's address
+	InRegister                // in Register, shifted right by Offset bits
+	InMemory                  // in user memory at Register + Index*Scale + Offset
+	Immediate                 // Offset itself
+	AtAddress                 // in user memory at Address
+	InPieces                  // in Pieces, which may leave out some of it
 )
 
 // Location says where an argument is. Registers have the names that reg() takes.
@@ -66,6 +68,6 @@ type Location struct {
 	Scale    int
 	// BaseInTask, if not 0, is the offset in task_struct of a pointer that InMemory adds to the address.
 	BaseInTask int
-	// Registers has the register of each scalar, by its offset in the argument.
-	Registers map[int]string
+	Address    Term
+	Pieces     []Piece
 }

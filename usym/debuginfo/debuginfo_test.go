@@ -165,10 +165,10 @@ func TestStatements(t *testing.T) {
 		{"all.c", 5, 0, nil, false},
 		{"data/small.c", 5, 0, nil, false},
 	} {
-		addresses, known := d.Statements(c.file, c.line, c.column)
+		statements, known := d.Statements(c.file, c.line, c.column)
 		var in []string
-		for _, address := range addresses {
-			function, _ := d.Function(address)
+		for _, statement := range statements {
+			function, _ := d.Function(statement.Address)
 			in = append(in, function.Name())
 		}
 		if !slices.Equal(in, c.in) || known != c.known {

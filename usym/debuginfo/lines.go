@@ -21,6 +21,7 @@ const (
 	_
 	lineConstantAdvance
 	lineFixedAdvance
+	linePrologueEnd
 
 	lineEndSequence = 1
 	lineSetAddress  = 2
@@ -36,7 +37,23 @@ type row struct {
 	address    uint64
 	file, line uint32
 	column     uint32
-	statement  bool
+	// view counts the rows before it at its address.
+	view                    uint16
+	statement, endsPrologue bool
+}
+
+// advance moves on to another address, unless the distance is zero.
+func (r *row) advance(distance uint64) {
+	if distance != 0 {
+		r.address, r.view = r.address+distance, 0
+	}
+}
+
+// take returns the row, and starts the next.
+func (r *row) take() row {
+	taken := *r
+	r.view, r.endsPrologue = r.view+1, false
+	return taken
 }
 
 // lineTable is a unit's line program. The header is decoded at once, and the rows when they are needed.
@@ -175,17 +192,17 @@ func (t *lineTable) run() {
 	for d.More() && count+len(rows) < maxRows {
 		switch opcode := int(d.Byte()); {
 		case opcode >= t.special:
-			state.address += uint64((opcode-t.special)/t.lineRange) * t.instructionSize
+			state.advance(uint64((opcode-t.special)/t.lineRange) * t.instructionSize)
 			state.line += uint32(t.lineBase + (opcode-t.special)%t.lineRange)
-			rows = append(rows, state)
+			rows = append(rows, state.take())
 		case opcode == lineCopy:
-			rows = append(rows, state)
+			rows = append(rows, state.take())
 		case opcode != lineExtended:
 			t.step(opcode, &d, &state)
 		default:
 			switch body := (wire.Decoder{Data: d.Block()}); body.Byte() {
 			case lineSetAddress:
-				state.address = body.Unsigned(t.unit.addressSize)
+				state.address, state.view = body.Unsigned(t.unit.addressSize), 0
 			case lineEndSequence:
 				if len(rows) > 0 {
 					t.index.add(rows[0].address, state.address, uint64(len(t.sequences)))
@@ -203,7 +220,7 @@ func (t *lineTable) run() {
 func (t *lineTable) step(opcode int, d *wire.Decoder, state *row) {
 	switch opcode {
 	case lineAdvanceAddress:
-		state.address += d.ULEB() * t.instructionSize
+		state.advance(d.ULEB() * t.instructionSize)
 	case lineAdvanceLine:
 		state.line += uint32(d.SLEB())
 	case lineSetFile:
@@ -213,9 +230,11 @@ func (t *lineTable) step(opcode int, d *wire.Decoder, state *row) {
 	case lineNegateStatement:
 		state.statement = !state.statement
 	case lineConstantAdvance:
-		state.address += uint64((255-t.special)/t.lineRange) * t.instructionSize
-	case lineFixedAdvance:
+		state.advance(uint64((255-t.special)/t.lineRange) * t.instructionSize)
+	case lineFixedAdvance: // It alone starts no new count of views.
 		state.address += d.Unsigned(2)
+	case linePrologueEnd:
+		state.endsPrologue = true
 	default:
 		for range t.operands[opcode-1] {
 			d.ULEB()

@@ -49,6 +49,7 @@ type unit struct {
 	lines     *lineTable
 	// scopeNames has the namespaces and classes around each type that is only declared, by its position.
 	scopeNames map[uint64]scopeName
+	callees    map[Ref]bool
 }
 
 type abbreviation struct {

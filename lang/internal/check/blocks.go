@@ -12,6 +12,7 @@ import (
 	"sonde/lang/diag"
 	"sonde/lang/internal/syntax"
 	"sonde/lang/probe"
+	"sonde/lang/types"
 )
 
 // block is an action block, and the groups of targets that it is checked for.
@@ -46,6 +47,8 @@ type group struct {
 	expansion expansion
 	signature *probe.Signature
 	args      *checked.Compose
+	partial   map[checked.Expr]partial
+	lacks     diag.List // a warning for each args that is used whole, and is not whole
 	argsRead  []string
 }
 
@@ -181,6 +184,15 @@ func (c *checker) groupKey(target probe.Target, facets facet) string {
 	if facets&bySignature != 0 {
 		signature, err := c.options.System.Signature(target)
 		fmt.Fprintln(&key, err != nil, signature.Args, signature.Result)
+		for _, arg := range signature.Args { // Structs of one name may differ from file to file, and within one.
+			t := arg.Type
+			for t.Elem != nil {
+				t = t.Elem
+			}
+			if t.Kind == types.Struct && target.Kind == probe.Uprobe {
+				fmt.Fprintf(&key, "%p\n", t)
+			}
+		}
 	}
 	return key.String()
 }
@@ -212,7 +224,7 @@ func (c *checker) checkBlock(b *block) []*checked.Probe {
 
 func (c *checker) checkGroup(g *group) *checked.Probe {
 	b := g.block
-	c.group, c.vars = g, nil
+	c.group, c.vars, g.lacks = g, nil, nil
 	c.env = &env{file: b.file, expansion: &g.expansion}
 	body := c.enter(b.Body)
 	cond := checked.Expr(boolean(true, diag.Span{}))
@@ -226,6 +238,9 @@ func (c *checker) checkGroup(g *group) *checked.Probe {
 		stmts = c.body(b.Body)
 	}
 	body = append(body, ifStmt(cond, stmts, nil)...)
+	for _, warning := range g.lacks {
+		c.report(warning)
+	}
 	return &checked.Probe{Span: c.span(b), Kind: g.kind(), Targets: g.targets, Vars: c.vars, Body: body, ArgsRead: g.argsRead}
 }
 

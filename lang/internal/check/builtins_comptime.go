@@ -90,7 +90,7 @@ func (f *call) follow(t *types.Type, path syntax.Expr) (*types.Type, int) {
 		return field.Type, offset + field.Offset
 	}
 	if !f.broken {
-		f.keep(f.unknownField(t, name, f.at, false))
+		f.keep(f.unknownField(t, name, f.at))
 	}
 	return void, 0
 }

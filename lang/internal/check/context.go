@@ -2,6 +2,7 @@ package check
 
 import (
 	"slices"
+	"strings"
 
 	"sonde/lang/checked"
 	"sonde/lang/diag"
@@ -25,7 +26,7 @@ func (c *checker) signature(at diag.Span) *probe.Signature {
 			c.errorf(at, "%v", err)
 			return nil
 		}
-		c.group.signature = &signature
+		c.group.signature, c.group.partial = &signature, map[checked.Expr]partial{}
 	}
 	return c.group.signature
 }
@@ -35,24 +36,46 @@ func (c *checker) convention() probe.Convention {
 	return c.group.first().Convention
 }
 
-// allArguments returns the record of a probe's arguments. Taking a field of it reads that one alone.
+// allArguments returns the record of those of a probe's arguments that can be read. Taking a field of it reads that one alone.
 func (c *checker) allArguments(at diag.Span) checked.Expr {
 	signature := c.signature(at)
 	if signature == nil {
 		return invalid
 	}
 	names, parts := []string{}, []checked.Expr{}
+	var lacking []string
 	c.muted++ // an argument that cannot be read matters only if it is named
 	for _, arg := range signature.Args {
 		part := c.argument(arg, at)
-		if isInvalid(part) {
-			part = zero(arg.Type, at)
+		if isInvalid(part) || c.group.partial[part].whole != nil {
+			lacking = append(lacking, arg.Name)
 		}
-		names, parts = append(names, arg.Name), append(parts, c.asText(part))
+		if !isInvalid(part) {
+			names, parts = append(names, arg.Name), append(parts, c.asText(part))
+		}
 	}
 	c.muted--
 	c.group.args = compose(names, parts, at)
+	if len(lacking) > 0 && c.unused == 0 {
+		c.group.lacks = append(c.group.lacks, diag.Warnf(at, "args leaves out what cannot be read in %s: all or part of %s", c.group.first(), strings.Join(lacking, ", ")))
+	}
 	return c.group.args
+}
+
+func (c *checker) namedArgument(name string, at diag.Span) checked.Expr {
+	c.group.lacks = slices.DeleteFunc(c.group.lacks, func(d *diag.Diagnostic) bool { return d.Span == c.group.args.At })
+	var names []string
+	for _, arg := range c.group.signature.Args {
+		if names = append(names, arg.Name); arg.Name == name {
+			return c.argument(arg, at)
+		}
+	}
+	return c.unknown(at, c.group.first().String()+" has no argument named '"+name+"'", name, func() []string { return names })
+}
+
+// unreadable reports that an argument, or the field of it that path names, is nowhere.
+func (c *checker) unreadable(arg probe.Arg, path string, at diag.Span) checked.Expr {
+	return c.wrong(at, "args.%s cannot be read in %s: %v", path, c.group.first(), arg.Err)
 }
 
 func contextAddress(at diag.Span) checked.Expr {
@@ -67,7 +90,7 @@ func contextWord(offset int, t *types.Type, at diag.Span) checked.Expr {
 }
 
 func (c *checker) argument(arg probe.Arg, at diag.Span) checked.Expr {
-	if arg.Err != nil {
+	if arg.Err != nil && arg.Storage != probe.InPieces {
 		c.errorf(at, "%v", arg.Err)
 		return invalid
 	}
@@ -100,29 +123,18 @@ func (c *checker) argument(arg probe.Arg, at diag.Span) checked.Expr {
 			return invalid
 		}
 		return reinterpret(x, t)
-	case probe.InRegisters:
-		return c.gather(arg.Registers, 0, t, at)
+	case probe.AtAddress:
+		return load(c.term(arg.Address, at), 0, t, types.User, at)
+	case probe.InPieces:
+		if x := c.gather(arg.Pieces, 0, t, at); x != nil {
+			c.group.notePartial(x, arg, arg.Name, t)
+			return x
+		}
+		return c.unreadable(arg, arg.Name, at)
 	case probe.InMemory:
 		return c.argumentInMemory(arg.Location, t, at)
 	}
 	return reinterpret(word(uint64(arg.Offset), at), t)
-}
-
-// gather builds the value at an offset in an argument that is spread over registers.
-func (c *checker) gather(registers map[int]string, offset int, t *types.Type, at diag.Span) checked.Expr {
-	switch {
-	case t.Size == 0:
-		return zero(t, at)
-	case t.Kind == types.Array: // of one element, or it would be in memory
-		return reinterpret(c.gather(registers, offset, t.Elem, at), t)
-	case t.Kind != types.Struct:
-		return scalarAs(c.register(registers[offset], at), t)
-	}
-	whole := &checked.Compose{Typed: typed(t, at)}
-	for _, field := range t.Fields() {
-		whole.Parts = append(whole.Parts, c.gather(registers, offset+field.Offset, field.Type, at))
-	}
-	return whole
 }
 
 func contextField(storage probe.Storage, offset int, t *types.Type, kind probe.Kind, at diag.Span) checked.Expr {

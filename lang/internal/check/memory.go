@@ -103,6 +103,9 @@ func (c *checker) member(x checked.Expr, name string, at diag.Span) checked.Expr
 	if isPointer(x) && x.Type().Elem.Kind != types.Void {
 		x = c.dereference(x, at)
 	}
+	if x == checked.Expr(c.group.args) {
+		return c.namedArgument(name, at)
+	}
 	t := x.Type()
 	switch t.Kind {
 	case types.Invalid:
@@ -117,7 +120,12 @@ func (c *checker) member(x checked.Expr, name string, at diag.Span) checked.Expr
 		if i := slices.IndexFunc(t.Fields(), func(f types.Field) bool { return f.Name == name }); i >= 0 {
 			return c.fieldAt(x, i, at)
 		}
-		return c.unknownField(t, name, at, x == checked.Expr(c.group.args))
+		if p, ok := c.group.partial[x]; ok {
+			if _, declared := p.whole.Field(name); declared {
+				return c.unreadable(p.arg, p.path+"."+name, at)
+			}
+		}
+		return c.unknownField(t, name, at)
 	}
 	d := c.errorf(at, "Can not access field '%s' on expression of type '%s'", name, t)
 	if isIntegerLiteral(x) {
@@ -130,12 +138,9 @@ func (c *checker) member(x checked.Expr, name string, at diag.Span) checked.Expr
 	return invalid
 }
 
-func (c *checker) unknownField(t *types.Type, name string, at diag.Span, isArgs bool) checked.Expr {
+func (c *checker) unknownField(t *types.Type, name string, at diag.Span) checked.Expr {
 	message := "'" + t.String() + "' does not contain a field named '" + name + "'"
-	switch {
-	case isArgs:
-		message = c.group.first().String() + " has no argument named '" + name + "'"
-	case t.Kind == types.Struct && t.Size == 0 && len(t.Fields()) == 0:
+	if t.Kind == types.Struct && t.Size == 0 && len(t.Fields()) == 0 {
 		message = "Cannot access field '" + name + "': '" + t.Name + "' is declared but not defined"
 	}
 	return c.unknown(at, message, name, func() (names []string) {
@@ -154,9 +159,8 @@ func (c *checker) tupleMember(x checked.Expr, i int, at diag.Span) checked.Expr 
 }
 
 func (c *checker) fieldAt(x checked.Expr, i int, at diag.Span) checked.Expr {
-	if composed, ok := x.(*checked.Compose); ok && composed == c.group.args {
-		return c.argument(c.group.signature.Args[i], at)
-	} else if ok && (isConstant(x) || x.Type().Kind == types.Struct) { // Only registers make up such a struct.
+	// Only an argument's pieces make up such a struct.
+	if composed, ok := x.(*checked.Compose); ok && (isConstant(x) || x.Type().Kind == types.Struct || c.group.partial[x].whole != nil) {
 		return composed.Parts[i]
 	}
 	f := x.Type().Fields()[i]
@@ -164,7 +168,7 @@ func (c *checker) fieldAt(x checked.Expr, i int, at diag.Span) checked.Expr {
 		return c.part(x, f.Offset, f.Type, at)
 	}
 	// Only the bytes that hold the bits are read, as the struct may end there.
-	size := (f.BitOffset + f.Bits + 7) / 8
+	size := bytesOfBits(f)
 	if size > 8 || !f.Type.IsScalar() {
 		return c.wrong(at, "The bitfield '%s' spans more than 8 bytes", f.Name)
 	}
@@ -172,6 +176,13 @@ func (c *checker) fieldAt(x checked.Expr, i int, at diag.Span) checked.Expr {
 	if !raw.Type().IsScalar() {
 		raw = &checked.Reinterpret{Typed: typed(types.Uint64, at), X: raw}
 	}
+	return bitsOf(raw, f, at)
+}
+
+func bytesOfBits(f types.Field) int { return (f.BitOffset + f.Bits + 7) / 8 }
+
+// bitsOf takes a bitfield out of the bytes that hold it.
+func bitsOf(raw checked.Expr, f types.Field, at diag.Span) checked.Expr {
 	shifted := arithmetic(checked.Shr, raw, word(uint64(f.BitOffset), at), types.Uint64, at)
 	return scalarAs(arithmetic(checked.And, shifted, word(1<<f.Bits-1, at), types.Uint64, at), f.Type)
 }

@@ -180,20 +180,3 @@ func placedAt(binary *Binary, point probe.AttachPoint, name string, addresses []
 	}
 	return targets, nil
 }
-
-func (u uprobe) signature(target probe.Target) (probe.Signature, error) {
-	binary := BinaryOf(target)
-	offset, _ := binary.Offset(target.Address)
-	if start, known := binary.Rules().Function(offset); known && start != offset || isCopy(target.Name) {
-		u.warnOnce(fmt.Sprint("args ", target.Span), diag.Warnf(target.Span,
-			"args are read where a plain call leaves them, and at %s they may be elsewhere", target))
-	}
-	if target.Convention != probe.C {
-		return binary.Types().GoSignature(target.Address, target.Convention, binary.Go().ArgumentBytes(target.Address))
-	}
-	return binary.Types().Signature(target.Address)
-}
-
-func (uprobe) declarations(target probe.Target) ([]string, error) {
-	return BinaryOf(target).Types().Declarations(target.Address), nil
-}

@@ -17,11 +17,13 @@ const (
 
 // The encodings of a base type.
 const (
-	encodingBoolean    = 2
-	encodingComplex    = 3
-	encodingFloat      = 4
-	encodingSigned     = 5
-	encodingSignedChar = 6
+	encodingBoolean        = 2
+	encodingComplex        = 3
+	encodingFloat          = 4
+	encodingSigned         = 5
+	encodingSignedChar     = 6
+	encodingDecimal        = 0xf
+	encodingComplexInteger = 0x80 // in GCC and in Clang
 )
 
 var qualifiers = map[dwarf.Tag]string{
@@ -141,7 +143,10 @@ func lengths(array *debuginfo.Entry) (lengths []int) {
 func (b *Binary) array(e *debuginfo.Entry, depth int) *types.Type {
 	element := underlying(e.Type())
 	t := b.convert(element, depth)
-	isText := element != nil && element.Name() == "char"
+	isText := element != nil && element.Name() == "char" && !isVector(e)
+	if padded := number(e, dwarf.AttrByteSize); isVector(e) && padded > 0 && t.Size > 0 { // as one of three elements is
+		return types.ArrayOf(t, padded/t.Size)
+	}
 	for _, n := range slices.Backward(lengths(e)) {
 		switch {
 		case n > maxSize/max(t.Size, 1):

@@ -7,14 +7,29 @@ import (
 	"debug/dwarf"
 	"fmt"
 	"slices"
-	"strings"
 
 	"sonde/lang/probe"
 	"sonde/lang/types"
 	"sonde/usym/debuginfo"
 )
 
-// GoSignature is Signature for a Go function, whose callers keep so many bytes for its arguments and
+// convention is what is left of the registers and the stack as parameters are given their places.
+type convention struct {
+	integers []string
+	vectors  int
+	stack    int
+}
+
+// push gives a parameter the next place on the stack.
+func (c *convention) push(size, align int) probe.Location {
+	start := roundUp(c.stack, align)
+	c.stack = start + size
+	return probe.Location{Storage: probe.InMemory, Register: "sp", Offset: int64(word + start)}
+}
+
+func roundUp(n, multiple int) int { return (n + multiple - 1) / multiple * multiple }
+
+// GoSignature is Signature for the entry of a Go function, whose callers keep so many bytes for its arguments and
 // results. That number shows whether the debug information has them all: older compilers leave out blank ones.
 func (b *Binary) GoSignature(address uint64, way probe.Convention, argumentBytes int) (signature probe.Signature, err error) {
 	function, err := b.function(address)
@@ -27,11 +42,13 @@ func (b *Binary) GoSignature(address uint64, way probe.Convention, argumentBytes
 		out = in
 	}
 	for _, p := range b.goParameters(function) {
-		location, readable := in.assignInGo(p.shape, p.Type.Size)
-		if p.Location = location; location.Storage == probe.InRegisters {
+		if p.Location = in.assignInGo(p.shape, p.Type.Size); p.Storage == probe.InPieces {
 			spills.push(p.Type.Size, p.shape.align)
 		}
-		if readable && p.Name != "_" && !strings.HasPrefix(p.Name, "~") { // as in ~p0, for a blank one
+		if p.Storage == probe.InPieces && p.shape.vectors > 0 {
+			p.Err = errInVectors
+		}
+		if isNamed(p.Name) {
 			signature.Args = append(signature.Args, p.Arg)
 		}
 	}
@@ -54,21 +71,21 @@ func (b *Binary) goParameters(function *debuginfo.Entry) (all []goParameter) {
 		all = append(all, goParameter{probe.Arg{Name: p.Name(), Type: b.convert(p.Type(), 0)}, b.shapeOf(p)})
 	}
 	if i := dictionaryPlace(function.Name()); i >= 0 && i <= len(all) {
-		all = slices.Insert(all, i, goParameter{probe.Arg{Name: "_", Type: types.Uint64}, goShape{integers: []int{0}, align: word}})
+		all = slices.Insert(all, i, goParameter{probe.Arg{Name: "_", Type: types.Uint64}, goShape{integers: []probe.Piece{{Size: word}}, align: word}})
 	}
 	return all
 }
 
-func (c *convention) assignInGo(shape goShape, size int) (location probe.Location, readable bool) {
+func (c *convention) assignInGo(shape goShape, size int) probe.Location {
 	if shape.inMemory || size == 0 || len(shape.integers) > len(c.integers) || shape.vectors > c.vectors {
-		return c.push(size, shape.align), true
+		return c.push(size, shape.align)
 	}
-	location = probe.Location{Storage: probe.InRegisters, Registers: map[int]string{}}
-	for i, offset := range shape.integers {
-		location.Registers[offset] = c.integers[i]
+	location := probe.Location{Storage: probe.InPieces, Pieces: slices.Clone(shape.integers)}
+	for i := range location.Pieces {
+		location.Pieces[i].Value = probe.Term{Op: probe.Register, Register: c.integers[i]}
 	}
 	c.integers, c.vectors = c.integers[len(shape.integers):], c.vectors-shape.vectors
-	return location, shape.vectors == 0
+	return location
 }
 
 // maxShapeSteps bounds the work on a type that is huge, or that contains itself.
@@ -76,8 +93,8 @@ const maxShapeSteps = 4096
 
 // A goShape is what decides the place of a parameter.
 type goShape struct {
-	// integers are the offsets of the numbers that take an integer register.
-	integers []int
+	// integers are the numbers that take an integer register.
+	integers []probe.Piece
 	vectors  int
 	align    int
 	inMemory bool
@@ -117,6 +134,6 @@ func (b *Binary) measure(shape *goShape, e *debuginfo.Entry, offset int) {
 	case number(e, dwarf.AttrEncoding) == encodingFloat:
 		shape.vectors, shape.align = shape.vectors+1, max(shape.align, size)
 	default:
-		shape.integers, shape.align = append(shape.integers, offset), max(shape.align, size)
+		shape.integers, shape.align = append(shape.integers, probe.Piece{Offset: offset, Size: min(size, word)}), max(shape.align, size)
 	}
 }

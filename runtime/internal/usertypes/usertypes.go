@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"sonde/lang/probe"
 	"sonde/lang/types"
 	"sonde/usym/debuginfo"
 	"sonde/usym/elffile"
@@ -15,17 +16,31 @@ import (
 
 // Binary is one ELF file's debug information. It is not safe for concurrent use.
 type Binary struct {
-	path  string
-	debug *elffile.File
+	path        string
+	file, debug *elffile.File
 	// data is nil if there is no debug information.
-	data      *debuginfo.Data
-	converted map[debuginfo.Ref]*types.Type
+	data *debuginfo.Data
+
+	converted  map[debuginfo.Ref]*types.Type
+	copyings   map[debuginfo.Ref]copying
+	alignments map[debuginfo.Ref]int
+	lines      map[sourceLine][]debuginfo.Statement
+	// functions has the symbols of functions by their addresses, once one was sought without its name.
+	functions map[uint64][]elffile.Symbol
+}
+
+type sourceLine struct {
+	file         string
+	line, column int
 }
 
 // Open finds a file's debug information: in it, or in a separate file, which
 // may be in one of folders. The file must stay open.
 func Open(file *elffile.File, folders []string) *Binary {
-	b := &Binary{path: file.Path, converted: map[debuginfo.Ref]*types.Type{}}
+	b := &Binary{
+		path: file.Path, file: file, converted: map[debuginfo.Ref]*types.Type{}, copyings: map[debuginfo.Ref]copying{},
+		alignments: map[debuginfo.Ref]int{}, lines: map[sourceLine][]debuginfo.Statement{},
+	}
 	search := elffile.DebugSearch{View: file.View, Folders: folders}
 	described := file
 	if file.Section(".debug_info") == nil {
@@ -79,7 +94,12 @@ func (b *Binary) LineAddresses(file string, line, column int) ([]uint64, error) 
 	if b.data == nil {
 		return nil, b.errNoDebugInfo()
 	}
-	addresses, known := b.data.Statements(file, line, column)
+	statements, known := b.data.Statements(file, line, column)
+	b.lines[sourceLine{file, line, column}] = statements
+	var addresses []uint64
+	for _, statement := range statements {
+		addresses = append(addresses, statement.Address)
+	}
 	switch {
 	case len(addresses) > 0:
 		return addresses, nil
@@ -97,10 +117,13 @@ func (b *Binary) errNoDebugInfo() error {
 	return fmt.Errorf("%s has no debug information: build it with -g, or install its debug file", b.path)
 }
 
-// Declarations returns the parameters of the function at an address, as C or Go declares them.
-func (b *Binary) Declarations(address uint64) []string {
-	function, err := b.function(address)
-	if err != nil {
+// Declarations returns the parameters that Signature has, as C or Go declares them.
+func (b *Binary) Declarations(point probe.AttachPoint) []string {
+	function, _ := b.function(point.Address)
+	if function != nil {
+		function, _ = b.scopeOf(point, function)
+	}
+	if function == nil {
 		return nil
 	}
 	var texts []string
@@ -124,20 +147,45 @@ func (b *Binary) function(address uint64) (*debuginfo.Entry, error) {
 	return nil, fmt.Errorf("the debug information of %s describes no function at %#x", b.path, address)
 }
 
-// parameters lists a function's parameters in the order of their declaration.
+// parameters lists those of a function or an inlined call, in the order of their declaration.
 func parameters(function *debuginfo.Entry) []*debuginfo.Entry {
-	own := childrenWith(function, dwarf.TagFormalParameter)
-	if inGo(function) {
+	own := ownParameters(function)
+	if inGo(function) && function.Tag == dwarf.TagSubprogram {
 		return slices.DeleteFunc(own, isGoResult)
 	}
-	// The copy of a function that is also inlined may reorder or omit them. A
-	// constructor's abstract form is no guide, since it lists hidden ones.
-	if abstract := function.Follow(dwarf.AttrAbstractOrigin); abstract != nil && !abstract.Has(dwarf.AttrObjectPointer) {
-		if declared := childrenWith(abstract, dwarf.TagFormalParameter); len(declared) >= len(own) {
-			return declared
+	// The copy of a function that is also inlined may reorder or omit them.
+	abstract := function.Abstract()
+	if abstract == function {
+		return own
+	}
+	instances := map[debuginfo.Ref]*debuginfo.Entry{}
+	for _, p := range own {
+		instances[p.Abstract().Ref()] = p
+	}
+	var all []*debuginfo.Entry
+	for _, declared := range ownParameters(abstract) {
+		switch instance := instances[declared.Ref()]; {
+		case isGoResult(declared) && inGo(function):
+		case instance != nil:
+			all = append(all, instance)
+		case declared.Name() != "__in_chrg" && declared.Name() != "__vtt_parm": // Only some forms of a constructor take these.
+			all = append(all, declared)
 		}
 	}
-	return own
+	return all
+}
+
+func ownParameters(function *debuginfo.Entry) (all []*debuginfo.Entry) {
+	const tagGNUParameterPack = 0x4108
+	for child := range function.Children() {
+		switch child.Tag {
+		case dwarf.TagFormalParameter:
+			all = append(all, child)
+		case tagGNUParameterPack:
+			all = append(all, childrenWith(child, dwarf.TagFormalParameter)...)
+		}
+	}
+	return all
 }
 
 func childrenWith(e *debuginfo.Entry, tag dwarf.Tag) (children []*debuginfo.Entry) {

@@ -8,23 +8,32 @@ import (
 	"sonde/lang/probe"
 	"sonde/lang/types"
 	"sonde/tests/fixture"
+	"sonde/usym/cfi"
 	"sonde/usym/code"
-	"sonde/usym/debuginfo"
 	"sonde/usym/elffile"
 )
 
+func entryOf(t testing.TB, f *elffile.File, function string) probe.AttachPoint {
+	return probe.AttachPoint{Name: function, Address: fixture.Symbol(t, f, function).Address}
+}
+
+// places lists those of the parameters that have one.
 func places(t *testing.T, b *Binary, f *elffile.File, function string) string {
-	signature, err := b.Signature(fixture.Symbol(t, f, function).Address)
+	signature, err := b.Signature(entryOf(t, f, function), cfi.New(f, nil))
 	if err != nil {
 		t.Fatal(err)
 	}
 	var texts []string
 	for _, arg := range signature.Args {
-		text := arg.Name + "=" + arg.Register
-		if arg.Storage == probe.InMemory {
-			text += fmt.Sprint("+", arg.Offset)
+		var registers []string
+		for _, piece := range arg.Pieces {
+			registers = append(registers, piece.Value.Register)
 		}
-		texts = append(texts, text)
+		if arg.Storage == probe.AtAddress {
+			texts = append(texts, fmt.Sprintf("%s=%s+%d", arg.Name, arg.Address.Operands[0].Register, arg.Address.Operands[1].N))
+		} else if registers != nil {
+			texts = append(texts, arg.Name+"="+strings.Join(registers, ":"))
+		}
 	}
 	return strings.Join(texts, " ")
 }
@@ -52,11 +61,11 @@ func TestCXX(t *testing.T) {
 		next, _ := node.Field("next")
 		for _, c := range [][2]string{
 			{places(t, b, f, "plain"), "list=di c=si o=dx texts=cx"},
-			{places(t, b, f, "many"), "a=di l=sp+8 b=r8 o=r9 c=sp+32 y=sp+40 d=sp+56"},
+			{places(t, b, f, "many"), "a=di p=si:dx m=cx l=sp+8 b=r8 o=r9 c=sp+32 y=sp+40 d=sp+56"},
 			{places(t, b, f, "awkward"), "d=di after=si l=sp+8"},
 			{places(t, b, f, "returns"), "first=si"},
 			{places(t, b, f, "_ZN7derived6methodEi"), "this=di n=si"},
-			{strings.Join(b.Declarations(fixture.Symbol(t, f, "plain").Address), ", "), "link list, char c, struct opaque* o, const char* const* texts"},
+			{strings.Join(b.Declarations(entryOf(t, f, "plain")), ", "), "link list, char c, struct opaque* o, const char* const* texts"},
 			{layout(node), "name:8+0.0/0 next:8+8.0/0 low:4+16.0/3 high:4+16.3/10 grid:12+18.0/0 flag:1+18.0/0 shade:4+32.0/0"},
 			{layout(b.Type("struct derived")), "id:8+0.0/0 extra:4+8.0/0"},
 			{fmt.Sprint(next.Type.Elem == node, b.Type("link").Elem == node, b.Type("struct absent") == nil), "true true true"},
@@ -117,12 +126,13 @@ func FuzzBinary(f *testing.F) {
 		if err != nil {
 			return
 		}
-		b := &Binary{data: debuginfo.New(file, nil), converted: map[debuginfo.Ref]*types.Type{}}
-		b.Declarations(address)
+		b := Open(file, nil)
+		defer b.Close()
+		b.Declarations(probe.AttachPoint{Address: address})
 		if node := b.Type("struct node"); node != nil {
 			layout(node)
 		}
-		signature, _ := b.Signature(address)
+		signature, _ := b.Signature(probe.AttachPoint{Address: address}, cfi.New(file, nil))
 		asGo, _ := b.GoSignature(address, probe.GoRegisters, 0)
 		for _, arg := range append(signature.Args, asGo.Args...) {
 			if layout(arg.Type); arg.Type.Size < 0 {

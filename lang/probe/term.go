@@ -1,0 +1,35 @@
+package probe
+
+// A Term is a formula for a 64-bit number, which is worked out when a user probe fires.
+type Term struct {
+	Op       Operator
+	N        int64
+	Register string
+	Operands []Term
+}
+
+// An Operator is the kind of a Term.
+type Operator uint8
+
+// The operators. Those from Add on have two operands.
+const (
+	Constant  Operator = iota // N
+	NearProbe                 // the target's address in the process, plus N
+	Register                  // by the name that reg() takes
+	Load                      // N bytes of user memory at its operand
+	Add
+	Subtract
+	Multiply
+	And
+	Or
+	Xor
+	ShiftLeft
+	ShiftRight
+	ShiftRightSigned
+)
+
+// A Piece is up to 8 bytes of an argument, which are the lowest of its Value.
+type Piece struct {
+	Offset, Size int
+	Value        Term
+}

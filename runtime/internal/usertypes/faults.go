@@ -1,0 +1,66 @@
+package usertypes
+
+// GCC 12 and Clang 14 give some locations that are plainly wrong, as TestGeneratedSignatures has shown.
+// This file corrects or drops each kind.
+
+import (
+	"math/bits"
+	"slices"
+
+	"sonde/usym/debuginfo"
+)
+
+// locate returns the location of a parameter at a point, as far as it can be believed.
+func (f *frame) locate(p parameter, at debuginfo.Point) debuginfo.Location {
+	where := p.LocationAt(at, p.declaredSize)
+	for i, piece := range where.Pieces {
+		// LLVM forgets the pointer if that is on the stack.
+		if f.compiler.isLLVM() && p.copying == byAddress && f.isCallers(piece) {
+			where.Pieces[i].Term = piece.Term.Loaded(word)
+		}
+	}
+	where.Pieces = slices.DeleteFunc(where.Pieces, func(piece debuginfo.Piece) bool {
+		base, _ := piece.Term.Split()
+		switch {
+		case where.Listed && f.isStoredLater(piece, at.Address): // A store was moved, and its location was not.
+			return true
+		case f.compiler.isGCC && piece.InMemory: // It names a register that holds the parameter's address at some time.
+			return !where.Listed && f.isBehindRegister(piece)
+		case f.compiler.isGCC: // It may not see that one of the two registers in which a parameter came is overwritten.
+			origin := originOf([]debuginfo.Piece{piece}, piece.Offset)
+			return p.declaredSize > word && origin.Known && origin == originOf(p.arrival, piece.Offset) && !f.trace().Keeps(origin.Register, at.Address)
+		case !f.compiler.isLLVM():
+			return false
+		case !piece.InMemory: // It forgets to load what a formula needs from the stack.
+			return f.usesFrameAddress(piece.Term) && (!p.inlined || piece.Size != word || len(base.Operands) > 0)
+		}
+		// It forgets the pointer in other conventions too, which pass by address what fits no register.
+		return f.isCallers(piece) && !f.hasSystemVTypes() && (piece.Size > word || bits.OnesCount(uint(piece.Size)) != 1)
+	})
+	return where
+}
+
+func (f *frame) isBehindRegister(piece debuginfo.Piece) bool {
+	base, _ := piece.Term.Split()
+	return piece.InMemory && base.Op == debuginfo.Register && !f.isFrame(base)
+}
+
+func (f *frame) isStoredLater(piece debuginfo.Piece, address uint64) bool {
+	slot, ok := f.slotOf(piece.Term)
+	return ok && piece.InMemory && !slot.IsCallers() && f.start < address && address < f.trace().First[slot].Done
+}
+
+func (f *frame) isCallers(piece debuginfo.Piece) bool {
+	slot, ok := f.slotOf(piece.Term)
+	return ok && piece.InMemory && slot.IsCallers()
+}
+
+// usesFrameAddress reports whether a term depends on where the frame is, and not just on what it holds.
+func (f *frame) usesFrameAddress(t debuginfo.Term) bool {
+	return f.isFrame(t) || t.Op != debuginfo.Load && slices.ContainsFunc(t.Operands, f.usesFrameAddress)
+}
+
+// statesExactly reports whether a location takes the stack pointer as it is at its point. LLVM always means that of the body.
+func (f *frame) statesExactly(where debuginfo.Location) bool {
+	return where.Listed && !f.compiler.isLLVM()
+}
