@@ -1,6 +1,7 @@
 package walker
 
 import (
+	"bytes"
 	"os"
 	"path/filepath"
 	"slices"
@@ -68,6 +69,8 @@ func (f *fixture) Text(*TextHeader, []byte) { f.t.Error("a Python code object, w
 
 func (f *fixture) Memory(_, address uint64, bytes []byte) { f.memory[address] = slices.Clone(bytes) }
 
+func (f *fixture) Framed(uint64, []uint64) {}
+
 func (f *fixture) Registers(start *Start, _ []PendingReturn) { f.start = *start }
 
 func (f *fixture) Stack(header *StackHeader, frames []Frame) {
@@ -85,7 +88,7 @@ func (f *fixture) drain() {
 func (f *fixture) mapAt(address uint64, size int, protection int, file *os.File) uint64 {
 	flags, fd := unix.MAP_PRIVATE|unix.MAP_ANONYMOUS, -1
 	if file != nil {
-		flags, fd = unix.MAP_PRIVATE, int(file.Fd())
+		flags, fd = unix.MAP_PRIVATE|unix.MAP_POPULATE, int(file.Fd())
 	}
 	if address != 0 {
 		flags |= unix.MAP_FIXED
@@ -102,10 +105,14 @@ func (f *fixture) mapAt(address uint64, size int, protection int, file *os.File)
 
 const codeSize = 1 << 20
 
+// framedCode is "push %rbp; mov %rsp,%rbp".
+const framedCode = "\x55\x48\x89\xe5"
+
 // code maps a new file as code and gives it these rules, or no table if there are none.
 func (f *fixture) code(address uint64, rows ...Row) uint64 {
 	file := must(os.Create(filepath.Join(f.t.TempDir(), "code")))
 	defer file.Close()
+	must(file.Write(bytes.Repeat([]byte(framedCode), codeSize/len(framedCode))))
 	key := must(f.FileKey(file))
 	if len(rows) > 0 {
 		if err := f.LoadTable(key, Table{Rows: rows}); err != nil {
@@ -113,6 +120,15 @@ func (f *fixture) code(address uint64, rows ...Row) uint64 {
 		}
 	}
 	return f.mapAt(address, codeSize, unix.PROT_READ|unix.PROT_EXEC, file)
+}
+
+// generate puts code in an anonymous mapping, and returns where it ends.
+func (f *fixture) generate(code string) uint64 {
+	memory := must(unix.Mmap(-1, 0, 4096, unix.PROT_READ|unix.PROT_WRITE|unix.PROT_EXEC, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS))
+	f.t.Cleanup(func() { _ = unix.Munmap(memory) })
+	const start = 64
+	copy(memory, bytes.Repeat([]byte{0xcc}, start))
+	return uint64(uintptr(unsafe.Pointer(&memory[start+copy(memory[start:], code)])))
 }
 
 // stack returns zeroed words that an unreadable page follows, and the address of each.

@@ -13,11 +13,14 @@ func mix(state, word uint64) uint64 {
 	return state ^ state>>29
 }
 
+// GeneratedKey returns what stands for a file's key in a stack's generated code. The offsets there are addresses.
+func GeneratedKey(header *StackHeader) uint64 { return mix(header.Space, 0) }
+
 // NativeName returns what a frame of machine code adds to an identity. A key of zero is for code with no file.
 func NativeName(header *StackHeader, key, offset, address uint64) uint64 {
 	name := key + offset
 	if key == 0 {
-		name = mix(header.Space, 0) + address
+		name = GeneratedKey(header) + address
 	}
 	if header.Addresses != 0 {
 		name ^= address << 16
@@ -28,8 +31,9 @@ func NativeName(header *StackHeader, key, offset, address uint64) uint64 {
 // PythonName is NativeName for a frame of Python.
 func PythonName(frame Frame) uint64 { return frame.File + uint64(int32(frame.Offset)) }
 
-// Identity returns that of a user stack whose frames have these names.
-func (w *Walker) Identity(header *StackHeader, names []uint64, outcome Outcome) uint64 {
+// Identity returns that of a user stack whose frames have these names. generation is that of its process's
+// perf map, if it has generated code.
+func (w *Walker) Identity(header *StackHeader, names []uint64, generation uint64, outcome Outcome) uint64 {
 	if len(names) == 0 {
 		return uint64(outcome)
 	}
@@ -41,7 +45,7 @@ func (w *Walker) Identity(header *StackHeader, names []uint64, outcome Outcome) 
 	for _, name := range names {
 		hash = mix(hash, name)
 	}
-	return uint64(len(names))<<DepthShift | mix(mix(hash, uint64(outcome)), 0)&(1<<DepthShift-1)
+	return uint64(len(names))<<DepthShift | mix(mix(hash+generation, uint64(outcome)), 0)&(1<<DepthShift-1)
 }
 
 // PythonCode returns the identity of a code object.

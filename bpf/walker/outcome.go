@@ -27,6 +27,9 @@ const (
 	AskThread     = walkerOutcomeASK_THREAD
 )
 
+// HasSnapshot reports whether user space is to finish the walk.
+func (o Outcome) HasSnapshot() bool { return o >= AskTable }
+
 // Counts has these beside the outcomes.
 const (
 	// Unsent counts the times that a new stack found the buffer full.

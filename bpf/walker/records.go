@@ -34,6 +34,8 @@ const (
 type Receiver interface {
 	// Memory is a piece of a snapshot's stack, within one page.
 	Memory(identity, address uint64, bytes []byte)
+	// Framed lists return addresses of a snapshot at which generated code keeps a frame pointer.
+	Framed(identity uint64, addresses []uint64)
 	// Registers follows a snapshot's memory.
 	Registers(start *Start, returns []PendingReturn)
 	// Text is a piece of a Python code object. It comes before the first stack that has the code.
@@ -75,6 +77,9 @@ func decode(record []byte, to Receiver) error {
 	case walkerRecordKindSNAPSHOT_MEMORY:
 		header, bytes := view[walkerMemoryHeader, byte](record)
 		to.Memory(header.Identity, header.Address, bytes)
+	case walkerRecordKindSNAPSHOT_FRAMED:
+		header, addresses := view[walkerMemoryHeader, uint64](record)
+		to.Framed(header.Identity, addresses)
 	case walkerRecordKindSNAPSHOT_REGISTERS:
 		to.Registers(view[Start, PendingReturn](record))
 	case walkerRecordKindPYTHON_TEXT:

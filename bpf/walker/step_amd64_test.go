@@ -2,6 +2,7 @@ package walker
 
 import (
 	"math/rand/v2"
+	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -89,9 +90,30 @@ func TestRules(t *testing.T) {
 		f.expect(code+huge, at(0), 0, Whole, end)
 	})
 	run("frame pointers serve where there are no rules", func() {
-		jit := f.mapAt(0, 4096, unix.PROT_READ|unix.PROT_EXEC, nil)
-		words[4], words[5], words[9] = at(8), code+noRules+1, end
-		f.expect(jit, at(0), at(4), Whole, code+noRules+1, end)
+		words[4], words[5], words[9] = at(8), code+noRules+4, end
+		f.expect(f.generate(framedCode), at(0), at(4), Whole, code+noRules+4, end)
+	})
+	run("the nearest sign says whether code keeps a frame pointer", func() {
+		const opens, storesLocal, returns = "\x48\x83\xec\x08", "\x48\x89\x45\xf8", "\x5d\xc3"
+		far := strings.Repeat("\x48\x01\xc0", 100)
+		words[5] = end
+		for _, framed := range []string{framedCode + far, framedCode + "\x53" + opens + far, far + opens + storesLocal + far} {
+			f.expect(f.generate(framed), at(0), at(4), Whole, end)
+		}
+		for _, frameless := range []string{far, framedCode + far + opens, storesLocal + opens, framedCode + returns, framedCode + "\xcc\xcc", framedCode + far[:9] + "\xeb\xf5\x90\x53"} {
+			f.expect(f.generate(frameless), at(0), at(4), AskRule)
+		}
+	})
+	run("a wild call is left by its return address", func() {
+		words[1], words[2] = end, end
+		f.expect(0, at(1), 0, Whole, end)
+		f.expect(at(50), at(1), 0, Whole, end)
+		words[0] = 0x1234
+		for _, sp := range []uint64{at(1), at(2), at(3)} {
+			if _, outcome := f.walk(0x1234, sp, 0, Request{}); outcome != AskMapping {
+				t.Errorf("outcome %d, with no sign of a call", outcome)
+			}
+		}
 	})
 	run("a doubtful frame pointer goes to user space", func() {
 		f.expect(code+noRules, at(0), 0, AskRule)
@@ -154,17 +176,15 @@ func TestAnotherFileAtTheSameAddress(t *testing.T) {
 
 func TestManyMappings(t *testing.T) {
 	f := newFixture(t, nil)
-	end := madeUpCode(f) + start + 1
 	const pages = 6000
 	region := f.mapAt(0, pages*4096, unix.PROT_READ, nil)
 	for page := uint64(0); page < pages; page += 2 {
 		f.mapAt(region+page*4096, 4096, unix.PROT_READ|unix.PROT_EXEC, nil)
 	}
-	words, at := f.stack(1)
-	words[1] = end
+	_, at := f.stack(1)
 	for page := uint64(0); page < pages; page += 7 {
 		frames, outcome := f.walk(region+page*4096+4095*(page/2%2), at(0), at(0), Request{})
-		if executable := page%2 == 0; executable != (outcome == Whole) || executable != (len(frames) == 2) {
+		if executable := page%2 == 0; executable != (outcome == AskRule) || executable != (len(frames) == 1) {
 			t.Fatalf("page %d: frames %x, outcome %d", page, frames, outcome)
 		}
 	}

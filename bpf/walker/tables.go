@@ -1,6 +1,7 @@
 package walker
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"unsafe"
@@ -31,6 +32,12 @@ type Table struct {
 	// CodeOffset is the offset of the file's first executable segment.
 	CodeOffset uint64
 }
+
+// generatedFile is the CodeOffset of a file that holds generated code.
+const generatedFile = ^uint64(1)
+
+// GeneratedTable returns the table that makes a file's code count as anonymous.
+func GeneratedTable() Table { return Table{Rows: []Row{{}}, CodeOffset: generatedFile} }
 
 // blocks returns the range of blocks that the index covers: from the second row to the last.
 func (t Table) blocks() (first, count int) {
@@ -97,7 +104,10 @@ func (w *Walker) LoadTable(key uint64, table Table) error {
 	if err := unix.Munmap(memory); err != nil {
 		return err
 	}
-	return tables.Put(key, array)
+	if table.CodeOffset == generatedFile {
+		err = w.changeExchange(func(exchange *walkerExchange) { exchange.HaveGeneratedFiles = 1 })
+	}
+	return errors.Join(err, tables.Put(key, array))
 }
 
 // Learn gives the kernel a rule for one offset at which a file's table has none. The oldest may make room.

@@ -1,6 +1,7 @@
 package walker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -34,6 +35,10 @@ const (
 
 // MayBeSameFile reports whether two keys differ at most as a rename, a deletion or a change of mode makes them.
 func MayBeSameFile(a, b uint64) bool { return a>>32 == b>>32 }
+
+// FileBefore returns what MayBeSameFile needs of the key of the file that is mapped right before
+// the memory of a frame with the AnonymousDataKey. It is zero if there is none.
+func (f Frame) FileBefore() uint64 { return uint64(f.Offset) << 32 }
 
 const (
 	settingsSection = ".rodata.walker"
@@ -177,10 +182,22 @@ func (w *Walker) Keys() bool { return w.settings.HaveTypes }
 // walker's own code look at the mapping, so the answer holds on overlayfs too, where stat(2)
 // describes another inode. A change to the inode, even to its links, changes the key.
 func (w *Walker) FileKey(file *os.File) (uint64, error) {
-	const offset = 1 << 20 // need not lie within the file, and tests the walker's arithmetic
-	page, err := unix.Mmap(int(file.Fd()), offset, os.Getpagesize(), unix.PROT_READ, unix.MAP_PRIVATE)
+	answer, err := w.lookAt(file)
+	if err == nil && (answer.File == 0 || answer.Offset != lookedAtOffset) {
+		err = errLayout
+	}
+	return answer.File, err
+}
+
+// lookedAtOffset need not lie within the file, and tests the walker's arithmetic.
+const lookedAtOffset = 1 << 20
+
+var errLayout = errors.New("the kernel's mappings are not laid out as its types say")
+
+func (w *Walker) lookAt(file *os.File) (answer walkerExchange, err error) {
+	page, err := unix.Mmap(int(file.Fd()), lookedAtOffset, os.Getpagesize(), unix.PROT_READ, unix.MAP_PRIVATE)
 	if err != nil {
-		return 0, fmt.Errorf("map %s: %w", file.Name(), err)
+		return answer, fmt.Errorf("map %s: %w", file.Name(), err)
 	}
 	defer unix.Munmap(page) //nolint:errcheck // it cannot fail for a whole mapping of ours
 
@@ -188,14 +205,10 @@ func (w *Walker) FileKey(file *os.File) (uint64, error) {
 	defer w.mu.Unlock()
 	address := uint64(uintptr(unsafe.Pointer(&page[0])))
 	mapped, err := w.identify.Run(&ebpf.RunOptions{Context: address})
-	if err != nil {
-		return 0, err
+	if err != nil || mapped == 0 {
+		return answer, cmp.Or(err, errLayout)
 	}
-	answer, err := w.readExchange()
-	if err == nil && (mapped == 0 || answer.File == 0 || answer.Offset != offset) {
-		err = errors.New("the kernel's mappings are not laid out as its types say")
-	}
-	return answer.File, err
+	return w.readExchange()
 }
 
 func (w *Walker) readExchange() (exchange walkerExchange, err error) {

@@ -14,14 +14,16 @@ import (
 )
 
 type walkerExchange struct {
-	_               structs.HostLayout
-	PidNs           uint64
-	PidLevel        uint64
-	RegistersOffset uint64
-	File            uint64
-	Offset          uint64
-	Epoch           uint64
-	HavePython      uint64
+	_                  structs.HostLayout
+	PidNs              uint64
+	PidLevel           uint64
+	RegistersOffset    uint64
+	File               uint64
+	Offset             uint64
+	Inode              uint64
+	Epoch              uint64
+	HavePython         uint64
+	HaveGeneratedFiles uint64
 }
 
 type walkerFrame struct {
@@ -137,6 +139,13 @@ type walkerPendingReturn struct {
 	Address uint64
 }
 
+type walkerPerfMap struct {
+	_          structs.HostLayout
+	Inode      uint64
+	Stamp      uint64
+	Generation uint64
+}
+
 type walkerPythonBuild struct {
 	_                  structs.HostLayout
 	Interpreters       uint64
@@ -176,6 +185,7 @@ const (
 	walkerRecordKindSNAPSHOT_MEMORY    walkerRecordKind = 3
 	walkerRecordKindSNAPSHOT_REGISTERS walkerRecordKind = 4
 	walkerRecordKindPYTHON_TEXT        walkerRecordKind = 5
+	walkerRecordKindSNAPSHOT_FRAMED    walkerRecordKind = 6
 )
 
 type walkerRegisters struct {
@@ -248,6 +258,7 @@ type walkerStackHeader struct {
 	Outcome      walkerOutcome
 	Identity     uint64
 	Time         uint64
+	Stamp        uint64
 	ProbeAddress uint64
 	Space        uint64
 	Pid          uint32
@@ -302,6 +313,7 @@ type walkerVisit struct {
 const (
 	walkerMapSondeLearnt            = "sonde_learnt"
 	walkerMapSondeOutcomes          = "sonde_outcomes"
+	walkerMapSondePerfMaps          = "sonde_perf_maps"
 	walkerMapSondePythonHints       = "sonde_python_hints"
 	walkerMapSondePythonThreads     = "sonde_python_threads"
 	walkerMapSondePythons           = "sonde_pythons"
@@ -321,6 +333,7 @@ const (
 	walkerVarWalkerFrame            = "walker_frame"
 	walkerVarWalkerMemoryHeader     = "walker_memory_header"
 	walkerVarWalkerPendingReturn    = "walker_pending_return"
+	walkerVarWalkerPerfMap          = "walker_perf_map"
 	walkerVarWalkerPythonBuild      = "walker_python_build"
 	walkerVarWalkerRegistersHeader  = "walker_registers_header"
 	walkerVarWalkerSettings         = "walker_settings"
@@ -385,6 +398,7 @@ type walkerProgramSpecs struct {
 type walkerMapSpecs struct {
 	SondeLearnt        *ebpf.MapSpec `ebpf:"sonde_learnt"`
 	SondeOutcomes      *ebpf.MapSpec `ebpf:"sonde_outcomes"`
+	SondePerfMaps      *ebpf.MapSpec `ebpf:"sonde_perf_maps"`
 	SondePythonHints   *ebpf.MapSpec `ebpf:"sonde_python_hints"`
 	SondePythonThreads *ebpf.MapSpec `ebpf:"sonde_python_threads"`
 	SondePythons       *ebpf.MapSpec `ebpf:"sonde_pythons"`
@@ -405,6 +419,7 @@ type walkerVariableSpecs struct {
 	WalkerFrame           *ebpf.VariableSpec `ebpf:"walker_frame"`
 	WalkerMemoryHeader    *ebpf.VariableSpec `ebpf:"walker_memory_header"`
 	WalkerPendingReturn   *ebpf.VariableSpec `ebpf:"walker_pending_return"`
+	WalkerPerfMap         *ebpf.VariableSpec `ebpf:"walker_perf_map"`
 	WalkerPythonBuild     *ebpf.VariableSpec `ebpf:"walker_python_build"`
 	WalkerRegistersHeader *ebpf.VariableSpec `ebpf:"walker_registers_header"`
 	WalkerSettings        *ebpf.VariableSpec `ebpf:"walker_settings"`
@@ -436,6 +451,7 @@ func (o *walkerObjects) Close() error {
 type walkerMaps struct {
 	SondeLearnt        *ebpf.Map `ebpf:"sonde_learnt"`
 	SondeOutcomes      *ebpf.Map `ebpf:"sonde_outcomes"`
+	SondePerfMaps      *ebpf.Map `ebpf:"sonde_perf_maps"`
 	SondePythonHints   *ebpf.Map `ebpf:"sonde_python_hints"`
 	SondePythonThreads *ebpf.Map `ebpf:"sonde_python_threads"`
 	SondePythons       *ebpf.Map `ebpf:"sonde_pythons"`
@@ -452,6 +468,7 @@ func (m *walkerMaps) Close() error {
 	return _WalkerClose(
 		m.SondeLearnt,
 		m.SondeOutcomes,
+		m.SondePerfMaps,
 		m.SondePythonHints,
 		m.SondePythonThreads,
 		m.SondePythons,
@@ -473,6 +490,7 @@ type walkerVariables struct {
 	WalkerFrame           *ebpf.Variable `ebpf:"walker_frame"`
 	WalkerMemoryHeader    *ebpf.Variable `ebpf:"walker_memory_header"`
 	WalkerPendingReturn   *ebpf.Variable `ebpf:"walker_pending_return"`
+	WalkerPerfMap         *ebpf.Variable `ebpf:"walker_perf_map"`
 	WalkerPythonBuild     *ebpf.Variable `ebpf:"walker_python_build"`
 	WalkerRegistersHeader *ebpf.Variable `ebpf:"walker_registers_header"`
 	WalkerSettings        *ebpf.Variable `ebpf:"walker_settings"`

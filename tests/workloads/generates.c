@@ -1,6 +1,7 @@
 /*
  * A tiny JIT compiler. Each word on standard input becomes a function of that name, noted in the
  * perf map and run once: it calls hit. A word that starts with '=' replaces the last function.
+ * A '.' runs that again, and a '<' makes the one before it the last.
  */
 #include <stdio.h>
 #include <string.h>
@@ -27,10 +28,16 @@ int main(void)
 	while (scanf("%63s", word) == 1) {
 		int replaces = word[0] == '=';
 
-		code += replaces ? 0 : 16;
-		memcpy(code, body, sizeof(body));
-		fprintf(map, "%lx %zx %s\n", (unsigned long)code, sizeof(body), word + replaces);
-		fflush(map);
+		if (word[0] == '<') {
+			code -= 16;
+			continue;
+		}
+		if (word[0] != '.') {
+			code += replaces ? 0 : 16;
+			memcpy(code, body, sizeof(body));
+			fprintf(map, "%lx %zx %s\n", (unsigned long)code, sizeof(body), word + replaces);
+			fflush(map);
+		}
 		((int (*)(int (*)(void)))code)(hit);
 	}
 	return 0;

@@ -2,22 +2,29 @@ package perfmap
 
 import (
 	"bytes"
+	"iter"
 	"math/bits"
 	"slices"
 	"strconv"
 )
 
-// maxNeighbours is far more entries than fit in a cell without covering each other.
-const maxNeighbours = 16
+// maxNeighbours is far more entries than fit in a cell without covering each other. The rest are its history.
+const maxNeighbours = 32
 
 // entryBytes is about what an entry takes beside its name, in a cell of its own.
 const entryBytes = 128
 
+// A function is what a frame shows of an entry.
+type function struct {
+	start uint64
+	name  string
+}
+
 type entry struct {
-	start, size uint64
-	// line orders the entries.
-	line int
-	name string
+	function
+	size uint64
+	// position is where its line ends.
+	position int64
 }
 
 // A cell holds the entries whose size has this many bits, and that start in one aligned
@@ -27,35 +34,44 @@ type cell struct {
 	start uint64
 }
 
-// An index finds the latest entry that holds an address, and can grow between searches.
+// An index finds the entries that hold an address, and can grow between searches.
 type index struct {
 	cells map[cell][]entry
 	// sizes has a bit for each size of cell in use.
 	sizes uint64
-	lines int
 	// bytes estimates its memory.
 	bytes int
 }
 
-// add takes a line of the form "START SIZE NAME", in hexadecimal, and ignores any other.
-func (x *index) add(line []byte) {
+// parse takes a line of the form "START SIZE NAME", in hexadecimal.
+func parse(line []byte, position int64) (e entry, ok bool) {
 	start, line := cutNumber(line)
 	size, name := cutNumber(line)
-	if name = bytes.TrimSpace(name); start == 0 || size == 0 || size>>32 != 0 || len(name) == 0 {
-		return
-	}
+	name = bytes.TrimSpace(name)
+	return entry{function{start, string(name)}, size, position}, start != 0 && size != 0 && size>>32 == 0 && len(name) > 0
+}
+
+// add leaves out an entry that only repeats the one in force, unless that is no later than since.
+func (x *index) add(e entry, since int64) {
 	if x.cells == nil {
 		x.cells = map[cell][]entry{}
 	}
-	n := bits.Len64(size)
-	at := cell{n, start >> n}
-	x.bytes -= bytesOf(x.cells[at])
-	entries := slices.DeleteFunc(x.cells[at], func(old entry) bool { return old.start == start && old.size <= size })
-	if len(entries) == maxNeighbours {
-		entries = slices.Delete(entries, 0, 1)
+	n := bits.Len64(e.size)
+	at := cell{n, e.start >> n}
+	entries := x.cells[at]
+	if len(entries) > 0 {
+		if old := x.lastUpTo(e.start, e.position); old.function == e.function && old.size == e.size && old.position > since &&
+			x.lastUpTo(e.start+e.size-1, e.position) == old {
+			return
+		}
 	}
-	x.lines++
-	x.cells[at] = append(entries, entry{start, size, x.lines, string(name)})
+	x.bytes -= bytesOf(entries)
+	if len(entries) == maxNeighbours {
+		// The oldest of those that start at the same place, or else the oldest.
+		covered := slices.IndexFunc(entries, func(old entry) bool { return old.start == e.start })
+		entries = slices.Delete(entries, max(covered, 0), max(covered, 0)+1)
+	}
+	x.cells[at] = append(entries, e)
 	x.sizes |= 1 << n
 	x.bytes += bytesOf(x.cells[at])
 }
@@ -77,17 +93,39 @@ func cutNumber(line []byte) (number uint64, rest []byte) {
 	return number, rest
 }
 
-// find returns the zero entry if none holds the address.
-func (x *index) find(address uint64) (latest entry) {
-	for sizes := x.sizes; sizes != 0; sizes &= sizes - 1 {
-		n := bits.TrailingZeros64(sizes)
-		for _, start := range [...]uint64{address >> n, address>>n - 1} {
-			for _, e := range x.cells[cell{n, start}] {
-				if address-e.start < e.size && e.line > latest.line {
-					latest = e
+// holding lists the entries that hold an address, in no order.
+func (x *index) holding(address uint64) iter.Seq[*entry] {
+	return func(yield func(*entry) bool) {
+		for sizes := x.sizes; sizes != 0; sizes &= sizes - 1 {
+			n := bits.TrailingZeros64(sizes)
+			for _, start := range [...]uint64{address >> n, address>>n - 1} {
+				entries := x.cells[cell{n, start}]
+				for i := range entries {
+					if address-entries[i].start < entries[i].size && !yield(&entries[i]) {
+						return
+					}
 				}
 			}
 		}
 	}
-	return latest
+}
+
+// lastUpTo returns the zero entry if none up to the position holds the address.
+func (x *index) lastUpTo(address uint64, position int64) (last entry) {
+	for e := range x.holding(address) {
+		if e.position <= position && e.position > last.position {
+			last = *e
+		}
+	}
+	return last
+}
+
+// firstAfter returns the zero entry if none after the position holds the address.
+func (x *index) firstAfter(address uint64, position int64) (first entry) {
+	for e := range x.holding(address) {
+		if e.position > position && (first.position == 0 || e.position < first.position) {
+			first = *e
+		}
+	}
+	return first
 }

@@ -16,6 +16,7 @@ import (
 	"path"
 	"strings"
 	"time"
+	"unique"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
@@ -39,6 +40,12 @@ const (
 
 // Maps is the maps of all processes. A nil one has nothing to tidy, count or close.
 type Maps struct {
+	// Watcher may be nil.
+	Watcher Watcher
+	// changed has the maps of which the Watcher is to be told, and newest the one of each pid that it knows.
+	changed map[*Map]bool
+	newest  map[int]*Map
+
 	followed *simplelru.LRU[process, *Map]
 	started  time.Time
 	warn     func(string)
@@ -56,7 +63,7 @@ type process struct {
 
 // New returns a set that follows no map yet.
 func New(warn func(message string)) *Maps {
-	s := &Maps{started: time.Now(), warn: warn, warned: map[string]bool{}, room: maxIndexed}
+	s := &Maps{started: time.Now(), warn: warn, warned: map[string]bool{}, room: maxIndexed, changed: map[*Map]bool{}, newest: map[int]*Map{}}
 	s.followed, _ = simplelru.NewLRU(maxFollowed, func(_ process, m *Map) { m.retire() }) // it fails only for a size below one
 	return s
 }
@@ -66,17 +73,21 @@ func New(warn func(message string)) *Maps {
 func (s *Maps) Of(pid int, space uint64) *Map {
 	m, ok := s.followed.Get(process{pid, space})
 	if !ok {
-		m = &Map{maps: s, held: map[uint64]holding{}}
+		m = &Map{maps: s, pid: pid, held: map[uint64]holding{}}
 		if m.owner, ok = findOwner(pid); !ok {
 			m.owner = owner{pid: pid, user: anyUser, started: s.started}
 		}
+		if earlier := s.newest[pid]; earlier != nil {
+			m.generation = earlier.generation
+		}
+		s.newest[pid], s.changed[m] = m, true
 		m.open()
 		s.followed.Add(process{pid, space}, m)
 	}
 	return m
 }
 
-// Tidy opens the maps that have appeared, and closes those whose processes have gone.
+// Tidy reads the maps that have appeared or changed, and closes those whose processes have gone.
 // Call it once or twice a second.
 func (s *Maps) Tidy() {
 	if s == nil {
@@ -84,7 +95,7 @@ func (s *Maps) Tidy() {
 	}
 	for _, p := range s.followed.Keys() {
 		m, _ := s.followed.Peek(p)
-		m.open()
+		m.Refresh()
 		if m.gone > 0 || !procfs.Exists(p.pid) {
 			m.gone++
 		}
@@ -131,7 +142,9 @@ func (s *Maps) Close() {
 
 // A Map names the generated code of one process.
 type Map struct {
-	maps  *Maps
+	maps *Maps
+	// pid is the process's id as sonde sees it.
+	pid   int
 	owner owner
 	// held has the addresses that will be asked for.
 	held          map[uint64]holding
@@ -140,16 +153,34 @@ type Map struct {
 
 	file     *guarded.File
 	index    index
-	size     int64
+	stamp    Stamp
 	modified time.Time
-	// read counts the bytes of the whole lines in the index, which end with tail.
+	// read counts the bytes of the present text's whole lines, which end with tail.
 	read int64
 	tail []byte
+	// dumps says that HotSpot writes the map.
+	dumps bool
+
+	// base is the position at which the present text starts. It was found at rewrittenAt, in place of one with formerStamp.
+	base        int64
+	rewrittenAt uint64
+	formerStamp Stamp
+	// latest and previous are the last two looks that found a change, and lookedAt is when the last of all began.
+	latest, previous look
+	lookedAt         uint64
+
+	// grown and reused say what has happened since the last Publish.
+	grown, reused         bool
+	generation, watchedAt uint64
 }
 
-// A holding gets its entry once the map is closed.
+// A holding has the first use of its address, once that is known.
 type holding struct {
-	entry
+	function
+	// untold says that it never will be.
+	untold bool
+	// from is how far the map had been written when the address was first seen.
+	from    int64
 	holders int
 }
 
@@ -174,12 +205,13 @@ func (m *Map) changeHolders(address uint64, by int) {
 	}
 }
 
-// Find returns the name and start of the code that was last put at an address, as of the
-// last Refresh. The name is "" if there is none.
-func (m *Map) Find(address uint64) (name string, start uint64) {
-	e := m.held[address].entry
-	if !m.closed {
-		e = m.index.find(address)
+// Find returns the name and start of one use of an address, as of the last Refresh. The name is "" if there is none.
+func (m *Map) Find(address uint64, use Use) (name string, start uint64) {
+	var e function
+	if use == (Use{}) {
+		e = m.first(address)
+	} else {
+		e = unique.Handle[function](use).Value()
 	}
 	if e.name == "" {
 		m.maps.unnamed++
@@ -194,29 +226,34 @@ func (m *Map) open() {
 		return
 	}
 	if m.file = m.owner.open(); m.file != nil {
-		m.found = true
+		m.found, m.maps.changed[m] = true, true
 		m.maps.opened++
 	}
 }
 
 // Refresh reads what the process has written since the last call.
 func (m *Map) Refresh() {
+	m.lookedAt = procfs.Now()
 	if m.open(); m.file == nil {
 		return
 	}
 	info, err := m.file.Stat()
-	if err != nil || info.Size() == m.size && info.ModTime().Equal(m.modified) {
+	if err != nil || stampOf(info) == m.stamp && info.ModTime().Equal(m.modified) {
 		return
 	}
-	if info.Size() > maxBytes && m.size <= maxBytes {
+	if info.Size() > maxBytes && m.stamp.size() <= maxBytes {
 		m.maps.warn(fmt.Sprintf("only the first %d MiB of %s are read", maxBytes>>20, m.owner.path()))
 	}
-	m.size, m.modified = info.Size(), info.ModTime()
-	if !bytes.Equal(m.readTail(), m.tail) {
-		m.read = 0 // what the new text does not cover keeps its old name
+	now := procfs.Now()
+	if m.read > 0 && info.Size() == m.stamp.size() || !bytes.Equal(m.readTail(), m.tail) {
+		// What the new text does not cover keeps its old name.
+		m.base, m.read, m.rewrittenAt, m.formerStamp = m.base+m.read, 0, now, m.stamp
 	}
+	m.stamp, m.modified = stampOf(info), info.ModTime()
 	m.readLines()
 	m.tail = m.readTail()
+	m.previous, m.latest = m.latest, look{now, m.base + m.read}
+	m.grown, m.maps.changed[m] = true, true
 }
 
 func (m *Map) readTail() []byte {
@@ -227,7 +264,7 @@ func (m *Map) readTail() []byte {
 
 // readLines leaves an unfinished line for the next time.
 func (m *Map) readLines() {
-	reader := bufio.NewReaderSize(io.NewSectionReader(m.file, m.read, min(m.size, maxBytes)-m.read), maxLine)
+	reader := bufio.NewReaderSize(io.NewSectionReader(m.file, m.read, min(m.stamp.size(), maxBytes)-m.read), maxLine)
 	for overlong := 0; ; {
 		line, err := reader.ReadSlice('\n')
 		switch {
@@ -240,12 +277,24 @@ func (m *Map) readLines() {
 			m.maps.warnOnce(fmt.Sprintf("perf maps have filled %d MiB of memory, so their newest names are not read", maxIndexed>>20))
 			return
 		case overlong == 0:
-			m.maps.room += m.index.bytes
-			m.index.add(line)
-			m.maps.room -= m.index.bytes
+			m.add(line)
 		}
 		m.read, overlong = m.read+int64(overlong+len(line)), 0
 	}
+}
+
+// add takes the line that follows what has been read.
+func (m *Map) add(line []byte) {
+	e, ok := parse(line, m.base+m.read+int64(len(line)))
+	if !ok {
+		return
+	}
+	if m.dumps = m.dumps || e.name == "Interpreter"; !m.dumps {
+		m.noteReuse(e)
+	}
+	m.maps.room += m.index.bytes
+	m.index.add(e, m.base)
+	m.maps.room -= m.index.bytes
 }
 
 func (m *Map) retire() {
@@ -253,7 +302,14 @@ func (m *Map) retire() {
 		m.Refresh()
 	}
 	for address, h := range m.held {
-		m.held[address] = holding{m.index.find(address), h.holders}
+		h.function = m.first(address)
+		m.held[address] = h
+	}
+	s := m.maps
+	if delete(s.changed, m); s.newest[m.pid] == m {
+		if delete(s.newest, m.pid); s.Watcher != nil {
+			s.Watcher.UnwatchPerfMap(m.pid)
+		}
 	}
 	m.close()
 }

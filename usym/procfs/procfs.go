@@ -25,7 +25,7 @@ const (
 type Region struct {
 	Start, End, Offset uint64
 	Device, Inode      uint64
-	Executable         bool
+	Executable, Shared bool
 	Path               string
 }
 
@@ -169,7 +169,8 @@ func parseMaps(text string) []Region {
 			return n
 		}
 		r := Region{Start: number("-", 16), End: number(" ", 16)}
-		r.Executable = strings.Contains(field(" "), "x")
+		access := field(" ")
+		r.Executable, r.Shared = strings.Contains(access, "x"), strings.Contains(access, "s")
 		r.Offset = number(" ", 16)
 		r.Device = unix.Mkdev(uint32(number(":", 16)), uint32(number(" ", 16)))
 		r.Inode = number(" ", 10)

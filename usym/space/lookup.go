@@ -50,6 +50,14 @@ func (v View) ID() uint64 {
 	return v.space.id
 }
 
+// Program returns the file that the process has executed, or nil if that is not known.
+func (v View) Program() *store.File {
+	if v.space == nil {
+		return nil
+	}
+	return v.space.program
+}
+
 // WithProbe adds the ELF fallback for an event of a uprobe: what the history
 // lacks is looked up in the probe's file. offset is the probe's place in the
 // file, and address is where it fired. A file with fixed addresses needs neither,

@@ -2,9 +2,7 @@ package space
 
 import (
 	"debug/elf"
-	"errors"
 
-	"sonde/usym/elffile"
 	"sonde/usym/procfs"
 	"sonde/usym/store"
 )
@@ -13,18 +11,6 @@ import (
 // was. The mapping is then anonymous, or of a scratch file, but its addresses
 // still mean what they mean in the ELF file.
 
-// isCopy reports whether a mapping could be such a copy.
-func isCopy(m span) bool {
-	if m.File == nil {
-		return true
-	}
-	image, err := m.File.Open()
-	if err == nil {
-		image.Close()
-	}
-	return errors.Is(err, elffile.ErrNotELF)
-}
-
 // staysCode reports whether a new mapping only replaces a file's code by a copy.
 func (h *History) staysCode(s *space, r *Record, fresh span) bool {
 	i := s.firstEndingAfter(fresh.Start)
@@ -32,7 +18,7 @@ func (h *History) staysCode(s *space, r *Record, fresh span) bool {
 		return false
 	}
 	old := s.current[i]
-	if old.File == nil || old.File == fresh.File || old.Start > fresh.Start || old.End < fresh.End || !isCopy(fresh) {
+	if old.File == nil || old.Start > fresh.Start || old.End < fresh.End || fresh.File != nil {
 		return false
 	}
 	if old.File == s.program {
@@ -53,7 +39,7 @@ func (h *History) staysCode(s *space, r *Record, fresh span) bool {
 // file that is mapped right up to it or right after it, if that has code there.
 func (h *History) movedCode(r reading, i int, m span) (span, bool) {
 	for _, at := range []int{i - 1, i + 1} {
-		if at < 0 || at == len(r.regions) {
+		if m.File != nil || at < 0 || at == len(r.regions) {
 			continue
 		}
 		beside := r.regions[at]
@@ -61,13 +47,12 @@ func (h *History) movedCode(r reading, i int, m span) (span, bool) {
 		if !touches || beside.Inode == 0 || beside.Inode == r.regions[i].Inode || isAnonymous(beside.Path) {
 			continue
 		}
-		// Libraries lie back to back, and parsing each to rule it out would slow the start.
-		if m.seen != nil && m.seen.Path == r.regions[i].Path || !isCopy(m) {
+		whole := h.spanOf(r.thread, nil, regionRecord(r.pid, beside))
+		if whole.File == nil {
 			continue
 		}
-		whole := h.spanOf(r.thread, nil, regionRecord(r.pid, beside))
 		if offset, ok := codeOffset(whole.File, beside, m.Mapping); ok {
-			m.File, m.Offset, m.seen = whole.File, offset, whole.seen
+			m.File, m.Offset, m.seen, m.NotELF = whole.File, offset, whole.seen, false
 			return m, true
 		}
 	}

@@ -131,7 +131,7 @@ func (h *History) absorb(r reading) {
 }
 
 func regionRecord(pid int, r procfs.Region) *Record {
-	return &Record{Pid: pid, Start: r.Start, End: r.End, Offset: r.Offset, Device: r.Device, Inode: r.Inode, Path: r.Path}
+	return &Record{Pid: pid, Start: r.Start, End: r.End, Offset: r.Offset, Device: r.Device, Inode: r.Inode, Shared: r.Shared, Path: r.Path}
 }
 
 // inherit takes over the times at which records said that mappings appeared,
@@ -180,6 +180,11 @@ func (h *History) spanOf(thread int, p *process, r *Record) span {
 			m.seen.Ancestors[i] = p.parent
 		}
 		m.File, m.Offset = h.files.Find(*m.seen), r.Offset
+		// Loaders map code privately, and seldom from a memfd.
+		if isELF, known := m.File.IsELF(); !isELF && (known || r.Shared || strings.HasPrefix(r.Path, "/memfd:")) {
+			m.File, m.seen, m.NotELF = nil, nil, known
+			return m
+		}
 	}
 	if h.OnMapping != nil {
 		h.OnMapping(r.Pid, m.Mapping)

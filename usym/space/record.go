@@ -29,6 +29,7 @@ type Record struct {
 	// The rest is set for Mapped.
 	Start, End, Offset        uint64
 	Device, Inode, Generation uint64
+	Shared                    bool
 	Path                      string
 }
 

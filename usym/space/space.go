@@ -17,8 +17,10 @@ const maxStale = 1 << 14
 // Mapping is a range of executable memory.
 type Mapping struct {
 	Start, End uint64
-	// File is nil for anonymous code.
+	// File is nil for generated code.
 	File *store.File
+	// NotELF marks generated code that is known to lie in a file.
+	NotELF bool
 	// Offset is where Start lies in the file.
 	Offset uint64
 }
@@ -89,7 +91,7 @@ func (s *space) insert(fresh span) {
 	pieces := []span{fresh}
 	for ; last < len(s.current) && s.current[last].Start < fresh.End; last++ {
 		old := s.current[last]
-		if old.File == nil && fresh.File == nil && old.Start <= fresh.Start && fresh.End <= old.End {
+		if old.File == nil && fresh.File == nil && !fresh.NotELF && !old.NotELF && old.Start <= fresh.Start && fresh.End <= old.End {
 			return // a JIT compiler changing the protection of its own pages
 		}
 		if old.Start < fresh.Start {

@@ -20,7 +20,7 @@ func TestSpaceAgreesWithAList(t *testing.T) {
 		var forgotten uint64
 		for now := uint64(1); now <= steps; now++ {
 			start := random.Uint64N(pages)
-			m := span{Mapping: Mapping{start, start + 1 + random.Uint64N(12), new(store.File), random.Uint64N(100)}, since: now}
+			m := span{Mapping: Mapping{Start: start, End: start + 1 + random.Uint64N(12), File: new(store.File), Offset: random.Uint64N(100)}, since: now}
 			p.latest().insert(m)
 			if made = append(made, m); random.IntN(10) == 0 {
 				forgotten = max(forgotten, random.Uint64N(now))

@@ -1,8 +1,10 @@
 package store
 
 import (
+	"debug/elf"
 	"errors"
 	"fmt"
+	"io"
 
 	"sonde/usym/elffile"
 	"sonde/usym/guarded"
@@ -26,8 +28,9 @@ type File struct {
 	tried bool
 	keys  []sightingKey
 
-	descriptor *guarded.File
-	image      *elffile.File
+	descriptor  *guarded.File
+	image       *elffile.File
+	startsAsELF bool
 	// problem says why there is no image.
 	problem error
 	// debug is the separate debug file, and shared the file that dwz made for it.
@@ -51,6 +54,21 @@ func (f *File) Open() (*elffile.File, error) {
 		return nil, err
 	}
 	return image.Hold(), nil
+}
+
+// IsELF reports whether the file starts as an ELF file does, if it can be had. It parses nothing.
+func (f *File) IsELF() (isELF, known bool) {
+	if f.image != nil || f.descriptor == nil {
+		return f.image != nil, f.image != nil
+	}
+	if !f.startsAsELF {
+		var magic [len(elf.ELFMAG)]byte
+		if _, err := f.descriptor.ReadAt(magic[:], 0); err != nil && !errors.Is(err, io.EOF) {
+			return false, false
+		}
+		f.startsAsELF = string(magic[:]) == elf.ELFMAG
+	}
+	return f.startsAsELF, true
 }
 
 // OpenDebug returns the file's separate debug file, which the caller must close, or nil.

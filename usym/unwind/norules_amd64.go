@@ -30,17 +30,33 @@ func (g gap) holds(address uint64) bool { return address >= g.start && address <
 // Where the kernel's walker would follow rbp, so does this one.
 func (w *Walker) stepWithoutRules(code Code, g gap) Outcome {
 	framed, byPointer := w.followFramePointer()
-	if !byPointer || !g.framed || code.Table != nil && w.frameMayBeUnset() {
+	if !byPointer || !g.framed || !w.ownsFramePointer(code) {
 		caller, outcome := w.readCode(code, g)
-		if outcome == stepped {
+		if outcome == NoRules && byPointer && g.framed {
+			if unopened, ok := w.leaveUnopened(); ok {
+				caller, outcome = unopened, stepped
+			}
+		}
+		switch {
+		case outcome == Whole:
+			return Whole
+		case outcome == stepped && byPointer && g.framed && sameFrame(&caller, &framed):
+			w.teachFramePointer()
+		// An interpreter's adapters move the stack, so after a step by rbp a generated caller's rsp may be off.
+		case outcome == stepped && (code.Table != nil || !w.afterGenerated):
 			w.teach(code, g, &caller)
 			w.registers, w.exact, w.byFramePointer = caller, false, false
-		}
-		if outcome != NoRules {
-			return outcome
+			return stepped
+		case g.framed:
+			// Whatever is on top of the stack, it is then no return address.
+			if byPointer = byPointer && w.exact && (w.looksFramed() || w.goesOnToUseFrame()); byPointer {
+				w.teachFramePointer()
+			}
+		default:
+			byPointer = byPointer && !w.frameMayBeUnset() && w.callsInto(framed.Values[cfi.RIP], code, g)
 		}
 	}
-	if byPointer && (g.framed || !w.frameMayBeUnset() && w.callsInto(framed.Values[cfi.RIP], code, g)) {
+	if byPointer {
 		w.registers, w.exact, w.byFramePointer = framed, false, true
 		return stepped
 	}
@@ -105,7 +121,7 @@ func (w *Walker) teach(code Code, g gap, caller *Registers) {
 	found := w.cached(code).prologue
 	rule := found.compact()
 	if got, ok := w.undo(found); ok && rule.Kind() != cfi.Ask && sameFrame(&got, caller) && !w.followsClone(g) {
-		w.Learn(Frame{w.registers.Values[cfi.RIP], w.exact}.place(), rule)
+		w.Learn(Frame{w.registers.Values[cfi.RIP], w.exact}, rule)
 	}
 }
 
@@ -136,16 +152,6 @@ func (w *Walker) learnPrologue(code Code, g gap, want *Registers) {
 	if sameFrame(&got, want) {
 		slot.prologue = found
 	}
-}
-
-// frameMayBeUnset reports whether the function seems to be in its prologue or
-// epilogue, or to have none. Then rbp is its caller's, and would skip a frame.
-func (w *Walker) frameMayBeUnset() bool {
-	if !w.exact {
-		return false
-	}
-	top, ok := w.process.Word(w.registers.Values[cfi.RSP])
-	return ok && (top == w.registers.Values[cfi.RBP] || w.process.Locate(top-1).Mapped)
 }
 
 func (w *Walker) followFramePointer() (caller Registers, ok bool) {

@@ -68,7 +68,7 @@ func TestEveryInstruction(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := &stepper{t: t, steppingCase: c, threads: map[int]*thread{}, tables: map[string]*cfi.Table{}, seen: map[uint64]bool{}}
-			s.learnt, s.walker.Learn = map[uint64]cfi.Compact{}, func(address uint64, rule cfi.Compact) { s.learnt[address] = rule }
+			s.learnt, s.walker.Learn = map[uint64]cfi.Compact{}, func(frame Frame, rule cfi.Compact) { s.learnt[frame.place()] = rule }
 			s.run(fixture.Program(t, c.build))
 			if t.Logf("%d instructions, %d rules learnt", s.steps, len(s.learnt)); !s.reached {
 				t.Errorf("no stack held %s", c.reaches)
@@ -197,6 +197,9 @@ func (s *stepper) check(tid int, signalled bool) {
 
 // checkLearnt follows a rule that was learnt on an earlier visit, as the kernel would.
 func (s *stepper) checkLearnt(th *thread, frames []Frame, rule cfi.Compact, r *unix.PtraceRegs) {
+	if rule.Kind() == cfi.FramePointer {
+		rule = cfi.Pack(cfi.BP, 2, 2)
+	}
 	cfa := map[cfi.Kind]uint64{cfi.SP: r.Rsp, cfi.BP: r.Rbp}[rule.Kind()] + cfi.WordSize*uint64(rule>>12)
 	rbp := r.Rbp
 	if saved := uint64(uint8(rule >> 4)); saved != 0 {

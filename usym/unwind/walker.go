@@ -9,9 +9,11 @@ import (
 // Walker walks stacks, one at a time. The zero value is ready. It caches the
 // rules that it has used, and allocates only for those that it has not.
 type Walker struct {
-	// Learn, if set, is told of each rule that reading a file's code has given: one that holds
-	// whenever a frame is at that address, which for a caller is the last of its call.
-	Learn func(address uint64, rule cfi.Compact)
+	// Learn, if set, is told of each rule that has been found for code that has none: one that holds
+	// whenever a frame is at that place. For generated code it can only be FramePointer.
+	Learn func(frame Frame, rule cfi.Compact)
+	// Framed lists pcs at which generated code is known to keep a frame pointer.
+	Framed []uint64
 
 	process   Process
 	registers Registers
@@ -21,6 +23,8 @@ type Walker struct {
 	switches int
 	// byFramePointer says that the last step followed rbp.
 	byFramePointer bool
+	// afterGenerated says that it did so out of generated code.
+	afterGenerated bool
 
 	stackPointers []uint64
 
@@ -58,7 +62,7 @@ func (w *Walker) Walk(frames []Frame, registers Registers, process Process, limi
 		return frames, UnknownRegister
 	}
 	w.process, w.registers, w.exact = process, registers, !registers.AfterCall
-	w.switches, w.byFramePointer, w.code.budget = 0, false, maxDecoded
+	w.switches, w.byFramePointer, w.afterGenerated, w.code.budget = 0, false, false, maxDecoded
 	defer func() { w.process = nil }()
 	for depth := 0; ; depth++ {
 		frame := Frame{w.registers.Values[cfi.RIP], w.exact}
@@ -86,6 +90,7 @@ func (w *Walker) Walk(frames []Frame, registers Registers, process Process, limi
 		if outcome != stepped {
 			return frames, outcome
 		}
+		w.afterGenerated = w.byFramePointer && code.Table == nil
 	}
 }
 

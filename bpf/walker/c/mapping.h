@@ -14,9 +14,11 @@
  */
 #pragma once
 
+#include "rules.h"
 #include "state.h"
 
 #define VM_EXEC 0x4
+#define VM_MAYSHARE 0x80
 #define VM_HUGETLB 0x400000
 
 /* From linux/maple_tree.h: a pointer to a node carries the node's type in its low bits. */
@@ -104,13 +106,16 @@ GLOBAL u64 find_vma(u32 slot, u64 address)
 	return 0;
 }
 
+/* Returns 0 for a file without content, such as /dev/zero. */
 GLOBAL u64 file_key(u64 file)
 {
 	u64 inode = MEMBER(file, file_inode);
-	u64 key = mix(MEMBER(inode, inode_sb), 0);
+	u64 key = MEMBER(inode, inode_size);
 
+	if (!key)
+		return 0;
+	key = mix(mix(key, 0), MEMBER(inode, inode_sb));
 	key = mix(key, MEMBER(inode, inode_number));
-	key = mix(key, MEMBER(inode, inode_size));
 	key = mix(key, MEMBER(inode, inode_mtime_sec));
 	key = mix(key, (u32)MEMBER(inode, inode_mtime_nsec));
 
@@ -120,14 +125,34 @@ GLOBAL u64 file_key(u64 file)
 	return key ^ (u32)changed;
 }
 
+INLINE u64 generated_salt(struct walk *w)
+{
+	return mix(w->space, 0);
+}
+
 INLINE void describe_anonymous(struct walk *w)
 {
 	w->mapping.file = 0;
 	w->mapping.bias = 0;
-	w->mapping.salt = mix(w->space, 0);
+	w->mapping.salt = generated_salt(w);
 }
 
-u64 table_code_offset(u64 file);
+/*
+ * Returns the key of a mapping's file, or 0 if it is as good as anonymous. Loaders map code privately, so shared
+ * code is generated unless its file has rules. Of other code, user space must say so.
+ */
+INLINE u64 mapped_file(u64 vma, u64 flags)
+{
+	u64 file = MEMBER(vma, vma_file);
+	u64 key = file && !(flags & VM_HUGETLB) ? file_key(file) : 0;
+
+	if (!(flags & VM_EXEC) || !(flags & VM_MAYSHARE || exchange.have_generated_files))
+		return key;
+
+	u64 offset = table_code_offset(key);
+
+	return offset == GENERATED_FILE || (offset == NO_TABLE && flags & VM_MAYSHARE) ? 0 : key;
+}
 
 /* A program that moves its code to huge pages leaves it at the same addresses, with no file behind them. */
 INLINE bool describe_moved_code(struct walk *w, u64 address)
@@ -141,7 +166,7 @@ INLINE bool describe_moved_code(struct walk *w, u64 address)
 	u64 offset = table_code_offset(w->mapping.file);
 
 	/* Until the file's table is loaded its offsets are unknown, and must not be remembered. */
-	if (offset == ~0ULL) {
+	if (offset == NO_TABLE) {
 		w->mapping.size = 0;
 		return false;
 	}
@@ -160,6 +185,7 @@ GLOBAL int find_mapping(u32 slot, u64 address)
 	for (u32 i = 0; i < RECENT_MAPPINGS && i < w->found; i++) {
 		if (address - w->recent[i].start < w->recent[i].size) {
 			w->mapping = w->recent[i];
+			w->generated |= !w->mapping.file;
 			return MAPPED;
 		}
 	}
@@ -174,11 +200,10 @@ GLOBAL int find_mapping(u32 slot, u64 address)
 	}
 
 	u64 flags = MEMBER(vma, vma_flags);
-	u64 file = MEMBER(vma, vma_file);
 
 	w->mapping.executable = flags & VM_EXEC;
-	if (file && !(flags & VM_HUGETLB)) {
-		w->mapping.file = file_key(file);
+	w->mapping.file = mapped_file(vma, flags);
+	if (w->mapping.file) {
 		w->mapping.bias = w->mapping.start - MEMBER(vma, vma_pgoff) * PAGE_SIZE;
 	} else if (w->mapping.start == MEMBER(w->mm, mm_vdso)) {
 		w->mapping.file = VDSO_KEY;
@@ -190,6 +215,8 @@ GLOBAL int find_mapping(u32 slot, u64 address)
 	}
 	if (w->mapping.file)
 		w->mapping.salt = w->mapping.file;
+	else
+		w->generated = true;
 	w->recent[w->found++ % RECENT_MAPPINGS] = w->mapping;
 	return MAPPED;
 }

@@ -4,7 +4,7 @@
  * A file's table is an array of 64-bit words (tables.go builds it):
  *
  *	0           first block | number of blocks << 32
- *	1           offset in the file of its first executable segment
+ *	1           offset in the file of its first executable segment, or GENERATED_FILE
  *	2 + block   index of the row in force at the block's start | number of rows to search << 32
  *	then        rows: offset | rule << 32, sorted
  *
@@ -21,6 +21,7 @@
 #define LEARNT_BUCKETS 4096
 #define LEARNT_WAYS 4
 #define NO_TABLE (~0ULL)
+#define GENERATED_FILE (~1ULL)
 
 /* A rule, as usym/cfi encodes it. */
 #define RULE_KIND(rule) ((rule) & 15)

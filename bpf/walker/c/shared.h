@@ -48,7 +48,7 @@ enum outcome {
 	WALKING = COUNTERS,
 };
 
-enum record_kind { USER_STACK, KERNEL_STACK, USER_SYMBOL, SNAPSHOT_MEMORY, SNAPSHOT_REGISTERS, PYTHON_TEXT };
+enum record_kind { USER_STACK, KERNEL_STACK, USER_SYMBOL, SNAPSHOT_MEMORY, SNAPSHOT_REGISTERS, PYTHON_TEXT, SNAPSHOT_FRAMED };
 
 /* In place of exact. The address is then its group's anchor, the file its code, and the offset an instruction. */
 #define FRAME_PYTHON 2
@@ -66,6 +66,7 @@ struct stack_header {
 	enum outcome outcome;
 	u64 identity;
 	u64 time;
+	u64 stamp; /* of the process's perf map, or 0: see generated.h */
 	u64 probe_address; /* where the task was, which in a uprobe gives away the load address */
 	u64 space; /* the id of the address space */
 	u32 pid;
@@ -75,7 +76,7 @@ struct stack_header {
 	u16 addresses; /* whether the identity covers them */
 };
 
-/* At most a page of bytes follows. */
+/* At most a page of bytes follows. With SNAPSHOT_FRAMED they are return addresses. */
 struct memory_header {
 	enum record_kind kind;
 	u32 size;
@@ -176,10 +177,16 @@ struct settings {
 	struct offsets at;
 };
 
+/* A perf map that user space follows. */
+struct perf_map {
+	u64 inode; /* 0 while there is no file */
+	u64 stamp, generation;
+};
+
 /* What user space learns by test-running a program, and what it tells the library later. */
 struct exchange {
 	u64 pid_ns, pid_level, registers_offset;
-	u64 file, offset;
+	u64 file, offset, inode;
 	u64 epoch; /* raised to have every stack sent again */
-	u64 have_python;
+	u64 have_python, have_generated_files;
 };

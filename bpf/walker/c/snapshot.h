@@ -14,6 +14,7 @@
  */
 #pragma once
 
+#include "framed_amd64.h"
 #include "go_amd64.h"
 #include "mapping.h"
 #include "python.h"
@@ -25,6 +26,7 @@
 #define MAX_STACK_BYTES (MAX_COPY_CALLS * PAGES_PER_CALL * PAGE_SIZE)
 #define MAX_FRAME_POINTER_HOPS 64
 #define CODE_REACH 8192
+#define CALLER_CODE_REACH 1024
 #define SHARES 256
 /* Snapshots for a missing table soon end, so they may be this much larger while the buffer has room. */
 #define FIRST_EVENT_ALLOWANCE 8
@@ -188,24 +190,18 @@ GLOBAL u64 next_stack(u32 slot)
 }
 
 /* Generated code has no file from which user space could read it to find a frame's size. */
-GLOBAL int copy_generated_code(u32 slot)
+GLOBAL int copy_generated_code(u32 slot, u64 pc, u64 reach)
 {
 	WALK(slot, false);
-	/* The walk may have moved on from its last frame, by an rbp that was no frame pointer. */
-	u64 last = w->header.depth - 1;
-
-	OPAQUE(last);
-
-	struct frame *frame = &w->frames[last % MAX_DEPTH];
-	u64 pc = frame->address, vma = w->header.depth && !frame->file && settings.have_types ? find_vma(slot, pc) : 0;
+	u64 vma = pc ? find_vma(slot, pc) : 0;
 
 	if (!vma || !(MEMBER(vma, vma_flags) & VM_EXEC))
 		return true;
 
 	u64 end = w->mapping.start + w->mapping.size;
 
-	w->copy_from = pc - w->mapping.start > CODE_REACH ? (pc - CODE_REACH) & ~7ULL : w->mapping.start;
-	w->copy_to = end - pc > CODE_REACH ? (pc + CODE_REACH) & ~7ULL : end;
+	w->copy_from = pc - w->mapping.start > reach ? (pc - reach) & ~7ULL : w->mapping.start;
+	w->copy_to = end - pc > reach ? (pc + reach) & ~7ULL : end;
 	return copy_pages(slot) != COPY_FAILED;
 }
 
@@ -227,6 +223,15 @@ INLINE bool copy_stacks(u32 slot, struct walk *w)
 		return true;
 	w->copied = 0;
 	return copy_stack(slot, other);
+}
+
+INLINE bool send_framed(struct walk *w)
+{
+	u64 size = w->framed * sizeof(u64);
+
+	OPAQUE(size);
+	w->memory = (struct memory_header){SNAPSHOT_FRAMED, size, w->start.identity};
+	return !size || (size <= PAGE_SIZE && !bpf_ringbuf_output(&sonde_stacks, &w->memory, sizeof(w->memory) + size, BPF_RB_NO_WAKEUP));
 }
 
 GLOBAL int send_registers(u32 slot)
@@ -269,10 +274,8 @@ INLINE void choose_start(struct walk *w, enum outcome outcome)
 /* Returns the snapshot's provisional identity. */
 INLINE u64 start_snapshot(u32 slot, struct walk *w, enum outcome outcome)
 {
-	u64 serial = ++w->snapshots << 16 | (u16)slot;
-
 	choose_start(w, outcome);
-	return w->start.identity = PROVISIONAL | (u64)w->header.depth << DEPTH_SHIFT | (serial & HASH_MASK);
+	return w->start.identity = provisional_identity(slot, w);
 }
 
 /* Returns the provisional identity, or 0 if there was no room. */
@@ -289,8 +292,13 @@ GLOBAL u64 take_snapshot(u32 slot, enum outcome outcome)
 	w->copy_limit = (u64)settings.max_snapshot_bytes * (outcome == ASK_TABLE ? FIRST_EVENT_ALLOWANCE : 1);
 
 	u64 hash = w->hash;
-	bool sent = copy_generated_code(slot);
+	bool sent = send_framed(w);
 
+	if (settings.have_types)
+		check_perf_map(slot);
+#pragma nounroll
+	for (int i = 0; i < MAX_DOUBTS && i < w->doubts && sent; i++)
+		sent = copy_generated_code(slot, w->doubtful[i], i ? CALLER_CODE_REACH : CODE_REACH);
 	list_python_frames(slot, w);
 	sent = sent && copy_stacks(slot, w) && send_registers(slot) && !send_stack(w, identity, outcome, BPF_RB_FORCE_WAKEUP);
 
@@ -298,6 +306,8 @@ GLOBAL u64 take_snapshot(u32 slot, enum outcome outcome)
 
 	w->header.depth -= w->start.python_frames;
 	w->hash = hash;
+	/* User space may be about to say that a mapping is not what it seemed. */
+	w->found = 0;
 	if (share)
 		*share = (struct share){share->bytes + w->copied, bpf_ringbuf_query(&sonde_stacks, BPF_RB_PROD_POS)};
 	return sent ? identity : 0;

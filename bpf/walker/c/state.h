@@ -11,6 +11,7 @@ volatile struct exchange walker_exchange SEC(".data.walker");
 #define exchange walker_exchange
 
 #define RECENT_MAPPINGS 8
+#define MAX_DOUBTS 8
 
 struct mapping {
 	u64 start, size;
@@ -39,6 +40,13 @@ struct python_walk {
 	u8 text[256];
 };
 
+/* See framed_amd64.h. */
+struct sign_search {
+	u64 at, first, opened, pushed;
+	u32 bytes;
+	u8 code[512];
+};
+
 /* It lives in a map, so that every step can be a GLOBAL function that takes the slot's index. */
 struct walk {
 	struct scratch_claim claim;
@@ -49,12 +57,14 @@ struct walk {
 	u64 trampoline, returns;
 	u32 exact; /* 0 if pc is a return address */
 	u32 limit;
+	bool generated; /* whether the walk has met code with no file */
+	bool exactly;   /* whether the identity must not be provisional */
 
 	/* Mappings outlast the walk while the address space and its count of changes stay the same. */
 	u32 changes;
 	u64 space;
 	u64 found;
-	struct mapping mapping;
+	struct mapping mapping, last_mapping;
 	struct mapping recent[RECENT_MAPPINGS];
 	u64 node[32];
 
@@ -65,6 +75,8 @@ struct walk {
 	struct pending_return pending[MAX_RETURNS];
 
 	struct python_walk python;
+	struct sign_search signs;
+	u64 framed, doubts, doubtful[MAX_DOUBTS];
 
 	u64 window_start, window_size;
 	union {

@@ -9,6 +9,7 @@
  */
 #pragma once
 
+#include "framed_amd64.h"
 #include "goroutine_amd64.h"
 #include "mapping.h"
 #include "python.h"
@@ -95,25 +96,30 @@ INLINE bool may_be_frameless(u32 slot, struct walk *w)
 	return vma && MEMBER(vma, vma_flags) & VM_EXEC;
 }
 
-/* User space can decode instructions, so every doubt goes there. */
 INLINE enum outcome follow_frame_pointer(u32 slot, struct walk *w)
 {
 	u64 caller;
 
-	if (w->bp % 8 || w->bp < w->sp || (w->exact && w->mapping.file && may_be_frameless(slot, w)))
+	if (w->bp % 8 || w->bp < w->sp)
 		return ASK_RULE;
 	if (!read_stack(slot, w, w->bp, &caller) || !read_stack(slot, w, w->bp + 8, &caller) || !caller)
 		return ASK_RULE;
 	return leave_frame(slot, w, w->bp + 16, 16);
 }
 
+/* User space can decode instructions, so every doubt goes there. */
 INLINE enum outcome leave_frame_without_rule(u32 slot, struct walk *w, u64 rule)
 {
-	u64 learnt = w->mapping.file ? learnt_rule(w->mapping.file + w->pc - 1 + w->exact - w->mapping.bias) : RULE_ASK;
+	u64 name = w->mapping.salt + w->pc - 1 + w->exact - w->mapping.bias;
 
-	if (learnt != RULE_ASK)
-		return leave_usual_frame(slot, w, learnt) == WALKING ? WALKING : ASK_RULE;
-	return RULE_KIND(rule) == RULE_FRAME_POINTER ? follow_frame_pointer(slot, w) : ASK_RULE;
+	/* What was the body of one generated function may now be the prologue of another. */
+	if (w->exact && !w->mapping.file)
+		name += user_word(w->pc & -sizeof(u64));
+	if (RULE_KIND(rule) != RULE_FRAME_POINTER || !keeps_frame(slot, w, w->pc, name) || (w->exact && may_be_frameless(slot, w)))
+		rule = learnt_rule(name);
+	if (RULE_KIND(rule) == RULE_FRAME_POINTER)
+		return follow_frame_pointer(slot, w);
+	return rule != RULE_ASK && leave_usual_frame(slot, w, rule) == WALKING ? WALKING : ASK_RULE;
 }
 
 /* Finds the frame that called C as Go itself will. The rbp that C saved is stale if a callback has moved the stack. */
@@ -184,6 +190,25 @@ GLOBAL int leave_unusual_frame(u32 slot, u64 rule)
 	}
 }
 
+/*
+ * For a pc at which there is no code. If a call has led there, nothing has run since: its return
+ * address is on top of the stack, and rsp is aligned as at a function's start.
+ */
+GLOBAL int leave_wild_call(u32 slot)
+{
+	WALK(slot, NO_SCRATCH);
+	u64 caller = user_word(w->sp), vma = w->exact && w->sp % 16 == 8 ? find_vma(slot, caller - 1) : 0;
+
+	w->mapping.size = 0;
+	if (!vma || !(MEMBER(vma, vma_flags) & VM_EXEC) || (w->pc && user_word(w->sp - 8) == w->pc))
+		return ASK_MAPPING;
+	if (w->header.depth >= w->limit)
+		return TOO_DEEP;
+	describe_anonymous(w);
+	add_frame(w, w->pc, true);
+	return w->header.depth == w->header.limit ? CUT : leave_frame(slot, w, w->sp + 8, 0);
+}
+
 /* Finds the mapping of a frame that is not in the last one's. */
 INLINE enum outcome enter_mapping(u32 slot, struct walk *w)
 {
@@ -209,7 +234,7 @@ INLINE enum outcome step(u32 slot, struct walk *w)
 		enum outcome outcome = enter_mapping(slot, w);
 
 		if (outcome != WALKING)
-			return outcome;
+			return outcome == ASK_MAPPING ? leave_wild_call(slot) : outcome;
 	}
 	if (w->header.depth >= w->limit)
 		return TOO_DEEP;

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "generated.h"
 #include "pids.h"
 #include "state.h"
 
@@ -26,7 +27,8 @@ ARRAY(sonde_sent, u64[SENT_WAYS], SENT_BUCKETS);
 INLINE void start_stack(struct walk *w, enum record_kind kind, u64 request)
 {
 	w->header.kind = kind;
-	w->header.depth = 0;
+	w->header.depth = w->header.stamp = w->generated = 0;
+	w->exactly = REQUEST_EXACTLY(request);
 	w->header.probe = REQUEST_PROBE(request);
 	w->header.limit = REQUEST_LIMIT(request);
 	w->header.addresses = REQUEST_ADDRESSES(request);
@@ -98,6 +100,18 @@ INLINE long send_stack(struct walk *w, u64 identity, enum outcome outcome, u64 f
 	return send_stack_of(w, sonde_pid(), identity, outcome, flags);
 }
 
+INLINE bool is_filling(void)
+{
+	return bpf_ringbuf_query(&sonde_stacks, BPF_RB_AVAIL_DATA) > settings.buffer_bytes / 8;
+}
+
+INLINE u64 provisional_identity(u32 slot, struct walk *w)
+{
+	u64 serial = ++w->snapshots << 16 | (u16)slot;
+
+	return PROVISIONAL | (u64)w->header.depth << DEPTH_SHIFT | (serial & HASH_MASK);
+}
+
 /* Returns the identity of a finished stack. */
 GLOBAL u64 store_stack(u32 slot, enum outcome outcome)
 {
@@ -106,6 +120,17 @@ GLOBAL u64 store_stack(u32 slot, enum outcome outcome)
 
 	if (!depth)
 		return outcome;
+
+	enum perf_map_state names = w->generated ? check_perf_map(slot) : PERF_MAP_READ;
+
+	/* Where a script depends on it, a stack must rather equal itself. */
+	if (names == PERF_MAP_UNREAD && !w->exactly) {
+		u64 provisional = provisional_identity(slot, w);
+
+		if (w->header.kind == USER_STACK && !is_filling() && !send_stack(w, provisional, outcome, BPF_RB_FORCE_WAKEUP))
+			return provisional;
+		w->hash = mix(w->hash, w->header.stamp);
+	}
 
 	u64 hash = mix(mix(w->hash, outcome), 0);
 	u64 identity = depth << DEPTH_SHIFT | (hash & HASH_MASK);
@@ -117,10 +142,8 @@ GLOBAL u64 store_stack(u32 slot, enum outcome outcome)
 	if (was_sent(bucket, mark))
 		return identity;
 
-	/* User space looks often enough by itself, unless stacks pour in. */
-	bool filling = bpf_ringbuf_query(&sonde_stacks, BPF_RB_AVAIL_DATA) > settings.buffer_bytes / 8;
-
-	if (send_stack(w, identity, outcome, filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP)) {
+	/* User space looks often enough by itself, unless stacks pour in or a perf map waits to be read. */
+	if (send_stack(w, identity, outcome, is_filling() || names != PERF_MAP_READ ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP)) {
 		count(UNSENT);
 		return identity;
 	}

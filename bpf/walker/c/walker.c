@@ -31,6 +31,7 @@ GLOBAL u64 walk_user_stack(u32 slot, u64 request)
 	if (outcome == UNREADABLE && in_execve(w))
 		outcome = IN_EXECVE;
 	if (outcome >= ASK_TABLE) {
+		list_framed(slot, w);
 		identity = take_snapshot(slot, outcome);
 		if (REQUEST_EXACTLY(request))
 			identity = PROVISIONAL | (outcome == ASK_TABLE ? ASK_TABLE : ASK_RULE);
@@ -69,6 +70,15 @@ STATIC u64 sonde_kstack(void *ctx, u64 request)
 	return stack_from_kernel(ctx, request, KERNEL_STACK);
 }
 
+/* A file's zeroed variables lie right after the rest of it. So the frame's offset is the lasting half of that file's key. */
+INLINE void add_anonymous_data(u32 slot, struct walk *w, u64 address)
+{
+	u32 before = w->mapping.size && find_mapping(slot, w->mapping.start - 1) == MAPPED ? w->mapping.file >> 32 : 0;
+
+	w->generated = false;
+	append_frame(w, (struct frame){address, ANONYMOUS_DATA_KEY, before, true}, mix(generated_salt(w) + address, before));
+}
+
 /* A symbol is a stack of one frame, so it too means the same in every process and outlives them. */
 GLOBAL u64 sonde_usym(u64 address, u64 request)
 {
@@ -80,8 +90,9 @@ GLOBAL u64 sonde_usym(u64 address, u64 request)
 	start_stack(w, USER_SYMBOL, request);
 	find_mapping(slot, address);
 	if (settings.have_types && !w->mapping.file && !w->mapping.executable)
-		w->mapping.file = ANONYMOUS_DATA_KEY;
-	add_frame(w, address, true);
+		add_anonymous_data(slot, w, address);
+	else
+		add_frame(w, address, true);
 	w->start.registers.ip = 0;
 	if (settings.have_types)
 		read_task_registers(w);
@@ -110,6 +121,7 @@ SEC("raw_tracepoint") int sonde_identify(u64 *address)
 
 	exchange.file = w->mapping.file;
 	exchange.offset = *address - w->mapping.bias;
+	exchange.inode = MEMBER(MEMBER(find_vma(slot, *address), vma_file), file_inode);
 	return release_walk(w, mapped);
 }
 
@@ -154,6 +166,7 @@ SEC("raw_tracepoint") int sonde_visit_entry_points(u64 *ctx)
 
 /* The layouts that no function's type mentions, for bpf2go. */
 const struct stack_header *walker_stack_header SEC(".data.types");
+const struct perf_map *walker_perf_map SEC(".data.types");
 const struct visit *walker_visit SEC(".data.types");
 const struct frame *walker_frame SEC(".data.types");
 const struct memory_header *walker_memory_header SEC(".data.types");

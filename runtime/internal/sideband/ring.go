@@ -84,6 +84,7 @@ func decode(raw []byte, time uint64) (space.Record, bool) {
 		record.End = record.Start + native.Uint64(body[16:])
 		record.Device = unix.Mkdev(native.Uint32(body[32:]), native.Uint32(body[36:]))
 		record.Inode, record.Generation = native.Uint64(body[40:]), native.Uint64(body[48:])
+		record.Shared = native.Uint32(body[60:])&unix.MAP_SHARED != 0
 		record.Path = unix.ByteSliceToString(body[64:])
 	case unix.PERF_RECORD_COMM:
 		if misc&unix.PERF_RECORD_MISC_COMM_EXEC != 0 {

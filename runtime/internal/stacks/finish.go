@@ -61,6 +61,7 @@ func (s *Service) finish(a *arrival, b *builder) (reason string) {
 	// The kernel's own frames teach us the keys that it uses. Its last file is the urgent one.
 	if last := len(a.frames) - 1; last >= 0 && a.header.Outcome == walker.AskTable {
 		s.request(s.locate(view, a.frames[last]).File, pid)
+		s.disown(view, a.frames[last], pid)
 	}
 
 	f := &s.finisher
@@ -69,6 +70,11 @@ func (s *Service) finish(a *arrival, b *builder) (reason string) {
 	if f.walker.Learn = nil; s.tables != nil && a.live == nil {
 		f.walker.Learn = s.teach
 	}
+	// The kernel has checked the frames that it has passed.
+	for _, frame := range a.frames[:max(len(a.frames)-1, 0)] {
+		a.framed = append(a.framed, frame.Address)
+	}
+	f.walker.Framed = a.framed
 	walked := min(int(a.start.Walked), len(a.frames))
 	limit := int(a.header.Limit)
 	if limit == 0 {
@@ -110,13 +116,19 @@ func (s *Service) freeIdleRules() {
 }
 
 // teach spares later stacks a snapshot at an address in code without rules.
-func (s *Service) teach(address uint64, rule cfi.Compact) {
-	code := s.finisher.Locate(address)
-	file := s.finisher.last.File
-	// A walk by a learnt rule would pass an interpreter's frames by.
-	if key := s.code.key(file); key != 0 && s.inspect(file).interpreter == nil {
-		_ = s.walker.Learn(key, code.Offset, uint32(rule)) // without it, they go on taking snapshots
+func (s *Service) teach(frame unwind.Frame, rule cfi.Compact) {
+	f, address := &s.finisher, within(frame.Address, kindOf(frame.Exact))
+	key, offset := walker.GeneratedKey(&f.snapshot.header), f.Locate(address).Offset
+	if file := f.last.File; file != nil {
+		// A walk by a learnt rule would pass an interpreter's frames by.
+		if key = s.code.key(file); key == 0 || s.inspect(file).interpreter != nil {
+			return
+		}
+	} else if offset = address; frame.Exact {
+		code, _ := f.Word(address &^ (cfi.WordSize - 1))
+		key += code
 	}
+	_ = s.walker.Learn(key, offset, uint32(rule)) // without it, they go on taking snapshots
 }
 
 func nativeFrames(frames []walker.Frame) (n int) {

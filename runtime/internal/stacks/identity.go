@@ -25,9 +25,11 @@ func (s *Service) nameNative(b *builder, frame store.Frame, address uint64) {
 
 // identify notes the final identity of a stack that has just been stored.
 func (s *Service) identify(b *builder) {
-	header := b.identified
-	identity := s.walker.Identity(header, b.names[:b.depth()], outcomeOf(b))
-	s.finals[header.Identity] = identity
+	var generation uint64
+	if b.perfMap != nil {
+		generation = b.perfMap.Generation()
+	}
+	s.finals[b.identified.Identity] = s.walker.Identity(b.identified, b.names[:b.depth()], generation, outcomeOf(b))
 }
 
 // outcomeOf returns how the kernel's walk would have ended. A reason that only user space has gets a number of its own.

@@ -31,6 +31,7 @@ type arrival struct {
 
 	start   walker.Start
 	returns []walker.PendingReturn
+	framed  []uint64
 	pieces  []piece
 	bytes   []byte
 	// live, if set, stands in for the pieces.
@@ -48,6 +49,7 @@ var arrivals = sync.Pool{New: func() any { return new(arrival) }}
 func (a *arrival) recycle() {
 	a.text, a.live = nil, nil
 	a.frames, a.returns, a.pieces, a.bytes = a.frames[:0], a.returns[:0], a.pieces[:0], a.bytes[:0]
+	a.framed = a.framed[:0]
 	arrivals.Put(a)
 }
 
@@ -178,6 +180,11 @@ func (in *intake) Memory(identity, address uint64, bytes []byte) {
 	}
 }
 
+func (in *intake) Framed(identity uint64, addresses []uint64) {
+	a := in.snapshot(identity)
+	a.framed = append(a.framed, addresses...)
+}
+
 func (in *intake) Registers(start *walker.Start, returns []walker.PendingReturn) {
 	a := in.snapshot(start.Identity)
 	a.start, a.returns = *start, append(a.returns, returns...)
@@ -190,7 +197,7 @@ func (in *intake) Text(header *walker.TextHeader, bytes []byte) {
 
 func (in *intake) Stack(header *walker.StackHeader, frames []walker.Frame) {
 	var a *arrival
-	if IsProvisional(header.Identity) {
+	if IsProvisional(header.Identity) && header.Outcome.HasSnapshot() {
 		a = in.snapshot(header.Identity)
 		delete(in.unfinished, walker.Slot(header.Identity))
 	} else {

@@ -23,7 +23,7 @@ func TestInterleavedSnapshotsArePutTogether(t *testing.T) {
 	in.Memory(ours, 0x2000, words(2, trampoline, trampoline))
 	in.Memory(ours, 0x500, words(5))
 	in.Registers(&walker.Start{Identity: ours, Trampoline: trampoline}, []walker.PendingReturn{{Place: 0x2008, Address: 3}})
-	in.Stack(&walker.StackHeader{Identity: ours}, nil)
+	in.Stack(&walker.StackHeader{Outcome: walker.AskTable, Identity: ours}, nil)
 	if len(in.queue) != 1 || len(in.unfinished) != 1 {
 		t.Fatalf("%d finished and %d not", len(in.queue), len(in.unfinished))
 	}
@@ -45,7 +45,7 @@ func TestOneStackWithinAnother(t *testing.T) {
 	in := newIntake(nil)
 	in.Memory(identity, 0x1008, words(2))
 	in.Memory(identity, 0x1000, words(1, 2, 3))
-	in.Stack(&walker.StackHeader{Identity: identity}, nil)
+	in.Stack(&walker.StackHeader{Outcome: walker.AskTable, Identity: identity}, nil)
 	for i := range uint64(3) {
 		if got, ok := in.queue[0].word(0x1000 + 8*i); !ok || got != i+1 {
 			t.Errorf("word %d is %d, %v", i, got, ok)

@@ -27,6 +27,7 @@ type place struct {
 	kernel         bool
 	// perfMap may name code that has no file.
 	perfMap *perfmap.Map
+	use     perfmap.Use
 	python  unique.Handle[pythonSource]
 }
 
@@ -90,13 +91,17 @@ func (k *known) admit(identity uint64) bool {
 
 // A builder gathers the frames of one stack.
 type builder struct {
-	known     *known
-	kind      walker.Kind
-	pid       uint32
-	addresses bool
-	content   []byte
-	truncated string
-	fresh     []place
+	known       *known
+	kind        walker.Kind
+	pid         uint32
+	addresses   bool
+	content     []byte
+	truncated   string
+	fresh       []place
+	time, stamp uint64
+	// perfMap is set at the first generated frame, and moment to the event's place in it.
+	perfMap *perfmap.Map
+	moment  perfmap.Moment
 	// lacksPython says that an interpreter had frames that the stack may not have.
 	lacksPython bool
 	// identified, unless nil, is the header of a stack whose final identity is wanted, and names what makes that up.
@@ -106,7 +111,7 @@ type builder struct {
 
 func (k *known) begin(header *walker.StackHeader) *builder {
 	b := &k.builder
-	*b = builder{known: k, kind: header.Kind, pid: header.Pid, addresses: header.Addresses != 0, content: b.content[:0], fresh: b.fresh[:0]}
+	*b = builder{known: k, kind: header.Kind, pid: header.Pid, addresses: header.Addresses != 0, time: header.Time, stamp: header.Stamp, content: b.content[:0], fresh: b.fresh[:0]}
 	return b
 }
 

@@ -40,16 +40,16 @@ func (s *Service) settle(a *arrival) {
 		return
 	}
 	b := s.known.begin(header)
+	if s.options.Interactive && IsProvisional(header.Identity) {
+		b.identified = header
+	}
 	switch {
 	case header.Kind == walker.KindKernel:
 		s.addKernelFrames(b, a.frames)
 		b.truncated = kernelReasons[header.Outcome]
 	case header.Outcome == walker.AskThread:
 		b.truncated = s.finishVisited(a, b)
-	case header.Identity&walker.Provisional != 0:
-		if s.options.Interactive {
-			b.identified = header
-		}
+	case header.Outcome.HasSnapshot():
 		b.truncated = s.finish(a, b)
 	default:
 		s.addFrames(b, s.viewOf(a), a.frames)
@@ -97,12 +97,21 @@ func (s *Service) addFrames(b *builder, view space.View, frames []walker.Frame) 
 		if b.kind == walker.KindSymbol {
 			// Only the history knows a variable's address within its file.
 			data, ok := view.Symbol(frame.Address)
-			if ok && data.Kind == store.Data && (frame.File == walker.AnonymousDataKey || !s.code.contradicts(frame.File, data.File)) {
+			if ok && data.Kind == store.Data && s.holdsVariables(view, frame, data.File) {
 				found = data
 			}
 		}
 		s.addNative(b, view, found, frame.Address)
 	}
+}
+
+// holdsVariables reports whether the argument of usym can be among a file's variables. The history
+// does not hear that a library has been unloaded, but the kernel has then found other memory there.
+func (s *Service) holdsVariables(view space.View, frame walker.Frame, file *store.File) bool {
+	if frame.File != walker.AnonymousDataKey {
+		return !s.code.contradicts(frame.File, file)
+	}
+	return file == view.Program() || frame.FileBefore() != 0 && !s.code.contradicts(frame.FileBefore(), file)
 }
 
 // contradicted returns the files that the history has where the kernel found others.

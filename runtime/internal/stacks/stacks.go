@@ -184,6 +184,9 @@ func (s *Service) startHistory() {
 	s.code = newCodeFiles(s.walker)
 	if settings.PerfMaps {
 		s.perfMaps = perfmap.New(s.options.Warn)
+		if s.walker.Keys() {
+			s.perfMaps.Watcher = s.walker
+		}
 	}
 	s.history = space.New(s.files, s.openRecords())
 	s.history.OnMapping = s.onMapping
@@ -289,6 +292,9 @@ func (s *Service) sync() {
 	for _, a := range arrivals {
 		s.settle(a)
 		a.recycle()
+	}
+	if s.perfMaps.Publish() {
+		signal(s.work)
 	}
 }
 
