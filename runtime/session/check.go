@@ -54,7 +54,7 @@ func (s *Session) check(script *diag.File) (*Unit, error) {
 	if s.shows(stageTypes) {
 		fmt.Fprintf(&s.stages, "Types:\n%s\n", lang.DumpProgram(program))
 	}
-	s.warnOfAwaited(program)
+	s.tellOfAwaited(program)
 	return &Unit{checked: program, scope: scope, lateFiles: lateFiles{interest: s.probes.Interest(), awaited: program.Awaited}}, nil
 }
 

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -57,11 +56,11 @@ func (s *Session) awaits() func(probe.AttachPoint) bool {
 	}
 }
 
-// warnOfAwaited says which probes have no target yet.
-func (s *Session) warnOfAwaited(program *checked.Program) {
+// tellOfAwaited says which probes have no target yet.
+func (s *Session) tellOfAwaited(program *checked.Program) {
 	for _, awaited := range program.Awaited {
-		if missing := awaited.Missing; program.Config.MissingProbes != config.Ignore {
-			s.warnf("%s, so far. Waiting for a traced process to load it", strings.TrimSuffix(missing.Message, "."))
+		if missing := awaited.Missing; program.Config.MissingProbes != config.Ignore && !s.NoWarnings {
+			fmt.Fprintf(s.Stderr, "Waiting for a file that is loaded later, since so far: %s\n", values.Printable(missing.Message))
 		}
 	}
 }
