@@ -163,7 +163,7 @@ func (u *unit) readLocations(d *wire.Decoder, add func(start, end uint64, code [
 			start, end = u.indexedAddress(d.ULEB()), u.indexedAddress(d.ULEB())
 		case locationIndexLength:
 			start = u.indexedAddress(d.ULEB())
-			end = start + number(4)
+			end = start + uint64(int32(number(4))) // GCC may end an empty stretch before its start.
 		case locationOffsets:
 			start, end = base+d.ULEB(), base+d.ULEB()
 		case locationDefault: // No compiler writes one. It is left an empty stretch.

@@ -31,6 +31,8 @@ func (f *frame) locate(p parameter, at debuginfo.Point) debuginfo.Location {
 			return p.declaredSize > word && origin.Known && origin == originOf(p.arrival, piece.Offset) && !f.trace().Keeps(origin.Register, at.Address)
 		case !f.compiler.isLLVM():
 			return false
+		case shiftsAfterMasking(piece.Term): // It masks a register to the size of the piece, and only then shifts the piece down.
+			return true
 		case !piece.InMemory: // It forgets to load what a formula needs from the stack.
 			return f.usesFrameAddress(piece.Term) && (!p.inlined || piece.Size != word || len(base.Operands) > 0)
 		}
@@ -38,6 +40,13 @@ func (f *frame) locate(p parameter, at debuginfo.Point) debuginfo.Location {
 		return f.isCallers(piece) && !f.hasSystemVTypes() && (piece.Size > word || bits.OnesCount(uint(piece.Size)) != 1)
 	})
 	return where
+}
+
+func shiftsAfterMasking(t debuginfo.Term) bool {
+	if t.Op == debuginfo.ShiftRight && t.Operands[0].Op == debuginfo.And && t.Operands[0].Operands[1].Op == debuginfo.Constant {
+		return true
+	}
+	return slices.ContainsFunc(t.Operands, shiftsAfterMasking)
 }
 
 func (f *frame) isBehindRegister(piece debuginfo.Piece) bool {
