@@ -52,6 +52,7 @@ func TestCases(t *testing.T) {
 					Setup: func(env *testscript.Env) error {
 						env.Setenv("PATH", programs+string(os.PathListSeparator)+env.Getenv("PATH"))
 						env.Setenv("GOCACHE", goCache)
+						env.Setenv("RUSTUP_HOME", cmp.Or(os.Getenv("RUSTUP_HOME"), os.ExpandEnv("$HOME/.rustup")))
 						env.Setenv("SOURCE", filepath.Join(workloads, "../.."))
 						env.Values[caseKey{}] = &state{t: env.T().(testing.TB), processes: map[string]*process{}}
 						watchForRaces(env)

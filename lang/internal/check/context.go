@@ -126,6 +126,9 @@ func (c *checker) argument(arg probe.Arg, at diag.Span) checked.Expr {
 	case probe.AtAddress:
 		return load(c.term(arg.Address, at), 0, t, types.User, at)
 	case probe.InPieces:
+		if c.unused > 0 && c.muted == 0 { // Only its type is wanted.
+			return load(word(0, at), 0, t, types.User, at)
+		}
 		if x := c.gather(arg.Pieces, 0, t, at); x != nil {
 			c.group.notePartial(x, arg, arg.Name, t)
 			return x

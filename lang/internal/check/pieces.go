@@ -98,7 +98,12 @@ func (c *checker) gatherFields(pieces []probe.Piece, offset int, t *types.Type, 
 	for i, part := range parts {
 		parts[i] = c.asText(part)
 	}
-	return compose(names, parts, at)
+	record := compose(names, parts, at)
+	if _, hasCapacity := record.T.Field("cap"); t.Sequence == types.GoSlice && len(parts) > lengthField && !hasCapacity { // Elements need none.
+		header := *record.T
+		header.Sequence, record.T = t.Sequence, &header
+	}
+	return record
 }
 
 // gatherWord returns a word whose lowest size bytes are those at an offset.

@@ -4,10 +4,15 @@ import "sonde/lang/probe"
 
 func (uprobe) signature(target probe.Target) (probe.Signature, error) {
 	binary := BinaryOf(target)
-	if target.Convention != probe.C && binary.Types().IsEntry(target.Address) {
-		return binary.Types().GoSignature(target.Address, target.Convention, binary.Go().ArgumentBytes(target.Address))
+	if target.Convention == probe.C {
+		return binary.Types().Signature(target.AttachPoint, binary.Rules())
 	}
-	return binary.Types().Signature(target.AttachPoint, binary.Rules())
+	entry := binary.Types().Entry(target.Address)
+	onEntry, err := binary.Types().GoSignature(entry, target.Convention, binary.Go().ArgumentBytes(entry))
+	if err != nil || entry == target.Address {
+		return onEntry, err
+	}
+	return binary.Types().GoSignatureWithin(target.AttachPoint, binary.Rules(), onEntry)
 }
 
 func (u uprobe) declarations(target probe.Target) ([]string, error) {

@@ -12,6 +12,9 @@ import (
 
 // locate returns the location of a parameter at a point, as far as it can be believed.
 func (f *frame) locate(p parameter, at debuginfo.Point) debuginfo.Location {
+	if p.distrusted {
+		return debuginfo.Location{}
+	}
 	where := p.LocationAt(at, p.declaredSize)
 	for i, piece := range where.Pieces {
 		// LLVM forgets the pointer if that is on the stack.

@@ -41,6 +41,7 @@ func (b *Binary) GoSignature(address uint64, way probe.Convention, argumentBytes
 		in = convention{integers: []string{"ax", "bx", "cx", "di", "si", "r8", "r9", "r10", "r11"}, vectors: 15}
 		out = in
 	}
+	registers, shifted := in.integers, false
 	for _, p := range b.goParameters(function) {
 		if p.Location = in.assignInGo(p.shape, p.Type.Size); p.Storage == probe.InPieces {
 			spills.push(p.Type.Size, p.shape.align)
@@ -49,13 +50,13 @@ func (b *Binary) GoSignature(address uint64, way probe.Convention, argumentBytes
 			p.Err = errInVectors
 		}
 		if isNamed(p.Name) {
-			signature.Args = append(signature.Args, p.Arg)
+			signature.Args, shifted = append(signature.Args, p.Arg), shifted || comesLater(function, p.Arg, registers)
 		}
 	}
 	for _, p := range goResults(function) {
 		out.assignInGo(b.shapeOf(p), b.convert(p.Type(), 0).Size)
 	}
-	if len(signature.Args) > 0 && roundUp(in.stack, word)+roundUp(out.stack, word)+roundUp(spills.stack, word) != roundUp(argumentBytes, word) {
+	if shifted || len(signature.Args) > 0 && roundUp(in.stack, word)+roundUp(out.stack, word)+roundUp(spills.stack, word) != roundUp(argumentBytes, word) {
 		err = fmt.Errorf("the debug information of %s leaves out some of its parameters, so the others cannot be placed; use arg0, arg1 and so on", function.Name())
 	}
 	return signature, err

@@ -30,8 +30,8 @@ type parameter struct {
 	of      *debuginfo.Entry
 	copying copying
 	// size is that of what is passed, which may be an address.
-	size, declaredSize int
-	inlined            bool
+	size, declaredSize  int
+	inlined, distrusted bool
 	// arrival is its place on entry, once that is known.
 	arrival []debuginfo.Piece
 }
@@ -58,19 +58,21 @@ func (p *parameter) asPassed(pieces []debuginfo.Piece) []debuginfo.Piece {
 	return []debuginfo.Piece{{Size: word, Term: pieces[0].Term}}
 }
 
-// IsEntry reports whether a probe is on the first instruction of a function, or in none that is described.
-func (b *Binary) IsEntry(address uint64) bool {
-	function, err := b.function(address)
-	if err != nil {
-		return true
+// Entry returns the start of the function that holds an address, or the address itself if none is described.
+func (b *Binary) Entry(address uint64) uint64 {
+	if function, err := b.function(address); err == nil {
+		address, _ = function.Code()
 	}
-	start, _ := function.Code()
-	return address == start
+	return address
 }
 
 // Signature returns the parameters that are in sight at a probe, and where each is there. At a source
 // line they are those of the line's own function, even if that is inlined. rules are the file's.
-func (b *Binary) Signature(point probe.AttachPoint, rules *cfi.Table) (signature probe.Signature, err error) {
+func (b *Binary) Signature(point probe.AttachPoint, rules *cfi.Table) (probe.Signature, error) {
+	return b.signature(point, rules, (*frame).findArrivals)
+}
+
+func (b *Binary) signature(point probe.AttachPoint, rules *cfi.Table, findArrivals func(*frame, []parameter)) (signature probe.Signature, err error) {
 	function, err := b.function(point.Address)
 	if err != nil {
 		return signature, err
@@ -82,7 +84,7 @@ func (b *Binary) Signature(point probe.AttachPoint, rules *cfi.Table) (signature
 	}
 	all := b.describe(scope)
 	if scope.Ref() == function.Ref() {
-		f.findArrivals(all)
+		findArrivals(f, all)
 	}
 	for _, p := range all {
 		place := p.arrival
