@@ -32,6 +32,9 @@ const (
 	GrowingMaps   Feature = "growing_maps"
 	SmallFrames   Feature = "small_frames"
 	Fanotify      Feature = "fanotify"
+
+	Uretprobes       Feature = "kernel_uretprobe"
+	SleepableUprobes Feature = "sleepable_uprobe"
 )
 
 // A Set answers for one run. It is safe for concurrent use.

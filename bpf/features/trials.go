@@ -37,6 +37,8 @@ func Trials() []Trial {
 		{KprobeMulti, "many kprobes in one link", probe.HaveBPFLinkKprobeMulti},
 		{KprobeSession, "a kprobe and its kretprobe in one link", probe.HaveBPFLinkKprobeSession},
 		{UprobeMulti, "many uprobes in one link", uprobeMulti},
+		{Uretprobes, "a faster return probe for the C library's allocator", harmlessUretprobes},
+		{SleepableUprobes, "a tail call can wait for a probe in its caller", sleepableUprobes},
 		{Cookies, "one program for many attach points", helper(asm.FnGetAttachCookie)},
 		{FuncIP, "the address of the probed function", helper(asm.FnGetFuncIp)},
 		{Loop, "loops that the verifier checks once", helper(asm.FnLoop)},
@@ -106,6 +108,10 @@ func uprobeMulti() error {
 		return nil
 	}
 	return ebpf.ErrNotSupported
+}
+
+func sleepableUprobes() error {
+	return loads(ebpf.ProgramSpec{Type: ebpf.Kprobe, Flags: unix.BPF_F_SLEEPABLE})
 }
 
 func atomicFetch() error {

@@ -35,14 +35,63 @@ const (
 
 // The functions of trails_amd64.h. Each takes the number of a trail and the id of a call.
 const (
-	// TrailLeave also takes the function's address. It returns, in 32 bits, whether the last such jump never arrived.
+	// TrailLeave also takes the function's address.
 	TrailLeave  = "sonde_trail_leave"
 	TrailArrive = "sonde_trail_arrive"
 	TrailPass   = "sonde_trail_pass"
 	// TrailOrigin returns the function's address, or 0 if the call has not come from there.
 	TrailOrigin = "sonde_trail_origin"
-	TrailEnd    = "sonde_trail_end"
+	// TrailEnd returns, in 32 bits, whether there was a trail.
+	TrailEnd = "sonde_trail_end"
 )
+
+// The functions of callers.h. Their results have 32 bits.
+const (
+	// NoteCall takes a trail, the id of a call and the address of its instruction.
+	NoteCall = "sonde_note_call"
+	// Depart takes a trail, the id of a call, the function's address, the return address and the
+	// process's id. It returns 0, or else the return will be missed; after Asked, unless it is called again.
+	Depart = "sonde_depart"
+	// AwaitCaller takes the trail, the return address and the process's id. It is for sleepable programs.
+	AwaitCaller = "sonde_await_caller"
+	// BackInCaller takes a trail, the id of a call and the return address. It returns whether the trail ends there.
+	BackInCaller = "sonde_back_in_caller"
+
+	// Asked is what Depart returns while sonde has yet to answer.
+	Asked = 1
+)
+
+// The maps of callers.h.
+const (
+	// Questions is a ring buffer of Question.
+	Questions = "sonde_questions"
+	// Answers has an Answer for each Caller.
+	Answers = "sonde_answers"
+	// Overdue has one word, which is not 0 if a thread has given up waiting. No other waits until it is cleared.
+	Overdue = "sonde_overdue"
+)
+
+// A Caller is a return address in a process, at which a trail may end.
+type Caller struct {
+	ReturnAddress  uint64
+	Process, Trail uint32
+}
+
+// A Question asks for breakpoints at a Caller.
+type Question struct {
+	Caller
+	// Calls is how many calls are to end there in one return.
+	Calls uint64
+}
+
+// An Answer says how many calls can end at a Caller in one return.
+type Answer struct {
+	// Deadline is 0 once sonde has answered.
+	Deadline uint64
+	Calls    uint32
+	// Final is not 0 if there is no use in asking for more.
+	Final uint32
+}
 
 const (
 	// ScratchHeader is how many bytes at the start of a slot are the pool's own.
@@ -53,7 +102,7 @@ const (
 
 // Used reports whether any of the library's functions is among those called.
 func Used(calls map[string]bool) bool {
-	all := []string{Claim, Raise, Compare, Search, GoroutineID, ThreadGoroutine, GoCallID, TrailLeave, TrailArrive, TrailPass, TrailOrigin}
+	all := []string{Claim, Raise, Compare, Search, GoroutineID, ThreadGoroutine, GoCallID, TrailLeave, TrailArrive, TrailPass, TrailOrigin, TrailEnd, NoteCall, Depart}
 	return slices.ContainsFunc(all, func(name string) bool { return calls[name] })
 }
 

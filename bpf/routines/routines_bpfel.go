@@ -16,6 +16,9 @@ import (
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
+	routinesMapSondeAnswers   = "sonde_answers"
+	routinesMapSondeOverdue   = "sonde_overdue"
+	routinesMapSondeQuestions = "sonde_questions"
 	routinesMapSondeTrails    = "sonde_trails"
 	routinesProgSondeRoutines = "sonde_routines"
 )
@@ -69,7 +72,10 @@ type routinesProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type routinesMapSpecs struct {
-	SondeTrails *ebpf.MapSpec `ebpf:"sonde_trails"`
+	SondeAnswers   *ebpf.MapSpec `ebpf:"sonde_answers"`
+	SondeOverdue   *ebpf.MapSpec `ebpf:"sonde_overdue"`
+	SondeQuestions *ebpf.MapSpec `ebpf:"sonde_questions"`
+	SondeTrails    *ebpf.MapSpec `ebpf:"sonde_trails"`
 }
 
 // routinesVariableSpecs contains global variables before they are loaded into the kernel.
@@ -98,11 +104,17 @@ func (o *routinesObjects) Close() error {
 //
 // It can be passed to loadRoutinesObjects or ebpf.CollectionSpec.LoadAndAssign.
 type routinesMaps struct {
-	SondeTrails *ebpf.Map `ebpf:"sonde_trails"`
+	SondeAnswers   *ebpf.Map `ebpf:"sonde_answers"`
+	SondeOverdue   *ebpf.Map `ebpf:"sonde_overdue"`
+	SondeQuestions *ebpf.Map `ebpf:"sonde_questions"`
+	SondeTrails    *ebpf.Map `ebpf:"sonde_trails"`
 }
 
 func (m *routinesMaps) Close() error {
 	return _RoutinesClose(
+		m.SondeAnswers,
+		m.SondeOverdue,
+		m.SondeQuestions,
 		m.SondeTrails,
 	)
 }

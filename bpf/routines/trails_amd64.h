@@ -10,6 +10,9 @@
 
 #include "base.h"
 
+#define BREAKPOINT 0xcc
+#define MAX_CALL_BYTES 8
+
 struct trail_key {
 	u64 call;
 	u32 process, trail;
@@ -17,7 +20,11 @@ struct trail_key {
 
 struct trail {
 	u64 function;
-	u64 jumping;
+	/* For a trail that ends in the caller, an address within the call instruction. */
+	u64 caller;
+	u32 jumping;
+	/* Tail calls may lead back to the function, and all those calls end in one return. */
+	u32 calls;
 };
 
 struct {
@@ -46,12 +53,10 @@ GLOBAL int sonde_jumps(u64 opcode, u64 flags)
 
 GLOBAL int sonde_trail_leave(u32 trail, u64 call, u64 function)
 {
-	FIND_MARK(trail, call);
-	struct trail fresh = {function, true};
-	int strayed = mark ? mark->jumping : false;
+	struct trail_key key = KEY(trail, call);
+	struct trail fresh = {.function = function, .jumping = true, .calls = 1};
 
-	bpf_map_update_elem(&sonde_trails, &key, &fresh, BPF_ANY);
-	return strayed;
+	return bpf_map_update_elem(&sonde_trails, &key, &fresh, BPF_ANY);
 }
 
 GLOBAL int sonde_trail_arrive(u32 trail, u64 call)
@@ -81,9 +86,16 @@ GLOBAL u64 sonde_trail_origin(u32 trail, u64 call)
 	return mark ? mark->function : 0;
 }
 
+/* Returns whether there was a mark. */
 GLOBAL int sonde_trail_end(u32 trail, u64 call)
 {
-	struct trail_key key = KEY(trail, call);
+	FIND_MARK(trail, call);
 
-	return bpf_map_delete_elem(&sonde_trails, &key);
+	if (!mark)
+		return false;
+	if (mark->calls > 1)
+		mark->calls--;
+	else
+		bpf_map_delete_elem(&sonde_trails, &key);
+	return true;
 }

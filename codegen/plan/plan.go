@@ -102,8 +102,8 @@ const (
 	MapBusy
 	// ScratchBusy skips a whole run of a probe, because all scratch memory is in use.
 	ScratchBusy
-	// StrayTailCall skips a uretprobe, because a tail call went to a function that was not foreseen.
-	StrayTailCall
+	// ReturnMissed skips a uretprobe, because the function ended in a tail call and its caller had no breakpoints.
+	ReturnMissed
 	// LoopTooSlow stops a loop that has run for MaxLoopTime, or for UntimedTurns if it was stopped in an earlier event.
 	LoopTooSlow
 	// LoopTooLong stops a loop that has had all the turns that this kernel can give it.

@@ -3,37 +3,52 @@ package probe
 // A Breakpoint says where a user probe is really set, and what it does there. The zero value is
 // the kernel's own uprobe or uretprobe, at the target's Address.
 //
-// A uretprobe on code that cannot bear the kernel's is a target for each of the function's exits.
-// Where an exit is a tail call, the callee's returns stand for the function's, but only for the
-// calls that came that way. So each such call leaves a trail, from the jump to the return.
+// The kernel's uretprobe can harm a program, so a uretprobe is usually a target for each of the
+// function's exits. Where an exit is a tail call, the return comes later, and is caught in the
+// callee or back in the caller. Only the calls that went that way must count there, so each
+// leaves a trail, from the jump to the return.
 type Breakpoint struct {
 	Role Role
-	// Shift is its distance from the target's Address, unless it is in a callee.
+	// Shift is its distance from the target's Address, unless it lies elsewhere.
 	Shift int64
-	// Trail, if not 0, is the number that the breakpoints of one function's tail calls share.
+	// Trail, if not 0, is the number that the breakpoints along one function's trails share.
 	Trail uint32
 	// Arrives is set at the start of a callee, where a trail either goes on or turns out to be stale.
 	Arrives bool
-	// Condition is 0, or the code of the condition under which a tail call is made.
+	// Condition is 0, or the code of the condition under which a jump is taken.
 	Condition uint8
+	// NeedsEntry is set at an exit that counts only if the call has passed a breakpoint that Enters.
+	NeedsEntry bool
+	// Waits is set if a breakpoint that Departs may sleep until sonde has probed the caller.
+	Waits bool
 	// Extra is set in all but the first of the targets that make up one probe.
 	Extra bool
 }
 
-// A Role is what a breakpoint does. With a Trail, the first two run the block only at a trail's end.
+// A Role is what a breakpoint does.
 type Role uint8
 
 // The roles.
 const (
-	Usual    Role = iota // it runs the block
-	AtReturn             // it runs the block at a return instruction, as if that had been executed
-	Leaves               // it starts a trail, at a tail call
+	Usual    Role = iota // it runs the block, unless a trail shows that a loop has jumped there
+	AtReturn             // it runs the block as if its return instruction had been executed; with a Trail, only at a trail's end
+	AtCaller             // it runs the block just after a call, if a trail ends there
+	Enters               // it notes that a call has begun while the probes were live
+	Leaves               // it starts a trail that ends in a callee
 	Passes               // it carries a trail on, at a callee's own tail call
+	Departs              // it starts a trail that ends in the caller
+	Calls                // it notes that the call which is about to be made will return to a breakpoint
+	Skips                // it removes a stale trail, at a jump to where a call returns
 	Idle
 )
 
 // RunsBlock reports whether the script's code runs there.
-func (b Breakpoint) RunsBlock() bool { return b.Role <= AtReturn }
+func (b Breakpoint) RunsBlock() bool { return b.Role <= AtCaller }
 
-// InCallee reports whether it lies in another function than the probed one.
-func (b Breakpoint) InCallee() bool { return b.Trail != 0 && b.Role != Leaves }
+// LiesElsewhere reports whether it may be in another function than the probed one.
+func (b Breakpoint) LiesElsewhere() bool {
+	return b.Trail != 0 && b.Role != Usual && b.Role != Leaves && b.Role != Departs
+}
+
+// InCaller reports whether it is in the function's caller, where the return address is not on the stack.
+func (b Breakpoint) InCaller() bool { return b.Role == AtCaller || b.Role == Calls || b.Role == Skips }

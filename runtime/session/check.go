@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"sonde/bpf/features"
+	"sonde/codegen/plan"
 	"sonde/lang"
 	"sonde/lang/checked"
 	"sonde/lang/diag"
@@ -88,12 +89,22 @@ func (s *Session) Compile(u *Unit) (err error) {
 	if err := s.generate(u); err != nil {
 		return err
 	}
-	if count, limit := len(u.plan.Programs), u.checked.Config.MaxBPFProgs; count > limit {
+	if count, limit := countPrograms(u.plan), u.checked.Config.MaxBPFProgs; count > limit {
 		s.compiler.Undo()
 		return diag.Errorf(diag.Span{}, "Your program is trying to generate %d BPF programs, which exceeds the current limit of %d.", count, limit).
 			Hintf("raise max_bpf_progs, or BPFTRACE_MAX_BPF_PROGS")
 	}
 	return nil
+}
+
+// countPrograms leaves out those that only have further breakpoints of a probe, which the script did not ask for.
+func countPrograms(unit *plan.Unit) (count int) {
+	for _, program := range unit.Programs {
+		if slices.ContainsFunc(program.Targets, func(t probe.Target) bool { return !t.Breakpoint.Extra }) {
+			count++
+		}
+	}
+	return count
 }
 
 // selectProbes removes the targets that the mode or --probe-filter leaves out.

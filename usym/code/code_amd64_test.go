@@ -47,13 +47,13 @@ func TestCode(t *testing.T) {
 
 // exitsOf counts a function's returns, and lists where its tail calls lead.
 func exitsOf(f *elffile.File, function elffile.Symbol) string {
-	exits, err := code.NewExits(cfi.New(f, nil)).Of(function)
+	body, err := code.NewDecoder(cfi.New(f, nil)).Body(function)
 	if err != nil {
 		return err.Error()
 	}
 	symbols, _ := f.Symbols("")
 	returns, callees := 0, ""
-	for _, exit := range exits {
+	for _, exit := range body.Exits {
 		name := cmp.Or(exit.Callee.Name, "?")
 		if i := slices.IndexFunc(symbols, func(s elffile.Symbol) bool { return s.Address == exit.Callee.Address }); i >= 0 {
 			name = symbols[i].Name
@@ -87,10 +87,26 @@ func TestExits(t *testing.T) {
 			}
 		}
 	}
-	c := fixture.Open(t, fixture.Build(t, "gcc $SRC/ifunc.c -o prog"), "prog")
-	if !code.CanThrow(f) || code.CanThrow(c) || code.OpenGo(c).Holds(c.Entry) {
-		t.Errorf("C++ can throw: %v; C can throw: %v", code.CanThrow(f), code.CanThrow(c))
+	if code.OpenGo(f).Holds(f.Entry) {
+		t.Error("C++ is taken for Go")
 	}
+}
+
+func TestBearsUretprobe(t *testing.T) {
+	check := func(f *elffile.File, want bool, names string) {
+		decoder := code.NewDecoder(cfi.New(f, nil))
+		for name := range strings.FieldsSeq(names) {
+			if got := decoder.BearsUretprobe(fixture.Symbol(t, f, name)); got != want {
+				t.Errorf("%s: got %v", name, got)
+			}
+		}
+	}
+	folder := fixture.Build(t, "gcc -O1 -fno-omit-frame-pointer -Wno-frame-address $SRC/locks.c -o prog && cp $(gcc -print-file-name=libc.so.6) libc", "gcc")
+	libc, program := fixture.Open(t, folder, "libc"), fixture.Open(t, folder, "prog")
+	check(libc, true, "malloc calloc realloc")
+	check(libc, false, "read qsort getppid sem_post sem_wait pthread_kill pthread_join pthread_once pthread_cond_wait fwrite dlopen swapcontext vfork")
+	check(program, true, "plain")
+	check(program, false, "lockless calls_back imports recurses reads_own has_reader switches")
 }
 
 func TestGo(t *testing.T) {

@@ -3,9 +3,15 @@ package code
 // A function's exits are found by decoding all of it. Its unwind rules tell a jump to another
 // function, which needs the stack as it was on entry, from a jump to a part of its own that the
 // compiler has moved away. Such parts are decoded in turn.
+//
+// A breakpoint on what only looks like an instruction corrupts the program, and an exit that is
+// overlooked makes a count wrong. So whatever is in doubt is an error: data among the code, a
+// call into the function's own middle, or a jump that may be either a switch or a tail call.
 
 import (
+	"errors"
 	"fmt"
+	"iter"
 	"slices"
 
 	"golang.org/x/arch/x86/x86asm"
@@ -20,34 +26,100 @@ const maxParts = 8
 
 // An Exit is a return instruction, or a tail call.
 type Exit struct {
-	Address  uint64
+	Jump
 	TailCall bool
-	// Condition is 0, or the opcode of the short form of a conditional jump.
-	Condition uint8
 	// Callee has a Name if the loader finds it by one, and an Address if the file has it.
 	// It has neither if the jump goes through a pointer.
 	Callee elffile.Symbol
 }
 
-// Exits finds the exits of the functions of one file.
-type Exits struct {
+// A Jump is an instruction that may go on somewhere else than at the next.
+type Jump struct {
+	Address uint64
+	// Condition is 0, or the opcode of the short form of a conditional jump.
+	Condition uint8
+}
+
+// A Body is the code of one function.
+type Body struct {
+	// Exits include any jump to the function's own start.
+	Exits []Exit
+	// Borrows is set if it may jump into the middle of another function, and so have exits that are that one's too.
+	Borrows bool
+
+	entry uint64
+	parts []part
+	// locks is set if it has a locked compare-and-exchange.
+	locks bool
+	doubt error
+}
+
+type part struct{ start, end uint64 }
+
+func (b *Body) holds(address uint64) bool {
+	return slices.ContainsFunc(b.parts, func(p part) bool { return p.start <= address && address < p.end })
+}
+
+func (b *Body) isInner(address uint64) bool { return address != b.entry && b.holds(address) }
+
+// A Decoder reads the functions of one file. It is for one goroutine.
+type Decoder struct {
 	file  *elffile.File
 	rules *cfi.Table
 	stubs *Stubs
+	// bodies has those that have been decoded, by address.
+	bodies map[uint64]*Body
+	// calls has the direct calls of each function, once they are needed.
+	calls map[callee][]uint64
 }
 
-// NewExits reads nothing yet.
-func NewExits(rules *cfi.Table) *Exits { return &Exits{rules.File(), rules, NewStubs(rules.File())} }
+// NewDecoder reads nothing yet.
+func NewDecoder(rules *cfi.Table) *Decoder {
+	return &Decoder{file: rules.File(), rules: rules, stubs: NewStubs(rules.File()), bodies: map[uint64]*Body{}}
+}
 
-// Of returns a function's exits. A jump to its own start is among them. Its size may be unknown.
-func (e *Exits) Of(function elffile.Symbol) ([]Exit, error) {
-	if stub, ok := e.stubs.Find(function.Address); ok {
-		return []Exit{{Address: function.Address, TailCall: true, Callee: stub.Target}}, nil
+// Body decodes a function, whose size may be unknown. After an error it has the parts that were found.
+func (d *Decoder) Body(function elffile.Symbol) (*Body, error) {
+	body := d.bodies[function.Address]
+	if body == nil {
+		body = &Body{entry: function.Address}
+		s := exitSearch{Decoder: d, Body: body, starts: map[uint64]bool{}, targets: map[uint64]bool{}}
+		d.bodies[function.Address], body.doubt = body, s.run(function)
 	}
-	s := exitSearch{Exits: e, entry: function.Address}
-	var err error
+	return body, body.doubt
+}
+
+// instructions yields those of each part, up to one that is unknown.
+func (d *Decoder) instructions(body *Body) iter.Seq2[uint64, *x86asm.Inst] {
+	return func(yield func(uint64, *x86asm.Inst) bool) {
+		for _, p := range body.parts {
+			text, _ := d.file.ReadAddress(p.start, p.end-p.start) // What cannot be read has no instructions.
+			for at, inst := range insn.All(text, p.start) {
+				if !yield(at, inst) {
+					return
+				}
+			}
+		}
+	}
+}
+
+type exitSearch struct {
+	*Decoder
+	*Body
+	// starts has where instructions start, and targets where jumps lead.
+	starts, targets map[uint64]bool
+	// referred has the addresses that are called or used as data, and afterEnds those of code that no instruction runs on into.
+	referred, afterEnds []uint64
+}
+
+func (s *exitSearch) run(function elffile.Symbol) (err error) {
+	if stub, ok := s.stubs.Find(function.Address); ok {
+		s.Exits = []Exit{{Jump{Address: function.Address}, true, stub.Target}}
+		return nil
+	}
 	if function.Size == 0 || function.Size > maxFunction {
 		err = s.addPart(function.Address)
+		s.Borrows = err == nil && s.parts[0].start != function.Address
 	} else {
 		s.parts = []part{{function.Address, function.Address + function.Size}}
 	}
@@ -55,20 +127,11 @@ func (e *Exits) Of(function elffile.Symbol) ([]Exit, error) {
 		err = s.scan(s.parts[i])
 	}
 	// The start of a part looks like that of a function, until some other jump leads into it.
-	return slices.DeleteFunc(s.found, func(exit Exit) bool { return s.isInner(exit.Callee.Address) }), err
-}
-
-type part struct{ start, end uint64 }
-
-type exitSearch struct {
-	*Exits
-	entry uint64
-	parts []part
-	found []Exit
-}
-
-func (s *exitSearch) isInner(address uint64) bool {
-	return address != s.entry && slices.ContainsFunc(s.parts, func(p part) bool { return p.start <= address && address < p.end })
+	s.Exits = slices.DeleteFunc(s.Exits, func(exit Exit) bool { return s.isInner(exit.Callee.Address) })
+	if err != nil {
+		return err
+	}
+	return s.check()
 }
 
 func (s *exitSearch) scan(p part) error {
@@ -77,15 +140,30 @@ func (s *exitSearch) scan(p part) error {
 		return err
 	}
 	next, tables := p.start, newTableTracker()
+	var last x86asm.Op
 	for at, inst := range insn.All(text, p.start) {
-		next = at + uint64(inst.Len)
-		target, direct := insn.Target(inst, at)
-		switch {
+		next, s.starts[at] = at+uint64(inst.Len), true
+		if text[at-p.start] == lockPrefix { // Assembly may jump over it.
+			s.starts[at+1], s.locks = true, s.locks || inst.Op == x86asm.CMPXCHG
+		}
+		if !insn.IsPadding(inst) || last == 0 {
+			if last == x86asm.RET || last == x86asm.JMP {
+				s.afterEnds = append(s.afterEnds, at)
+			}
+			last = inst.Op
+		}
+		if address, ok := dataAddress(inst, next); ok {
+			s.referred = append(s.referred, address)
+		}
+		switch target, direct := insn.Target(inst, at); {
 		case inst.Op == x86asm.RET:
-			s.found = append(s.found, Exit{Address: at})
-		case inst.Op == x86asm.CALL, direct && s.isInner(target):
+			s.Exits = append(s.Exits, Exit{Jump: Jump{Address: at}})
+		case inst.Op == x86asm.CALL:
+			if direct {
+				s.referred = append(s.referred, target)
+			}
 		case direct:
-			err = s.jumpTo(target, Exit{Address: at, TailCall: true, Condition: condition(inst)})
+			err = s.jumpTo(target, Jump{at, condition(inst)})
 		case inst.Op == x86asm.JMP:
 			err = s.jumpThrough(inst.Args[0], at, next, tables)
 		}
@@ -97,7 +175,48 @@ func (s *exitSearch) scan(p part) error {
 	if next < p.end {
 		return fmt.Errorf("the instruction at %#x is unknown", next)
 	}
+	return s.runOn(p, last)
+}
+
+const lockPrefix = 0xf0
+
+// runOn deals with a part whose last instruction may be followed by the next function's first.
+func (s *exitSearch) runOn(p part, last x86asm.Op) error {
+	switch last {
+	case x86asm.RET, x86asm.JMP, x86asm.CALL, x86asm.UD1, x86asm.UD2, x86asm.HLT, x86asm.INT, x86asm.SYSCALL:
+		return nil
+	}
+	if s.holds(p.end) || s.hasFrame(p.end-1) { // With a frame, it is a compiler's end of a path that is never taken.
+		return nil
+	}
+	return fmt.Errorf("the code runs on past its end, at %#x", p.end)
+}
+
+// check looks for signs that the instructions are not what they seem.
+func (s *exitSearch) check() error {
+	for target := range s.targets {
+		if s.holds(target) && !s.starts[target] {
+			return fmt.Errorf("a jump leads into the middle of an instruction, at %#x", target)
+		}
+	}
+	if i := slices.IndexFunc(s.referred, s.isInner); i >= 0 {
+		return fmt.Errorf("it has data or a routine of its own at %#x", s.referred[i])
+	}
+	throughPointer := func(exit Exit) bool { return exit.TailCall && exit.Callee == elffile.Symbol{} }
+	if slices.ContainsFunc(s.Exits, throughPointer) && slices.ContainsFunc(s.afterEnds, func(at uint64) bool { return !s.targets[at] }) {
+		return errors.New("a jump through a pointer may be a switch or a tail call")
+	}
 	return nil
+}
+
+// dataAddress returns the address that an instruction names relative to the next one.
+func dataAddress(inst *x86asm.Inst, next uint64) (uint64, bool) {
+	for _, operand := range inst.Args {
+		if memory, ok := operand.(x86asm.Mem); ok && memory.Base == x86asm.RIP {
+			return next + uint64(int32(memory.Disp)), true // x86asm does not extend the sign.
+		}
+	}
+	return 0, false
 }
 
 func condition(jump *x86asm.Inst) uint8 {
@@ -112,17 +231,19 @@ func condition(jump *x86asm.Inst) uint8 {
 	return 0
 }
 
-func (s *exitSearch) jumpTo(target uint64, exit Exit) error {
-	stub, isStub := s.stubs.Find(target)
-	switch {
-	case isStub && exit.Condition == 0:
+func (s *exitSearch) jumpTo(target uint64, jump Jump) error {
+	if s.targets[target] = true; s.isInner(target) {
+		return nil
+	}
+	exit := Exit{jump, true, elffile.Symbol{Address: target}}
+	switch stub, isStub := s.stubs.Find(target); {
+	case isStub:
 		exit.Callee = stub.Target
-	case isStub || s.startsFunction(target):
-		exit.Callee.Address = target
-	default:
+	case target != s.entry && !s.startsFunction(target):
+		s.Borrows = s.Borrows || !s.hasFrame(jump.Address)
 		return s.addPart(target)
 	}
-	s.found = append(s.found, exit)
+	s.Exits = append(s.Exits, exit)
 	return nil
 }
 
@@ -133,7 +254,8 @@ func (s *exitSearch) jumpThrough(operand x86asm.Arg, at, next uint64, tables *ta
 	switch {
 	case slices.ContainsFunc(cases, s.isInner):
 		for _, target := range cases {
-			if !s.isInner(target) && s.file.IsCode(target) {
+			if !s.holds(target) && s.file.IsCode(target) {
+				s.Borrows = true // The table's length is a guess, so this may be a case of another function's.
 				if err := s.addPart(target); err != nil {
 					return err
 				}
@@ -143,27 +265,31 @@ func (s *exitSearch) jumpThrough(operand x86asm.Arg, at, next uint64, tables *ta
 	case indexed && !slices.ContainsFunc(cases, s.startsFunction):
 		return fmt.Errorf("the jump at %#x may be a switch or a tail call", at)
 	default:
-		exit := Exit{Address: at, TailCall: true}
+		exit := Exit{Jump: Jump{Address: at}, TailCall: true}
 		if slot, ok := operand.(x86asm.Mem); ok && slot.Base == x86asm.RIP {
 			exit.Callee, _ = s.stubs.slots().target(next + uint64(int32(slot.Disp)))
 		}
-		s.found = append(s.found, exit)
+		s.Exits = append(s.Exits, exit)
 	}
 	return nil
 }
 
+func (d *Decoder) rule(address uint64) cfi.Rule {
+	offset, _ := d.file.Offset(address)
+	return d.rules.Rule(offset)
+}
+
 // hasFrame reports whether more than the return address is on the stack.
-func (e *Exits) hasFrame(address uint64) bool {
-	offset, _ := e.file.Offset(address)
-	rule := e.rules.Rule(offset)
+func (d *Decoder) hasFrame(address uint64) bool {
+	rule := d.rule(address)
 	return rule.HasRules() && (rule.CFA.Computed || rule.CFA.Register != cfi.RSP || rule.CFA.Offset != cfi.WordSize)
 }
 
 // startsFunction takes any code without rules for a function.
-func (e *Exits) startsFunction(address uint64) bool {
-	offset, _ := e.file.Offset(address)
-	start, known := e.rules.Function(offset)
-	return e.file.IsCode(address) && (!known || start == offset && !e.hasFrame(address))
+func (d *Decoder) startsFunction(address uint64) bool {
+	offset, _ := d.file.Offset(address)
+	start, known := d.rules.Function(offset)
+	return d.file.IsCode(address) && (!known || start == offset && !d.hasFrame(address))
 }
 
 // addPart adds the code around an address, as far as its unwind rules reach.

@@ -35,6 +35,18 @@ func OpenMapped(pids ...int) []*File {
 	return files
 }
 
+// OpenMappedAt opens the file whose code a process has at an address, and returns the offset of that code.
+func OpenMappedAt(pid int, address uint64) (f *File, offset uint64, err error) {
+	thread, regions := procfs.Maps(pid)
+	for _, r := range regions {
+		if r.Executable && r.Inode != 0 && r.Start <= address && address < r.End {
+			f, err = OpenRegion(thread, r)
+			return f, address - r.Start + r.Offset, err
+		}
+	}
+	return nil, 0, fs.ErrNotExist
+}
+
 // OpenRegion opens the file that a thread has mapped. If the mapping has gone, the file may still be at its path.
 func OpenRegion(thread int, r procfs.Region) (*File, error) {
 	f, err := openIfMapped(nil, procfs.MappedFile(thread, r.Start, r.End), r, true)

@@ -13,7 +13,6 @@ import (
 	"sonde/bpf/routines"
 	"sonde/codegen/internal/ir"
 	"sonde/codegen/internal/layout"
-	"sonde/codegen/plan"
 	"sonde/lang/checked"
 	"sonde/lang/probe"
 )
@@ -21,15 +20,22 @@ import (
 var userProbes = []probe.Kind{probe.Uprobe, probe.Uretprobe, probe.USDT}
 
 // byDuty divides targets into those whose breakpoints need the same code, but for its constants.
-func byDuty(targets []probe.Target) (groups [][]probe.Target) {
-	index := map[probe.Breakpoint]int{}
+func byDuty(targets []probe.Target) [][]probe.Target {
+	return groupBy(targets, func(t probe.Target) probe.Breakpoint {
+		b := t.Breakpoint
+		b.Trail, b.Condition, b.Shift, b.Extra = min(b.Trail, 1), min(b.Condition, 1), 0, false
+		return b
+	})
+}
+
+func groupBy[Key comparable](targets []probe.Target, keyOf func(probe.Target) Key) (groups [][]probe.Target) {
+	index := map[Key]int{}
 	for _, target := range targets {
-		b := target.Breakpoint
-		duty := probe.Breakpoint{Role: b.Role, Arrives: b.Arrives, Trail: min(b.Trail, 1), Condition: min(b.Condition, 1)}
-		if _, known := index[duty]; !known {
-			index[duty], groups = len(groups), append(groups, nil)
+		key := keyOf(target)
+		if _, known := index[key]; !known {
+			index[key], groups = len(groups), append(groups, nil)
 		}
-		groups[index[duty]] = append(groups[index[duty]], target)
+		groups[index[key]] = append(groups[index[key]], target)
 	}
 	return groups
 }
@@ -45,13 +51,22 @@ func (of breakpointConstant) differs(targets []probe.Target) bool {
 	return slices.ContainsFunc(targets, func(t probe.Target) bool { return of(t.Breakpoint) != of(targets[0].Breakpoint) })
 }
 
-// constantsDiffer reports whether the code for targets of one duty must ask which of them has fired.
-func constantsDiffer(targets []probe.Target, needsAddress bool) bool {
-	used := []breakpointConstant{trailOf, conditionOf}
-	if needsAddress || targets[0].Breakpoint.Role == probe.Leaves {
-		used = append(used, shiftOf)
+// byConstants divides targets of one duty into those whose code need not ask which of them has fired.
+func byConstants(targets []probe.Target, needsAddress, needsName bool) [][]probe.Target {
+	type constants struct {
+		probe.Breakpoint
+		name string
 	}
-	return slices.ContainsFunc(used, func(of breakpointConstant) bool { return of.differs(targets) })
+	return groupBy(targets, func(t probe.Target) (c constants) {
+		c.Trail, c.Condition = t.Breakpoint.Trail, t.Breakpoint.Condition
+		if role := t.Breakpoint.Role; needsAddress || role == probe.Leaves || role == probe.Departs {
+			c.Shift = t.Breakpoint.Shift
+		}
+		if needsName {
+			c.name = t.String()
+		}
+		return c
+	})
 }
 
 // constantOf gives the number for the target that has fired.
@@ -88,40 +103,10 @@ func (l *lowerer) afterReturn(offset int) (value ir.Value, changes bool) {
 	return ir.Value{}, false
 }
 
-// followTrail does a breakpoint's part in a tail call, and leaves the program if the block is not due.
-func (l *lowerer) followTrail() {
-	b := l.breakpoint()
-	if b.Trail == 0 {
-		return
-	}
-	if b.Condition != 0 {
-		jumps := l.Extend(l.Call(routines.Jumps, l.constantOf(conditionOf), l.register(flagsRegister)), 4, false)
-		l.If(ir.Eq, jumps, ir.Value{}, func() { l.finish(ir.Value{}) })
-	}
-	trail, call := l.constantOf(trailOf), l.callID(nil)
-	if b.Arrives {
-		l.Call(routines.TrailArrive, trail, call)
-	}
-	switch b.Role {
-	case probe.Leaves:
-		strayed := l.Extend(l.Call(routines.TrailLeave, trail, call, l.probedFunction()), 4, false)
-		l.Rarely(ir.Ne, strayed, ir.Value{}, func() { l.AtomicAdd(l.newLoss(plan.StrayTailCall, l.span, nil), ir.Const(1)) })
-	case probe.Passes:
-		l.Call(routines.TrailPass, trail, call)
-	case probe.Usual, probe.AtReturn:
-		finish := l.finish
-		l.If(ir.Eq, l.probedFunction(), ir.Value{}, func() { finish(ir.Value{}) })
-		l.finish = func(result ir.Value) {
-			l.Call(routines.TrailEnd, trail, l.callID(nil))
-			finish(result)
-		}
-	}
-}
-
 // probedFunction returns the address of a user probe's target, wherever its breakpoint is.
 func (l *lowerer) probedFunction() ir.Value {
 	b := l.breakpoint()
-	if b.InCallee() {
+	if b.LiesElsewhere() {
 		return l.Call(routines.TrailOrigin, l.constantOf(trailOf), l.callID(nil))
 	}
 	address := l.register(instructionPointer)
@@ -138,7 +123,7 @@ func (l *lowerer) probedFunction() ir.Value {
 // callID is the place of the return address, which in Go is counted from the top of a stack that may move.
 func (l *lowerer) callID(*checked.Call) ir.Value {
 	place := l.register(stackPointer)
-	if l.plan.Probe.Kind == probe.Uretprobe && l.breakpoint().Role == probe.Usual {
+	if b := l.breakpoint(); b.InCaller() || l.plan.Probe.Kind == probe.Uretprobe && b.Role == probe.Usual {
 		place = l.Binary(ir.Sub, place, ir.Const(layout.WordSize))
 	}
 	if l.plan.Targets[0].Convention == probe.C {

@@ -258,12 +258,13 @@ func (u *Unit) Programs(p *checked.Probe) (programs []*plan.Program) {
 	needsName, needsAddress := walk.Calls(p.Body, checked.ProbeName), walk.Calls(p.Body, checked.FuncAddress)
 	lacksAddress := needsAddress && !slices.Contains(userProbes, p.Kind) && !u.Host.Has(features.FuncIP)
 	for _, targets := range byDuty(p.Targets) {
-		needsCookie := len(targets) > 1 && needsName || constantsDiffer(targets, needsAddress)
-		together := len(targets)
-		if lacksAddress || needsCookie && !hasCookies {
-			together, needsCookie = 1, false
+		runsBlock := targets[0].Breakpoint.RunsBlock()
+		groups := byConstants(targets, needsAddress && runsBlock, needsName && runsBlock || lacksAddress)
+		needsCookie := len(groups) > 1 && hasCookies && !lacksAddress
+		if needsCookie {
+			groups = [][]probe.Target{targets}
 		}
-		for some := range slices.Chunk(targets, together) {
+		for _, some := range groups {
 			programs = append(programs, &plan.Program{Probe: p, Targets: some, ReadsCookie: needsCookie, TypedContext: hasTypedContext(p)})
 		}
 	}

@@ -86,9 +86,9 @@ func lossNotice(loss *plan.Loss, lost uint64) *formats.Notice {
 	case plan.LoopTooSlow, plan.LoopTooLong:
 		notice.Lost, notice.Times = 0, lost
 		notice.Message, notice.Hint = describeStoppedLoop(loss, lost)
-	case plan.StrayTailCall:
-		notice.Message = "Return missed; the function ended by jumping into a library that sonde did not expect, as with LD_PRELOAD. " +
-			"Try attaching with -p once the library is loaded"
+	case plan.ReturnMissed:
+		notice.Message = "Return missed; the function ended by jumping to another, and its caller could not be probed in time, or is generated code. " +
+			"Try a probe on the function that it jumps to, or on its caller"
 	case plan.StackWithoutTable:
 		notice.Message = "Event skipped; the script depends on this stack's value, and the unwind rules of a file were not in the kernel yet. " +
 			"Try starting the program with -c, or attaching once it has loaded its libraries, or a larger unwind_table_bytes"

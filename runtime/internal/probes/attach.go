@@ -1,6 +1,7 @@
 package probes
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"slices"
@@ -21,6 +22,8 @@ type Program struct {
 	Typed bool
 	// Load loads the code with the type and attachment fields of shape. Given a pid, it runs only in that process.
 	Load func(shape ebpf.ProgramSpec, pid int) (*ebpf.Program, error)
+	// standsFor, if set, is the cookie of all the targets, which have been added for a program that was made for others.
+	standsFor *int
 }
 
 // A Failure is a target that could not be attached.
@@ -88,6 +91,7 @@ var lastRunsFirst = []probe.Kind{
 // at a program that does not load, and notes each target that refuses one in a.Failures.
 // The caller closes the Attachment even after an error.
 func (s *Set) Attach(programs []Program, a *Attachment) error {
+	s.callers.expect(programs, a)
 	var forward, backward, returns []Program
 	for _, program := range programs {
 		switch first := program.Targets[0]; {
@@ -99,6 +103,7 @@ func (s *Set) Attach(programs []Program, a *Attachment) error {
 			forward = append(forward, program)
 		}
 	}
+	slices.SortStableFunc(returns, func(a, b Program) int { return cmp.Compare(returnOrder(a), returnOrder(b)) })
 	backward = append(backward, returns...)
 	slices.Reverse(backward)
 	for _, program := range slices.Concat(forward, backward) {
@@ -106,7 +111,18 @@ func (s *Set) Attach(programs []Program, a *Attachment) error {
 			return err
 		}
 	}
-	return nil
+	return s.callers.listen()
+}
+
+// returnOrder puts the returns that one instruction may stand for in the order in which they happen.
+func returnOrder(p Program) int {
+	switch b := p.Targets[0].Breakpoint; {
+	case b.Role == probe.AtCaller:
+		return 0
+	case b.Trail == 0:
+		return 1
+	}
+	return 2
 }
 
 // closers is how many links are closed at once. Each close waits for the kernel's

@@ -97,8 +97,6 @@ func (b *binaries) newBinary(file *elffile.File) *Binary {
 	return &Binary{
 		File: file, Name: file.Path, Debug: sync.OnceValue(debug), Types: sync.OnceValue(types),
 		Go:    sync.OnceValue(func() *code.Go { return code.OpenGo(file) }),
-		Rules: rules, Exits: sync.OnceValue(func() *code.Exits { return code.NewExits(rules()) }),
-
-		Throws: sync.OnceValue(func() bool { return code.CanThrow(file) }),
+		Rules: rules, Code: sync.OnceValue(func() *code.Decoder { return code.NewDecoder(rules()) }),
 	}
 }

@@ -22,12 +22,8 @@ type Binary struct {
 	Go func() *code.Go
 	// Rules returns its unwind rules.
 	Rules func() *cfi.Table
-	// Exits finds the exits of its functions.
-	Exits func() *code.Exits
-	// linked is what linkedWith has returned.
-	linked []*Binary
-	// Throws reports whether exceptions are likely to pass through its code.
-	Throws func() bool
+	// Code returns the decoder of its functions.
+	Code func() *code.Decoder
 }
 
 // Symbol returns a symbol of the file or of its debug file.

@@ -1,14 +1,23 @@
 package probes
 
-// The kernel's uretprobe replaces the return address on the stack. That crashes Go, which
-// walks and moves its stacks, aborts C++ when an exception unwinds past it, and misleads the
-// likes of dlopen. In such code the function's exits are probed instead: see probe.Breakpoint.
+// Which breakpoints stand for a function's entry and for its return: see probe.Breakpoint.
+//
+// An entry is one breakpoint, and one on each jump back to it, so that a loop is no call.
+//
+// A return is the kernel's uretprobe only where code.BearsUretprobe shows that to be harmless.
+// Elsewhere each exit gets the first of these that is possible:
+//
+//  1. a breakpoint on the return instruction
+//  2. a trail through the callee of a tail call, and through whatever that tail-calls in turn (trail.go)
+//  3. a trail back to the caller (callers.go)
+//
+// Where the exits cannot be told, or other functions end at them too, the trail starts at the entry.
 
 import (
-	"debug/elf"
 	"fmt"
+	"slices"
 
-	"sonde/lang/diag"
+	"sonde/bpf/features"
 	"sonde/lang/probe"
 	"sonde/usym/code"
 	"sonde/usym/elffile"
@@ -21,31 +30,18 @@ func (u uprobe) expandEnd(binary *Binary, point probe.AttachPoint, symbol elffil
 	if err != nil {
 		return nil, err
 	}
-	f := function{binary, symbol}
-	switch {
+	switch f := (function{binary, symbol}); {
 	case !u.onReturn:
-		return f.targets(target, []place{{location: f.entry()}}), nil
+		return f.targets(target, u.entryOf(f)), nil
 	case !f.isGo() && !code.IsCalled(binary.Rules(), symbol):
-		return nil, fmt.Errorf("%s is not entered by a call, so a uretprobe would overwrite the program's data", f.Name)
-	case f.bearsUretprobe():
+		return nil, fmt.Errorf("%s is not entered by a call, so it has no return", f.Name)
+	case !f.isGo() && binary.Code().BearsUretprobe(symbol) && u.Features.Has(features.Uretprobes):
 		return []probe.Target{target}, nil
-	}
-	u.trails++
-	places, risk := (&trail{binaries: u.binaries, number: u.trails, origin: f}).exits()
-	switch {
-	case risk == nil:
-	case f.isGo():
-		return nil, fmt.Errorf("a uretprobe would crash a Go program, and the exits of %s cannot be probed instead: %w", f.Name, risk)
-	case code.UsesReturnAddress(f.Name):
-		return nil, fmt.Errorf("a uretprobe would replace a return address that %s uses, and its exits cannot be probed instead: %w", f.Name, risk)
+	case u.Held() && !Unfiltered(target):
+		return f.targets(target, u.returnsOf(f)), nil
 	default:
-		if point.HasWildcard() {
-			risk = fmt.Errorf("%w (only the first such match is named)", risk)
-		}
-		u.warnOnce(fmt.Sprint("throws ", point.Span), diag.Warnf(point.Span,
-			"The program may abort if an exception passes through %s, which needs the kernel's uretprobe: %v", elffile.DemangleBare(f.Name), risk))
+		return f.targets(target, u.afterEntry(f, u.returnsOf(f))), nil
 	}
-	return f.targets(target, places), nil
 }
 
 // A function is one in some file. Its name and size may be unknown.
@@ -63,53 +59,130 @@ type location struct {
 type place struct {
 	location
 	probe.Breakpoint
+	// dormant is set if it is only there for its program, which later places will use.
+	dormant bool
 }
 
 func (f function) isGo() bool { return f.binary.Go().Holds(f.Address) }
 
-// entry returns the first address that runs once for each call.
-func (f function) entry() location {
-	if f.isGo() {
-		return location{f.binary, f.binary.Go().Entry(f.Address)}
-	}
-	return location{f.binary, f.Address}
+func (f function) at(address uint64, b probe.Breakpoint) place {
+	return place{location: location{f.binary, address}, Breakpoint: b}
 }
 
-// bearsUretprobe reports whether nothing looks at the function's return address while it runs.
-func (f function) bearsUretprobe() bool {
-	offset, _ := f.binary.Offset(f.Address)
-	switch {
-	case f.isGo(), code.UsesReturnAddress(f.Name), code.CallsBack(f.Name):
-		return false
-	case !f.binary.Throws(), code.NeverThrows(f.Name), f.Type == elf.STT_GNU_IFUNC:
-		return true
+// entry returns the first address that runs once for each call.
+func (f function) entry() uint64 {
+	if f.isGo() {
+		return f.binary.Go().Entry(f.Address)
 	}
-	_, hasRules := f.binary.Rules().Function(offset)
-	return !hasRules // No exception can pass without them.
+	return f.Address
+}
+
+func (f function) hasProbeableEntry() bool {
+	_, err := code.Breakpoint(f.binary.Rules(), f.entry())
+	return err == nil
+}
+
+func (s *Set) newTrail() uint32 {
+	s.trails++
+	return s.trails
+}
+
+func (u uprobe) entryOf(f function) []place {
+	places := []place{f.at(f.entry(), probe.Breakpoint{})}
+	for _, loop := range f.binary.Code().Loops(f.Symbol, f.entry()) {
+		if places[0].Trail == 0 {
+			places[0].Trail = u.newTrail()
+		}
+		places = append(places, f.at(loop.Address, probe.Breakpoint{Role: probe.Leaves, Trail: places[0].Trail, Condition: loop.Condition}))
+	}
+	return places
+}
+
+// returnsOf returns at least one place.
+func (u uprobe) returnsOf(f function) (places []place) {
+	body, err := f.binary.Code().Body(f.Symbol)
+	leaves := func(exit code.Exit) bool { return exit.TailCall && !f.startsOver(exit) }
+	switch shared := err == nil && !f.isGo() && (body.Borrows || f.binary.Code().IsBorrowed(body)); {
+	case err != nil, shared && slices.ContainsFunc(body.Exits, leaves):
+		return u.toCallers(f, []code.Jump{{Address: f.entry()}})
+	case shared:
+		number := u.newTrail()
+		places = []place{f.at(f.entry(), probe.Breakpoint{Role: probe.Leaves, Trail: number})}
+		for _, exit := range body.Exits {
+			if !exit.TailCall {
+				places = append(places, f.at(exit.Address, probe.Breakpoint{Role: probe.AtReturn, Trail: number}))
+			}
+		}
+		return places
+	}
+	callees := trail{number: u.newTrail(), origin: f}
+	var unfollowed []code.Jump
+	for _, exit := range body.Exits {
+		switch {
+		case !exit.TailCall:
+			places = append(places, f.at(exit.Address, probe.Breakpoint{Role: probe.AtReturn}))
+		case leaves(exit) && !callees.follow(exit):
+			unfollowed = append(unfollowed, exit.Jump)
+		}
+	}
+	// A cold part that was taken for a callee leads back to the function's own exits.
+	own := slices.Clip(places)
+	for _, p := range callees.places {
+		if p.Arrives || !slices.ContainsFunc(own, func(q place) bool { return q.location == p.location }) {
+			places = append(places, p)
+		}
+	}
+	if unfollowed != nil {
+		places = append(places, u.toCallers(f, unfollowed)...)
+	}
+	if places == nil { // It never returns.
+		return []place{f.at(f.entry(), probe.Breakpoint{Role: probe.Idle})}
+	}
+	return places
+}
+
+// startsOver holds for a loop, and in Go for the jump back once the stack has grown.
+func (f function) startsOver(exit code.Exit) bool {
+	return exit.Callee.Name == "" && exit.Callee.Address == f.Address
+}
+
+// afterEntry leaves out the returns of calls that are already under way, as the kernel's uretprobe does.
+func (u uprobe) afterEntry(f function, places []place) []place {
+	if _, err := u.Types.Offset("task_struct", "start_time"); err != nil || !f.hasProbeableEntry() {
+		return places
+	}
+	needed := false
+	for i := range places {
+		p := &places[i]
+		p.NeedsEntry = !p.LiesElsewhere() && p.address != f.entry()
+		needed = needed || p.NeedsEntry
+	}
+	if needed {
+		places = append(places, f.at(f.entry(), probe.Breakpoint{Role: probe.Enters}))
+	}
+	return places
 }
 
 // targets returns a copy of the function's target for each place.
 func (f function) targets(target probe.Target, places []place) []probe.Target {
 	targets := make([]probe.Target, len(places))
 	for i, p := range places {
-		detail := siteOf(target)
-		detail.host = p.binary
-		detail.offset, _ = p.binary.Offset(p.address)
-		if p.Extra = i > 0; !p.InCallee() {
+		if p.Extra = i > 0; !p.LiesElsewhere() {
 			p.Shift = int64(p.address - f.Address)
 		}
-		targets[i] = target
-		targets[i].Breakpoint, targets[i].Detail = p.Breakpoint, detail
+		targets[i] = p.of(target)
 	}
 	return targets
 }
 
-func conventionAt(binary *Binary, address uint64) probe.Convention {
-	switch {
-	case !binary.Go().Holds(address):
-		return probe.C
-	case binary.Go().UsesStack(address):
-		return probe.GoStack
+// of returns a target moved to the place.
+func (p place) of(target probe.Target) probe.Target {
+	detail := siteOf(target)
+	detail.host, detail.refusal = p.binary, nil
+	detail.offset, _ = p.binary.Offset(p.address)
+	if p.dormant {
+		detail.refusal = errDormant
 	}
-	return probe.GoRegisters
+	target.Breakpoint, target.Detail = p.Breakpoint, detail
+	return target
 }

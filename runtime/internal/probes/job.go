@@ -28,6 +28,9 @@ type job struct {
 
 func (j *job) load(shape ebpf.ProgramSpec) (*ebpf.Program, error) {
 	shape.Type = cmp.Or(shape.Type, ProgramType(j.Targets[0].Kind))
+	if j.Targets[0].Breakpoint.Waits {
+		shape.Flags |= unix.BPF_F_SLEEPABLE
+	}
 	program, err := j.Load(shape, j.onlyIn)
 	if err == nil {
 		j.into.Programs = append(j.into.Programs, Loaded{program, j.Targets[0]})
@@ -52,7 +55,7 @@ func (j *job) settle(i int, err error) {
 	target := j.Targets[i]
 	known := func(f Failure) bool { return f.Target.AttachPoint == target.AttachPoint }
 	switch {
-	case err == nil, BinaryOf(target) != nil && errors.Is(err, unix.ESRCH): // A process that has ended misses nothing.
+	case err == nil, errors.Is(err, errDormant), BinaryOf(target) != nil && errors.Is(err, unix.ESRCH): // A process that has ended misses nothing.
 		if !target.Breakpoint.Extra && !j.repeats {
 			j.into.Live.Add(1)
 		}
@@ -94,6 +97,9 @@ func (j *job) cookies(indexes []int) []uint64 {
 	}
 	cookies := make([]uint64, len(indexes))
 	for n, i := range indexes {
+		if j.standsFor != nil {
+			i = *j.standsFor
+		}
 		cookies[n] = uint64(i)
 	}
 	return cookies

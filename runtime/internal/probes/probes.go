@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"sonde/bpf/features"
+	"sonde/bpf/loader"
 	"sonde/lang/diag"
 	"sonde/lang/probe"
 	"sonde/runtime/internal/kerneltypes"
@@ -49,6 +50,9 @@ type Options struct {
 	Command string
 	// OnlyPID limits uprobes, USDTs and watchpoints to those of PIDs.
 	OnlyPID bool
+	// InCgroup is set if programs test for a cgroup, which those that sleep may not.
+	InCgroup bool
+	Loader   *loader.Loader
 	// DebugFolders are further places for separate debug files.
 	DebugFolders []string
 	// TraceableFunctions names a file to use in place of available_filter_functions.
@@ -62,6 +66,7 @@ type Set struct {
 	Options
 	providers map[probe.Kind]provider
 	binaries  *binaries
+	callers   *callers
 	warned    map[string]bool
 	// literal has the points whose stars have turned out to be C++'s own.
 	literal   map[probe.AttachPoint]bool
@@ -74,6 +79,7 @@ type Set struct {
 func New(options Options) *Set {
 	s := &Set{Options: options, warned: map[string]bool{}, literal: map[probe.AttachPoint]bool{}}
 	s.binaries = &binaries{Options: &s.Options, found: map[string][]*Binary{}}
+	s.callers = &callers{Set: s, files: binaries{Options: &s.Options}}
 	s.traceable = sync.OnceValues(s.readTraceable)
 	s.providers = map[probe.Kind]provider{
 		probe.Profile:       profile{},
@@ -98,6 +104,7 @@ func New(options Options) *Set {
 // Close releases the files that targets refer to.
 func (s *Set) Close() {
 	s.corrector.close()
+	s.callers.close()
 	s.binaries.close()
 }
 

@@ -37,11 +37,14 @@ func (u uprobe) expand(point probe.AttachPoint) ([]probe.Target, error) {
 // makeSafe moves a breakpoint off an instruction that the kernel would get wrong, or notes that it cannot.
 func makeSafe(target *probe.Target) {
 	at := siteOf(*target)
+	if at.refusal != nil {
+		return
+	}
 	wanted, _ := at.host.Address(at.offset)
 	var safe uint64
 	if safe, at.refusal = code.Breakpoint(at.host.Rules(), wanted); at.refusal == nil {
 		at.offset += safe - wanted
-		if !target.Breakpoint.InCallee() {
+		if !target.Breakpoint.LiesElsewhere() {
 			target.Breakpoint.Shift += int64(safe - wanted)
 		}
 	}
@@ -116,7 +119,7 @@ func (u uprobe) expandFunction(binary *Binary, point probe.AttachPoint, symbol e
 		if !point.HasWildcard() && slices.Contains(inVDSO, strings.TrimLeft(symbol.Name, "_")) {
 			u.warnOnce(symbol.Name, diag.Warnf(point.Span, "Calls of %s go straight to the kernel's vDSO, which cannot be probed", symbol.Name))
 		}
-		return placedAt(binary, point, symbol.Name, addresses)
+		return u.expandImplementations(binary, point, symbol.Name, addresses)
 	}
 	if point.Offset == 0 {
 		return u.expandEnd(binary, point, symbol)
@@ -125,6 +128,19 @@ func (u uprobe) expandFunction(binary *Binary, point probe.AttachPoint, symbol e
 		return nil, err
 	}
 	return placedAt(binary, point, symbol.Name, []uint64{symbol.Address + point.Offset})
+}
+
+// expandImplementations makes one probe of the functions that an IFUNC picks among.
+func (u uprobe) expandImplementations(binary *Binary, point probe.AttachPoint, name string, addresses []uint64) (targets []probe.Target, err error) {
+	for _, address := range addresses {
+		found, err := u.expandEnd(binary, point, elffile.Symbol{Name: name, Address: address})
+		if err != nil {
+			return nil, err
+		}
+		found[0].Breakpoint.Extra = targets != nil
+		targets = append(targets, found...)
+	}
+	return targets, nil
 }
 
 // checkOffset guards the traced program: a breakpoint inside an instruction would change it.
@@ -148,10 +164,16 @@ func (u uprobe) expandPlace(binary *Binary, point probe.AttachPoint) ([]probe.Ta
 		return placedAt(binary, point, "", addresses)
 	}
 	targets, err := placedAt(binary, point, "", []uint64{point.Address})
-	if err != nil || u.Unsafe {
-		return targets, err
+	if err != nil {
+		return nil, err
 	}
 	symbol, err := functionAt(binary, point.Address)
+	if u.Unsafe && (err != nil || symbol.Address != point.Address) {
+		if !u.onReturn {
+			return targets, nil
+		}
+		symbol, err = elffile.Symbol{Address: point.Address}, nil
+	}
 	switch {
 	case err != nil:
 		return nil, err
@@ -161,7 +183,7 @@ func (u uprobe) expandPlace(binary *Binary, point probe.AttachPoint) ([]probe.Ta
 		return u.expandEnd(binary, point, symbol)
 	case point.Address == symbol.Address:
 		f := function{binary, symbol}
-		return f.targets(targets[0], []place{{location: f.entry()}}), nil
+		return f.targets(targets[0], u.entryOf(f)), nil
 	}
 	if err := u.checkOffset(binary, symbol, point.Address-symbol.Address); err != nil {
 		return nil, err

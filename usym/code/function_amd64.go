@@ -2,7 +2,6 @@ package code
 
 import (
 	"debug/elf"
-	"slices"
 	"sort"
 	"strings"
 
@@ -19,22 +18,6 @@ func IsCalled(rules *cfi.Table, function elffile.Symbol) bool {
 		return !strings.Contains(function.Name, ".cold")
 	}
 	return rule.Form == cfi.Called && !rule.IsOutermost() && !rule.CFA.Computed && rule.CFA.Register == cfi.RSP && rule.CFA.Offset == cfi.WordSize
-}
-
-// returnAddressUsers keep their return address to jump to later, or learn their caller from it.
-var returnAddressUsers = []string{
-	"setjmp", "sigsetjmp", "getcontext", "swapcontext",
-	"dlopen", "dlmopen", "dlsym", "dlvsym", "dl_iterate_phdr", "backtrace", "mcount", "fentry",
-	"Unwind_Backtrace", "Unwind_ForcedUnwind", "Unwind_RaiseException", "Unwind_Resume", "Unwind_Resume_or_Rethrow",
-}
-
-// UsesReturnAddress recognises the standard functions that go wrong if their return address
-// is replaced, under the C library's own names for them too.
-func UsesReturnAddress(name string) bool {
-	for _, prefix := range []string{"GI_", "libc_"} {
-		name = strings.TrimPrefix(strings.Trim(name, "_"), prefix)
-	}
-	return slices.Contains(returnAddressUsers, strings.Trim(name, "_"))
 }
 
 // FunctionAt returns the nameless function around an address, as far as its unwind rules reach.

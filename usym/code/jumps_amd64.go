@@ -1,0 +1,168 @@
+package code
+
+// Who jumps to a place, or calls it. Decoding is slow, so the bytes are first searched for what
+// looks like such an instruction, and only the functions that have one are decoded.
+
+import (
+	"debug/elf"
+	"encoding/binary"
+	"fmt"
+	"iter"
+	"slices"
+
+	"golang.org/x/arch/x86/x86asm"
+
+	"sonde/usym/elffile"
+	"sonde/usym/internal/insn"
+)
+
+// apparentJumps yields the address and the target of all that may be a direct jump.
+func apparentJumps(text []byte, address uint64) iter.Seq2[uint64, uint64] {
+	return func(yield func(uint64, uint64) bool) {
+		for i := 0; i+1 < len(text); i++ {
+			at := address + uint64(i)
+			switch op := text[i]; {
+			case op == 0xeb || op&0xf0 == 0x70:
+				if !yield(at, at+2+uint64(int8(text[i+1]))) {
+					return
+				}
+			case i+5 <= len(text) && (op == 0xe9 || op&0xf0 == 0x80 && i > 0 && text[i-1] == 0x0f):
+				if !yield(at, relativeTo(at+5, text[i+1:])) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func relativeTo(next uint64, distance []byte) uint64 {
+	return next + uint64(int32(binary.LittleEndian.Uint32(distance)))
+}
+
+// Loops returns the jumps by which a function goes back to its entry, which is then no call.
+func (d *Decoder) Loops(function elffile.Symbol, entry uint64) []Jump {
+	text, _ := d.file.ReadAddress(function.Address, min(function.Size, maxFunction))
+	possible := len(text) == 0
+	for _, target := range apparentJumps(text, function.Address) {
+		// A part that the compiler has moved far away may jump back.
+		const near = 128
+		possible = possible || target == entry || target-function.Address+near > function.Size+2*near && d.file.IsCode(target)
+	}
+	if !possible {
+		return nil
+	}
+	body, _ := d.Body(function) // Whatever else is in doubt, a jump to the entry is one.
+	if body.Borrows {           // What the other function does is no loop of this one.
+		body = &Body{parts: body.parts[:1]}
+	}
+	return d.jumpsTo(body, entry)
+}
+
+func (d *Decoder) jumpsTo(body *Body, address uint64) (jumps []Jump) {
+	for at, inst := range d.instructions(body) {
+		if target, _ := insn.Target(inst, at); target == address && (inst.Op == x86asm.JMP || condition(inst) != 0) {
+			jumps = append(jumps, Jump{at, condition(inst)})
+		}
+	}
+	return jumps
+}
+
+// IsBorrowed reports whether another function jumps into the middle of this one, and so ends at
+// its exits. Only assembly does that, among the functions of one source file, which lie together.
+func (d *Decoder) IsBorrowed(body *Body) bool {
+	const reach = 4096
+	if len(body.parts) == 0 {
+		return false
+	}
+	own := body.parts[0]
+	from := own.start - min(reach, own.start)
+	for !d.file.IsCode(from) && from < own.start {
+		from += (own.start - from + 1) / 2
+	}
+	text, _ := d.file.ReadAddress(from, own.end+reach-from)
+	for at, target := range apparentJumps(text, from) {
+		if target <= own.start || target >= own.end || body.holds(at) {
+			continue
+		}
+		if other, ok := FunctionAt(d.rules, at); ok && d.jumpsTo(&Body{parts: []part{{other.Address, other.Address + other.Size}}}, target) != nil {
+			return true
+		}
+	}
+	return false
+}
+
+// A CallSite is a call instruction, and the place that it returns to.
+type CallSite struct {
+	Call, Return uint64
+	// Jumps lead to Return in another way.
+	Jumps []Jump
+}
+
+// CallSite finds the call in a function that leaves this return address.
+func (d *Decoder) CallSite(caller elffile.Symbol, returnAddress uint64) (CallSite, error) {
+	body, _ := d.Body(caller) // How the caller ends is of no account.
+	for at, inst := range d.instructions(body) {
+		if inst.Op != x86asm.CALL || at+uint64(inst.Len) != returnAddress {
+			continue
+		}
+		for _, address := range []uint64{at, returnAddress} {
+			if text, _ := d.file.ReadAddress(address, insn.MaxLen); !body.holds(address) || !bearsUprobe(text) {
+				return CallSite{}, fmt.Errorf("the kernel cannot probe the instruction at %#x", address)
+			}
+		}
+		return CallSite{at, returnAddress, d.jumpsTo(body, returnAddress)}, nil
+	}
+	return CallSite{}, fmt.Errorf("no call is known to end at %#x", returnAddress)
+}
+
+// A callee is a function of this file by its address, or of any file by its name.
+type callee struct {
+	address uint64
+	name    string
+}
+
+// maxCalls bounds the calls of one function that CallsOf knows.
+const maxCalls = 32
+
+// CallsOf returns the return addresses of what look like direct calls of a function: one of this
+// file at the address, if that is not 0, or one that the loader finds by the name.
+func (d *Decoder) CallsOf(address uint64, name string) []uint64 {
+	if d.calls == nil {
+		d.findCalls()
+	}
+	return slices.Concat(d.calls[callee{address: address}], d.calls[callee{name: name}])
+}
+
+func (d *Decoder) findCalls() {
+	const chunk, longest = 1 << 20, 6
+	d.calls = map[callee][]uint64{}
+	note := func(to callee, returnAddress uint64) {
+		if to != (callee{}) && len(d.calls[to]) < maxCalls {
+			d.calls[to] = append(d.calls[to], returnAddress)
+		}
+	}
+	for _, segment := range d.file.Segments {
+		if segment.Type != elf.PT_LOAD || segment.Flags&elf.PF_X == 0 {
+			continue
+		}
+		for start := segment.Vaddr; start-segment.Vaddr < min(segment.Filesz, d.file.Size()); start += chunk {
+			text, _ := d.file.ReadAddress(start, chunk+longest)
+			for i := 0; i < chunk && i+longest <= len(text); i++ {
+				if at := start + uint64(i); text[i] == 0xe8 {
+					target := relativeTo(at+5, text[i+1:])
+					if stub, ok := d.stubs.Find(target); ok {
+						note(callee{name: stub.Target.Name}, at+5)
+					} else if target-segment.Vaddr < segment.Filesz {
+						note(callee{address: target}, at+5)
+					}
+				} else if text[i] == 0xff && text[i+1] == 0x15 {
+					target, _ := d.stubs.slots().target(relativeTo(at+6, text[i+2:]))
+					if target.Name != "" {
+						target.Address = 0
+					}
+					note(callee{target.Address, target.Name}, at+6)
+				}
+			}
+		}
+	}
+}

@@ -1,0 +1,26 @@
+// Functions that take a lock. All but the first do one thing that the kernel's uretprobe would upset.
+#include <stdio.h>
+
+#define KEEP __attribute__((noipa))
+int lock;
+void *volatile seen;
+void (*volatile callback)(void);
+
+KEEP void await(void) {
+  for (long call = 202; __atomic_exchange_n(&lock, 2, __ATOMIC_ACQUIRE); call = 202)
+    asm volatile("syscall" : "+a"(call) : "D"(&lock), "S"(0), "d"(2) : "rcx", "r11", "memory");
+}
+KEEP void reader(void) { seen = __builtin_return_address(1); }
+
+#define LOCKED(name, work) \
+  KEEP void name(void) { if (!__sync_bool_compare_and_swap(&lock, 0, 1)) await(); work; lock = 0; }
+LOCKED(plain, seen = 0)
+LOCKED(calls_back, callback())
+LOCKED(imports, puts(""))
+LOCKED(recurses, if (seen) recurses())
+LOCKED(reads_own, seen = __builtin_return_address(0))
+LOCKED(has_reader, reader())
+LOCKED(switches, asm volatile("mov %0, %%rsp" : : "r"(seen)))
+KEEP void lockless(void) { seen = 0; }
+
+int main(void) {}
