@@ -16,12 +16,8 @@ import (
 	"sonde/lang/diag"
 )
 
-const (
-	// maxScratchBytes bounds a slot, of which a pool has one for each CPU and 64 more.
-	maxScratchBytes = 1 << 20
-	// maxMaps is the kernel's MAX_USED_MAPS.
-	maxMaps = 64
-)
+// maxScratchBytes bounds a slot, of which a pool has one for each CPU and 64 more.
+const maxScratchBytes = 1 << 20
 
 // compileProgram fills in a program's Spec. It takes attempts, each within tighter limits than the last.
 func (c *Compiler) compileProgram(unit *lower.Unit, program *plan.Program) error {
@@ -111,8 +107,8 @@ func noteReferences(unit *plan.Unit, program *plan.Program) error {
 			unit.Calls[name] = true
 		}
 	})
-	if len(used) > maxMaps {
-		return diag.Errorf(program.Probe.Span, "This probe needs %d kernel maps, and the kernel allows %d", len(used), maxMaps).
+	if len(used) > loader.MaxMaps {
+		return diag.Errorf(program.Probe.Span, "This probe needs %d kernel maps, and the kernel allows %d", len(used), loader.MaxMaps).
 			Hintf("Split it in two.")
 	}
 	return nil

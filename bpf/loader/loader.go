@@ -13,6 +13,7 @@ import (
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
+	"golang.org/x/sys/unix"
 )
 
 // A Loader owns the maps of one run. It is safe for concurrent use.
@@ -108,10 +109,26 @@ func (l *Loader) Load(spec *ebpf.ProgramSpec) (*ebpf.Program, error) {
 		return nil, fmt.Errorf("link %s: %w", spec.Name, err)
 	}
 	program, err := NewProgram(&linked, l.Options)
+	if errors.Is(err, unix.E2BIG) && countMaps(linked.Instructions) > MaxMaps {
+		return nil, fmt.Errorf("it needs %d kernel maps, with sonde's own, and the kernel allows %d: split it in two", countMaps(linked.Instructions), MaxMaps)
+	}
 	if refusal := asRefusal(err, linked.Instructions, len(main)); refusal != nil {
 		return nil, refusal
 	}
 	return program, err
+}
+
+// MaxMaps is the kernel's MAX_USED_MAPS.
+const MaxMaps = 64
+
+func countMaps(program asm.Instructions) int {
+	used := map[asm.FDer]bool{}
+	for i := range program {
+		if m := program[i].Map(); m != nil {
+			used[m] = true
+		}
+	}
+	return len(used)
 }
 
 // bind links the instructions and gives them their maps.

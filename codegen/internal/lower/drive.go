@@ -142,7 +142,8 @@ func (l *lowerer) driveGlobal(j job) (calls int) {
 }
 
 // driveEachTurn is for a machine that cannot be global, since it needs the context.
-// The verifier checks all of it again at each call.
+// The verifier checks all of it again at each call. The calls are written out: in a loop it would
+// forget the states that it has seen, and follow each branch through all the turns that remain.
 func (l *lowerer) driveEachTurn(j job) (calls int) {
 	before := l.effort()
 	machine, _ := l.newCallback(1)
@@ -151,7 +152,11 @@ func (l *lowerer) driveEachTurn(j job) (calls int) {
 	each := l.effort() - before
 	calls = min(j.needed, max(1, maxRechecked/len(l.limits.WithContext)/each))
 	l.rechecked += (calls - 1) * each
-	l.callUntilStopped(calls, machine, l.environment)
+	stopped := new(ir.Block)
+	for range calls {
+		l.JumpIf(ir.Ne, l.Call(machine.Func.Name, l.environment), goOn, stopped)
+	}
+	l.Enter(stopped)
 	return calls
 }
 
