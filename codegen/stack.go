@@ -104,7 +104,7 @@ func callGraph(funcs []*ir.Func) (loader.CallGraph, error) {
 func tighten(limits *lower.Limits, main *ir.Func, a allocation) bool {
 	tooMany, tooLarge := a.below.Calls >= loader.MaxCalls, max(a.assignments[0].FrameBytes, 1) > a.room()
 	switch {
-	case tooMany && limits.Thrift < lower.OneLevel:
+	case tooMany && limits.Thrift < lower.MostThrift:
 		limits.Thrift++
 	case !tooLarge:
 		return false
@@ -114,7 +114,7 @@ func tighten(limits *lower.Limits, main *ir.Func, a allocation) bool {
 		limits.Claim = lower.AfterPredicate
 	case limits.Claim != lower.AtEntry || limits.ObjectBytes > 0:
 		limits.Claim, limits.ObjectBytes = lower.AtEntry, 0
-	case limits.Thrift < lower.OneLevel:
+	case limits.Thrift < lower.MostThrift:
 		limits.Thrift++
 	default:
 		return false

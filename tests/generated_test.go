@@ -25,6 +25,8 @@ var (
 const (
 	probesPerScript = 5
 	ofChild         = "/pid == cpid/"
+	// outOfCalls is the one excuse: without bpf_loop, a loop over a map around strcontains leaves a loop between them few turns.
+	outOfCalls = "after the 1536 turns"
 )
 
 var sites = []site{
@@ -72,9 +74,9 @@ func TestGeneratedScripts(t *testing.T) {
 			for _, index := range rand.New(rand.NewPCG(seed, seed)).Perm(len(all))[:probesPerScript] {
 				chosen = append(chosen, all[index])
 			}
-			args := []string{"-q", "--no-warnings", "-c", "./calls 2"}
-			if seed%3 == 2 {
-				args = append(args, "--no-feature", string(features.Loop))
+			args := []string{"-q", "-c", "./calls 2"}
+			if seed%3 == 2 { // as on Linux 5.10 to 5.16
+				args = append(args, "--no-feature", string(features.Loop), "--no-feature", string(features.SmallFrames))
 			}
 			script, totals := generateScript(seed, chosen, kernel.Has(features.ForEachKey))
 			if failure := runGenerated(folder, args, script, chosen, totals); failure != nil {
@@ -98,7 +100,11 @@ func runGenerated(folder string, args []string, script string, chosen []site, to
 	}
 	for i, s := range chosen {
 		runs, _ := strconv.Atoi(tallies[i][1])
-		if sum, _ := strconv.Atoi(tallies[i][2]); sum != runs*totals[i] || runs == 0 && s.fires {
+		sum, _ := strconv.Atoi(tallies[i][2])
+		if sum < runs*totals[i] && slices.Contains(args, string(features.Loop)) && bytes.Contains(stderr.Bytes(), []byte(outOfCalls)) {
+			continue
+		}
+		if sum != runs*totals[i] || runs == 0 && s.fires {
 			return fmt.Errorf("%s ran %d times, for %d each, and has the sum %d\n%s", s.name, runs, totals[i], sum, &stderr)
 		}
 	}

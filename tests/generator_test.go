@@ -24,8 +24,8 @@ type site struct {
 const (
 	// maxTimes bounds how often a statement runs in one event.
 	maxTimes = 200
-	// maxMapLoops is how deep loops over maps nest. Each takes one of the kernel's eight calls.
-	maxMapLoops = 2
+	// maxStatements bounds a probe, and so the time that a guest takes to check it.
+	maxStatements = 40
 	// prologue gives @two two rows.
 	prologue = `config = { max_strlen = 200; max_map_keys = 1024; print_maps_on_exit = false }
 begin { @zero = 0; @one = 1; @two[1] = 1; @two[2] = 1; }
@@ -39,8 +39,11 @@ type generator struct {
 	// id is in the names of the probe's maps.
 	id          int
 	hasMapLoops bool
-	names       int
-	mapLoops    int
+	// mapLoopShare is how many loops in three go over a map.
+	mapLoopShare int
+	// tower is set if every block has a loop, as far down as its depth allows.
+	tower          bool
+	written, names int
 	// counters are added up at the end, and total is what they must come to.
 	counters []string
 	total    int
@@ -54,7 +57,7 @@ type generator struct {
 
 const unknown = -1
 
-func oneOf[T any](g *generator, choices ...T) T { return choices[g.IntN(len(choices))] }
+func anyOf[T any](g *generator, choices ...T) T { return choices[g.IntN(len(choices))] }
 
 // generateScript returns a script with a probe at each site. It prints how often each ran and its
 // sum, which must be that many times its total.
@@ -71,13 +74,14 @@ func generateScript(seed uint64, sites []site, hasMapLoops bool) (script string,
 
 func (g *generator) probe() string {
 	body := ""
+	g.mapLoopShare, g.tower = anyOf(g, 0, 1, 1, 2, 3), g.IntN(3) == 0
 	// From few enough values for the registers to more than any frame holds.
-	for i := range oneOf(g, 1, 3, 8, 24, 70) {
+	for i := range anyOf(g, 1, 3, 8, 24, 70) {
 		counter := g.newName()
 		body += fmt.Sprintf("%s = (int64)@zero + %d;\n", counter, i)
 		g.counters, g.total = append(g.counters, counter), g.total+i
 	}
-	body += g.statements(oneOf(g, 2, 4, 8), oneOf(g, 0, 2, 3, 4, 5))
+	body += g.statements(anyOf(g, 2, 4, 8), anyOf(g, 0, 2, 3, 5, 9))
 	body += fmt.Sprintf("@runs%d = count();\n@sum%[1]d = sum(%s);\n", g.id, strings.Join(g.counters, " + "))
 	return fmt.Sprintf("%s %s {\n%s}\n", g.name, g.predicate, body)
 }
@@ -103,10 +107,17 @@ func (g *generator) block(times, depth int) string {
 	if g.times *= times; outer == unknown || times == unknown {
 		g.times = unknown
 	}
-	return g.count() + "\n" + g.statements(1+g.IntN(3), depth-1)
+	body := g.count() + "\n"
+	if g.tower && depth > 1 && g.written < maxStatements {
+		return body + g.loop(depth-1) + "\n" + g.statements(1, 0)
+	}
+	return body + g.statements(1+g.IntN(3), depth-1)
 }
 
 func (g *generator) statement(depth int) string {
+	if g.written++; g.written > maxStatements {
+		depth = 0
+	}
 	switch choice := g.IntN(16); {
 	case choice < 6 && depth > 0:
 		return g.loop(depth)
@@ -117,9 +128,9 @@ func (g *generator) statement(depth int) string {
 	case choice < 9 && depth > 0 && g.times != unknown:
 		// The left operand is alive throughout the loop.
 		g.total += g.times
-		return fmt.Sprintf("%s = (int64)@one * { %s 1 }; %s += %[1]s;", g.newName(), g.loop(depth), oneOf(g, g.counters...))
+		return fmt.Sprintf("%s = (int64)@one * { %s 1 }; %s += %[1]s;", g.newName(), g.loop(depth), anyOf(g, g.counters...))
 	}
-	return oneOf(g, g.count, g.declare, g.declare, g.update, g.update, g.update, g.output)()
+	return anyOf(g, g.count, g.declare, g.declare, g.update, g.update, g.update, g.output)()
 }
 
 func (g *generator) count() string {
@@ -128,20 +139,19 @@ func (g *generator) count() string {
 	}
 	step := 1 + g.IntN(1000)
 	g.total += step * g.times
-	return fmt.Sprintf("%s += %d;", oneOf(g, g.counters...), step)
+	return fmt.Sprintf("%s += %d;", anyOf(g, g.counters...), step)
 }
 
 func (g *generator) loop(depth int) string {
-	turns, index := g.IntN(5), g.newName()
+	turns, index := anyOf(g, 0, 1, 2, 2, 3, 3, 4, 7), g.newName()
+	crowded := 2*g.times > maxTimes
 	if g.times*turns > maxTimes || g.times == unknown {
 		turns = min(turns, 1)
 	}
-	bound := oneOf(g, fmt.Sprint(turns), fmt.Sprint("(int64)@zero + ", turns))
+	bound := anyOf(g, fmt.Sprint(turns), fmt.Sprint("(int64)@zero + ", turns))
 	outer := g.numbers
 	defer func() { g.numbers = outer }()
-	if g.hasMapLoops && g.mapLoops < maxMapLoops && g.IntN(3) == 0 {
-		g.mapLoops++
-		defer func() { g.mapLoops-- }()
+	if g.hasMapLoops && !crowded && g.IntN(3) < g.mapLoopShare {
 		g.numbers = append(g.numbers, index+".0")
 		return fmt.Sprintf("for (%s : @two) {\n%s}", index, g.block(2, depth))
 	}
@@ -174,7 +184,7 @@ func (g *generator) update() string {
 	if g.keys[name] == nil {
 		for range 1 + g.IntN(5) {
 			stack := g.stack()
-			g.keys[name] = append(g.keys[name], oneOf(g, g.number, g.number, g.shortText, func() string { return stack }))
+			g.keys[name] = append(g.keys[name], anyOf(g, g.number, g.number, g.shortText, func() string { return stack }))
 		}
 	}
 	var parts []string
@@ -182,28 +192,29 @@ func (g *generator) update() string {
 		parts = append(parts, part())
 	}
 	key := strings.Join(parts, ", ")
-	if kind == 6 {
-		return fmt.Sprintf("%s[%s] = %s; if (has_key(%[1]s, (%[2]s))) { _ = delete(%[1]s, (%[2]s)); }", name, key, g.text())
+	change := [...]string{"++", " = sum(N)", " = max(N)", " = stats(N)", " = N", " = hist(N)", " = T"}[kind]
+	statement := fmt.Sprintf("%s[%s]%s;", name, key, strings.NewReplacer("N", g.number(), "T", g.text()).Replace(change))
+	if kind >= 5 && g.IntN(2) == 0 {
+		statement += fmt.Sprintf(" if (has_key(%s, (%s))) { _ = delete(%[1]s, (%[2]s)); }", name, key)
 	}
-	change := [...]string{"++", " = sum(%s)", " = hist(%s)", " = max(%s)", " = stats(%s)", " = %s"}[kind]
-	return fmt.Sprintf("%s[%s]%s;", name, key, strings.ReplaceAll(change, "%s", g.number()))
+	return statement
 }
 
 // output never runs, but nothing that checks the program can know that.
 func (g *generator) output() string {
-	return fmt.Sprintf(`if (@zero) { %s; }`, oneOf(g,
+	return fmt.Sprintf(`if (@zero) { %s; }`, anyOf(g,
 		fmt.Sprintf(`printf("%%d %%s %%s\n", %s, %s, %s)`, g.number(), g.text(), g.stack()),
 		fmt.Sprintf(`print((%s, %s))`, g.text(), g.number()),
 		fmt.Sprintf(`print(%s(%s))`, map[bool]string{true: "usym", false: "ksym"}[g.ownMemory], g.number())))
 }
 
 func (g *generator) stack() string {
-	return oneOf(g, "ustack", "ustack", "kstack", "ustack(2)", "kstack(3)")
+	return anyOf(g, "ustack", "ustack", "kstack", "ustack(2)", "kstack(3)")
 }
 
 func (g *generator) number() string {
-	choices := append([]string{"pid", "tid", "cpu", "nsecs", "rand", "curtask->prio", oneOf(g, g.counters...)}, g.site.numbers...)
-	operand := func() string { return "(int64)" + oneOf(g, append(choices, g.numbers...)...) }
+	choices := append([]string{"pid", "tid", "cpu", "nsecs", "rand", "curtask->prio", anyOf(g, g.counters...)}, g.site.numbers...)
+	operand := func() string { return "(int64)" + anyOf(g, append(choices, g.numbers...)...) }
 	switch choice := g.IntN(12); {
 	case choice == 0:
 		return fmt.Sprintf("(int64)strlen(%s)", g.text())
@@ -212,18 +223,18 @@ func (g *generator) number() string {
 	case choice == 2 && g.hasMapLoops:
 		return "(int64)len(@two)"
 	case choice < 7:
-		return fmt.Sprintf("(int64)(%s %s %s)", operand(), oneOf(g, "+", "*", "^", "&"), operand())
+		return fmt.Sprintf("(int64)(%s %s %s)", operand(), anyOf(g, "+", "*", "^", "&"), operand())
 	}
 	return operand()
 }
 
 // shortText is short enough that five fit in a key of Linux 5.10.
 func (g *generator) shortText() string {
-	return oneOf(g, "comm", `"text"`, fmt.Sprintf("str(kptr((int8 *)curtask), %d)", oneOf(g, 8, 40, 90)))
+	return anyOf(g, "comm", `"text"`, fmt.Sprintf("str(kptr((int8 *)curtask), %d)", anyOf(g, 8, 40, 90)))
 }
 
 func (g *generator) text() string {
-	return oneOf(g, append([]string{g.shortText(), "probe", "str(kptr((int8 *)curtask))", `str_concat(comm, "s")`}, g.texts...)...)
+	return anyOf(g, append([]string{g.shortText(), "probe", "str(kptr((int8 *)curtask))", `str_concat(comm, "s")`}, g.texts...)...)
 }
 
 func (g *generator) condition() string {
@@ -233,5 +244,5 @@ func (g *generator) condition() string {
 	case 1:
 		return fmt.Sprintf("strcontains(%s, %s)", g.text(), g.text())
 	}
-	return fmt.Sprintf("%s %s %s", g.number(), oneOf(g, "<", "==", "!=", ">="), g.number())
+	return fmt.Sprintf("%s %s %s", g.number(), anyOf(g, "<", "==", "!=", ">="), g.number())
 }

@@ -26,7 +26,9 @@ type surroundings struct {
 }
 
 // needsFunction reports whether the node itself runs as a function.
-func needsFunction(node walk.Node) bool { return walk.IsLoop(node) || visitsMap(node) }
+func needsFunction(node walk.Node) bool {
+	return walk.IsLoop(node) || visitsMap(node) || visitsBuckets(node)
+}
 
 // visitsMap reports whether the node itself goes over the rows of a map.
 func visitsMap(node walk.Node) bool {

@@ -25,14 +25,14 @@ const (
 	// maxRechecked is how many operations the verifier is given to follow, in all turns of the
 	// machines that are not global. About one in ten is a branch, of which it can have 8,192 pending.
 	maxRechecked = 60_000
-	// unbounded stands for any number of calls that no driver could reach.
-	unbounded = 1 << 46
+	// unbounded stands for any number of turns. Two levels of the helper have more, which no loop has the time for.
+	unbounded = 1 << 45
 )
 
 // runMachine builds a machine for some code with loops, and runs it to its end.
 func (l *lowerer) runMachine(code walk.Node, body func(l *lowerer)) {
 	l.runLoops(code, func() {
-		state, number, needed := l.reserveScratch(layout.WordSize), l.machines, min(1+mostTurns(code), unbounded)
+		state, number, needed := l.reserveScratch(layout.WordSize), l.machines, 1+l.mostTurns(code)
 		l.machines++
 		l.Store(l.addressOf(state), layout.WordSize, ir.Value{})
 		drive := l.driveGlobal
@@ -66,33 +66,42 @@ type job struct {
 }
 
 // mostTurns returns how many turns the loops of one machine can take in all, or unbounded.
-func mostTurns(code walk.Node) (total int) {
+func (l *lowerer) mostTurns(code walk.Node) int {
+	total := 0.0 // which cannot overflow
 	walk.Each(code, func(node walk.Node) bool {
-		switch s := node.(type) {
+		switch n := node.(type) {
 		case *checked.While:
-			total = unbounded
+			total += unbounded
+		case *checked.ForMap:
+			if l.limits.Thrift >= MapsInMachines {
+				total += unbounded
+			}
 		case *checked.ForRange:
 			turns := float64(unbounded)
-			start, fixedStart := s.Start.(*checked.Const)
-			if end, fixedEnd := s.End.(*checked.Const); fixedStart && fixedEnd {
+			start, fixedStart := n.Start.(*checked.Const)
+			if end, fixedEnd := n.End.(*checked.Const); fixedStart && fixedEnd {
 				turns = float64(end.Value - start.Value)
 			}
-			total = int(math.Min(float64(total)+turns*float64(1+mostTurns(s.Body))+float64(mostTurns([]checked.Expr{s.Start, s.End})), unbounded))
+			total += turns*float64(1+l.mostTurns(n.Body)) + float64(l.mostTurns([]checked.Expr{n.Start, n.End}))
+		case *checked.Call:
+			if visitsBuckets(n) {
+				total += float64(l.Maps[n.Map].Buckets)
+			}
 		}
 		return !walk.IsLoop(node)
 	})
-	return total
+	return int(min(total, unbounded))
 }
 
-// maxLevels returns how many levels a driver may have, of which each takes a function.
-func (l *lowerer) maxLevels() int {
+// maxLevels returns how many of its usual levels a driver may have. Each takes a function.
+func (l *lowerer) maxLevels(usual int) int {
 	switch {
 	case l.limits.Thrift >= OneLevel || len(l.functions) >= maxFunctions:
 		return 1
-	case l.limits.Thrift >= TwoLevels:
-		return 2
+	case l.limits.Thrift >= FewerLevels:
+		return usual - 1
 	}
-	return 3
+	return usual
 }
 
 // driveByHelper uses bpf_loop.
@@ -103,7 +112,7 @@ func (l *lowerer) driveByHelper(j job) (calls int) {
 	}
 	machine, _ := l.newCallback(2)
 	j.build(machine)
-	if calls == j.needed || l.maxLevels() == 1 {
+	if calls == j.needed || l.maxLevels(2) == 1 {
 		loop(l, machine)
 		return calls
 	}
@@ -127,8 +136,9 @@ func (l *lowerer) driveGlobal(j job) (calls int) {
 		l.WithContext = append(l.WithContext, j.number)
 	}
 	levels, turns := 1, j.needed
-	for ; turns > globalTurns/levels && levels < l.maxLevels(); turns = int(math.Pow(float64(j.needed), 1/float64(levels))) + 1 {
+	for turns > globalTurns/levels && levels < l.maxLevels(3) {
 		levels++
+		turns = int(math.Pow(float64(j.needed), 1/float64(levels))) + 1
 	}
 	turns = min(turns, globalTurns/levels)
 	for calls = turns; levels > 1; levels, calls = levels-1, calls*turns {

@@ -31,7 +31,11 @@ const (
 	StacksAhead
 	// NoSharedCode repeats the code of map operations in every function but the main one.
 	NoSharedCode
-	// TwoLevels and OneLevel shorten the drivers of loops, which then stop after fewer turns.
-	TwoLevels
+	// FewerLevels takes one from the driver of each loop, which then stops after fewer turns.
+	FewerLevels
+	// MapsInMachines makes an inner loop over a map part of a machine, at the square of its cost.
+	MapsInMachines
+	// OneLevel leaves each driver only that.
 	OneLevel
+	MostThrift = OneLevel
 )

@@ -104,17 +104,20 @@ func (l *lowerer) canVisitKeys(what string) bool {
 	return true
 }
 
-// forMap takes a function even within a machine, since the kernel cannot resume a visit of a map.
+// forMap takes a function even within a machine, if there is a call to spare.
 func (l *lowerer) forMap(s *checked.ForMap) {
 	if !l.canVisitKeys("A loop over a map") {
 		return
 	}
-	m, fields := l.Maps[s.Map], s.Var.Type.Fields()
+	m := l.Maps[s.Map]
+	if l.limits.Thrift >= MapsInMachines && l.depth > 0 {
+		l.forMapInMachine(s, m)
+		return
+	}
 	l.runLoops(s, func() {
 		l.visitRows(m, func(l *lowerer, key, cell ir.Value) {
 			l.stopIfOverdue(l.loop.exit)
-			entry := l.compose(s.Var.Type, []writer{l.resized(key, m.Key, fields[0].Type), l.cellValue(m, cell, fields[1].Type)})
-			entry(l.addressOf(l.homes[s.Var]), exact)
+			l.entry(m, s.Var.Type, key, cell)(l.addressOf(l.homes[s.Var]), exact)
 			l.statements(s.Body)
 		})
 	})

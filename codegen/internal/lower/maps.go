@@ -171,26 +171,21 @@ func (l *lowerer) find(call *checked.Call) ir.Value {
 }
 
 // anyBucket runs test with the key of each bucket, and returns 1 if it ever gives 1.
-func (l *lowerer) anyBucket(call *checked.Call, test func(m *layout.Map, key ir.Value) ir.Value) ir.Value {
+func (l *lowerer) anyBucket(call *checked.Call, test func(l *lowerer, m *layout.Map, key ir.Value) ir.Value) ir.Value {
 	m := l.Maps[call.Map]
 	var expr checked.Expr
 	if len(call.Args) > 0 {
 		expr = call.Args[0]
 	}
 	key := l.key(m, expr, ir.Value{})
-	if m.Buckets == 1 {
-		return test(m, key)
+	if !visitsBuckets(call) {
+		return test(l, m, key)
 	}
-	result := l.Copy(ir.Value{})
-	l.repeat(m.Buckets, func(bucket ir.Value) {
-		l.tag(m, key, bucket)
-		l.Set(result, l.Binary(ir.Or, result, test(m, key)))
-	}, nil)
-	return result
+	return l.visitBuckets(call, key, func(l *lowerer, key ir.Value) ir.Value { return test(l, m, key) })
 }
 
 func (l *lowerer) hasKey(call *checked.Call) ir.Value {
-	return l.anyBucket(call, func(m *layout.Map, key ir.Value) ir.Value {
+	return l.anyBucket(call, func(l *lowerer, m *layout.Map, key ir.Value) ir.Value {
 		found := l.Copy(ir.Const(1))
 		l.withRow(m, key, func(ir.Value) {}, func() { l.Set(found, ir.Value{}) })
 		return found
@@ -198,7 +193,7 @@ func (l *lowerer) hasKey(call *checked.Call) ir.Value {
 }
 
 func (l *lowerer) delete(call *checked.Call) ir.Value {
-	return l.anyBucket(call, func(m *layout.Map, key ir.Value) ir.Value {
+	return l.anyBucket(call, func(l *lowerer, m *layout.Map, key ir.Value) ir.Value {
 		return l.shared("delete_"+m.Main, []ir.Value{key}, func(l *lowerer, args []ir.Value) ir.Value {
 			missed := l.Copy(l.NonZero(l.mapHelper(asm.FnMapDeleteElem, m.Main, args[0])))
 			l.ifSpilled(m, func() {

@@ -34,7 +34,7 @@ func partNodes(body []checked.Stmt) int {
 // nestsIn returns how many machines some code would have without groups, leaving out those within others.
 func nestsIn(code walk.Node) (nests int) {
 	walk.Each(code, func(node walk.Node) bool {
-		startsMachine := walk.IsLoop(node) && !visitsMap(node)
+		startsMachine := needsFunction(node) && !visitsMap(node)
 		if startsMachine {
 			nests++
 		}
