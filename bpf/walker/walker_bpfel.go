@@ -219,6 +219,8 @@ type walkerRegistersHeader struct {
 	Returns       uint32
 	Identity      uint64
 	Trampoline    uint64
+	OwnStackFrom  uint64
+	OwnStackTo    uint64
 	Walked        uint32
 	Exact         uint32
 	Cut           uint16

@@ -14,6 +14,8 @@ type Walker struct {
 	Learn func(frame Frame, rule cfi.Compact)
 	// Framed lists pcs at which generated code is known to keep a frame pointer.
 	Framed []uint64
+	// OwnStack is the stack that the thread was started on, if that is known.
+	OwnStack struct{ From, To uint64 }
 
 	process   Process
 	registers Registers
@@ -148,8 +150,8 @@ func (w *Walker) stepByRule(rule *cfi.Rule, code Code) Outcome {
 		return outcome
 	}
 	pc := caller.Values[cfi.RIP]
-	if pc == 0 && rule.Form != cfi.Trampoline {
-		// Those who make a stack by hand end it so.
+	if sp := caller.Values[cfi.RSP]; pc == 0 && rule.Form != cfi.Trampoline && (sp <= w.OwnStack.From || sp >= w.OwnStack.To) {
+		// Those who make a stack by hand end it so. On a thread's own stack, it is damage.
 		return Whole
 	}
 	if rule.Form == cfi.Called && !w.process.Locate(pc-1).Mapped {

@@ -245,6 +245,7 @@ GLOBAL int send_registers(u32 slot)
 		w->pending[n].address = MEMBER(pending, return_address);
 		pending = MEMBER(pending, return_next);
 	}
+	find_own_stack(slot, w);
 	w->start.kind = SNAPSHOT_REGISTERS;
 	w->start.returns = n;
 	w->start.trampoline = w->trampoline;

@@ -209,11 +209,20 @@ GLOBAL int leave_wild_call(u32 slot)
 	return w->header.depth == w->header.limit ? CUT : leave_frame(slot, w, w->sp + 8, 0);
 }
 
+/* Those who make a stack by hand end it with a return address of zero. On a thread's own stack, that is damage. */
+GLOBAL int end_at_zero(u32 slot)
+{
+	WALK(slot, NO_SCRATCH);
+
+	find_own_stack(slot, w);
+	return w->sp > w->start.own_stack_from && w->sp < w->start.own_stack_to ? ASK_MAPPING : end_of_python(w);
+}
+
 /* Finds the mapping of a frame that is not in the last one's. */
 INLINE enum outcome enter_mapping(u32 slot, struct walk *w)
 {
 	if (!w->pc && !w->exact)
-		return WHOLE;
+		return end_at_zero(slot);
 	if (find_mapping(slot, w->pc - 1 + w->exact) == MOVED_CODE)
 		return ASK_TABLE;
 	return w->mapping.executable ? WALKING : ASK_MAPPING;

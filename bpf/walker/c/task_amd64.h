@@ -1,6 +1,7 @@
 /* Where a user-space walk starts: the task's registers, as uprobes have left them. */
 #pragma once
 
+#include "mapping.h"
 #include "state.h"
 
 #define USER_CS 0x33
@@ -66,6 +67,22 @@ INLINE void read_registers_at(struct walk *w, u64 address)
 INLINE void read_task_registers(struct walk *w)
 {
 	read_registers_at(w, settings.have_task_registers ? bpf_task_pt_regs(bpf_get_current_task_btf()) : learnt_registers(w->task));
+}
+
+/* Notes the bounds of the stack that the thread was started on. A thread's own data lies above it. */
+INLINE void find_own_stack(u32 slot, struct walk *w)
+{
+	w->start.own_stack_from = w->start.own_stack_to = 0;
+	if (!settings.have_types)
+		return;
+
+	u64 top = MEMBER(w->task, task_leader) == w->task ? MEMBER(w->mm, mm_start_stack) : MEMBER(w->task, task_fsbase);
+
+	if (find_vma(slot, top)) {
+		w->start.own_stack_from = w->mapping.start;
+		w->start.own_stack_to = top;
+	}
+	w->mapping.size = 0;
 }
 
 INLINE bool in_execve(struct walk *w)

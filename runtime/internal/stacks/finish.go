@@ -75,6 +75,7 @@ func (s *Service) finish(a *arrival, b *builder) (reason string) {
 		a.framed = append(a.framed, frame.Address)
 	}
 	f.walker.Framed = a.framed
+	f.walker.OwnStack.From, f.walker.OwnStack.To = a.start.OwnStackFrom, a.start.OwnStackTo
 	walked := min(int(a.start.Walked), len(a.frames))
 	limit := int(a.header.Limit)
 	if limit == 0 {
