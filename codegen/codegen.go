@@ -105,9 +105,7 @@ func (c *Compiler) Extend(program *checked.Program, earlier plan.Word) (*plan.Un
 	}
 	gate := unit.State.NewWord()
 	unit.Plan.Gate = cmp.Or(earlier, gate)
-	if err := c.addMaps(unit, program); err != nil {
-		return nil, err
-	}
+	c.addMaps(unit, program)
 	demands := c.demands.with(unit, program, c.options.Interactive || program.Awaited != nil)
 	for _, probe := range program.Probes {
 		for _, planned := range unit.Programs(probe) {
@@ -132,19 +130,15 @@ func (c *Compiler) Extend(program *checked.Program, earlier plan.Word) (*plan.Un
 // Undo forgets the last unit, which must never have run. Its ids of events and probes will be used again.
 func (c *Compiler) Undo() { c.history = c.undone }
 
-func (c *Compiler) addMaps(unit *lower.Unit, program *checked.Program) error {
+func (c *Compiler) addMaps(unit *lower.Unit, program *checked.Program) {
 	planner := layout.NewPlanner(program, &unit.State, c.options.Interactive, c.host.Has)
 	for _, m := range program.Maps {
 		if unit.Maps[m] != nil {
 			continue
 		}
-		laid, err := planner.Map(m, fmt.Sprint(unit.Name, "_m", len(unit.Plan.Maps)))
-		if err != nil {
-			return err
-		}
+		laid := planner.Map(m, fmt.Sprint(unit.Name, "_m", len(unit.Plan.Maps)))
 		unit.Maps[m] = laid
 		unit.Plan.Maps = append(unit.Plan.Maps, laid.Map)
 		unit.Plan.Specs = append(unit.Plan.Specs, laid.Specs...)
 	}
-	return nil
 }

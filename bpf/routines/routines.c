@@ -8,6 +8,7 @@
  */
 #include "base.h"
 #include "callers.h"
+#include "digest.h"
 #include "extremes.h"
 #include "goroutine_amd64.h"
 #include "scratch.h"
@@ -134,5 +135,6 @@ int sonde_routines(u64 *args)
 	return (sonde_claim((void *)a) != NULL) + sonde_search(a, b, c, d) + sonde_goroutine_id(a) + sonde_thread_goroutine(a) +
 	       sonde_go_call_id(a, b) + sonde_jumps(a, b) + sonde_trail_leave(a, b, c) + sonde_trail_arrive(a, b) +
 	       sonde_trail_pass(a, b) + sonde_trail_origin(a, b) + sonde_trail_end(a, b) + sonde_note_call(a, b, c) +
-	       sonde_depart(a, b, c, d, args[4]) + sonde_await_caller(a, b, c) + sonde_back_in_caller(a, b, c) + sonde_raise(args, a);
+	       sonde_depart(a, b, c, d, args[4]) + sonde_await_caller(a, b, c) + sonde_back_in_caller(a, b, c) + sonde_raise(args, a) +
+	       sonde_digest(a, b, c, d);
 }

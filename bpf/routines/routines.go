@@ -22,6 +22,8 @@ const (
 	// Search takes the address and size of a haystack and then of a needle. It returns the
 	// needle's first offset in the haystack or -1, in 32 bits.
 	Search = "sonde_search"
+	// Digest takes an address, a size and the two words of a secret, and returns a hash of those bytes.
+	Digest = "sonde_digest"
 	// GoroutineID takes the address of a g of Go's runtime, and returns the id of the goroutine
 	// that it is or works for, or 0.
 	GoroutineID = "sonde_goroutine_id"
@@ -102,7 +104,7 @@ const (
 
 // Used reports whether any of the library's functions is among those called.
 func Used(calls map[string]bool) bool {
-	all := []string{Claim, Raise, Compare, Search, GoroutineID, ThreadGoroutine, GoCallID, TrailLeave, TrailArrive, TrailPass, TrailOrigin, TrailEnd, NoteCall, Depart}
+	all := []string{Claim, Raise, Compare, Search, Digest, GoroutineID, ThreadGoroutine, GoCallID, TrailLeave, TrailArrive, TrailPass, TrailOrigin, TrailEnd, NoteCall, Depart}
 	return slices.ContainsFunc(all, func(name string) bool { return calls[name] })
 }
 

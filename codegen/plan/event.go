@@ -28,7 +28,7 @@ type Event struct {
 	// Helper names the kernel helper whose result is the argument of a Fault.
 	Helper string
 
-	// Map is the subject of PrintMap, ClearMap and ZeroMap.
+	// Map is the subject of PrintRow, PrintMap, ClearMap and ZeroMap.
 	Map *Map
 	// Top and Div are the optional arguments of PrintMap, or zero.
 	Top, Div uint64
@@ -73,6 +73,8 @@ const (
 	Unwatch
 	// Packet has a uint64 time since boot, a uint64 length and a buffer, for skboutput.
 	Packet
+	// PrintRow is PrintMap for a map of one row, whose value is its argument.
+	PrintRow
 	Exit
 	PrintMap
 	ClearMap

@@ -13,8 +13,7 @@ type Map struct {
 	// Name includes the @.
 	Name string
 	Span diag.Span
-	// Key is nil for a map without keys, and a tuple for one with several. Its strings are
-	// shorter than the checker's if the kernel limits the size of keys.
+	// Key is nil for a map without keys, and a tuple for one with several.
 	Key *types.Type
 	// KeyNames are those of checked.Map.
 	KeyNames []string
@@ -37,19 +36,29 @@ type Map struct {
 	KeySize, TagOffset int
 	// ValueSize is a multiple of 8.
 	ValueSize int
+	// LongKey is set if the script's key is too long for this kernel. A digest of one word then
+	// stands for it in the kernel key, and the key itself follows the value in each row.
+	LongKey bool
+	// Secret is that of the digest.
+	Secret [2]uint64
 
-	// Generation is set for a map that is only accumulated into, and at the prompt for one
-	// whose first entry does not assign to it. It is the generation that
-	// updates go to, which clear and zero raise. Once running programs have finished, the rows
-	// of earlier ones no longer change: the runtime reads them for PrintMap and deletes them
-	// for ClearMap. After ZeroMap it deletes them too, and goes on showing their keys.
+	// Generation is the generation that updates go to, which clear and zero raise. Once running
+	// programs have finished, the rows of earlier ones no longer change: the runtime reads them for
+	// PrintMap and deletes them for ClearMap. After ZeroMap it deletes them too, and goes on
+	// showing their keys.
 	//
-	// Without one, ClearMap deletes every row, and ZeroMap fills every value with zero bytes.
+	// A map has none if nothing zeroes it and only the end of the run can clear it. Then ClearMap deletes every row.
 	Generation Word
-	// Accumulated is set if no program reads the map or assigns to it, so rows may be moved.
-	// Such a map lacks a Generation if nothing clears or zeroes it.
+	// Since is set if programs may look for keys that zero has kept. It is the generation that
+	// the last clear began. Each key then also has a key row, whose value means nothing, and whose
+	// Tag has that generation and KeyRow. So the key row outlasts zero, but not clear or delete.
+	Since Word
+	// Accumulated is set if no program reads the map or assigns to it, so rows may be moved at any time.
 	Accumulated bool
 }
+
+// HasKeyRows reports whether the map has a Since.
+func (m *Map) HasKeyRows() bool { return m.Since.Map != "" }
 
 // A Tag follows the script's key in a kernel key.
 type Tag struct {
@@ -58,6 +67,9 @@ type Tag struct {
 	// Bucket is the row's bucket in a histogram, or its slot in a time series.
 	Bucket uint32
 }
+
+// KeyRow is the bit of Tag.Bucket that marks a key row: see Map.Since.
+const KeyRow = 1 << 31
 
 // A Kind says what a Map's values are, and how two of them merge.
 type Kind uint8

@@ -81,6 +81,7 @@ type Map struct {
 	ReadBack bool
 	Assigned bool // whether a MapSet writes it
 	Cleared  bool // whether clear or zero is called on it
+	Zeroed   bool // whether zero is
 	Awaited  bool // whether a dormant block uses it
 
 	Storage    Storage // empty unless declared with let

@@ -9,6 +9,7 @@ package layout
 import (
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"unsafe"
 
 	"github.com/cilium/ebpf"
@@ -17,7 +18,6 @@ import (
 	"sonde/bpf/features"
 	"sonde/codegen/plan"
 	"sonde/lang/checked"
-	"sonde/lang/diag"
 	"sonde/lang/types"
 )
 
@@ -28,6 +28,9 @@ const (
 	keylessGenerations = 1024
 	// bucketsPerKey is how many buckets the average key of a full map of histograms may use.
 	bucketsPerKey = 4
+
+	// maxSmallKey is the 512 bytes to which Linux 5.10 limits a key, less a plan.Tag.
+	maxSmallKey = 512 - WordSize
 
 	hotRows, spareRows = 512, 4096
 	// maxHotKeySize keeps Hot from maps where hashing the key twice costs more than sharing it.
@@ -71,8 +74,6 @@ type Map struct {
 	*plan.Map
 	// Buckets is the number of values that a Tag's Bucket can have.
 	Buckets int
-	// ReadBack is set if a program is known to read the map.
-	ReadBack bool
 	// Spilled is set for a map with a Spare that programs must search. It is zero until one
 	// has put a row there.
 	Spilled plan.Word
@@ -94,10 +95,10 @@ func NewPlanner(program *checked.Program, state *State, interactive bool, has fu
 }
 
 // Map lays out one map. The names of its kernel maps start with name.
-func (p *Planner) Map(m *checked.Map, name string) (*Map, error) {
+func (p *Planner) Map(m *checked.Map, name string) *Map {
 	laid := &Map{Map: &plan.Map{Name: m.Name, Span: m.Span, Key: m.Key, KeyNames: m.KeyNames, Value: m.Value, Main: name}, Buckets: buckets(m.Value)}
-	laid.ReadBack = m.ReadBack && !p.interactive
-	assigned := m.Assigned && (p.interactive || m.ReadBack || m.Value.Kind != types.Int || !p.usage[m].onlyStartedByAssignment())
+	use := p.usage[m]
+	assigned := m.Assigned && (p.interactive || m.ReadBack || m.Value.Kind != types.Int || !use.onlyStartedByAssignment())
 	laid.Accumulated = !m.ReadBack && !assigned && !p.interactive
 	aggregation, aggregates := aggregations[m.Value.Aggregation.Function]
 	laid.Kind, laid.ValueSize = aggregation.kind, aggregation.last+WordSize
@@ -106,22 +107,31 @@ func (p *Planner) Map(m *checked.Map, name string) (*Map, error) {
 			laid.Kind = plan.Counter
 		}
 	}
-	if laid.Accumulated && m.Cleared || p.interactive && laid.Kind != plan.Plain {
+	if p.interactive || m.Cleared && (laid.Accumulated || m.Zeroed || use.clearIsFollowed) {
 		laid.Generation = p.state.NewWord()
 	}
+	if p.interactive || m.ReadBack && m.Zeroed {
+		laid.Since = p.state.NewWord()
+	}
 	if m.Key != nil {
-		if m.Key.Size > maxSmallKey && !p.has(features.LargeKeys) {
-			if laid.Key = narrowKey(m.Key); laid.Key == nil {
-				return nil, diag.Errorf(m.Span, "The key of %s takes %d bytes, and this kernel allows %d", m.Name, m.Key.Size, maxSmallKey)
-			}
-		}
-		laid.TagOffset = Align(laid.Key.Size)
+		laid.TagOffset = Align(m.Key.Size)
+	}
+	if laid.TagOffset > maxSmallKey && !p.has(features.LargeKeys) {
+		laid.LongKey, laid.TagOffset, laid.Secret = true, WordSize, [2]uint64{rand.Uint64(), rand.Uint64()}
 	}
 	if laid.KeySize = laid.TagOffset; laid.KeySize == 0 || laid.Buckets > 1 || laid.HasGenerations() {
 		laid.KeySize += WordSize
 	}
 	p.addStores(laid, m)
-	return laid, nil
+	return laid
+}
+
+// RowSize returns the size of a kernel map's value.
+func (m *Map) RowSize() int {
+	if m.LongKey {
+		return m.ValueSize + Align(m.Key.Size)
+	}
+	return m.ValueSize
 }
 
 // HasGenerations reports whether the map's Tag holds a generation.
@@ -158,12 +168,16 @@ func (m *Map) rows(keys int, use usage) int {
 func (p *Planner) addStores(laid *Map, m *checked.Map) {
 	use := p.usage[m]
 	use.live = use.live || p.interactive
-	rows, rowBytes := laid.rows(m.MaxEntries, use), laid.KeySize+laid.ValueSize+rowOverhead
+	rowsEach := 1
+	if laid.HasKeyRows() {
+		rowsEach = 2
+	}
+	rows, rowBytes := rowsEach*laid.rows(m.MaxEntries, use), laid.KeySize+laid.RowSize()+rowOverhead
 	main := laid.addStore(laid.Main, ebpf.Hash, rows)
 	switch {
 	case m.Key != nil && (m.Storage == checked.LRUHash || m.Storage == checked.PerCPULRUHash):
 		// Rows in a companion would not be evicted.
-		main.Type, main.MaxEntries = ebpf.LRUHash, entries(m.MaxEntries*laid.Buckets)
+		main.Type, main.MaxEntries = ebpf.LRUHash, entries(rowsEach*m.MaxEntries*laid.Buckets)
 		return
 	case rows*rowBytes <= smallBytes:
 	case !p.has(features.GrowingMaps):
@@ -184,14 +198,14 @@ func (p *Planner) addStores(laid *Map, m *checked.Map) {
 			laid.Spilled = p.state.NewWord()
 		}
 	}
-	if laid.Accumulated && laid.KeySize <= maxHotKeySize {
+	if laid.Accumulated && laid.KeySize <= maxHotKeySize && !laid.LongKey {
 		laid.Hot = fmt.Sprint(laid.Main, "_hot")
 		laid.addStore(laid.Hot, ebpf.PerCPUHash, min(hotRows, rows))
 	}
 }
 
 func (m *Map) addStore(name string, kind ebpf.MapType, rows int) *ebpf.MapSpec {
-	spec := &ebpf.MapSpec{Name: name, Type: kind, KeySize: uint32(m.KeySize), ValueSize: uint32(m.ValueSize), MaxEntries: entries(rows)}
+	spec := &ebpf.MapSpec{Name: name, Type: kind, KeySize: uint32(m.KeySize), ValueSize: uint32(m.RowSize()), MaxEntries: entries(rows)}
 	m.Specs = append(m.Specs, spec)
 	return spec
 }

@@ -25,6 +25,8 @@ type usage struct {
 	crowded bool
 	// clearedLive is set if such events clear or zero it, which they can do at any rate.
 	clearedLive bool
+	// clearIsFollowed is set if an update can come after a clear.
+	clearIsFollowed bool
 	// inBegin and later say how begin and the other probes write the map.
 	inBegin, later writes
 }
@@ -43,9 +45,10 @@ func findUsage(program *checked.Program) map[*checked.Map]usage {
 	found := map[*checked.Map]usage{}
 	for _, m := range program.Maps {
 		if m.Awaited { // The code that is to come may do anything that the map's flags allow.
-			found[m] = usage{live: true, clearedLive: m.Cleared, later: writes{assigns: m.Assigned, adds: true}}
+			found[m] = usage{live: true, clearedLive: m.Cleared, clearIsFollowed: m.Cleared, later: writes{assigns: m.Assigned, adds: true}}
 		}
 	}
+	var atEnd []checked.Stmt
 	for _, p := range program.Probes {
 		inserts := map[*checked.Map]int{}
 		countInserts(p.Body, 1, inserts)
@@ -59,9 +62,15 @@ func findUsage(program *checked.Program) map[*checked.Map]usage {
 			found[m] = use
 		}
 		noteWrites(p, found)
-		if live {
-			noteClears(p, found)
+		noteClears(p, live, found)
+		if p.Kind == probe.End {
+			atEnd = append(atEnd, p.Body...)
 		}
+	}
+	for m := range UpdatedAfter(atEnd, checked.Clear) {
+		use := found[m]
+		use.clearIsFollowed = true
+		found[m] = use
 	}
 	return found
 }
@@ -94,15 +103,41 @@ func noteWrites(p *checked.Probe, found map[*checked.Map]usage) {
 	})
 }
 
-func noteClears(p *checked.Probe, found map[*checked.Map]usage) {
+func noteClears(p *checked.Probe, live bool, found map[*checked.Map]usage) {
 	walk.Each(p.Body, func(node walk.Node) bool {
 		if call, ok := node.(*checked.Call); ok && (call.Fn == checked.Clear || call.Fn == checked.Zero) {
 			use := found[call.Map]
-			use.clearedLive = true
+			use.clearedLive = use.clearedLive || live
+			use.clearIsFollowed = use.clearIsFollowed || p.Kind != probe.End
 			found[call.Map] = use
 		}
 		return true
 	})
+}
+
+// UpdatedAfter returns the maps that some code may change after it has passed them to one of the intrinsics.
+func UpdatedAfter(code []checked.Stmt, intrinsics ...checked.Intrinsic) map[*checked.Map]bool {
+	passed, updated := map[*checked.Map]bool{}, map[*checked.Map]bool{}
+	note := func(node walk.Node) bool {
+		m, inserts := walk.Map(node)
+		call, isCall := node.(*checked.Call)
+		if isCall && slices.Contains(intrinsics, call.Fn) {
+			passed[m] = true
+		} else if passed[m] && (inserts || isCall && call.Fn == checked.Delete) {
+			updated[m] = true
+		}
+		return true
+	}
+	walk.Each(code, func(node walk.Node) bool {
+		if !walk.IsLoop(node) {
+			return note(node)
+		}
+		// The start of a turn comes after the end of the one before.
+		walk.Each(node, note)
+		walk.Each(node, note)
+		return false
+	})
+	return updated
 }
 
 // countInserts gives an entry to every map that the code touches in the kernel.

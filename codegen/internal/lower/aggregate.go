@@ -20,8 +20,8 @@ import (
 // promotionOdds is how many updates of Main it takes, on average, to give one's key a row in Hot.
 const promotionOdds = 1024
 
-func (l *lowerer) insertZeros(name string, key ir.Value) ir.Value {
-	return l.mapHelper(asm.FnMapUpdateElem, name, key, l.Zero(), ir.Const(unix.BPF_NOEXIST))
+func (l *lowerer) insert(name string, key, row ir.Value) ir.Value {
+	return l.mapHelper(asm.FnMapUpdateElem, name, key, row, ir.Const(unix.BPF_NOEXIST))
 }
 
 // row returns the row to update for a key. If it can have none, it counts the loss and jumps to done.
@@ -30,7 +30,7 @@ func (l *lowerer) row(m *layout.Map, key, losses ir.Value, done *ir.Block) ir.Va
 	if m.Hot != "" {
 		first = m.Hot
 	}
-	cell := l.lookup(first, key)
+	cell, empty := l.lookup(first, key), l.emptyRow(m, key)
 	search := func(name string) {
 		l.Set(cell, l.lookup(name, key))
 		l.JumpIf(ir.Ne, cell, ir.Value{}, found)
@@ -40,19 +40,22 @@ func (l *lowerer) row(m *layout.Map, key, losses ir.Value, done *ir.Block) ir.Va
 			l.Set(cell, l.lookup(m.Main, key))
 			l.If(ir.Ne, cell, ir.Value{}, func() {
 				l.JumpIf(ir.Ne, l.Binary(ir.Mod, l.Helper(asm.FnGetPrandomU32), ir.Const(promotionOdds)), ir.Value{}, found)
-				l.insertZeros(m.Hot, key)
+				l.insert(m.Hot, key, empty)
 				l.Jump(found)
 			})
 		}
 		l.ifSpilled(m, func() { search(m.Spare) })
-		result := l.insertZeros(m.Main, key)
+		result := l.insert(m.Main, key, empty)
+		if m.HasKeyRows() {
+			l.If(ir.Ne, result, errno(unix.E2BIG), func() { l.addKeyRow(m, key, empty, losses) })
+		}
 		search(m.Main)
 		l.jumpIfFull(result, losses, done)
 		// If the row was there and has gone, the update came just before a delete or a clear.
 		l.JumpIf(ir.Eq, result, ir.Value{}, done)
 		l.JumpIf(ir.Eq, result, errno(unix.EEXIST), done)
 		if m.Spare != "" {
-			l.spill(m, key, l.Zero(), unix.BPF_NOEXIST)
+			l.spill(m, key, empty, unix.BPF_NOEXIST)
 			search(m.Spare)
 		}
 		l.countBusy(losses)

@@ -6,7 +6,6 @@ import (
 
 	"sonde/codegen/internal/ir"
 	"sonde/codegen/internal/layout"
-	"sonde/codegen/internal/walk"
 	"sonde/codegen/plan"
 	"sonde/lang/checked"
 	"sonde/lang/diag"
@@ -187,63 +186,4 @@ func (l *lowerer) exit(call *checked.Call) {
 	status := l.scalar(call.Args[0])
 	l.Store(address(l.Plan.Gate), layout.WordSize, ir.Const(plan.Exited))
 	l.sendControl(&plan.Event{Action: plan.Exit}, types.Int64, status)
-}
-
-var mapActions = map[checked.Intrinsic]plan.Action{checked.PrintMap: plan.PrintMap, checked.Clear: plan.ClearMap, checked.Zero: plan.ZeroMap}
-
-func (l *lowerer) mapAction(call *checked.Call) { l.mapActions(call, mapActions[call.Fn]) }
-
-// mapActions sends the event of a call, and of the action that follows it if that is another.
-func (l *lowerer) mapActions(call *checked.Call, last plan.Action) {
-	m := l.Maps[call.Map]
-	event := &plan.Event{Action: mapActions[call.Fn], Then: plan.PrintMap, Map: m.Map}
-	if event.Action == plan.PrintMap {
-		event.Top, event.Div, event.Then = uint64(l.scalar(call.Args[0]).N), uint64(l.scalar(call.Args[1]).N), last
-	}
-	var generation ir.Value
-	if m.HasGenerations() {
-		if generation = l.Load(address(m.Generation), layout.WordSize); last != plan.PrintMap {
-			l.AtomicAdd(address(m.Generation), ir.Const(1))
-		}
-	}
-	l.sendControl(event, types.Uint64, generation)
-}
-
-// maxLookAhead keeps the search for a print's clear linear in the size of the script.
-const maxLookAhead = 64
-
-// printAndReset lowers a print of a map together with the clear or zero that follows it,
-// which it returns. If there is none, it does nothing and returns nil.
-func (l *lowerer) printAndReset(stmt checked.Stmt, following []checked.Stmt) checked.Stmt {
-	first := calledBy(stmt)
-	if first == nil || first.Fn != checked.PrintMap || !l.Maps[first.Map].HasGenerations() {
-		return nil
-	}
-	for _, next := range following[:min(len(following), maxLookAhead)] {
-		if call := calledBy(next); call != nil && call.Map == first.Map && (call.Fn == checked.Clear || call.Fn == checked.Zero) {
-			l.mapActions(first, mapActions[call.Fn])
-			return next
-		}
-		if walk.Any(next, func(node walk.Node) bool { m, _ := walk.Map(node); return m == first.Map || mayLeave(node) }) {
-			break
-		}
-	}
-	return nil
-}
-
-// mayLeave reports whether the node can keep the statements after it from running.
-func mayLeave(node walk.Node) bool {
-	switch node.(type) {
-	case *checked.Return, *checked.Break, *checked.Continue:
-		return true
-	}
-	return false
-}
-
-func calledBy(stmt checked.Stmt) *checked.Call {
-	if eval, ok := stmt.(*checked.Eval); ok {
-		call, _ := eval.X.(*checked.Call)
-		return call
-	}
-	return nil
 }

@@ -30,7 +30,7 @@ func (l *lowerer) feedExtreme(u update, cell ir.Value) {
 		// Rows that no program reads can be merged later: this CPU's own, and failing that one in Spare.
 		for _, name := range []string{u.m.Hot, u.m.Spare} {
 			if name != "" && u.m.Accumulated {
-				l.insertZeros(name, u.key)
+				l.insert(name, u.key, l.emptyRow(u.m, u.key))
 				other := l.lookup(name, u.key)
 				l.If(ir.Ne, other, ir.Value{}, func() { l.raise(u, l.cellIn(u, other), rank, 2) })
 			}

@@ -12,11 +12,6 @@ import (
 	"sonde/lang/types"
 )
 
-// entry writes the key and the value of a row.
-func (l *lowerer) entry(m *layout.Map, t *types.Type, key, cell ir.Value) writer {
-	return l.compose(t, []writer{l.resized(key, m.Key, t.Fields()[0].Type), l.cellValue(m, cell, t.Fields()[1].Type)})
-}
-
 // forMapInMachine takes the keys in order. The kernel cannot resume a visit of a map, so each turn
 // goes over all of it for the least key that is still to come.
 func (l *lowerer) forMapInMachine(s *checked.ForMap, m *layout.Map) {
@@ -54,7 +49,7 @@ func visitsBuckets(node walk.Node) bool {
 // visitBuckets runs test with each bucket in a key, and returns 1 if it ever gives 1.
 func (l *lowerer) visitBuckets(call *checked.Call, key ir.Value, test func(l *lowerer, key ir.Value) ir.Value) ir.Value {
 	m := l.Maps[call.Map]
-	tagged, next, result := l.reserveScratch(m.KeySize), l.reserveScratch(layout.WordSize), l.reserveScratch(layout.WordSize)
+	tagged, next, result := l.reserveScratch(soughtKeySize(m)), l.reserveScratch(layout.WordSize), l.reserveScratch(layout.WordSize)
 	l.copy(l.addressOf(tagged), key, m.KeySize)
 	l.Store(l.addressOf(next), layout.WordSize, ir.Value{})
 	l.Store(l.addressOf(result), layout.WordSize, ir.Value{})

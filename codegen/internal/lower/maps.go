@@ -12,65 +12,6 @@ import (
 	"sonde/lang/types"
 )
 
-// key builds a kernel key, and returns its address. The expression is nil for a map without keys.
-func (l *lowerer) key(m *layout.Map, expr checked.Expr, bucket ir.Value) ir.Value {
-	at, size := l.temporary(m.KeySize), 0
-	switch {
-	case expr == nil:
-	case expr.Type().IsScalar():
-		// One whole store, since the kernel reads keys by words.
-		value := l.scalar(expr)
-		if t := expr.Type(); t.Signed {
-			value = l.Extend(value, t.Size, false)
-		}
-		size = layout.WordSize
-		l.Store(at, size, value)
-	case expr.Type().Size != m.Key.Size:
-		size = m.Key.Size
-		l.scoped(func() { l.resized(l.place(expr), expr.Type(), m.Key)(at, exact) })
-	default:
-		size = m.Key.Size
-		l.scoped(func() { l.prepare(expr)(at, exact) })
-	}
-	l.zero(at.Plus(size), m.TagOffset-size)
-	l.tag(m, at, bucket)
-	return at
-}
-
-// resized copies a value to a type that differs only in the sizes of its strings.
-func (l *lowerer) resized(at ir.Value, from, to *types.Type) writer {
-	if types.Equal(from, to) || from.Kind == types.String {
-		kept := min(from.Size, to.Size)
-		return func(target ir.Value, _ fidelity) {
-			l.copy(target, at, kept)
-			l.zero(target.Plus(kept), to.Size-kept)
-		}
-	}
-	var parts []writer
-	for i, field := range from.Fields() {
-		parts = append(parts, l.resized(at.Plus(field.Offset), field.Type, to.Fields()[i].Type))
-	}
-	return l.compose(to, parts)
-}
-
-func (l *lowerer) tag(m *layout.Map, key, bucket ir.Value) {
-	if m.TagOffset == m.KeySize {
-		return
-	}
-	tag := l.Binary(ir.Shl, bucket, ir.Const(32))
-	if m.HasGenerations() {
-		tag = l.Binary(ir.Or, tag, l.Load(address(m.Generation), 4))
-	}
-	l.Store(key.Plus(m.TagOffset), layout.WordSize, tag)
-}
-
-// skipOldGeneration jumps if the row of this key is waiting for the runtime to delete it.
-func (l *lowerer) skipOldGeneration(m *layout.Map, key ir.Value, skip *ir.Block) {
-	if m.HasGenerations() {
-		l.JumpIf(ir.Ne, l.Load(key.Plus(m.TagOffset), 4), l.Load(address(m.Generation), 4), skip)
-	}
-}
-
 func (l *lowerer) lookup(name string, key ir.Value) ir.Value {
 	return l.Track(l.Helper(asm.FnMapLookupElem, kernelMap(name), key))
 }
@@ -89,18 +30,20 @@ func (l *lowerer) ifSpilled(m *layout.Map, body func()) {
 	}
 }
 
+// findRow returns the row of a key, or null. It is for maps that are read back, which have no Hot.
+func (l *lowerer) findRow(m *layout.Map, key ir.Value) ir.Value {
+	cell := l.lookup(m.Main, key)
+	if m.Spilled.Map != "" {
+		l.Rarely(ir.Eq, cell, ir.Value{}, func() {
+			l.ifSpilled(m, func() { l.Set(cell, l.lookup(m.Spare, key)) })
+		})
+	}
+	return cell
+}
+
 // withRow runs use on the row of a key, or else absent.
-// It is for maps that are read back, which have no Hot.
 func (l *lowerer) withRow(m *layout.Map, key ir.Value, use func(cell ir.Value), absent func()) {
-	cell := l.Track(l.shared("find_"+m.Main, []ir.Value{key}, func(l *lowerer, args []ir.Value) ir.Value {
-		cell := l.lookup(m.Main, args[0])
-		if m.Spilled.Map != "" {
-			l.Rarely(ir.Eq, cell, ir.Value{}, func() {
-				l.ifSpilled(m, func() { l.Set(cell, l.lookup(m.Spare, args[0])) })
-			})
-		}
-		return cell
-	}))
+	cell := l.Track(l.shared("find_"+m.Main, []ir.Value{key}, func(l *lowerer, args []ir.Value) ir.Value { return l.findRow(m, args[0]) }))
 	after := new(ir.Block)
 	l.Rarely(ir.Eq, cell, ir.Value{}, func() {
 		absent()
@@ -131,16 +74,34 @@ func (l *lowerer) cellValue(m *layout.Map, cell ir.Value, t *types.Type) writer 
 	return l.copier(cell, t.Size)
 }
 
-func (l *lowerer) warnOfAbsentKey(x *checked.MapGet) {
+// entry writes what a loop's variable holds for a row that the kernel visits.
+func (l *lowerer) entry(m *layout.Map, t *types.Type, key, row ir.Value) writer {
+	valueType := t.Fields()[1].Type
+	whole := l.copier(scriptKey(m, key, row), m.Key.Size)
+	if !m.HasKeyRows() {
+		return l.compose(t, []writer{whole, l.cellValue(m, row, valueType)})
+	}
+	sought := l.temporary(m.KeySize)
+	l.copy(sought, key, m.TagOffset)
+	l.Store(sought.Plus(m.TagOffset), layout.WordSize, l.generation(m))
+	return l.compose(t, []writer{whole, func(to ir.Value, how fidelity) {
+		l.withRow(m, sought, func(cell ir.Value) { l.cellValue(m, cell, valueType)(to, how) }, func() { l.zero(to, valueType.Size) })
+	}})
+}
+
+func (l *lowerer) warnOfAbsentKey(x *checked.MapGet, key ir.Value) {
 	if l.Host.WarnAll {
-		l.helperFault("Can't lookup map element because it does not exist.", "map_lookup_elem", ir.Value{}, x.At)
+		l.If(ir.Eq, l.isKept(l.Maps[x.Map], key), ir.Value{}, func() {
+			l.helperFault("Can't lookup map element because it does not exist.", "map_lookup_elem", ir.Value{}, x.At)
+		})
 	}
 }
 
 func (l *lowerer) mapScalar(x *checked.MapGet) ir.Value {
 	m, value := l.Maps[x.Map], l.Func.NewReg(false)
-	l.withRow(m, l.key(m, x.Key, ir.Value{}), func(cell ir.Value) { l.Set(value, l.cellScalar(m, cell, x.T)) }, func() {
-		l.warnOfAbsentKey(x)
+	key := l.key(m, x.Key, ir.Value{})
+	l.withRow(m, key, func(cell ir.Value) { l.Set(value, l.cellScalar(m, cell, x.T)) }, func() {
+		l.warnOfAbsentKey(x, key)
 		l.Set(value, ir.Value{})
 	})
 	return value
@@ -151,7 +112,7 @@ func (l *lowerer) mapValue(x *checked.MapGet) writer {
 	key := l.key(m, x.Key, ir.Value{})
 	return func(to ir.Value, _ fidelity) {
 		l.withRow(m, key, func(cell ir.Value) { l.copy(to, cell, x.T.Size) }, func() {
-			l.warnOfAbsentKey(x)
+			l.warnOfAbsentKey(x, key)
 			l.zero(to, x.T.Size)
 		})
 	}
@@ -166,7 +127,7 @@ func (l *lowerer) find(call *checked.Call) ir.Value {
 		} else {
 			l.copy(l.addressOf(l.homes[v]), cell, v.Type.Size)
 		}
-	}, func() { l.Set(found, ir.Value{}) })
+	}, func() { l.Set(found, l.isKept(m, key)) }) // The variable starts as zero.
 	return found
 }
 
@@ -187,7 +148,7 @@ func (l *lowerer) anyBucket(call *checked.Call, test func(l *lowerer, m *layout.
 func (l *lowerer) hasKey(call *checked.Call) ir.Value {
 	return l.anyBucket(call, func(l *lowerer, m *layout.Map, key ir.Value) ir.Value {
 		found := l.Copy(ir.Const(1))
-		l.withRow(m, key, func(ir.Value) {}, func() { l.Set(found, ir.Value{}) })
+		l.withRow(m, key, func(ir.Value) {}, func() { l.Set(found, l.isKept(m, key)) })
 		return found
 	})
 }
@@ -195,13 +156,22 @@ func (l *lowerer) hasKey(call *checked.Call) ir.Value {
 func (l *lowerer) delete(call *checked.Call) ir.Value {
 	return l.anyBucket(call, func(l *lowerer, m *layout.Map, key ir.Value) ir.Value {
 		return l.shared("delete_"+m.Main, []ir.Value{key}, func(l *lowerer, args []ir.Value) ir.Value {
-			missed := l.Copy(l.NonZero(l.mapHelper(asm.FnMapDeleteElem, m.Main, args[0])))
-			l.ifSpilled(m, func() {
-				l.Set(missed, l.Binary(ir.And, missed, l.NonZero(l.mapHelper(asm.FnMapDeleteElem, m.Spare, args[0]))))
-			})
-			return l.Binary(ir.Xor, missed, ir.Const(1))
+			var hadKeyRow ir.Value
+			if m.HasKeyRows() {
+				l.asKeyRow(m, args[0], func() { hadKeyRow = l.deleteRow(m, args[0]) })
+			}
+			return l.Binary(ir.Or, l.deleteRow(m, args[0]), hadKeyRow)
 		})
 	})
+}
+
+// deleteRow returns 1 if there was one, or else 0.
+func (l *lowerer) deleteRow(m *layout.Map, key ir.Value) ir.Value {
+	missed := l.Copy(l.NonZero(l.mapHelper(asm.FnMapDeleteElem, m.Main, key)))
+	l.ifSpilled(m, func() {
+		l.Set(missed, l.Binary(ir.And, missed, l.NonZero(l.mapHelper(asm.FnMapDeleteElem, m.Spare, key))))
+	})
+	return l.Binary(ir.Xor, missed, ir.Const(1))
 }
 
 func (l *lowerer) mapLen(call *checked.Call) ir.Value {
@@ -244,6 +214,11 @@ func (l *lowerer) spill(m *layout.Map, key, value ir.Value, flags int) ir.Value 
 }
 
 func (l *lowerer) mapSet(s *checked.MapSet) {
+	// -k wants the read, to warn of an absent key.
+	if addition := asAddition(s); addition != nil && !l.Host.WarnAll {
+		l.mapAdd(addition)
+		return
+	}
 	m := l.Maps[s.Map]
 	value := l.temporary(m.ValueSize)
 	if t := s.X.Type(); t.IsScalar() {
@@ -252,32 +227,36 @@ func (l *lowerer) mapSet(s *checked.MapSet) {
 		l.scoped(func() { l.prepare(s.X)(value, exact) })
 		l.zero(value.Plus(t.Size), m.ValueSize-t.Size)
 	}
-	args := []ir.Value{l.key(m, s.Key, ir.Value{}), value, l.newMapLosses(m)}
-	l.shared("set_"+m.Main, args, func(l *lowerer, args []ir.Value) ir.Value {
-		key, value, done := args[0], args[1], new(ir.Block)
-		result := l.mapHelper(asm.FnMapUpdateElem, m.Main, key, value, ir.Const(unix.BPF_ANY))
-		l.Rarely(ir.Ne, result, ir.Value{}, func() {
-			l.setRefused(m, key, value, result, args[2], done)
-			l.Jump(done)
-		})
-		l.ifSpilled(m, func() { l.mapHelper(asm.FnMapDeleteElem, m.Spare, key) })
-		l.Enter(done)
+	key := l.key(m, s.Key, ir.Value{})
+	if m.LongKey {
+		l.copy(longRow(m, key), value, m.ValueSize)
+		value = longRow(m, key)
+	}
+	l.shared("set_"+m.Main, []ir.Value{key, value, l.newMapLosses(m)}, func(l *lowerer, args []ir.Value) ir.Value {
+		u, value, stored := update{m: m, key: args[0], losses: args[2], done: new(ir.Block)}, args[1], new(ir.Block)
+		result := l.mapHelper(asm.FnMapUpdateElem, m.Main, u.key, value, ir.Const(unix.BPF_ANY))
+		l.Rarely(ir.Ne, result, ir.Value{}, func() { l.setRefused(u, value, result, stored) })
+		l.ifSpilled(m, func() { l.mapHelper(asm.FnMapDeleteElem, m.Spare, u.key) })
+		l.Enter(stored)
+		l.addKeyRow(m, u.key, value, u.losses)
+		l.Enter(u.done)
 		return ir.Value{}
 	})
 }
 
-// setRefused stores a value that Main would not take. Even replacing a row needs memory.
-func (l *lowerer) setRefused(m *layout.Map, key, value, result, losses ir.Value, done *ir.Block) {
-	l.jumpIfFull(result, losses, done)
-	cell := l.lookup(m.Main, key)
+// setRefused stores a value that Main would not take, or counts the loss. Even replacing a row needs memory.
+func (l *lowerer) setRefused(u update, value, result ir.Value, stored *ir.Block) {
+	l.jumpIfFull(result, u.losses, u.done)
+	cell := l.lookup(u.m.Main, u.key)
 	l.If(ir.Ne, cell, ir.Value{}, func() {
-		l.copy(cell, value, m.ValueSize)
-		l.Jump(done)
+		l.copy(cell, value, u.m.ValueSize)
+		l.Jump(stored)
 	})
-	if m.Spare != "" {
-		l.JumpIf(ir.Eq, l.spill(m, key, value, unix.BPF_ANY), ir.Value{}, done)
+	if u.m.Spare != "" {
+		l.JumpIf(ir.Eq, l.spill(u.m, u.key, value, unix.BPF_ANY), ir.Value{}, stored)
 	}
-	l.countBusy(losses)
+	l.countBusy(u.losses)
+	l.Jump(u.done)
 }
 
 func (l *lowerer) mapAdd(x *checked.MapAdd) ir.Value {

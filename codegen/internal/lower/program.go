@@ -38,6 +38,7 @@ type Result struct {
 type program struct {
 	*Unit
 	Result
+	generations
 	plan    *plan.Program
 	limits  Limits
 	failure *diag.Diagnostic
@@ -166,6 +167,7 @@ func (l *lowerer) main(body []checked.Stmt) {
 	}
 	l.placeVariables(body, hasCallbacks)
 	l.shareStacks(body)
+	l.holdGenerations(body)
 
 	if predicate, ok := only[*checked.If](body); ok && len(predicate.Else) == 0 && l.limits.Claim != AtEntry && !walk.Any(predicate.Cond, l.usesLastingScratch) {
 		l.at(predicate.Span())
@@ -184,6 +186,7 @@ func (l *lowerer) main(body []checked.Stmt) {
 	l.clearKeptStacks()
 	if hasCallbacks {
 		l.makeEnvironment(l.context)
+		l.shareGenerations()
 		l.returned = l.reserveScratch(2 * layout.WordSize)
 		l.Store(l.addressOf(l.returned), layout.WordSize, ir.Value{})
 	}

@@ -210,7 +210,9 @@ func emptying(fn checked.Intrinsic) func(*call) checked.Expr {
 	return func(f *call) checked.Expr {
 		m := f.typedMap()
 		if m != nil {
-			f.note(m, &m.Cleared)
+			if f.note(m, &m.Cleared); fn == checked.Zero {
+				f.note(m, &m.Zeroed)
+			}
 			f.last.uses[m] |= empties
 		}
 		return f.onMap(fn, void, m)

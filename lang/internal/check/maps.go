@@ -83,7 +83,7 @@ func (c *checker) lookupMap(x *syntax.Map) *mapState {
 func (c *checker) resetMaps() {
 	for _, m := range c.mapOrder {
 		if !m.settled {
-			m.key.used, m.value.used, m.ReadBack, m.Assigned, m.Cleared = false, false, false, false, false
+			m.key.used, m.value.used, m.ReadBack, m.Assigned, m.Cleared, m.Zeroed = false, false, false, false, false, false
 		}
 	}
 }

@@ -70,24 +70,6 @@ func (m *kernelMap) delete(keys []byte) error {
 	return nil
 }
 
-// zero fills the value of every entry with zero bytes. The map is not per-CPU: those have generations.
-func (m *kernelMap) zero() error {
-	keys, err := m.allKeys()
-	size, value := int(m.KeySize()), make([]byte, m.ValueSize())
-	// A batch would bring back the keys that the script deletes meanwhile.
-	for ; len(keys) > 0 && err == nil; keys = keys[size:] {
-		if err = m.Update(keys[:size], value, ebpf.UpdateExist); errors.Is(err, ebpf.ErrKeyNotExist) {
-			err = nil
-		}
-	}
-	return err
-}
-
-func (m *kernelMap) allKeys() (keys []byte, err error) {
-	err = m.each(func(key, _ []byte) { keys = append(keys, key...) })
-	return keys, err
-}
-
 // chunks views data as a [][size]byte, since the library counts a batch by a slice's length.
 func chunks(data []byte, size int) any {
 	element := reflect.ArrayOf(size, reflect.TypeFor[byte]())

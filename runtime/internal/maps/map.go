@@ -4,9 +4,9 @@ package maps
 // raises it. Once the programs that ran at that moment have finished, the rows of earlier
 // generations cannot change, so they are moved here, which also frees their room in the
 // kernel. A print shows the generations up to its own, and a clear forgets the same ones.
+// Zero keeps their keys here. If the script can delete such a key, its key row says whether it has.
 
 import (
-	"encoding/binary"
 	"math"
 	"slices"
 	"sync/atomic"
@@ -28,17 +28,19 @@ type Map struct {
 	// symbolics are the stacks and symbols in the key.
 	symbolics []values.Symbolic
 
-	// generation is nil if the map has none.
-	generation *atomic.Uint64
-	// The kernel has no row of a generation below settled.
+	// generation and since are the plan's words, or nil.
+	generation, since *atomic.Uint64
+	// The kernel has no row of a generation below settled, other than key rows.
 	settled uint64
-	// moved has the rows that were taken out of the kernel, by generation.
-	moved map[uint64]*rowSet
+	// moved has the rows that were taken out of the kernel, and movedKeys the key rows.
+	moved, movedKeys generations
+	// liveKeys has the key rows that were left there when generations were last moved.
+	liveKeys *rowSet
 }
 
 // Open returns the map that the plan describes.
 func (k *Kernel) Open(layout *plan.Map, renderer *values.Renderer) (m *Map, err error) {
-	m = &Map{Map: layout, kernel: k, renderer: renderer, symbolics: values.Symbolics(layout.Key), moved: map[uint64]*rowSet{}}
+	m = &Map{Map: layout, kernel: k, renderer: renderer, symbolics: values.Symbolics(layout.Key)}
 	for _, name := range []string{layout.Spare, layout.Hot, layout.Main} {
 		if name == "" {
 			continue
@@ -56,6 +58,9 @@ func (k *Kernel) Open(layout *plan.Map, renderer *values.Renderer) (m *Map, err 
 	if layout.Generation.Map != "" {
 		m.generation, err = k.Word(layout.Generation)
 	}
+	if layout.HasKeyRows() && err == nil {
+		m.since, err = k.Word(layout.Since)
+	}
 	return m, err
 }
 
@@ -68,6 +73,9 @@ func (m *Map) Read(generation uint64) (*Table, error) {
 		}
 	}
 	if err := m.settle(generation); err != nil {
+		return nil, err
+	}
+	if err := m.forgetDeletedKeys(generation); err != nil {
 		return nil, err
 	}
 	set, err := m.gather(generation)
@@ -84,78 +92,89 @@ func (m *Map) Read(generation uint64) (*Table, error) {
 
 // gather merges the rows of the generations up to the given one. The caller may change the list of rows.
 func (m *Map) gather(generation uint64) (*rowSet, error) {
-	set, moved := newRowSet(m.Map), m.movedUpTo(generation)
-	if generation >= m.settled {
-		for _, store := range m.stores {
-			err := store.each(func(key, copies []byte) {
-				if m.generationOf(key) <= generation {
-					m.add(set, key, copies)
-				}
-			})
-			if err != nil {
-				return nil, err
-			}
-		}
-	}
+	set, moved := newRowSet(m.Map), m.moved.upTo(generation)
 	// A print before a clear usually has nothing to merge, and then needs no copy.
-	if len(set.rows) == 0 && len(moved) == 1 && len(m.symbolics) == 0 {
-		set.rows = slices.Clone(m.moved[moved[0]].rows)
+	if generation < m.settled && len(moved) == 1 && len(m.symbolics) == 0 {
+		set.rows = slices.Clone(moved[0].rows)
 		return set, nil
 	}
 	for _, g := range moved {
-		for _, row := range m.moved[g].rows {
+		for _, row := range g.rows {
 			set.addRow(set.row(row.key), row)
 		}
 	}
-	return set, nil
+	if generation < m.settled {
+		return set, nil
+	}
+	return set, m.each(func(e *entry) {
+		if !e.isKeyRow() && m.generationOf(e) <= generation {
+			set.add(e)
+		}
+	})
+}
+
+// Waiting returns the generations before the given one that have rows which no clear or zero has dealt with.
+func (m *Map) Waiting(generation uint64) (numbers []uint64, err error) {
+	err = m.settle(generation)
+	for _, g := range m.moved.upTo(generation) {
+		if g.number < generation && !g.zeroed {
+			numbers = append(numbers, g.number)
+		}
+	}
+	return numbers, err
 }
 
 // Clear removes the rows of the generations up to the given one.
 func (m *Map) Clear(generation uint64) error {
-	if m.generation != nil {
-		err := m.settle(generation)
-		for _, g := range m.movedUpTo(generation) {
-			delete(m.moved, g)
-		}
-		return err
+	if m.generation == nil {
+		return m.take(func(*entry) bool { return true })
 	}
-	clear(m.moved)
-	for _, store := range m.stores {
-		keys, err := store.allKeys()
-		if err == nil {
-			err = store.delete(keys)
+	err := m.settle(generation)
+	m.moved.replace(generation, nil)
+	m.movedKeys.replace(generation, nil)
+	return err
+}
+
+// Zero is Clear, but the keys stay, with empty values. The map must have generations.
+func (m *Map) Zero(number uint64) error {
+	err := m.settle(number)
+	kept := &generation{number: number, rowSet: newRowSet(m.Map), zeroed: true}
+	// The keys kept here take no room in the kernel, so only this bounds them. The latest stay.
+	limit := int(m.stores[len(m.stores)-1].MaxEntries())
+	for _, g := range slices.Backward(m.moved.upTo(number)) {
+		for _, row := range g.rows {
+			if len(kept.rows) < limit {
+				kept.row(row.key)
+			}
 		}
+	}
+	m.moved.replace(number, kept)
+	return err
+}
+
+// forgetDeletedKeys drops the keys that zero has kept, and that have no key row any more.
+func (m *Map) forgetDeletedKeys(number uint64) error {
+	moved := m.moved.upTo(number)
+	if m.since == nil || len(moved) == 0 || !moved[0].zeroed {
+		return nil
+	}
+	live := m.liveKeys
+	if number >= m.settled {
+		live = newRowSet(m.Map)
+		err := m.each(func(e *entry) {
+			if e.isKeyRow() {
+				live.row(e.key)
+			}
+		})
 		if err != nil {
 			return err
 		}
 	}
+	cleared := m.movedKeys.upTo(number)
+	moved[0].deleteRows(func(row *Row) bool {
+		return !live.has(row.key) && !slices.ContainsFunc(cleared, func(g *generation) bool { return g.has(row.key) })
+	})
 	return nil
-}
-
-// Zero is Clear, but the keys stay, with empty values.
-func (m *Map) Zero(generation uint64) error {
-	if m.generation == nil {
-		for _, store := range m.stores {
-			if err := store.zero(); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	err := m.settle(generation)
-	zeroed := newRowSet(m.Map)
-	// The keys kept here take no room in the kernel, so only this bounds them. The latest stay.
-	limit := int(m.stores[len(m.stores)-1].MaxEntries())
-	for _, g := range slices.Backward(m.movedUpTo(generation)) {
-		for _, row := range m.moved[g].rows {
-			if len(zeroed.rows) < limit {
-				zeroed.row(row.key)
-			}
-		}
-		delete(m.moved, g)
-	}
-	m.moved[generation] = zeroed
-	return err
 }
 
 // settle moves the rows of the given generation and earlier ones here, if it has ended.
@@ -163,79 +182,50 @@ func (m *Map) settle(generation uint64) error {
 	if m.generation == nil || generation < m.settled {
 		return nil
 	}
-	current := m.generation.Load()
+	current, since := m.generation.Load(), uint32(0)
 	if generation >= current {
 		return nil
+	}
+	if m.since != nil {
+		since = uint32(m.since.Load())
 	}
 	if err := m.kernel.Wait(); err != nil {
 		return err
 	}
-	m.settled = current
-	return m.move(func(key []byte) bool { return m.generationOf(key) < current })
+	m.settled, m.liveKeys = current, newRowSet(m.Map)
+	return m.move(func(e *entry) bool {
+		ended := m.generationOf(e) < current
+		if e.isKeyRow() && (!ended || e.tag.Generation == since) {
+			m.liveKeys.row(e.key)
+			return false
+		}
+		return ended
+	})
 }
 
 // move takes the chosen entries, which no program may change any more, out of the kernel.
-func (m *Map) move(chosen func(key []byte) bool) error {
+func (m *Map) move(chosen func(*entry) bool) error {
 	var final []byte
-	for _, store := range m.stores {
-		var keys []byte
-		err := store.each(func(key, copies []byte) {
-			if !chosen(key) {
-				return
-			}
-			keys = append(keys, key...)
-			g := m.generationOf(key)
-			if m.moved[g] == nil {
-				m.moved[g] = newRowSet(m.Map)
-			}
-			final = m.makeFinal(append(final[:0], key...))
-			m.add(m.moved[g], final, copies)
-		})
-		if err == nil {
-			err = store.delete(keys)
+	return m.take(func(e *entry) bool {
+		switch {
+		case !chosen(e):
+			return false
+		case e.isKeyRow():
+			m.movedKeys.of(m.generationOf(e), m.Map).row(e.key)
+			return true
+		case m.Accumulated:
+			final = m.makeFinal(append(final[:0], e.key...))
+			e.key = final
 		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+		m.moved.of(m.generationOf(e), m.Map).add(e)
+		return true
+	})
 }
 
-func (m *Map) movedUpTo(generation uint64) []uint64 {
-	var found []uint64
-	for g := range m.moved {
-		if g <= generation {
-			found = append(found, g)
-		}
-	}
-	slices.Sort(found)
-	return found
-}
-
-// add merges an entry of a kernel map into the set.
-func (m *Map) add(set *rowSet, key, copies []byte) {
-	size := 0
-	if m.Key != nil {
-		size = m.Key.Size
-	}
-	row, bucket := set.row(key[:size]), m.tag(key).Bucket
-	for value := range slices.Chunk(copies, m.ValueSize) {
-		set.addEntry(row, bucket, value)
-	}
-}
-
-func (m *Map) tag(key []byte) plan.Tag {
-	if m.TagOffset >= m.KeySize {
-		return plan.Tag{}
-	}
-	tag := key[m.TagOffset:]
-	return plan.Tag{Generation: binary.NativeEndian.Uint32(tag), Bucket: binary.NativeEndian.Uint32(tag[4:])}
-}
-
-// generationOf restores the high bits of a kernel key's generation.
-func (m *Map) generationOf(key []byte) uint64 {
+// generationOf restores the high bits of an entry's generation.
+func (m *Map) generationOf(e *entry) uint64 {
 	if m.generation == nil {
 		return 0
 	}
-	return m.settled + uint64(int32(m.tag(key).Generation-uint32(m.settled)))
+	return m.settled + uint64(int32(e.tag.Generation-uint32(m.settled)))
 }

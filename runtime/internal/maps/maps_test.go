@@ -52,6 +52,11 @@ func newFixture(t *testing.T, kind plan.Kind, value *types.Type, generations boo
 	return fixture{m, t}
 }
 
+func (m *kernelMap) allKeys() (keys []byte, err error) {
+	err = m.each(func(key, _ []byte) { keys = append(keys, key...) })
+	return keys, err
+}
+
 func aggregate(function types.Function) *types.Type {
 	return types.AggregateOf(types.Aggregation{Function: function}, true)
 }

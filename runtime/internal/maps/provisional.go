@@ -8,11 +8,13 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"slices"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
 
 	"sonde/codegen/plan"
+	"sonde/lang/types"
 	"sonde/runtime/internal/stacks"
 	"sonde/runtime/internal/values"
 )
@@ -29,18 +31,18 @@ func (m *Map) Finalise(inValues bool) (found, left int, err error) {
 	adders := adders{}
 	defer adders.close()
 	for _, store := range m.stores {
-		var rows [][2][]byte
-		err := store.each(func(key, value []byte) {
-			if !inValues && hasProvisional(symbolics, key) || inValues && hasProvisional(symbolics, value) {
-				rows = append(rows, [2][]byte{bytes.Clone(key), bytes.Clone(value)})
+		var rows []entry
+		err := m.eachIn(store, func(e *entry) {
+			if !inValues && hasProvisional(symbolics, e.key) || inValues && !e.isKeyRow() && hasProvisional(symbolics, e.copies) {
+				rows = append(rows, entry{bytes.Clone(e.kernelKey), bytes.Clone(e.key), e.tag, bytes.Clone(e.copies)})
 			}
 		})
 		for i := 0; i < len(rows) && err == nil; i++ {
 			done := false
 			if inValues {
-				done, err = m.finaliseValue(adders, store, symbolics, rows[i][0], rows[i][1])
+				done, err = m.finaliseValue(adders, store, symbolics, rows[i].kernelKey, rows[i].copies)
 			} else {
-				done, err = m.finaliseKey(adders, store, rows[i][0], rows[i][1])
+				done, err = m.finaliseKey(adders, store, &rows[i])
 			}
 			if found++; !done {
 				left++
@@ -53,14 +55,18 @@ func (m *Map) Finalise(inValues bool) (found, left int, err error) {
 	return found, left, nil
 }
 
-func hasProvisional(symbolics []values.Symbolic, data []byte) (found bool) {
-	eachIdentity(symbolics, data, func(identity uint64) { found = found || stacks.IsProvisional(identity) })
-	return found
+// isProvisional is false for a kernel symbol, whose address may look so.
+func isProvisional(s values.Symbolic, data []byte) bool {
+	return s.Type.Kind != types.KSym && stacks.IsProvisional(s.In(data).Word())
+}
+
+func hasProvisional(symbolics []values.Symbolic, data []byte) bool {
+	return slices.ContainsFunc(symbolics, func(s values.Symbolic) bool { return isProvisional(s, data) })
 }
 
 func (m *Map) finaliseValue(adders adders, store *kernelMap, symbolics []values.Symbolic, key, value []byte) (done bool, err error) {
 	for _, s := range symbolics {
-		if old := s.In(value).Word(); stacks.IsProvisional(old) {
+		if old := s.In(value).Word(); isProvisional(s, value) {
 			final, known := m.renderer.Stacks.Final(old)
 			if !known {
 				return false, nil
@@ -74,17 +80,17 @@ func (m *Map) finaliseValue(adders adders, store *kernelMap, symbolics []values.
 }
 
 // finaliseKey moves a row, which no program can find any more, to its final key.
-func (m *Map) finaliseKey(adders adders, store *kernelMap, key, value []byte) (done bool, err error) {
-	finalKey := bytes.Clone(key)
+func (m *Map) finaliseKey(adders adders, store *kernelMap, e *entry) (done bool, err error) {
 	for _, s := range m.symbolics {
-		if old := s.In(key).Word(); stacks.IsProvisional(old) {
-			final, known := m.renderer.Stacks.Final(old)
+		if isProvisional(s, e.key) {
+			final, known := m.renderer.Stacks.Final(s.In(e.key).Word())
 			if !known {
 				return false, nil
 			}
-			binary.NativeEndian.PutUint64(finalKey[s.Offset:], final)
+			binary.NativeEndian.PutUint64(e.key[s.Offset:], final)
 		}
 	}
+	finalKey, value := m.encode(e)
 	into := m.stores[len(m.stores)-1]
 	for _, other := range m.stores {
 		if other.Lookup(finalKey, make([]byte, len(value))) == nil {
@@ -92,17 +98,17 @@ func (m *Map) finaliseKey(adders adders, store *kernelMap, key, value []byte) (d
 		}
 	}
 	switch err := into.Update(finalKey, value, ebpf.UpdateNoExist); {
-	case err == nil:
+	case err == nil, errors.Is(err, ebpf.ErrKeyExist) && e.isKeyRow():
 	case !errors.Is(err, ebpf.ErrKeyExist), m.Kind == plan.Min, m.Kind == plan.Max, m.Kind == plan.TimeSeries:
 		return false, nil
 	case m.Kind != plan.Plain: // The rows of that kind have all been given one constant.
-		for offset := 0; offset < len(value); offset += wordSize {
+		for offset := 0; offset < m.ValueSize; offset += wordSize {
 			if err := adders.add(into, finalKey, addition{Offset: uint64(offset), Delta: binary.NativeEndian.Uint64(value[offset:])}); err != nil {
 				return false, err
 			}
 		}
 	}
-	return true, store.delete(key)
+	return true, store.delete(e.kernelKey)
 }
 
 // An addition changes one word of a row, if the bits of Mask there are as Expected.

@@ -44,6 +44,18 @@ func (s *rowSet) row(key []byte) *Row {
 	return row
 }
 
+func (s *rowSet) has(key []byte) bool { return s.byKey[string(key)] != nil }
+
+func (s *rowSet) deleteRows(chosen func(*Row) bool) {
+	s.rows = slices.DeleteFunc(s.rows, func(row *Row) bool {
+		if !chosen(row) {
+			return false
+		}
+		delete(s.byKey, string(row.key))
+		return true
+	})
+}
+
 // addEntry merges one value of a kernel map, whose key had the given bucket in its tag.
 func (s *rowSet) addEntry(row *Row, bucket uint32, value []byte) {
 	word := func(offset uintptr) uint64 {
@@ -77,7 +89,9 @@ func (s *rowSet) addEntry(row *Row, bucket uint32, value []byte) {
 func (s *rowSet) addRow(row, other *Row) {
 	switch s.Kind {
 	case plan.Plain:
-		row.plain = other.plain
+		if other.plain != nil {
+			row.plain = other.plain
+		}
 	case plan.Hist, plan.LinearHist, plan.TimeSeries:
 		for _, bucket := range other.Buckets {
 			s.addBucket(row, bucket)

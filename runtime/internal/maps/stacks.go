@@ -52,7 +52,7 @@ func (m *Map) mergeAlike(set *rowSet) []*Row {
 			merged[mergedBy] = row
 			return false
 		}
-		if m.Kind != plan.Plain {
+		if m.Kind != plan.Plain || first.plain == nil {
 			set.addRow(first, row)
 		}
 		return true
@@ -72,31 +72,26 @@ func eachIdentity(symbolics []values.Symbolic, data []byte, visit func(identity 
 
 // EachIdentity calls visit with each stack and symbol that the map holds.
 func (m *Map) EachIdentity(visit func(identity uint64)) error {
-	for _, set := range m.moved {
-		for _, row := range set.rows {
-			eachIdentity(m.symbolics, row.key, visit)
-		}
-	}
 	inValue := values.Symbolics(m.Value)
-	for _, store := range m.stores {
-		err := store.each(func(key, copies []byte) {
-			eachIdentity(m.symbolics, key, visit)
-			for value := range slices.Chunk(copies, m.ValueSize) {
-				eachIdentity(inValue, value, visit)
+	for _, g := range m.moved.list {
+		for _, row := range g.rows {
+			if eachIdentity(m.symbolics, row.key, visit); row.plain != nil {
+				eachIdentity(inValue, row.plain, visit)
 			}
-		})
-		if err != nil {
-			return err
 		}
 	}
-	return nil
+	return m.each(func(e *entry) {
+		if eachIdentity(m.symbolics, e.key, visit); !e.isKeyRow() {
+			eachIdentity(inValue, e.copies, visit)
+		}
+	})
 }
 
 // TakeRows moves the rows of an Accumulated map whose keys have a retired identity, one that
 // no program can use again, out of the kernel. Read still counts them.
 func (m *Map) TakeRows(retired func(identity uint64) bool) error {
-	return m.move(func(key []byte) (chosen bool) {
-		eachIdentity(m.symbolics, key, func(identity uint64) { chosen = chosen || retired(identity) })
+	return m.move(func(e *entry) (chosen bool) {
+		eachIdentity(m.symbolics, e.key, func(identity uint64) { chosen = chosen || retired(identity) })
 		return chosen
 	})
 }

@@ -27,7 +27,7 @@ type Row struct {
 	key []byte
 	// identity is equal for keys that print the same.
 	identity string
-	// plain is the value in a map of the kind Plain.
+	// plain is the value in a map of the kind Plain, or nil for zeros.
 	plain []byte
 	Cell
 	// Buckets are those of a histogram or a time series that have samples, by rising Index.
@@ -48,6 +48,13 @@ type Bucket struct {
 	Cell
 }
 
+// OneRow returns the table of a map without keys whose one row in the kernel is at the start of value.
+func OneRow(m *plan.Map, value []byte, div uint64) *Table {
+	set := newRowSet(m)
+	set.addEntry(set.row(nil), 0, value[:m.ValueSize])
+	return &Table{Map: m, Rows: set.rows, Div: max(div, 1)}
+}
+
 // KeyOf returns a row's key. The map must have keys.
 func (t *Table) KeyOf(row *Row) values.Value { return values.Of(t.Key, row.key) }
 
@@ -66,7 +73,12 @@ func IsNumeric(m *plan.Map) bool {
 }
 
 // ValueOf returns a row's value in a map of the kind Plain.
-func (t *Table) ValueOf(row *Row) values.Value { return values.Of(t.Value, row.plain) }
+func (t *Table) ValueOf(row *Row) values.Value {
+	if row.plain == nil {
+		return values.Of(t.Value, make([]byte, t.ValueSize))
+	}
+	return values.Of(t.Value, row.plain)
+}
 
 // Signed reports the sign of what Number returns.
 func (t *Table) Signed() bool {
@@ -118,6 +130,6 @@ func (t *Table) KeepTop(n uint64) (dropped int) {
 // FillScalar gives a map without keys the zero that it reads as while it is empty.
 func (t *Table) FillScalar() {
 	if t.Key == nil && len(t.Rows) == 0 && (t.IsNumeric() || t.Kind == plan.Plain || t.Kind == plan.Stats) {
-		t.Rows = []*Row{{plain: make([]byte, t.ValueSize)}}
+		t.Rows = []*Row{{}}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"sonde/codegen/plan"
 	"sonde/runtime/internal/child"
 	"sonde/runtime/internal/formats"
+	"sonde/runtime/internal/maps"
 	"sonde/runtime/internal/strftime"
 	"sonde/runtime/internal/values"
 )
@@ -24,6 +25,8 @@ func (p *Printer) compile(event *plan.Event) (func(record []byte), error) {
 		return func(record []byte) { p.control(event, argument(event, 0, record).Word()) }, nil
 	case plan.Print:
 		return func(record []byte) { p.writer.Value(argument(event, 0, record)) }, nil
+	case plan.PrintRow:
+		return func(record []byte) { p.writer.Map(maps.OneRow(event.Map, record[event.Args[0].Offset:], event.Div)) }, nil
 	case plan.Time:
 		return func([]byte) { p.emit(plan.Time, strftime.Append(p.text[:0], event.Format, time.Now())) }, nil
 	case plan.Join:

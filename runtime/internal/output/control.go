@@ -14,24 +14,38 @@ func (p *Printer) control(event *plan.Event, argument uint64) {
 		p.status, p.exited = int(argument), true
 		return
 	}
-	p.fail(p.withMap(event.Map, func(m *maps.Map) error {
-		reset := event.Action
-		if event.Action == plan.PrintMap {
-			if err := p.print(m, argument, event.Top, event.Div); err != nil {
-				return err
+	p.fail(p.withMap(event.Map, func(m *maps.Map) (err error) {
+		var earlier []uint64
+		if event.Action == plan.PrintMap && event.Then != plan.PrintMap && m.Kind == plan.Plain {
+			// Repeats merge while the ring is full, but assigned values do not add up.
+			earlier, err = m.Waiting(argument)
+		}
+		for _, generation := range append(earlier, argument) {
+			if err == nil {
+				err = p.performOn(m, event, generation)
 			}
-			reset = event.Then
 		}
-		switch reset {
-		case plan.ClearMap:
-			p.writer.Cleared(m.Map)
-			return m.Clear(argument)
-		case plan.ZeroMap:
-			p.writer.Cleared(m.Map)
-			return m.Zero(argument)
-		}
-		return nil
+		return err
 	}))
+}
+
+func (p *Printer) performOn(m *maps.Map, event *plan.Event, generation uint64) error {
+	reset := event.Action
+	if event.Action == plan.PrintMap {
+		if err := p.print(m, generation, event.Top, event.Div); err != nil {
+			return err
+		}
+		reset = event.Then
+	}
+	switch reset {
+	case plan.ClearMap:
+		p.writer.Cleared(m.Map)
+		return m.Clear(generation)
+	case plan.ZeroMap:
+		p.writer.Cleared(m.Map)
+		return m.Zero(generation)
+	}
+	return nil
 }
 
 func (p *Printer) print(m *maps.Map, generation, top, div uint64) error {

@@ -1,0 +1,161 @@
+package lower
+
+// clear and zero take effect by raising the map's generation, which is part of each key: see
+// plan.Map.Generation. An event that can read a map holds one generation of it from start to
+// finish. Otherwise it could read a count that is then printed, and store it in the next.
+
+import (
+	"golang.org/x/sys/unix"
+
+	"sonde/codegen/internal/ir"
+	"sonde/codegen/internal/layout"
+	"sonde/codegen/internal/walk"
+	"sonde/codegen/plan"
+	"sonde/lang/checked"
+	"sonde/lang/types"
+)
+
+// A hold is the variables in which an event keeps the low halves of a map's Generation and Since.
+type hold struct {
+	m                 *layout.Map
+	generation, since *checked.Var
+}
+
+// generations is what one program knows of them.
+type generations struct {
+	holds  []*hold
+	holdOf map[*layout.Map]*hold
+	// moveOn has the maps that the probe updates after it has cleared or zeroed them. Of any
+	// other it goes on reading what it cleared, as a script for bpftrace may expect.
+	moveOn map[*checked.Map]bool
+	// printedEarly has those that it updates after a print, and never clears or zeroes.
+	printedEarly map[*checked.Map]bool
+}
+
+// holdGenerations comes before the predicate.
+func (l *lowerer) holdGenerations(body []checked.Stmt) {
+	l.holdOf, l.moveOn = map[*layout.Map]*hold{}, layout.UpdatedAfter(body, checked.Clear, checked.Zero)
+	l.printedEarly = layout.UpdatedAfter(body, checked.PrintMap)
+	walk.Each(body, func(node walk.Node) bool {
+		used, _ := walk.Map(node)
+		call, isCall := node.(*checked.Call)
+		if isCall && (call.Fn == checked.Clear || call.Fn == checked.Zero) {
+			delete(l.printedEarly, used)
+			return true
+		}
+		if used == nil || isCall && call.Fn == checked.PrintMap {
+			return true
+		}
+		if m := l.Maps[used]; m.HasGenerations() && !m.Accumulated && l.holdOf[m] == nil {
+			h := &hold{m, &checked.Var{Type: types.Uint32}, &checked.Var{Type: types.Uint32}}
+			l.holds, l.holdOf[m] = append(l.holds, h), h
+			l.renew(h)
+		}
+		return true
+	})
+}
+
+func (l *lowerer) renew(h *hold) {
+	generation := l.Load(address(h.m.Generation), layout.WordSize)
+	l.setVariable(h.generation, l.Extend(generation, 4, false))
+	if h.m.HasKeyRows() {
+		// A clear may come between the two loads. The lesser of them keeps this event out of what follows it.
+		ahead := l.Binary(ir.Sub, l.Load(address(h.m.Since), layout.WordSize), generation)
+		since := l.Binary(ir.Add, generation, l.Binary(ir.And, ahead, l.Binary(ir.Sar, ahead, ir.Const(63))))
+		l.setVariable(h.since, l.Extend(since, 4, false))
+	}
+}
+
+// shareGenerations moves the holds to scratch memory, where the probe's other functions can see them.
+func (l *lowerer) shareGenerations() {
+	share := func(v *checked.Var) {
+		value := l.variable(v)
+		l.homes[v] = l.reserveScratch(v.Type.Size)
+		l.setVariable(v, value)
+	}
+	for _, h := range l.holds {
+		if share(h.generation); h.m.HasKeyRows() {
+			share(h.since)
+		}
+	}
+}
+
+// generation returns what goes into the tag of a row.
+func (l *lowerer) generation(m *layout.Map) ir.Value {
+	switch {
+	case l.holdOf[m] != nil:
+		return l.variable(l.holdOf[m].generation)
+	case m.HasGenerations():
+		return l.Load(address(m.Generation), 4)
+	}
+	return ir.Value{}
+}
+
+// since returns what goes into the tag of a key row.
+func (l *lowerer) since(m *layout.Map) ir.Value { return l.variable(l.holdOf[m].since) }
+
+// skipOldGeneration jumps unless the row of this kernel key stands for one of the map's present keys.
+func (l *lowerer) skipOldGeneration(m *layout.Map, key ir.Value, skip *ir.Block) {
+	tag := key.Plus(m.TagOffset)
+	switch {
+	case m.HasKeyRows():
+		l.JumpIf(ir.Lt, l.Load(tag.Plus(4), 4), ir.Const(plan.KeyRow), skip)
+		l.JumpIf(ir.Ne, l.Load(tag, 4), l.since(m), skip)
+	case m.HasGenerations():
+		l.JumpIf(ir.Ne, l.Load(tag, 4), l.generation(m), skip)
+	}
+}
+
+// addKeyRow follows the insert of a row, as the key row's delete precedes a row's. So a race
+// between the two leaves no row without one. The filler is any value for the map.
+func (l *lowerer) addKeyRow(m *layout.Map, key, filler, losses ir.Value) {
+	if !m.HasKeyRows() {
+		return
+	}
+	l.asKeyRow(m, key, func() {
+		done := new(ir.Block)
+		l.JumpIf(ir.Ne, l.findRow(m, key), ir.Value{}, done)
+		jumpIfStored := func(result ir.Value) ir.Value {
+			l.JumpIf(ir.Eq, result, ir.Value{}, done)
+			l.JumpIf(ir.Eq, result, errno(unix.EEXIST), done)
+			return result
+		}
+		l.jumpIfFull(jumpIfStored(l.insert(m.Main, key, filler)), losses, done)
+		if m.Spare != "" {
+			jumpIfStored(l.spill(m, key, filler, unix.BPF_NOEXIST))
+		}
+		l.countBusy(losses)
+		l.Enter(done)
+	})
+}
+
+// isKept returns 1 if a key that has no row is one that zero has kept, or else 0.
+func (l *lowerer) isKept(m *layout.Map, key ir.Value) ir.Value {
+	if !m.HasKeyRows() {
+		return ir.Value{}
+	}
+	return l.shared("kept_"+m.Main, []ir.Value{key}, func(l *lowerer, args []ir.Value) (kept ir.Value) {
+		l.asKeyRow(m, args[0], func() { kept = l.Test(ir.Ne, l.findRow(m, args[0]), ir.Value{}) })
+		return kept
+	})
+}
+
+// endGeneration returns the generation that a print, clear or zero is about, and ends it unless that is a print.
+func (l *lowerer) endGeneration(subject *checked.Map, action plan.Action) ir.Value {
+	m := l.Maps[subject]
+	if !m.HasGenerations() {
+		return ir.Value{}
+	}
+	generation := l.Load(address(m.Generation), layout.WordSize)
+	if action == plan.PrintMap {
+		return generation
+	}
+	if action == plan.ClearMap && m.HasKeyRows() {
+		l.Store(address(m.Since), layout.WordSize, l.Binary(ir.Add, generation, ir.Const(1)))
+	}
+	l.AtomicAdd(address(m.Generation), ir.Const(1))
+	if h := l.holdOf[m]; h != nil && l.moveOn[subject] {
+		l.renew(h)
+	}
+	return generation
+}

@@ -1,0 +1,87 @@
+package maps
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"sonde/bpf/routines"
+	"sonde/codegen/plan"
+)
+
+// An entry is one row of a kernel map. Its bytes are valid while it is visited.
+type entry struct {
+	kernelKey []byte
+	// key is the script's.
+	key []byte
+	tag plan.Tag
+	// copies has a value for each CPU, or just one.
+	copies []byte
+}
+
+func (e *entry) isKeyRow() bool { return e.tag.Bucket&plan.KeyRow != 0 }
+
+func (m *Map) eachIn(store *kernelMap, visit func(*entry)) error {
+	var e entry
+	return store.each(func(key, copies []byte) {
+		e = entry{kernelKey: key, copies: copies}
+		if m.TagOffset < m.KeySize {
+			tag := key[m.TagOffset:]
+			e.tag = plan.Tag{Generation: binary.NativeEndian.Uint32(tag), Bucket: binary.NativeEndian.Uint32(tag[4:])}
+		}
+		if m.LongKey {
+			e.copies, key = copies[:m.ValueSize], copies[m.ValueSize:]
+		}
+		if m.Key != nil {
+			e.key = key[:m.Key.Size]
+		}
+		visit(&e)
+	})
+}
+
+// encode returns the kernel's key and value for an entry whose key has been changed. It has one copy of its value.
+func (m *Map) encode(e *entry) (key, value []byte) {
+	key = slices.Clone(e.kernelKey)
+	if !m.LongKey {
+		copy(key, e.key)
+		return key, e.copies
+	}
+	binary.NativeEndian.PutUint64(key, routines.DigestOf(e.key, m.Secret))
+	return key, slices.Concat(e.copies, e.key, make([]byte, -len(e.key)&(wordSize-1)))
+}
+
+// each visits the entries of all the map's stores.
+func (m *Map) each(visit func(*entry)) error {
+	for _, store := range m.stores {
+		if err := m.eachIn(store, visit); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// take deletes the entries for which taken returns true.
+func (m *Map) take(taken func(*entry) bool) error {
+	for _, store := range m.stores {
+		var keys []byte
+		err := m.eachIn(store, func(e *entry) {
+			if taken(e) {
+				keys = append(keys, e.kernelKey...)
+			}
+		})
+		if err == nil {
+			err = store.delete(keys)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// add merges an entry into the set.
+func (s *rowSet) add(e *entry) {
+	row := s.row(e.key)
+	for value := range slices.Chunk(e.copies, s.ValueSize) {
+		s.addEntry(row, e.tag.Bucket, value)
+	}
+}
