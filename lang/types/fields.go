@@ -91,3 +91,9 @@ func (t *Type) Field(name string) (Field, bool) {
 func sameFields(a, b []Field) bool {
 	return slices.EqualFunc(a, b, func(x, y Field) bool { return x.Name == y.Name && Equal(x.Type, y.Type) })
 }
+
+// HasSignBit reports whether a bitfield can be negative. That of an enum is taken to be only if
+// the enum has such a value, since BTF before Linux 6.0 calls every enum signed.
+func (f *Field) HasSignBit() bool {
+	return f.Type.Signed && (f.Type.Enum == nil || slices.ContainsFunc(f.Type.Enum.Values, func(e Enumerator) bool { return int64(e.Value) < 0 }))
+}

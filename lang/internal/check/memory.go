@@ -183,8 +183,9 @@ func bytesOfBits(f types.Field) int { return (f.BitOffset + f.Bits + 7) / 8 }
 
 // bitsOf takes a bitfield out of the bytes that hold it.
 func bitsOf(raw checked.Expr, f types.Field, at diag.Span) checked.Expr {
-	shifted := arithmetic(checked.Shr, raw, word(uint64(f.BitOffset), at), types.Uint64, at)
-	return scalarAs(arithmetic(checked.And, shifted, word(1<<f.Bits-1, at), types.Uint64, at), f.Type)
+	wide := types.Integer(8, f.HasSignBit())
+	atTop := arithmetic(checked.Shl, raw, word(uint64(64-f.BitOffset-f.Bits), at), wide, at)
+	return scalarAs(arithmetic(checked.Shr, atTop, word(uint64(64-f.Bits), at), wide, at), f.Type)
 }
 
 func (c *checker) index(e *syntax.Index) checked.Expr {

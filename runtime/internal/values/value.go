@@ -19,6 +19,7 @@ type Value struct {
 	bytes []byte
 	// A bitfield has this many bits, which start at bit shift of bytes.
 	bits, shift uint8
+	hasSignBit  bool
 }
 
 // Of returns the value of type t at the start of data, which holds at least t.Size bytes.
@@ -32,7 +33,7 @@ func (v Value) Word() uint64 {
 	bits := 8 * len(v.bytes)
 	switch {
 	case v.bits > 0:
-		return Extend(v.bitfield(), int(v.bits), false) // as the script reads it, whatever its type
+		return Extend(v.bitfield(), int(v.bits), v.hasSignBit)
 	case bits == 8:
 		word = uint64(v.bytes[0])
 	case bits == 16:
@@ -95,7 +96,7 @@ func (v Value) Member(i int) Value {
 	if field.Offset < 0 || field.Offset > len(v.bytes)-size {
 		return Value{Type: types.VoidType}
 	}
-	return Value{field.Type, v.bytes[field.Offset:][:size], uint8(field.Bits), uint8(field.BitOffset)}
+	return Value{field.Type, v.bytes[field.Offset:][:size], uint8(field.Bits), uint8(field.BitOffset), field.Bits > 0 && field.HasSignBit()}
 }
 
 // Compare orders two values of one type: numbers by size, text by its bytes, and the rest

@@ -73,7 +73,7 @@ func TestEachTypeAsTextAndJSON(t *testing.T) {
 			types.Field{Name: "low", Type: types.Int32, Bits: 3},
 			types.Field{Name: "across", Type: types.Uint32, Bits: 7, BitOffset: 3},
 			types.Field{Name: "outside", Type: types.Uint32, Offset: 1}), []byte{0b1010_1110, 0b01}),
-			"{ .low = 6, .across = 53, .outside = null }", `{"low": 6, "across": 53, "outside": null}`},
+			"{ .low = -2, .across = 53, .outside = null }", `{"low": -2, "across": 53, "outside": null}`},
 		{Of(types.InetType, join(word(unix.AF_INET), []byte{127, 0, 0, 1}, make([]byte, 12))), "127.0.0.1", `"127.0.0.1"`},
 		{inet6("::ffff:102:304"), "::ffff:1.2.3.4", `"::ffff:1.2.3.4"`},
 		{inet6("::102:304"), "::1.2.3.4", `"::1.2.3.4"`},
