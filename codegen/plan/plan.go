@@ -81,11 +81,12 @@ type Loss struct {
 	Turns int
 }
 
-// A loop is stopped once it has run for MaxLoopTime in one event, which is half of what the kernel
-// takes for a CPU that has locked up. The clock is read after every UntimedTurns.
+// The time that a loop has in one event.
 const (
-	MaxLoopTime  = 5 * time.Second
-	UntimedTurns = 1 << 16
+	// LoopTime is half of what the kernel takes for a CPU that has locked up.
+	LoopTime = 5 * time.Second
+	// EndlessLoopTime is for a loop that was stopped in an earlier event.
+	EndlessLoopTime = time.Millisecond
 )
 
 // A Cause is the reason for a Loss.
@@ -104,7 +105,7 @@ const (
 	ScratchBusy
 	// ReturnMissed skips a uretprobe, because the function ended in a tail call and its caller had no breakpoints.
 	ReturnMissed
-	// LoopTooSlow stops a loop that has run for MaxLoopTime, or for UntimedTurns if it was stopped in an earlier event.
+	// LoopTooSlow stops a loop that has had its LoopTime or its EndlessLoopTime.
 	LoopTooSlow
 	// LoopTooLong stops a loop that has had all the turns that this kernel can give it.
 	LoopTooLong

@@ -47,9 +47,7 @@ func (l *lowerer) runMachine(code walk.Node, body func(l *lowerer)) {
 			l.Rarely(ir.Ne, l.Load(l.addressOf(state), layout.WordSize), ended, func() {
 				l.AtomicAdd(l.newLoss(plan.LoopTooLong, l.span, nil), ir.Const(1))
 				l.Plan.Losses[len(l.Plan.Losses)-1].Turns = calls
-				if calls > plan.UntimedTurns {
-					l.Store(l.watch.endless, layout.WordSize, ir.Const(1))
-				}
+				l.Store(l.watch.endless, layout.WordSize, ir.Const(1))
 			})
 		}
 	})

@@ -43,7 +43,7 @@ func stacksIn(code walk.Node) (first []*checked.Call, mentions map[stackUse]int)
 func (l *lowerer) shareStacks(body []checked.Stmt) {
 	inLoop := map[stackUse]bool{}
 	walk.Each(body, func(node walk.Node) bool {
-		if !walk.IsLoop(node) {
+		if !needsFunction(node) {
 			return true
 		}
 		walk.Each(node, func(inner walk.Node) bool { inLoop[stackNamedBy(inner)] = true; return true })

@@ -41,9 +41,9 @@ func (l *lowerer) forRange(s *checked.ForRange) {
 
 // A watch times an outermost loop, with all those in it.
 type watch struct {
-	// turns counts those of all the loops. deadline is zero until the clock is first read.
+	// turns counts those of all the loops since the clock was read. Until it first is, deadline is zero.
 	turns, deadline home
-	// endless is the address of a word that is set for good once the loop has been stopped.
+	// endless is the address of a word that is 1 for good once the loop has been stopped.
 	endless ir.Value
 }
 
@@ -74,24 +74,31 @@ func (l *lowerer) runLoops(loops walk.Node, build func()) {
 	})
 }
 
-// stopIfOverdue counts a turn, and now and then looks at the clock. A loop that has once been
-// stopped is taken to be endless, and in later events is stopped at the first look.
+// untimedTurns is how many turns pass between two looks at the clock.
+const untimedTurns = 1024
+
+// countTurn does nothing outside loops.
+func (l *lowerer) countTurn() {
+	if l.watch != nil {
+		turns := l.addressOf(l.watch.turns)
+		l.Store(turns, layout.WordSize, l.Binary(ir.Add, l.Load(turns, layout.WordSize), ir.Const(1)))
+	}
+}
+
+// stopIfOverdue looks at the clock, if enough turns have been counted since the last time.
 func (l *lowerer) stopIfOverdue(end *ir.Block) {
-	turns, deadline, inTime := l.addressOf(l.watch.turns), l.addressOf(l.watch.deadline), new(ir.Block)
-	count := l.Binary(ir.Add, l.Load(turns, layout.WordSize), ir.Const(1))
-	l.Store(turns, layout.WordSize, count)
-	l.Rarely(ir.Gt, count, ir.Const(plan.UntimedTurns), func() {
+	turns, deadline := l.addressOf(l.watch.turns), l.addressOf(l.watch.deadline)
+	l.Rarely(ir.Gt, l.Load(turns, layout.WordSize), ir.Const(untimedTurns), func() {
 		now := l.Helper(asm.FnKtimeGetNs)
 		l.If(ir.Eq, l.Load(deadline, layout.WordSize), ir.Value{}, func() {
-			l.Store(deadline, layout.WordSize, l.Binary(ir.Add, now, ir.Const(int64(plan.MaxLoopTime))))
+			forfeited := l.Binary(ir.Mul, l.Load(l.watch.endless, layout.WordSize), ir.Const(int64(plan.LoopTime-plan.EndlessLoopTime)))
+			l.Store(deadline, layout.WordSize, l.Binary(ir.Add, now, l.Binary(ir.Sub, ir.Const(int64(plan.LoopTime)), forfeited)))
 		})
-		l.If(ir.Eq, l.Load(l.watch.endless, layout.WordSize), ir.Value{}, func() {
-			l.JumpIf(ir.Lt, now, l.Load(deadline, layout.WordSize), inTime)
+		l.If(ir.Ge, now, l.Load(deadline, layout.WordSize), func() {
+			// The count stays as it is, so the loops around this one stop at their next turn.
+			l.Store(deadline, layout.WordSize, overdue)
+			l.Jump(end)
 		})
-		// The count stays as it is, so the loops around this one stop at their next turn.
-		l.Store(deadline, layout.WordSize, overdue)
-		l.Jump(end)
-		l.Enter(inTime)
 		l.Store(turns, layout.WordSize, ir.Value{})
 	})
 }
@@ -127,6 +134,7 @@ func (l *lowerer) forMap(s *checked.ForMap) {
 func (l *lowerer) visitRows(m *layout.Map, visit func(l *lowerer, key, cell ir.Value)) {
 	stopped := l.reserveScratch(layout.WordSize)
 	body := l.callback(4, func(l *lowerer, params []ir.Value) {
+		l.countTurn()
 		l.skipOldGeneration(m, params[1], l.loop.next)
 		visit(l, params[1], params[2])
 	}, func(l *lowerer) { l.Store(l.addressOf(stopped), layout.WordSize, ir.Const(1)) })

@@ -53,6 +53,7 @@ func (l *lowerer) buildMachine(state home, body func(l *lowerer)) {
 	start, dispatch, end := new(ir.Block), new(ir.Block), new(ir.Block)
 	l.machine = &machine{state: state, heads: []*ir.Block{start}}
 	l.returnThrough(end)
+	l.countTurn()
 	l.stopIfOverdue(end)
 	l.Jump(dispatch)
 	l.Enter(start)

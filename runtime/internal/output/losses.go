@@ -109,6 +109,6 @@ func describeStoppedLoop(loss *plan.Loss, events uint64) (message, hint string) 
 	if loss.Cause == plan.LoopTooLong {
 		return fmt.Sprintf("%s, after the %d turns that this kernel can give it", message, loss.Turns), "Use fewer turns."
 	}
-	return fmt.Sprintf("%s. A loop may hold a CPU for %v, and once it has been stopped it gets only %d turns", message, plan.MaxLoopTime, plan.UntimedTurns),
+	return fmt.Sprintf("%s. A loop may hold a CPU for %v, or for %v if it has been stopped before", message, plan.LoopTime, plan.EndlessLoopTime),
 		"Check that it ends, or do less in one event."
 }
