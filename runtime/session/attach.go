@@ -194,6 +194,13 @@ func (s *Session) attach(u *Unit) error {
 	if err != nil {
 		return err
 	}
+	if s.child == nil {
+		u.attachment.Lock()
+		err = s.probes.ExpectExec(&u.attachment)
+		if u.attachment.Unlock(); err != nil {
+			return err
+		}
+	}
 	u.attached = len(u.triggers) + int(u.attachment.Live.Load())
 	return s.judgeFailures(u)
 }

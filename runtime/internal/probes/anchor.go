@@ -27,6 +27,8 @@ type anchor struct {
 	programs    []Program
 	// links run the programs, and idle are the events that only get breakpoints set.
 	links, idle []io.Closer
+	// ready has the threads that have idle events too, since they were about to call exec.
+	ready []int
 }
 
 // linksOutliveAnchor goes by a member that came in the same release, since a trial would need a process without a main thread.
@@ -45,6 +47,7 @@ func (u uprobe) attachToEach(j job) error {
 			j.into.anchors = append(j.into.anchors, &anchor{pid: pid, thread: procfs.LiveThread(pid)})
 		}
 		at := j.into.anchors[i]
+		at.ready = nil
 		at.programs, j.repeats = append(at.programs, j.Program), j.repeats || i > 0
 		if err := u.tie(j, at); err != nil {
 			return err
@@ -100,7 +103,7 @@ func (a *Attachment) anchorIn(pid int) *anchor {
 // have gone on firing meanwhile, in the code that the process had.
 func (s *Set) Reanchor(a *Attachment, pid, thread int) (unbroken bool, err error) {
 	at, unbroken := a.anchorIn(pid), s.linksOutliveAnchor()
-	at.thread = thread
+	at.thread, at.ready = thread, nil
 	tie, old := uprobe.tieIdle, Attachment{links: at.idle}
 	if at.idle = nil; !unbroken {
 		tie, old.links, at.links = uprobe.tie, at.links, nil

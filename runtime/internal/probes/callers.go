@@ -83,7 +83,7 @@ type callers struct {
 	done      chan struct{}
 	// files are the goroutine's own, since a Binary is for one.
 	files binaries
-	// trails has a *callerTrail for each number.
+	// trails has a *callerTrail or a pause for each number.
 	trails sync.Map
 }
 
@@ -177,6 +177,10 @@ func (c *callers) answer(question routines.Question) routines.Answer {
 	refusal := routines.Answer{Final: 1}
 	known, ok := c.trails.Load(question.Trail)
 	if !ok {
+		return refusal
+	}
+	if serve, is := known.(pause); is {
+		serve(question)
 		return refusal
 	}
 	file, offset, err := elffile.OpenMappedAt(int(question.Process), question.ReturnAddress)

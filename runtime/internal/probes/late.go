@@ -157,19 +157,19 @@ func (s *Set) Awaits(point probe.AttachPoint, anyFile bool) bool {
 // CommandMayLoadMore reports whether the command of -c has not begun, and has the means to run
 // another program or to load a library.
 func (s *Set) CommandMayLoadMore() bool {
-	if !s.Held() {
-		return false
-	}
+	return s.Held() && s.anyImports("exec", "dlopen", "dlmopen", "spawn", "popen", "system\x00")
+}
+
+// anyImports reports whether the chosen processes may call a function of the C library with one of these parts in its name.
+func (s *Set) anyImports(parts ...string) bool {
 	files := s.binaries.ofTarget(func(file *elffile.File) bool { return !file.GoesBy("libc") && !strings.HasPrefix(file.Soname(), "ld-") })
 	defer closeAll(files)
 	return slices.ContainsFunc(files, func(file *elffile.File) bool {
 		section := file.Section(".dynstr")
-		if section == nil || file.IsProgram() && file.Interpreter() == "" {
+		if section == nil || file.IsProgram() && file.Interpreter() == "" || file.Section(".go.buildinfo") != nil {
 			return true
 		}
 		imports, _ := section.Data()
-		return slices.ContainsFunc([]string{"exec", "dlopen", "dlmopen", "spawn", "popen", "system\x00"}, func(name string) bool {
-			return bytes.Contains(imports, []byte(name))
-		})
+		return slices.ContainsFunc(parts, func(part string) bool { return bytes.Contains(imports, []byte(part)) })
 	})
 }

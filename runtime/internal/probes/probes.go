@@ -71,7 +71,6 @@ type Set struct {
 	// literal has the points whose stars have turned out to be C++'s own.
 	literal   map[probe.AttachPoint]bool
 	trails    uint32
-	corrector *corrector
 	traceable func() (functionList, error)
 }
 
@@ -103,7 +102,6 @@ func New(options Options) *Set {
 
 // Close releases the files that targets refer to.
 func (s *Set) Close() {
-	s.corrector.close()
 	s.callers.close()
 	s.binaries.close()
 }

@@ -1,11 +1,11 @@
 package probes
 
-// Where the kernel would miscount a USDT's semaphore (see usdt.Miscount), one more uprobe goes on
-// the first code that the file runs. It tells sonde, which writes the count that the kernel should
-// have. From then on the kernel finds the right place, and lowers the count itself however sonde ends.
+// Where the kernel would miscount a USDT's semaphore (see usdt.Miscount), a pause goes on the first
+// code that the file runs, and sonde writes the count that the kernel should have. From then on
+// the kernel finds the right place, and lowers the count itself however sonde ends.
 //
-// The command of -c stops until that is done, if it has one thread. Any other process runs on,
-// since its parent would see a stop, and a system call of another thread might fail with EINTR.
+// Before Linux 6.0 no thread can wait there. The command of -c is stopped instead, since no other
+// parent sees that, and any other process runs on.
 
 import (
 	"encoding/binary"
@@ -13,13 +13,12 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"sync"
 
-	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
 	"golang.org/x/sys/unix"
 
-	"sonde/bpf/ring"
+	"sonde/bpf/features"
+	"sonde/bpf/routines"
 	"sonde/lang/diag"
 	"sonde/lang/probe"
 	"sonde/runtime/internal/scope"
@@ -34,23 +33,6 @@ type correction struct {
 	first, offset uint64
 	counts        []usdt.Miscount
 	reported      bool
-}
-
-// A loadRecord tells that a process has run that code.
-type loadRecord struct {
-	Address                  uint64
-	PID, Correction, Stopped uint32
-	_                        uint32
-}
-
-// A corrector serves the records of a run.
-type corrector struct {
-	buffer         *ebpf.Map
-	wakeups        *os.File
-	closing, ended chan struct{}
-
-	mu          sync.Mutex
-	corrections []*correction
 }
 
 func (u staticProbe) attach(j *job) error {
@@ -80,124 +62,69 @@ func (u staticProbe) attach(j *job) error {
 	return u.uprobe.attach(j)
 }
 
-// correct attaches the uprobe of a correction.
-func (u staticProbe) correct(j job, c *correction) (err error) {
+// correct attaches the pause of a correction.
+func (u staticProbe) correct(j job, c *correction) error {
 	binary := BinaryOf(c.target)
 	if c.first = binary.FirstCode(); !binary.IsCode(c.first) {
 		return errors.New("it has no code that runs when it is loaded")
 	}
 	c.offset, _ = binary.Offset(c.first)
-	if u.corrector == nil {
-		if u.corrector, err = startCorrector(u.Warn); err != nil {
-			return err
-		}
-	}
-	u.corrector.mu.Lock()
-	index := len(u.corrector.corrections)
-	u.corrector.corrections = append(u.corrector.corrections, c)
-	u.corrector.mu.Unlock()
-	code, err := u.tellOfLoad(index)
+	code, err := scope.ReadProcessID()
 	if err != nil {
 		return err
 	}
+	if code = append(code, asm.Mov.Reg(asm.R7, asm.R0)); u.Command != "" && !u.Features.Has(features.SleepableUprobes) {
+		code = append(code, u.stopCommand()...)
+	}
 	hook := c.target
 	hook.Detail = site{binary: binary, host: binary, offset: c.offset}
-	j.repeats, j.Program = true, Program{Targets: []probe.Target{hook}, Load: func(shape ebpf.ProgramSpec, _ int) (*ebpf.Program, error) {
-		shape.Name, shape.License, shape.Instructions = "sonde_semaphore", "GPL", slices.Clone(code)
-		return ebpf.NewProgram(&shape)
-	}}
-	return u.uprobe.attach(&j)
+	return u.attachPause(j, []probe.Target{hook}, code, func(question routines.Question) { u.serve(c, question) })
 }
 
-// tellOfLoad returns a program that sends a loadRecord.
-func (s *Set) tellOfLoad(correction int) (asm.Instructions, error) {
-	const size, send = 24, "send"
-	const address, pid, index, stopped, scratch = -size, -size + 8, -size + 12, -size + 16, -size - 8
-	readField := func(offset uint32, size int32) asm.Instructions {
+// stopCommand returns code that stops the process in R7 if it is the command, and then leaves 1 in R8. A command with
+// several threads runs on, since a system call of another might fail with EINTR.
+func (s *Set) stopCommand() asm.Instructions {
+	const done, scratch = "stopped", -8
+	readField := func(offset uint32, size asm.Size) asm.Instructions {
 		return asm.Instructions{
 			asm.Mov.Reg(asm.R3, asm.R0), asm.Add.Imm(asm.R3, int32(offset)),
-			asm.Mov.Reg(asm.R1, asm.RFP), asm.Add.Imm(asm.R1, scratch), asm.Mov.Imm(asm.R2, size),
-			asm.FnProbeReadKernel.Call(),
+			asm.Mov.Reg(asm.R1, asm.RFP), asm.Add.Imm(asm.R1, scratch), asm.Mov.Imm(asm.R2, int32(size.Sizeof())),
+			asm.FnProbeReadKernel.Call(), asm.LoadMem(asm.R0, asm.RFP, scratch, size),
 		}
 	}
-	var stop asm.Instructions
-	if s.Command != "" {
-		signal, noSignal := s.Types.Offset("task_struct", "signal")
-		threads, noThreads := s.Types.Offset("signal_struct", "nr_threads")
-		if stop = (asm.Instructions{asm.JNE.Imm(asm.R0, int32(s.PID), send)}); noSignal == nil && noThreads == nil {
-			stop = slices.Concat(stop,
-				asm.Instructions{asm.FnGetCurrentTask.Call()}, readField(signal, 8),
-				asm.Instructions{asm.LoadMem(asm.R0, asm.RFP, scratch, asm.DWord)}, readField(threads, 4),
-				asm.Instructions{asm.LoadMem(asm.R0, asm.RFP, scratch, asm.Word), asm.JNE.Imm(asm.R0, 1, send)})
-		}
-		stop = append(stop, asm.Mov.Imm(asm.R1, int32(unix.SIGSTOP)), asm.FnSendSignal.Call(), asm.StoreImm(asm.RFP, stopped, 1, asm.Word))
+	signal, noSignal := s.Types.Offset("task_struct", "signal")
+	threads, noThreads := s.Types.Offset("signal_struct", "nr_threads")
+	if noSignal != nil || noThreads != nil {
+		return nil
 	}
-	readID, err := scope.ReadProcessID()
-	return slices.Concat(asm.Instructions{asm.LoadMem(asm.R6, asm.R1, instructionPointer, asm.DWord)}, readID, asm.Instructions{
-		asm.StoreMem(asm.RFP, address, asm.R6, asm.DWord),
-		asm.StoreMem(asm.RFP, pid, asm.R0, asm.Word),
-		asm.StoreImm(asm.RFP, index, int64(correction), asm.Word),
-		asm.StoreImm(asm.RFP, stopped, 0, asm.Word),
-		asm.StoreImm(asm.RFP, stopped+4, 0, asm.Word),
-	}, stop, asm.Instructions{
-		asm.LoadMapPtr(asm.R1, s.corrector.buffer.FD()).WithSymbol(send),
-		asm.Mov.Reg(asm.R2, asm.RFP),
-		asm.Add.Imm(asm.R2, address),
-		asm.Mov.Imm(asm.R3, size),
-		asm.Mov.Imm(asm.R4, unix.BPF_RB_FORCE_WAKEUP),
-		asm.FnRingbufOutput.Call(),
-		asm.Mov.Imm(asm.R0, 0),
-		asm.Return(),
-	}), err
+	return slices.Concat(
+		asm.Instructions{asm.JNE.Imm(asm.R7, int32(s.PID), done), asm.FnGetCurrentTask.Call()},
+		readField(signal, asm.DWord), readField(threads, asm.Word),
+		asm.Instructions{
+			asm.JNE.Imm(asm.R0, 1, done),
+			asm.Mov.Imm(asm.R1, int32(unix.SIGSTOP)),
+			asm.FnSendSignal.Call(),
+			asm.Mov.Imm(asm.R8, 1),
+			asm.Mov.Imm(asm.R0, 0).WithSymbol(done),
+		})
 }
 
-func startCorrector(warn func(*diag.Diagnostic)) (*corrector, error) {
-	buffer, err := ebpf.NewMap(&ebpf.MapSpec{Name: "sonde_semaphore", Type: ebpf.RingBuf, MaxEntries: 256 << 10})
+func (u staticProbe) serve(c *correction, question routines.Question) {
+	pid, stopped := int(question.Process), question.Calls != 0
+	raised, err := c.apply(pid, question.ReturnAddress)
+	if stopped {
+		_ = unix.Kill(pid, unix.SIGCONT) // It fails only if the command has ended.
+	}
+	if c.reported || err == nil && (!raised || stopped || u.isWaiting(question)) {
+		return
+	}
+	c.reported = true
+	when := "in the first moment after"
 	if err != nil {
-		return nil, err
+		when = fmt.Sprintf("(%v) after", err)
 	}
-	reader, err := ring.Open(buffer)
-	if err != nil {
-		return nil, errors.Join(err, buffer.Close())
-	}
-	c, wake := &corrector{buffer: buffer, closing: make(chan struct{}), ended: make(chan struct{})}, make(chan struct{}, 1)
-	if c.wakeups, err = ring.Watch(buffer.FD(), wake); err != nil {
-		return nil, errors.Join(err, reader.Close(), buffer.Close())
-	}
-	go func() {
-		defer close(c.ended)
-		defer reader.Close()
-		for more := true; more; {
-			select {
-			case <-wake:
-			case <-c.closing:
-				more = false
-			}
-			reader.Drain(func(record []byte) { c.serve(record, warn) })
-		}
-	}()
-	return c, nil
-}
-
-func (c *corrector) serve(record []byte, warn func(*diag.Diagnostic)) {
-	var r loadRecord
-	_, _ = binary.Decode(record, binary.NativeEndian, &r) // It has that size.
-	c.mu.Lock()
-	file := c.corrections[r.Correction]
-	c.mu.Unlock()
-	raised, err := file.apply(int(r.PID), r.Address)
-	if r.Stopped != 0 {
-		_ = unix.Kill(int(r.PID), unix.SIGCONT) // It fails only if the command has ended.
-	}
-	if !file.reported && (err != nil || raised && r.Stopped == 0) {
-		file.reported = true
-		when := "in the first moment after"
-		if err != nil {
-			when = fmt.Sprintf("(%v) after", err)
-		}
-		warn(diag.Warnf(file.target.Span, "Missed any events of %s %s process %d loaded its file, and may in later processes too", file.target, when, r.PID).
-			Hintf("the kernel misplaces a semaphore while a file that lld or mold has linked is loading; start the program with -c, or before sonde"))
-	}
+	u.Warn(diag.Warnf(c.target.Span, "Missed any events of %s %s process %d loaded its file, and may in later processes too", c.target, when, pid).
+		Hintf("the kernel misplaces a semaphore while a file that lld or mold has linked is loading; start the program with -c, or before sonde"))
 }
 
 // apply raises the counts that are too low, in a process that has run the file's first code at an address.
@@ -231,14 +158,4 @@ func (c *correction) apply(pid int, address uint64) (raised bool, err error) {
 		}
 	}
 	return raised, nil
-}
-
-// close serves the last records.
-func (c *corrector) close() {
-	if c != nil {
-		close(c.closing)
-		<-c.ended
-		c.wakeups.Close()
-		c.buffer.Close()
-	}
 }

@@ -9,13 +9,14 @@ import (
 )
 
 // CountTakeovers returns a way to ask how often another thread of a process has taken the main
-// one's place, by exec. With stop, the process then stops before its first instruction, until it gets SIGCONT.
-func (f *Filter) CountTakeovers(pid int, stop bool) (func() uint64, error) {
+// one's place by exec, and the id that the last had before. With stop, the process then stops before
+// its first instruction, until it gets SIGCONT.
+func (f *Filter) CountTakeovers(pid int, stop bool) (func() (count uint64, thread int), error) {
 	var only Filter
 	if err := only.OnlyProcesses(pid); err != nil {
 		return nil, err
 	}
-	counter, err := f.newMap(ebpf.MapSpec{Name: "sonde_takeover", Type: ebpf.Array, ValueSize: 8})
+	counter, err := f.newMap(ebpf.MapSpec{Name: "sonde_takeover", Type: ebpf.Array, ValueSize: 16})
 	if err != nil {
 		return nil, err
 	}
@@ -24,9 +25,10 @@ func (f *Filter) CountTakeovers(pid int, stop bool) (func() uint64, error) {
 		signal = asm.Instructions{asm.Mov.Imm(asm.R1, int32(unix.SIGSTOP)), asm.FnSendSignal.Call()}
 	}
 	const formerID = 8 // the tracepoint's second argument
-	read := func() (count uint64) {
-		_ = counter.Lookup(uint32(0), &count) // An array has all its rows.
-		return count
+	read := func() (uint64, int) {
+		var words [2]uint64
+		_ = counter.Lookup(uint32(0), &words) // An array has all its rows.
+		return words[0], int(words[1])
 	}
 	return read, f.onEvent("sched_process_exec", "sonde_takeover", slices.Concat(only.tests, asm.Instructions{
 		asm.FnGetCurrentPidTgid.Call(),
@@ -34,6 +36,8 @@ func (f *Filter) CountTakeovers(pid int, stop bool) (func() uint64, error) {
 		asm.JEq.Reg32(asm.R0, asm.R1, skip),
 	}, signal, asm.Instructions{
 		asm.LoadMapValue(asm.R1, counter.FD(), 0),
+		asm.LoadMem(asm.R2, context, formerID, asm.DWord),
+		asm.StoreMem(asm.R1, 8, asm.R2, asm.DWord),
 		asm.Mov.Imm(asm.R2, 1),
 		asm.StoreXAdd(asm.R1, asm.R2, asm.DWord),
 	}))
