@@ -49,7 +49,7 @@ func Trials() []Trial {
 		{LargeKeys, "map keys of over 512 bytes", largeKeys},
 		{GrowingMaps, "maps that take memory as they fill", growingMaps},
 		{SmallFrames, "BPF stack frames in steps of 16 bytes, not 32", smallFrames},
-		{Fanotify, "the command of -c can wait for its unwind rules", permissionEvents},
+		{Fanotify, "the command of -c can wait at each file that it loads", permissionEvents},
 	}
 }
 
