@@ -34,7 +34,10 @@ const (
 )
 
 // MayBeSameFile reports whether two keys differ at most as a rename, a deletion or a change of mode makes them.
-func MayBeSameFile(a, b uint64) bool { return a>>32 == b>>32 }
+func MayBeSameFile(a, b uint64) bool { return LastingPart(a) == LastingPart(b) }
+
+// LastingPart returns the part of a key that those leave as it is.
+func LastingPart(key uint64) uint32 { return uint32(key >> 32) }
 
 // FileBefore returns what MayBeSameFile needs of the key of the file that is mapped right before
 // the memory of a frame with the AnonymousDataKey. It is zero if there is none.
@@ -218,6 +221,18 @@ func (w *Walker) readExchange() (exchange walkerExchange, err error) {
 	}
 	err = section.Lookup(uint32(0), &exchange)
 	return exchange, err
+}
+
+// Alias has the kernel use a file's earlier key in place of its present one.
+func (w *Walker) Alias(present, earlier uint64) error {
+	aliases, err := w.loader.Map(walkerMapSondeAliases)
+	if err == nil {
+		err = aliases.Put(present, earlier)
+	}
+	if err != nil {
+		return err
+	}
+	return w.changeExchange(func(exchange *walkerExchange) { exchange.HaveAliases = 1 })
 }
 
 // Resend makes the kernel send each stack once more, at its next event.

@@ -24,6 +24,7 @@ type walkerExchange struct {
 	Epoch              uint64
 	HavePython         uint64
 	HaveGeneratedFiles uint64
+	HaveAliases        uint64
 }
 
 type walkerFrame struct {
@@ -313,6 +314,7 @@ type walkerVisit struct {
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
+	walkerMapSondeAliases           = "sonde_aliases"
 	walkerMapSondeLearnt            = "sonde_learnt"
 	walkerMapSondeOutcomes          = "sonde_outcomes"
 	walkerMapSondePerfMaps          = "sonde_perf_maps"
@@ -398,6 +400,7 @@ type walkerProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type walkerMapSpecs struct {
+	SondeAliases       *ebpf.MapSpec `ebpf:"sonde_aliases"`
 	SondeLearnt        *ebpf.MapSpec `ebpf:"sonde_learnt"`
 	SondeOutcomes      *ebpf.MapSpec `ebpf:"sonde_outcomes"`
 	SondePerfMaps      *ebpf.MapSpec `ebpf:"sonde_perf_maps"`
@@ -451,6 +454,7 @@ func (o *walkerObjects) Close() error {
 //
 // It can be passed to loadWalkerObjects or ebpf.CollectionSpec.LoadAndAssign.
 type walkerMaps struct {
+	SondeAliases       *ebpf.Map `ebpf:"sonde_aliases"`
 	SondeLearnt        *ebpf.Map `ebpf:"sonde_learnt"`
 	SondeOutcomes      *ebpf.Map `ebpf:"sonde_outcomes"`
 	SondePerfMaps      *ebpf.Map `ebpf:"sonde_perf_maps"`
@@ -468,6 +472,7 @@ type walkerMaps struct {
 
 func (m *walkerMaps) Close() error {
 	return _WalkerClose(
+		m.SondeAliases,
 		m.SondeLearnt,
 		m.SondeOutcomes,
 		m.SondePerfMaps,

@@ -106,6 +106,14 @@ GLOBAL u64 find_vma(u32 slot, u64 address)
 	return 0;
 }
 
+/* The earlier key of a file whose content user space has found to be the same, so that its stacks keep their identities. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 1024);
+	__uint(key_size, sizeof(u64));
+	__uint(value_size, sizeof(u64));
+} sonde_aliases SEC(".maps");
+
 /* Returns 0 for a file without content, such as /dev/zero. */
 GLOBAL u64 file_key(u64 file)
 {
@@ -122,7 +130,11 @@ GLOBAL u64 file_key(u64 file)
 	/* The bit above the nanoseconds changes when someone looks at the time. */
 	u64 changed = mix(mix(key, MEMBER(inode, inode_ctime_sec)), MEMBER(inode, inode_ctime_nsec) & 0x3fffffff);
 
-	return key ^ (u32)changed;
+	key ^= (u32)changed;
+
+	u64 *earlier = exchange.have_aliases ? bpf_map_lookup_elem(&sonde_aliases, &key) : 0;
+
+	return earlier ? *earlier : key;
 }
 
 INLINE u64 generated_salt(struct walk *w)

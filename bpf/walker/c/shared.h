@@ -189,5 +189,5 @@ struct exchange {
 	u64 pid_ns, pid_level, registers_offset;
 	u64 file, offset, inode;
 	u64 epoch; /* raised to have every stack sent again */
-	u64 have_python, have_generated_files;
+	u64 have_python, have_generated_files, have_aliases;
 };

@@ -25,6 +25,15 @@ type codeFiles struct {
 	open  *simplelru.LRU[*store.File, *openRules]
 	// closed says that some rules have left open.
 	closed bool
+	// keepsKeys is set once a script depends on stacks' identities. The kernel then goes on with a file's first key.
+	firstKeys *simplelru.LRU[content, uint64]
+	keepsKeys bool
+}
+
+// A content is what stays the same when a file is renamed or deleted. Without the build id, a copy over it might too.
+type content struct {
+	lastingKey uint32
+	buildID    string
 }
 
 type openRules struct {
@@ -37,6 +46,7 @@ func newCodeFiles(w *walker.Walker) *codeFiles {
 	// NewLRU fails only for a size below one.
 	c.files, _ = simplelru.NewLRU[uint64, *store.File](maxKeys, nil)
 	c.keys, _ = simplelru.NewLRU[*store.File, uint64](maxKeys, nil)
+	c.firstKeys, _ = simplelru.NewLRU[content, uint64](maxKeys, nil)
 	c.open, _ = simplelru.NewLRU(maxOpenRules, func(_ *store.File, r *openRules) {
 		r.table.File().Close()
 		c.closed = true
@@ -69,10 +79,24 @@ func (c *codeFiles) key(file *store.File) uint64 {
 		return 0
 	}
 	again.Close()
+	key = c.firstKey(file, key)
 	c.keys.Add(file, key)
 	if key != 0 {
 		c.files.Add(key, file)
 	}
+	return key
+}
+
+// firstKey returns the key that the kernel is to use for a file, given its present one.
+func (c *codeFiles) firstKey(file *store.File, key uint64) uint64 {
+	same := content{walker.LastingPart(key), file.BuildID()}
+	if key == 0 || same.buildID == "" {
+		return key
+	}
+	if first, seen := c.firstKeys.Get(same); seen && c.keepsKeys && first != key && c.walker.Alias(key, first) == nil {
+		return first
+	}
+	c.firstKeys.Add(same, key)
 	return key
 }
 

@@ -5,8 +5,10 @@ package stacks
 // live, and those of a new file while its process is held, or else as soon as it is mapped.
 
 import (
+	"cmp"
 	"errors"
 	"maps"
+	"math"
 	"os"
 	"slices"
 
@@ -41,8 +43,8 @@ func (s *Service) loadsEagerly() bool {
 // Those that nobody has chosen leave a quarter of it to files that come later.
 func (s *Service) requireRunning(needs Needs) {
 	t := s.tables
-	requestUpTo := func(bytes int, pids []int) {
-		for _, file := range s.filesOf(pids) {
+	requestUpTo := func(bytes int, files []*store.File) {
+		for _, file := range files {
 			full := false
 			// Few at a time, since the budget knows only of tables that are complete.
 			t.await(func() bool {
@@ -58,13 +60,17 @@ func (s *Service) requireRunning(needs Needs) {
 		}
 	}
 	if needs.OwnStacks {
-		requestUpTo(t.budget, []int{os.Getpid()})
+		requestUpTo(t.budget, s.filesOf([]int{os.Getpid()}, math.MaxUint64))
 	}
 	if s.options.Family != nil {
-		requestUpTo(t.budget, s.options.Family())
+		requestUpTo(t.budget, s.filesOf(s.options.Family(), math.MaxUint64))
 	}
 	if needs.Strangers {
-		requestUpTo(t.budget-t.budget/4, procfs.Processes())
+		largest := uint64(math.MaxUint64)
+		if s.options.Target != 0 { // The run is about that, and should start soon.
+			largest = smallFile
+		}
+		requestUpTo(t.budget-t.budget/4, s.filesOf(procfs.Processes(), largest))
 	}
 	// Processes that keep starting must not keep the probes from going live.
 	var last []uint64
@@ -76,19 +82,25 @@ func (s *Service) requireRunning(needs Needs) {
 	})
 }
 
-func (s *Service) filesOf(pids []int) (files []*store.File) {
+// filesOf returns the files of some processes up to a size, the smallest first, so that the budget covers the most programs.
+func (s *Service) filesOf(pids []int, largest uint64) []*store.File {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.history.Sync()
-	seen := map[*store.File]bool{nil: true}
+	sizes := map[*store.File]uint64{}
 	for _, pid := range pids {
 		for mapping := range s.history.At(pid, procfs.Now()).Mappings() {
-			if !seen[mapping.File] {
-				seen[mapping.File], files = true, append(files, mapping.File)
+			if _, seen := sizes[mapping.File]; seen || mapping.File == nil {
+				continue
+			}
+			if image, err := mapping.File.Open(); err == nil {
+				sizes[mapping.File] = image.Size()
+				image.Close()
 			}
 		}
 	}
-	return files
+	maps.DeleteFunc(sizes, func(_ *store.File, size uint64) bool { return size > largest })
+	return slices.SortedFunc(maps.Keys(sizes), func(a, b *store.File) int { return cmp.Compare(sizes[a], sizes[b]) })
 }
 
 // Require returns when the kernel has the rules of a file that a thread is about to map, or cannot be given them.

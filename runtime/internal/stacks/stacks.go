@@ -159,6 +159,9 @@ func (s *Service) Prepare(needs Needs) error {
 	if user && s.history == nil {
 		s.startHistory()
 	}
+	if s.exact.wanted {
+		s.code.keepsKeys = true
+	}
 	if needs.UserStacks && s.tables == nil && s.walker.Tables() {
 		s.tables = newTables(s.walker, s.options.Config.UnwindTableBytes, s.options.Warn)
 		s.preloadTarget()
