@@ -79,7 +79,7 @@ func (s *Session) startHold() {
 		if files != nil && (s.Follow || unix.Tgkill(s.pid, thread, 0) == nil) {
 			files.Announce(thread, file)
 		}
-		if s.holding.forRules.Load() {
+		if stacks != nil && s.holding.forRules.Load() { // --probe-filter may have left no stack.
 			stacks.Require(thread, file)
 		}
 	})
