@@ -116,5 +116,6 @@ func limitTable() string {
 		row("Bytes in a value that is compared, unless with a literal, or searched", "32768") +
 		"\nOne probe compiles to at most 400,000 operations, which is some 10,000 statements, and its values take at most 1 MiB.\n" +
 		"Beyond a limit sonde says which, and exits with status 1. The kernel's verifier has limits too: a probe may use 64 kernel\n" +
-		"maps, and have 8,192 branches on one path. Up to there the time to start is linear in the script's length.\n"
+		"maps, of which stacks take about a dozen. It may have some 200 loops over maps or uses of `len(@m)`, and 8,192 branches on one path.\n" +
+		"Up to there the time to start is linear in the script's length.\n"
 }

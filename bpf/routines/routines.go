@@ -5,8 +5,9 @@ package routines
 
 import (
 	"slices"
+	"sync"
 
-	"github.com/cilium/ebpf"
+	"sonde/bpf/loader"
 )
 
 // The library's functions.
@@ -108,5 +109,14 @@ func Used(calls map[string]bool) bool {
 	return slices.ContainsFunc(all, func(name string) bool { return calls[name] })
 }
 
-// Spec returns the library, for a loader.
-func Spec() (*ebpf.CollectionSpec, error) { return loadRoutines() }
+// Spec returns the library, for a loader. All callers share it.
+var Spec = sync.OnceValues(loadRoutines)
+
+// CallGraph returns the frames of the library's functions. The caller must not change it.
+var CallGraph = sync.OnceValues(func() (loader.CallGraph, error) {
+	library, err := Spec()
+	if err != nil {
+		return nil, err
+	}
+	return loader.CallGraphOf(library), nil
+})
