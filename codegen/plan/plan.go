@@ -115,6 +115,8 @@ const (
 	BadKernelAddress
 	UserAddressAsKernel
 	KernelAddressAsUser
+	// BufferCut reads fewer bytes than the script asked for, because no buffer holds more.
+	BufferCut
 	// StackWithoutTable skips a whole run of a probe that depends on a user stack's value, because the
 	// kernel did not yet have the rules of a file. With StackWithoutRule, a rule was beyond the kernel's walker.
 	StackWithoutTable

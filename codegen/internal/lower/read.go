@@ -6,6 +6,7 @@ import (
 	"sonde/codegen/internal/ir"
 	"sonde/codegen/internal/layout"
 	"sonde/codegen/internal/walk"
+	"sonde/codegen/plan"
 	"sonde/lang/checked"
 	"sonde/lang/diag"
 	"sonde/lang/types"
@@ -146,7 +147,14 @@ func (l *lowerer) str(call *checked.Call) writer {
 }
 
 func (l *lowerer) buf(call *checked.Call) writer {
-	return l.readBuffer(l.readOfCall(call), l.scalar(call.Args[1]), call.T)
+	r, length := l.readOfCall(call), l.scalar(call.Args[1])
+	// Unlike a string, a buffer cannot show that it was cut. A larger one is on its way to be a string.
+	if call.T.Size == l.MaxStrlen && !l.unusedReads[call] {
+		l.Rarely(ir.Gt, length, ir.Const(call.T.Size-types.BufferHeader), func() {
+			l.AtomicAdd(l.newLoss(plan.BufferCut, call.At, nil), ir.Const(1))
+		})
+	}
+	return l.readBuffer(r, length, call.T)
 }
 
 func (l *lowerer) readBuffer(r read, length ir.Value, t *types.Type) writer {

@@ -8,15 +8,18 @@ import (
 	"sonde/runtime/internal/formats"
 )
 
+const gaveZeros = "failed here, and gave zeros or an empty string: "
+
 var readFailures = map[plan.Cause]struct{ cause, remedy string }{
-	plan.NullRead: {"the pointer was null", "Test the pointer before reading through it."},
+	plan.BufferCut: {"got only as much here as a buffer can hold", "Raise max_strlen, or give buf() a smaller length."},
+	plan.NullRead:  {gaveZeros + "the pointer was null", "Test the pointer before reading through it."},
 	plan.AbsentUserPage: {
-		"the program's memory at that address was not paged in, or not mapped",
+		gaveZeros + "the program's memory at that address was not paged in, or not mapped",
 		"A probe cannot wait for a page. Keep the pointer, and read it once the program has used it, such as when the call returns.",
 	},
-	plan.BadKernelAddress:    {"the kernel has no memory at that address", "Check that the value is a pointer, and with is_err() that it is not an error."},
-	plan.UserAddressAsKernel: {"the address is not the kernel's", "If it points into a program, mark it with uptr()."},
-	plan.KernelAddressAsUser: {"the address is not a program's", "If it points into the kernel, mark it with kptr()."},
+	plan.BadKernelAddress:    {gaveZeros + "the kernel has no memory at that address", "Check that the value is a pointer, and with is_err() that it is not an error."},
+	plan.UserAddressAsKernel: {gaveZeros + "the address is not the kernel's", "If it points into a program, mark it with uptr()."},
+	plan.KernelAddressAsUser: {gaveZeros + "the address is not a program's", "If it points into the kernel, mark it with kptr()."},
 }
 
 // failedReads adds up the counters of each place in the script, which has several if it
@@ -62,7 +65,7 @@ func (p *Printer) reportFailedReads(onlyNew bool) {
 		}
 		p.notify(&formats.Notice{
 			Action: plan.Fault, Span: place.Span, Times: place.count, Hint: failure.remedy,
-			Message: fmt.Sprintf("%d %s of memory failed here, and gave zeros or an empty string: %s", place.count, reads, failure.cause),
+			Message: fmt.Sprintf("%d %s of memory %s", place.count, reads, failure.cause),
 		})
 	}
 }
