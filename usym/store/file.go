@@ -4,7 +4,6 @@ import (
 	"debug/elf"
 	"errors"
 	"fmt"
-	"io"
 
 	"sonde/usym/elffile"
 	"sonde/usym/guarded"
@@ -58,17 +57,21 @@ func (f *File) Open() (*elffile.File, error) {
 
 // IsELF reports whether the file starts as an ELF file does, if it can be had. It parses nothing.
 func (f *File) IsELF() (isELF, known bool) {
-	if f.image != nil || f.descriptor == nil {
-		return f.image != nil, f.image != nil
+	switch {
+	case f.image != nil || f.startsAsELF:
+		return true, true
+	case f.descriptor == nil:
+		return false, errors.Is(f.problem, elffile.ErrNotELF)
 	}
-	if !f.startsAsELF {
-		var magic [len(elf.ELFMAG)]byte
-		if _, err := f.descriptor.ReadAt(magic[:], 0); err != nil && !errors.Is(err, io.EOF) {
-			return false, false
-		}
-		f.startsAsELF = string(magic[:]) == elf.ELFMAG
-	}
-	return f.startsAsELF, true
+	f.startsAsELF, known = startsAsELF(f.descriptor)
+	return f.startsAsELF, known
+}
+
+// startsAsELF knows nothing of an empty file, which may be halfway through being written anew.
+func startsAsELF(file *guarded.File) (isELF, known bool) {
+	var magic [len(elf.ELFMAG)]byte
+	n, _ := file.ReadAt(magic[:], 0)
+	return string(magic[:]) == elf.ELFMAG, n > 0
 }
 
 // OpenDebug returns the file's separate debug file, which the caller must close, or nil.

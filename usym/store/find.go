@@ -209,6 +209,12 @@ func open(seen Sighting) (*guarded.File, stamp, error) {
 			if at, c.err = verify(c, seen); c.err == nil {
 				return c.file, at, nil
 			}
+			// A file of generated code is written all the time.
+			if errors.Is(c.err, errOverwritten) {
+				if isELF, known := startsAsELF(c.file); known && !isELF {
+					c.err = fmt.Errorf("%s: %w", seen.Path, elffile.ErrNotELF)
+				}
+			}
 			c.file.Close()
 		}
 		if errors.Is(c.err, guarded.ErrStalled) { // The other places are ways to the same file.
