@@ -23,6 +23,7 @@ import (
 var (
 	signatureSeed  = flag.Uint64("signatures.seed", 1, "the seed of TestGeneratedSignatures")
 	signatureCount = flag.Int("signatures.count", 16, "its functions for each build")
+	signatureFlags = flag.String("signatures.flags", "", "further flags for its compilers")
 	signatureKeep  = flag.String("signatures.keep", "", "a `folder` in which it leaves its programs")
 )
 
@@ -44,7 +45,7 @@ func TestGeneratedSignatures(t *testing.T) {
 	for i, b := range []build{
 		{"gcc -O0 -g", inC}, {"gcc -O2 -gdwarf-4 -gsplit-dwarf", inC}, {"g++ -O0 -gdwarf-4", all}, {"g++ -O2 -g", all},
 		{"clang-14 -O0 -g", inC}, {"clang-14 -O2 -gdwarf-4", inC}, {"clang++-14 -O0 -g", inClang}, {"clang++-14 -O2 -g -gsplit-dwarf", inClang},
-		{"g++ -O3 -g -flto -fno-ipa-icf", []string{calledNearby, local}}, {"clang++-14 -O2 -g -flto -fuse-ld=lld", []string{calledNearby, local}},
+		{"g++ -O3 -g -flto", []string{calledNearby, local}}, {"clang++-14 -O2 -g -flto -fuse-ld=lld", []string{calledNearby, local}},
 	} {
 		t.Run(b.command, func(t *testing.T) {
 			t.Parallel()
@@ -73,7 +74,11 @@ func (g *signatures) compile(t *testing.T, folder string) {
 		}
 	}
 	language := map[bool]string{false: "-x c", true: "-x c++ -std=gnu++17"}[g.isCPlusPlus()]
-	fixture.Run(t, folder, fmt.Sprintf("%[1]s -w %[2]s -c callees.c main.c; %[1]s -w callees.o main.o -o program; ./program", g.command, language))
+	command := g.command + " " + *signatureFlags
+	if !g.isClang() {
+		command += " -fno-ipa-icf" // which would leave a function that is like another without lines
+	}
+	fixture.Run(t, folder, fmt.Sprintf("%[1]s -w %[2]s -c callees.c main.c; %[1]s -w callees.o main.o -o program; ./program", command, language))
 }
 
 var (

@@ -233,6 +233,10 @@ func (g *signatures) function() cFunction {
 		}
 	}
 	statements = append(statements, oneOf(g, "keep(0);", "sink = 0;"), "sink = 1;")
+	for range g.IntN(3) { // A call on one path alone may get a frame on that path alone.
+		statements = append(statements, oneOf(g, "if (sink == 77) { keep(0); sink = 0; }", "if (sink != 77) keep(0);", "for (int i = 0; i < 2 + (sink == 77); i++) keep(0);",
+			"keep(__builtin_alloca(8 + (sink & 8)));", "spread(1, 2, 3, 4, 5, 6, sink, sink, 9);", "{ char room[5000]; keep(room); }"))
+	}
 	g.Shuffle(len(statements), func(i, j int) { statements[i], statements[j] = statements[j], statements[i] })
 	head := fmt.Sprintf("%s %s %s(%s)", kind, result.name, f.name, strings.Join(declared, ", "))
 	if kind == oldStyle {
@@ -282,10 +286,11 @@ func (g *signatures) sources() map[string]string {
 		open, shut, prelude, extra = `extern "C" {`, "}", classes, "void dynamic::f() {}\n"
 	}
 	return map[string]string{
-		"types.h":   "extern volatile long sink;\nvoid keep(const void *);\n" + prelude + open + "\n" + g.types.String() + shut,
+		"types.h":   "extern volatile long sink;\nvoid keep(const void *), spread(int, ...);\n" + prelude + open + "\n" + g.types.String() + shut,
 		"callees.c": "#include \"types.h\"\n#line 1\n" + g.callees.String(),
 		"main.c": "#include \"types.h\"\nvolatile long sink;\n" + extra + open + g.variables.String() + shut + `
 __attribute__((noinline)) void keep(const void *p) { __asm__ volatile("xor %%edi, %%edi; xor %%esi, %%esi; xor %%edx, %%edx" : "+a"(p) :: "rdi", "rsi", "rdx", "memory"); }
+__attribute__((noinline)) void spread(int n, ...) { keep(0); }
 int main(void) {` + "\n" + g.calls.String() + "}\n",
 	}
 }

@@ -24,7 +24,7 @@ func (d *Data) Statements(file string, line, column int) (statements []Statement
 	first := map[Ref]Statement{}
 	for offset := range d.unitOffsets() {
 		u := d.peekUnit(offset)
-		if u == nil || u.root.Tag == dwarf.TagPartialUnit {
+		if u == nil || u.root.Tag == dwarf.TagPartialUnit || u.root.Tag == dwarf.TagTypeUnit {
 			continue
 		}
 		lines := u.lineTable()

@@ -1,12 +1,14 @@
 // Package prologue finds out where a function's first instructions take its arguments from.
 //
 // Unoptimised code copies each argument to its frame, and the debug information gives only that copy.
-// So the instructions up to the first jump or call are run on labels in place of values: each byte of
+// So the instructions up to the first jump or label are run on labels in place of values: each byte of
 // a register or of the stack has the place where it was on entry, or none. That holds for any calling
 // convention and any language. Only moves carry a label; whatever else writes a byte erases it.
 package prologue
 
 import (
+	"math"
+
 	"golang.org/x/arch/x86/x86asm"
 
 	"sonde/usym/cfi"
@@ -16,10 +18,10 @@ import (
 
 const (
 	// FirstVector is the DWARF number of xmm0.
-	FirstVector  = 17
-	numRegisters = FirstVector + 16
-	widest       = 16
-	maxCode      = 4096
+	FirstVector        = 17
+	numRegisters       = FirstVector + 16
+	widest             = 16
+	maxCode, maxTraced = 1 << 20, 4096
 	// firstArgument is the offset of the stack's first argument, past the return address.
 	firstArgument = cfi.WordSize
 )
@@ -69,7 +71,8 @@ type Trace struct {
 	registers [numRegisters]value
 	memory    map[Slot]Origin
 	next      uint64
-	inBody    bool
+	// hasCalled is set after a call, such as one of a profiler, which keeps the arguments, or of memcpy, which may fill in one of them.
+	inBody, hasCalled bool
 }
 
 // A value is some labelled bytes, or the address of a slot.
@@ -90,24 +93,31 @@ func Follow(file *elffile.File, start, body, end uint64) *Trace {
 	t.registers[cfi.RSP] = value{isAddress: true}
 	onEntry := t.registers
 	code, _ := file.ReadAddress(start, min(end-start, maxCode)) // What cannot be read is not traced.
-	for address, inst := range insn.All(code, start) {
+	firstLabel, growsStack := survey(code, start)
+	for address, inst := range insn.All(code[:min(uint64(len(code)), maxTraced)], start) {
+		if address == body {
+			t.noteBody()
+		}
+		if address >= firstLabel {
+			break
+		}
 		if sp := t.registers[cfi.RSP]; sp.isAddress && !sp.slot.Aligned {
 			t.Depth[address] = -sp.slot.Offset
 		}
 		for r := range t.registers {
-			if t.registers[r] == onEntry[r] {
+			if t.registers[r] == onEntry[r] && !t.hasCalled {
 				t.keptUntil[r] = address
 			}
 		}
-		if address == body {
-			t.noteBody()
+		if t.inBody && t.hasCalled { // From here on, only the times of stores are of use.
+			t.forgetLabels()
 		}
 		if t.next = address + uint64(inst.Len); !t.run(inst) {
 			break
 		}
 	}
 	// A function may set up its frame only on the paths that need one, long after its prologue is said to end.
-	if t.AtBody[cfi.RSP] == (Slot{}) && growsStack(file, start, end) {
+	if t.AtBody[cfi.RSP] == (Slot{}) && growsStack {
 		t.AtBody = nil
 	}
 	return t
@@ -131,6 +141,12 @@ func (t *Trace) noteUse(operand x86asm.Arg) {
 	}
 }
 
+func (t *Trace) forgetLabels() {
+	for r := range t.registers {
+		clear(t.registers[r].bytes[:])
+	}
+}
+
 func (t *Trace) noteBody() {
 	t.inBody, t.AtBody = true, map[cfi.Register]Slot{}
 	for r, v := range t.registers {
@@ -140,14 +156,16 @@ func (t *Trace) noteBody() {
 	}
 }
 
-func growsStack(file *elffile.File, start, end uint64) bool {
-	code, _ := file.ReadAddress(start, min(end-start, 256*maxCode))
-	for _, inst := range insn.All(code, start) {
-		if inst.Op == x86asm.PUSH || inst.Args[0] == x86asm.RSP {
-			return true
+// survey returns the first address past its start to which a function jumps, and whether it ever has a frame.
+func survey(code []byte, start uint64) (firstLabel uint64, growsStack bool) {
+	firstLabel = math.MaxUint64
+	for address, inst := range insn.All(code, start) {
+		if target, ok := insn.Target(inst, address); ok && target > start {
+			firstLabel = min(firstLabel, target)
 		}
+		growsStack = growsStack || inst.Op == x86asm.PUSH || inst.Args[0] == x86asm.RSP
 	}
-	return false
+	return firstLabel, growsStack
 }
 
 // IsEpilogue reports whether the instruction at an address takes a frame apart, so that registers may have been restored.
@@ -171,6 +189,8 @@ func (t *Trace) run(inst *x86asm.Inst) bool {
 	amount, isConstant := from.(x86asm.Imm)
 	switch op := inst.Op; {
 	case op == x86asm.NOP, op == x86asm.CMP, op == x86asm.TEST, op == x86asm.FLD:
+	case op == x86asm.CALL:
+		t.hasCalled, t.registers[cfi.RAX] = true, value{}
 	case moved[op] > 0:
 		t.noteUse(from)
 		v, available := t.read(inst, from)
@@ -203,7 +223,7 @@ func writesOnlyItsFirstOperand(inst *x86asm.Inst) bool {
 	case x86asm.XCHG, x86asm.XADD, x86asm.CMPXCHG, x86asm.ENTER, x86asm.PCMPESTRI, x86asm.PCMPISTRI, x86asm.VPCMPESTRI, x86asm.VPCMPISTRI:
 		return false
 	}
-	// Jumps, calls and long multiplications have one operand. String instructions are known by their segments.
+	// Jumps and long multiplications have one operand. String instructions are known by their segments.
 	for _, arg := range inst.Args {
 		if memory, ok := arg.(x86asm.Mem); ok && (memory.Segment == x86asm.ES || memory.Segment == x86asm.DS) {
 			return false
@@ -230,7 +250,7 @@ func (t *Trace) read(inst *x86asm.Inst, operand x86asm.Arg) (v value, size int) 
 		}
 	case x86asm.Mem:
 		slot, ok := t.slotOf(operand)
-		for i := 0; ok && i < min(inst.MemBytes, widest); i++ {
+		for i := 0; ok && !(t.inBody && t.hasCalled) && i < min(inst.MemBytes, widest); i++ {
 			at := slot.Plus(int64(i))
 			origin, written := t.memory[at]
 			if !written && at.IsCallers() {

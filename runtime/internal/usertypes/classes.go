@@ -2,6 +2,7 @@ package usertypes
 
 import (
 	"debug/dwarf"
+	"slices"
 	"strings"
 
 	"sonde/lang/types"
@@ -83,6 +84,11 @@ func (b *Binary) copying(e *debuginfo.Entry, depth int) copying {
 func copyingByMethods(class *debuginfo.Entry) (way copying) {
 	name, _, _ := strings.Cut(class.Name(), "<")
 	var deleted, usable bool
+	// Strict DWARF before 5 does not tell a defaulted method from one that is written out.
+	written := byAddress
+	if c := compilerOf(class); c.clang > 0 || slices.Contains(c.flags, "-gstrict-dwarf") {
+		written = unknownCopying
+	}
 	for method := range class.Children() {
 		if method.Has(dwarf.AttrVirtuality) { // which may also be a base class
 			return byAddress
@@ -99,14 +105,14 @@ func copyingByMethods(class *debuginfo.Entry) (way copying) {
 		isTrivial := isDeleted || number(method, dwarf.AttrDefaulted) == defaultedInClass
 		switch {
 		case called == "~"+name && !isTrivial:
-			return byAddress
+			way = max(way, written)
 		case called == "operator=" && from == dwarf.TagRvalueReferenceType: // That deletes the implicit copy constructor.
 			deleted = true
 		case called != name || from == 0:
 		case len(given) > 2: // It copies only if the others have defaults, which are not recorded.
-			way = unknownCopying
+			way = max(way, unknownCopying)
 		case !isTrivial:
-			return byAddress
+			way = max(way, written)
 		default:
 			deleted, usable = deleted || isDeleted, usable || !isDeleted
 		}

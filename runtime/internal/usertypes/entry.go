@@ -102,7 +102,7 @@ func (b *Binary) symbolsAt(address uint64, name string) []elffile.Symbol {
 
 // withoutUnused drops what a caller may not pass. Clang's callers in the same unit leave out a value that the function does not use.
 func (f *frame) withoutUnused(p parameter, pieces []debuginfo.Piece) []debuginfo.Piece {
-	if !f.compiler.isLLVM() || f.isPlain || !f.function.IsCalledInItsUnit() {
+	if !f.compiler.isLLVM() || f.isPlain || f.function.ListsCalls() && !f.function.IsCalledInItsUnit() {
 		return pieces
 	}
 	used := p.AllPieces(p.declaredSize)
@@ -202,7 +202,7 @@ func contradicts(evidence, usual []debuginfo.Piece, mayBeAssigned bool) bool {
 // comesByPointer recognises a parameter that the convention passes by value, and that is found through a register all the same.
 func (f *frame) comesByPointer(p parameter) bool {
 	pieces := p.LocationAt(debuginfo.Point{Address: f.start}, p.declaredSize).Pieces
-	if p.copying != byValue || len(pieces) != 1 || !f.isBehindRegister(pieces[0]) {
+	if !f.compiler.isGCC || p.copying != byValue || len(pieces) != 1 || !f.isBehindRegister(pieces[0]) {
 		return false
 	}
 	// A function that aligns its frame may keep a pointer to the arguments on the stack.

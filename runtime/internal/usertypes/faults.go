@@ -25,22 +25,26 @@ func (f *frame) locate(p parameter, at debuginfo.Point) debuginfo.Location {
 	where.Pieces = slices.DeleteFunc(where.Pieces, func(piece debuginfo.Piece) bool {
 		base, _ := piece.Term.Split()
 		switch {
-		case where.Listed && f.isStoredLater(piece, at.Address): // A store was moved, and its location was not.
+		case f.isStoredLater(piece, at.Address): // The store was moved, or comes after the prologue is said to end.
 			return true
 		case f.compiler.isGCC && piece.InMemory: // It names a register that holds the parameter's address at some time.
 			return !where.Listed && f.isBehindRegister(piece)
-		case f.compiler.isGCC: // It may not see that one of the two registers in which a parameter came is overwritten.
+		case f.compiler.isGCC: // It may not see that a register in which a struct or a wide number came is overwritten.
 			origin := originOf([]debuginfo.Piece{piece}, piece.Offset)
-			return p.declaredSize > word && origin.Known && origin == originOf(p.arrival, piece.Offset) && !f.trace().Keeps(origin.Register, at.Address)
+			return (p.declaredSize > word || isComposite(p.of)) && origin.Known &&
+				origin == originOf(p.arrival, piece.Offset) && !f.trace().Keeps(origin.Register, at.Address)
 		case !f.compiler.isLLVM():
 			return false
 		case shiftsAfterMasking(piece.Term): // It masks a register to the size of the piece, and only then shifts the piece down.
 			return true
 		case !piece.InMemory: // It forgets to load what a formula needs from the stack.
 			return f.usesFrameAddress(piece.Term) && (!p.inlined || piece.Size != word || len(base.Operands) > 0)
+		case !f.usesFrame(piece.Term): // Before DWARF 4, it writes a value as if that were an address.
+			return base.Op == debuginfo.Constant || piece.Size <= word && p.copying == byValue
 		}
 		// It forgets the pointer in other conventions too, which pass by address what fits no register.
-		return f.isCallers(piece) && !f.hasSystemVTypes() && (piece.Size > word || bits.OnesCount(uint(piece.Size)) != 1)
+		mayBeByAddress := p.copying == unknownCopying || !f.hasSystemVTypes() && (piece.Size > word || bits.OnesCount(uint(piece.Size)) != 1)
+		return mayBeByAddress && f.isCallers(piece)
 	})
 	return where
 }
@@ -59,7 +63,12 @@ func (f *frame) isBehindRegister(piece debuginfo.Piece) bool {
 
 func (f *frame) isStoredLater(piece debuginfo.Piece, address uint64) bool {
 	slot, ok := f.slotOf(piece.Term)
-	return ok && piece.InMemory && !slot.IsCallers() && f.start < address && address < f.trace().First[slot].Done
+	for i := 0; ok && piece.InMemory && !slot.IsCallers() && f.start < address && i < min(piece.Size, maxScatteredBytes); i++ {
+		if address < f.trace().First[slot.Plus(int64(i))].Done {
+			return true
+		}
+	}
+	return false
 }
 
 func (f *frame) isCallers(piece debuginfo.Piece) bool {

@@ -64,7 +64,7 @@ func (f *frame) slotOf(address debuginfo.Term) (prologue.Slot, bool) {
 	switch {
 	case base.Op == debuginfo.CallFrame:
 		return prologue.Slot{Offset: word + offset}, true
-	case isRegister(base, stackPointer, framePointer):
+	case f.isFrame(base):
 		slot, ok := f.trace().AtBody[cfi.Register(base.N)]
 		return slot.Plus(offset), ok
 	}
@@ -142,7 +142,8 @@ func (f *frame) isFrame(t debuginfo.Term) bool {
 		base, _ := body.Split()
 		return isRegister(base, framePointer) || base.Op == debuginfo.Load
 	}
-	return t.Op == debuginfo.FrameBase || t.Op == debuginfo.CallFrame || isRegister(t, stackPointer)
+	return t.Op == debuginfo.FrameBase || t.Op == debuginfo.CallFrame || isRegister(t, stackPointer) ||
+		isRegister(t, basePointer) && f.trace().AtBody[basePointer].Aligned
 }
 
 func (f *frame) usesFrame(t debuginfo.Term) bool {

@@ -22,7 +22,9 @@ const (
 	word         = cfi.WordSize
 	stackPointer = cfi.RSP
 	// framePointer may also be a register like any other.
-	framePointer    = cfi.RBP
+	framePointer = cfi.RBP
+	// basePointer is how LLVM reaches an aligned frame whose stack pointer moves.
+	basePointer     = cfi.RBX
 	vectorArguments = 8
 	widestVector    = 64
 )

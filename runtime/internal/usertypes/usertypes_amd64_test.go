@@ -2,6 +2,8 @@ package usertypes
 
 import (
 	"fmt"
+	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -115,6 +117,40 @@ func TestErrorsNameTheCause(t *testing.T) {
 		if _, err := Open(fixture.Open(t, folder, c.program), nil).LineAddresses(c.file, 2, 0); err == nil || !strings.Contains(err.Error(), c.cause) {
 			t.Errorf("%v: got %v", c, err)
 		}
+	}
+}
+
+// Whatever is changed in the debug information or the code, asking for the parameters comes to an end.
+func TestDamagedFile(t *testing.T) {
+	folder := fixture.Build(t, "g++ -O2 -g -fno-asynchronous-unwind-tables -nostdlib -static -emain -Wl,-z,noseparate-code $SRC/types.cc -o prog", "g++")
+	f, whole := fixture.Open(t, folder, "prog"), fixture.Bytes(t, folder, "prog")
+	random, function, described := rand.New(rand.NewPCG(1, 2)), fixture.Symbol(t, f, "many"), 0
+	sections := strings.Fields(".text .debug_info .debug_info .debug_abbrev .debug_loclists .debug_loclists .debug_line")
+	const tries = 3000
+	for range tries {
+		damaged := slices.Clone(whole)
+		for range 4 {
+			s := f.Section(sections[random.IntN(len(sections))])
+			damaged[s.Offset+random.Uint64N(s.Size)] = byte(random.Uint32())
+		}
+		file, err := elffile.FromBytes("damaged", damaged)
+		if err != nil {
+			t.Fatal(err)
+		}
+		b, point := Open(file, nil), probe.AttachPoint{Address: function.Address + random.Uint64N(2)*random.Uint64N(function.Size)}
+		b.Declarations(point)
+		signature, _ := b.Signature(point, cfi.New(file, nil))
+		described += min(1, len(signature.Args))
+		for _, arg := range signature.Args {
+			for _, piece := range arg.Pieces {
+				if piece.Offset < 0 || piece.Size < 1 || piece.Size > word {
+					t.Errorf("got %+v", arg)
+				}
+			}
+		}
+	}
+	if described == 0 || described == tries {
+		t.Errorf("%d of %d files had parameters", described, tries)
 	}
 }
 
