@@ -41,7 +41,7 @@ func TestGeneratedSignatures(t *testing.T) {
 	need.Root(t)
 	sonde := filepath.Join(install(t), "sonde")
 	all := []string{exported, exported, exported, calledNearby, local, local, inlined, microsoft}
-	inC, inClang := append(slices.Clone(all), oldStyle), append(slices.Clone(all), preserving)
+	inC, inClang := append(slices.Clone(all), oldStyle), append(slices.Clone(all), preserving, inRegisters)
 	for i, b := range []build{
 		{"gcc -O0 -g", inC}, {"gcc -O2 -gdwarf-4 -gsplit-dwarf", inC}, {"g++ -O0 -gdwarf-4", all}, {"g++ -O2 -g", all},
 		{"clang-14 -O0 -g", inC}, {"clang-14 -O2 -gdwarf-4", inC}, {"clang++-14 -O0 -g", inClang}, {"clang++-14 -O2 -g -gsplit-dwarf", inClang},

@@ -276,6 +276,7 @@ const (
 	local        = "static __attribute__((noinline))"
 	inlined      = "static inline __attribute__((always_inline))"
 	microsoft    = "__attribute__((noinline, ms_abi))"
+	inRegisters  = "__attribute__((noinline, regcall))"
 	preserving   = "__attribute__((noinline, preserve_most))"
 )
 
