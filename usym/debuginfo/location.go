@@ -7,6 +7,7 @@ package debuginfo
 import (
 	"debug/dwarf"
 	"math"
+	"strings"
 
 	"sonde/usym/internal/wire"
 )
@@ -71,11 +72,15 @@ func (e *Entry) AllPieces(size int) (pieces []Piece) {
 	return pieces
 }
 
-// FrameBase returns what the term of that name stands for in a function.
+// FrameBase returns what the term of that name stands for in a function. DWARF 2 cannot
+// name the call frame, and GCC spells that out in a list.
 func (e *Entry) FrameBase() (Term, bool) {
 	f := e.field(dwarf.AttrFrameBase)
 	if f == nil {
 		return Term{}, false
+	}
+	if f.bytes == nil {
+		return Term{Op: CallFrame}, e.unit.version == 2 && strings.HasPrefix(e.Unit().Text(dwarf.AttrProducer), "GNU ")
 	}
 	// A register is named as a location, and an address as the memory there.
 	pieces := e.unit.pieces(f.bytes, wordSize)

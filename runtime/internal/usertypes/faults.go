@@ -18,7 +18,7 @@ func (f *frame) locate(p parameter, at debuginfo.Point) debuginfo.Location {
 	where := p.LocationAt(at, p.declaredSize)
 	for i, piece := range where.Pieces {
 		// LLVM forgets the pointer if that is on the stack.
-		if f.compiler.isLLVM() && p.copying == byAddress && f.isCallers(piece) {
+		if f.compiler.isLLVM() && p.copying == byAddress && f.hasSystemVTypes() && f.isCallers(piece) {
 			where.Pieces[i].Term = piece.Term.Loaded(word)
 		}
 	}
@@ -43,7 +43,7 @@ func (f *frame) locate(p parameter, at debuginfo.Point) debuginfo.Location {
 			return base.Op == debuginfo.Constant || piece.Size <= word && p.copying == byValue
 		}
 		// It forgets the pointer in other conventions too, which pass by address what fits no register.
-		mayBeByAddress := p.copying == unknownCopying || !f.hasSystemVTypes() && (piece.Size > word || bits.OnesCount(uint(piece.Size)) != 1)
+		mayBeByAddress := p.copying == unknownCopying || !f.hasSystemVTypes() && (p.copying == byAddress || piece.Size > word || bits.OnesCount(uint(piece.Size)) != 1)
 		return mayBeByAddress && f.isCallers(piece)
 	})
 	return where

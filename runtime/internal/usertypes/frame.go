@@ -59,12 +59,14 @@ func isRegister(t debuginfo.Term, among ...cfi.Register) bool {
 func (f *frame) slotOf(address debuginfo.Term) (prologue.Slot, bool) {
 	base, offset := address.Split()
 	if base.Op == debuginfo.FrameBase {
-		base, _ = f.function.FrameBase()
+		if stated, ok := f.function.FrameBase(); ok {
+			base = stated
+		}
 	}
 	switch {
 	case base.Op == debuginfo.CallFrame:
 		return prologue.Slot{Offset: word + offset}, true
-	case f.isFrame(base):
+	case base.Op == debuginfo.Register && f.isFrame(base):
 		slot, ok := f.trace().AtBody[cfi.Register(base.N)]
 		return slot.Plus(offset), ok
 	}
