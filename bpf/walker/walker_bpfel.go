@@ -222,6 +222,7 @@ type walkerRegistersHeader struct {
 	Trampoline    uint64
 	OwnStackFrom  uint64
 	OwnStackTo    uint64
+	GoroutineSp   uint64
 	Walked        uint32
 	Exact         uint32
 	Cut           uint16

@@ -70,8 +70,12 @@ func (r *Rule) compact() Compact {
 		b = slots(-int64(saved.Operand))
 	}
 	switch {
+	case r.Form == Switched && r.CFA.Register != RBP:
+		return Compact(Ask)
 	case r.Form == Switched:
-		return Pack(Switch, 2, 2)
+		return Pack(Switch, n, b)
+	case r.Form == Parked:
+		return Pack(Switch, 0, 0)
 	case r.Form == CalledC:
 		return Pack(Cgo, n, b)
 	case r.CFA.Register == RSP:

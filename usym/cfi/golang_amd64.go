@@ -41,9 +41,10 @@ type goPhase struct {
 	from uint64
 	form Form
 	ends bool // the frame is the outermost
-	// offset is the CFA's from rbp for Switched, and the depth's from rsp for CalledC.
+	// offset is the CFA's from base for Switched, and the depth's from rsp for CalledC.
 	// For Called, it is the part of the frame that the table does not know of.
 	offset int32
+	base   Register
 }
 
 func (g goFunctions) describe(i int, p *pass) uint64 {
@@ -98,8 +99,8 @@ func (phase goPhase) rule(frameSize int32) Rule {
 		r.CFA.Offset += phase.offset
 	case phase.form == CalledC:
 		r.Form, r.CFA.Offset = CalledC, phase.offset
-	case phase.form == Switched && frameSize > 0:
-		r.Form, r.CFA = Switched, CFA{Register: RBP, Offset: phase.offset}
+	case phase.form == Switched && phase.offset <= frameSize+WordSize: // until the frame is closed
+		r.Form, r.CFA = Switched, CFA{Register: phase.base, Offset: phase.offset}
 	case phase.form != Switched:
 		r.Form = phase.form
 	}
@@ -136,15 +137,15 @@ func (g goFunctions) phases(phases []goPhase, function pclntab.Func) []goPhase {
 	case "runtime.asmcgocall":
 		return g.cgoPhases(phases, function)
 	case "runtime.systemstack":
-		if !hasFrame(function) {
-			return append(phases, goPhase{from: away, form: Gap}, goPhase{from: back, form: Called})
+		if !hasFrame(function) { // as before Go 1.21
+			return append(phases, goPhase{from: away, form: Parked}, goPhase{from: back, form: Called})
 		}
 	}
 	return g.otherPhases(phases, function)
 }
 
 func byFramePointer(from uint64) goPhase {
-	return goPhase{from: from, form: Switched, offset: 2 * WordSize}
+	return goPhase{from: from, form: Switched, base: RBP, offset: 2 * WordSize}
 }
 
 func hasFrame(function pclntab.Func) bool {
@@ -157,7 +158,7 @@ func hasFrame(function pclntab.Func) bool {
 }
 
 // otherPhases describes a function that has no name of note. Once it has given rsp an
-// arbitrary value, its frame is found from rbp. Without a frame, there is no way back.
+// arbitrary value, its frame is found from rbp. If it has not set that, there is no way back.
 func (g goFunctions) otherPhases(phases []goPhase, function pclntab.Func) []goPhase {
 	away, left := byFramePointer(0), false
 	if !hasFrame(function) {
@@ -176,7 +177,7 @@ func (g goFunctions) otherPhases(phases []goPhase, function pclntab.Func) []goPh
 				phases = append(phases, goPhase{from: step.next, form: Called})
 			}
 		case step.Op == x86asm.MOV && step.Args[0] == x86asm.RBP && step.Args[1] == x86asm.RSP:
-			away.offset = step.frameSize + WordSize
+			away.form, away.offset = Switched, step.frameSize+WordSize
 		case !step.movesStack:
 		case byConstant && step.Op == x86asm.SUB:
 			phases = append(phases, goPhase{from: step.next, form: Called, offset: current.offset + int32(amount)})
@@ -204,8 +205,8 @@ func (g goFunctions) cgoPhases(phases []goPhase, function pclntab.Func) []goPhas
 		case !step.movesStack:
 		case form == Called && hasFrame(function):
 			phases = append(phases, byFramePointer(step.next))
-		case form == Called:
-			phases = append(phases, goPhase{from: step.next, form: Gap})
+		case form == Called: // Before Go 1.21, it has only copied rsp.
+			phases = append(phases, goPhase{from: step.next, form: Switched, base: RDX, offset: WordSize})
 		case form == CalledC:
 			phases = append(phases, goPhase{from: step.next, form: Called})
 		}

@@ -27,7 +27,7 @@ const (
 	Signal                   // the kernel's ucontext is at rsp
 	Realigned                // CFA = *(rbp - 8N), and the caller's rbp = *rbp
 	FramePointer             // no rules: try rbp, and check the result
-	Switch                   // as BP, but the CFA may lie on another stack
+	Switch                   // as BP, but the CFA may lie on another stack; if N is 0, it is 8 above the rsp that the goroutine has saved
 	Cgo                      // rsp + 8N holds the frame's depth in a goroutine's stack, and then the goroutine; the frame has only rbp, if B is not 0
 	Popped                   // only for the innermost frame: CFA = rsp + 8N, and the return address is in rdi, or in rdx if B is 1, as in vfork
 	Cloned                   // only for the innermost frame, just after clone: outermost if rax is 0, and else CFA = rsp + 8

@@ -30,7 +30,8 @@ const (
 	Called                 // an ordinary frame
 	Trampoline             // where a signal handler returns to: the caller was interrupted, on any stack
 	Injected               // a call that Go's runtime faked: the caller was interrupted
-	Switched               // Go code that has moved to another stack, whose frame is found from rbp
+	Switched               // Go code that has moved to another stack, whose frame is found from rbp or from a copy of rsp
+	Parked                 // the same without a frame: the goroutine has saved the place of the return address
 	CalledC                // Go's call of C: the CFA by rsp holds the frame's depth in its goroutine's stack, and then the goroutine
 )
 

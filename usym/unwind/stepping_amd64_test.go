@@ -38,9 +38,10 @@ type steppingCase struct {
 
 const (
 	gcc          = "gcc -O2 -o program "
-	goBuild      = "go build -C $SRC/go -buildvcs=false -o $PWD/program"
+	goBuild      = " build -o program"
+	goSources    = "cp $SRC/go/* .; echo module program >go.mod; "
 	contexts     = `context|longjmp`
-	goSwitches   = `^(runtime\.(mcall|morestack|clone|goexit|mstart)|gogo|crosscall1|_*clone)`
+	goSwitches   = `^(runtime\.(mcall|morestack|clone|goexit|mstart|gogo|jmpdefer)|gogo|crosscall(1|_amd64)|_*clone)`
 	withoutRules = "-fno-asynchronous-unwind-tables "
 )
 
@@ -59,12 +60,26 @@ var steppingCases = map[string]steppingCase{
 	"coroutines":              {build: gcc + "$SRC/coroutines.c -Wl,-z,now", switches: contexts, reaches: "yield coroutine"},
 	"exceptions":              {build: "g++ -O2 -o program $SRC/exceptions.cc -static", switches: `^(_Unwind_R|uw_install)`, rewrites: `^(_Unwind_R|uw_install)`, reaches: "__cxa_throw main"},
 	"musl, signals":           {build: "musl-" + gcc + "$SRC/signals.c -static", fromStart: true, switches: contexts + `|^_start`, rewrites: `sigsetjmp|^longjmp`, reaches: "nested outer interrupted main"},
-	"Go":                      {build: "CGO_ENABLED=0 " + goBuild, switches: goSwitches, rewrites: `^runtime...sigctxt..preparePanic`, reaches: "runtime.sigtramp.abi0 main.main"},
-	"cgo, with a stack move":  {build: "CGO_ENABLED=1 " + goBuild, switches: goSwitches, reaches: "main.grow relay main.main"},
 }
 
-func TestEveryInstruction(t *testing.T) {
-	for name, c := range steppingCases {
+func TestEveryInstruction(t *testing.T) { stepThrough(t, steppingCases) }
+
+func TestEveryInstructionOfGo(t *testing.T) {
+	cases := map[string]steppingCase{}
+	for _, command := range append(fixture.OlderGos(t), "go") {
+		cases[command] = steppingCase{
+			build: goSources + "CGO_ENABLED=0 " + command + goBuild, switches: goSwitches,
+			rewrites: `^runtime...sigctxt..(preparePanic|pushCall|set_r)`, reaches: "runtime.sighandler main.main",
+		}
+		cases[command+", cgo with a stack move"] = steppingCase{
+			build: goSources + "CGO_ENABLED=1 " + command + goBuild, switches: goSwitches, reaches: "main.grow relay main.main",
+		}
+	}
+	stepThrough(t, cases)
+}
+
+func stepThrough(t *testing.T, cases map[string]steppingCase) {
+	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := &stepper{t: t, steppingCase: c, threads: map[int]*thread{}, tables: map[string]*cfi.Table{}, seen: map[uint64]bool{}}
@@ -168,7 +183,9 @@ func (s *stepper) check(tid int, signalled bool) {
 		th.readMappings()
 	}
 	rule, known := s.learnt[r.Rip]
-	frames, outcome := s.walker.Walk(nil, registersOf(&r), th, 512)
+	registers := registersOf(&r)
+	registers.GoroutineSP = th.goroutineSP(r.Fs_base)
+	frames, outcome := s.walker.Walk(nil, registers, th, 512)
 	if unix.PtraceGetRegs(tid, &r) != nil {
 		return
 	}
@@ -212,6 +229,20 @@ func (s *stepper) checkLearnt(th *thread, frames []Frame, rule cfi.Compact, r *u
 		s.seen[r.Rip] = true
 		s.t.Errorf("the learnt rule %#x gives pc %#x, rsp %#x and rbp %#x in %s", rule, pc, cfa, rbp, th.spell(frames))
 	}
+}
+
+// goroutineSP stands in for the kernel's walker, for the releases of Go that need it.
+func (th *thread) goroutineSP(threadPointer uint64) uint64 {
+	word := func(base uint64, index int) uint64 {
+		value, _ := th.Word(base + uint64(cfi.WordSize*index))
+		return value
+	}
+	const gThread, gSavedSP, mGoroutine, mGoroutineBefore110 = 6, 7, 24, 19
+	m := word(word(threadPointer, -1), gThread)
+	if g := word(m, mGoroutine); word(g, gThread) == m {
+		return word(g, gSavedSP)
+	}
+	return word(word(m, mGoroutineBefore110), gSavedSP+1)
 }
 
 func registersOf(r *unix.PtraceRegs) Registers {

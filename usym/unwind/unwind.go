@@ -10,6 +10,8 @@ type Registers struct {
 	Known  uint32 // bit r is set if Values[r] is known
 	// AfterCall says that the pc is a return address, as when a walk is resumed.
 	AfterCall bool
+	// GoroutineSP is the stack pointer of the goroutine that a thread on Go's system stack works for, or 0.
+	GoroutineSP uint64
 }
 
 // AllKnown is the mask of a full register set.

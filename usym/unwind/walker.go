@@ -21,6 +21,8 @@ type Walker struct {
 	registers Registers
 	exact     bool // the pc is not a return address
 
+	goroutineSP uint64
+
 	// switches counts the steps that did not lead up the stack.
 	switches int
 	// byFramePointer says that the last step followed rbp.
@@ -65,6 +67,7 @@ func (w *Walker) Walk(frames []Frame, registers Registers, process Process, limi
 	}
 	w.process, w.registers, w.exact = process, registers, !registers.AfterCall
 	w.switches, w.byFramePointer, w.afterGenerated, w.code.budget = 0, false, false, maxDecoded
+	w.goroutineSP = registers.GoroutineSP
 	defer func() { w.process = nil }()
 	for depth := 0; ; depth++ {
 		frame := Frame{w.registers.Values[cfi.RIP], w.exact}
@@ -139,8 +142,8 @@ func (w *Walker) stepByRule(rule *cfi.Rule, code Code) Outcome {
 	var caller Registers
 	var outcome Outcome
 	switch rule.Form {
-	case cfi.Switched:
-		caller, outcome = w.switchStacks()
+	case cfi.Parked:
+		caller, outcome = w.returnToGoroutine()
 	case cfi.CalledC:
 		caller, outcome = w.returnFromC(rule)
 	default:
@@ -178,13 +181,18 @@ func (w *Walker) maySwitch(rule *cfi.Rule, caller *Registers) bool {
 	return rule.Form != cfi.Called || w.isReturnAddress(pc)
 }
 
-// switchStacks steps out of Go's assembly that runs code on another stack.
-func (w *Walker) switchStacks() (Registers, Outcome) {
-	frame, known := w.registers.get(cfi.RBP)
-	if !known {
-		return Registers{}, UnknownRegister
+// returnToGoroutine steps out of Go's assembly that has left a goroutine's stack, and has no frame.
+func (w *Walker) returnToGoroutine() (caller Registers, outcome Outcome) {
+	if w.goroutineSP == 0 {
+		return caller, UnknownRegister
 	}
-	return w.popFrame(frame)
+	pc, ok := w.process.Word(w.goroutineSP)
+	if !ok {
+		return caller, Unreadable
+	}
+	caller.Set(cfi.RIP, pc)
+	caller.Set(cfi.RSP, w.goroutineSP+cfi.WordSize)
+	return caller, stepped
 }
 
 // returnFromC finds the frame that called C as Go itself will, wherever its stack has moved.

@@ -27,5 +27,11 @@ GLOBAL u64 go_stack_end(u64 g, u64 sp)
 /* Returns where the goroutine stopped, if the thread is on its system stack. rbp need not lead there, for C may have any value in it. */
 INLINE u64 goroutine_under(struct walk *w, u64 sp)
 {
-	return w->user_g && !go_stack_end(w->user_g, sp) ? word_at(w->user_g, G_SAVED_SP) : 0;
+	if (!w->user_g || go_stack_end(w->user_g, sp))
+		return 0;
+
+	u64 saved = word_at(w->user_g, G_SAVED_SP);
+
+	/* Before Go 1.9, the size of the stack comes first. */
+	return saved && saved < word_at(w->user_g, G_STACK_LOW) ? word_at(w->user_g, G_SAVED_SP + 1) : saved;
 }

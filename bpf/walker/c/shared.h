@@ -129,6 +129,7 @@ struct registers_header {
 	u64 identity;
 	u64 trampoline;
 	u64 own_stack_from, own_stack_to;
+	u64 goroutine_sp; /* where the goroutine stopped, if the thread is on Go's system stack */
 	u32 walked;   /* frames that lie above these registers. If any, only ip, sp and bp hold. */
 	u32 exact;    /* 0 if ip is a return address */
 	u16 cut;      /* whether max_snapshot_bytes ended the copy */

@@ -186,7 +186,7 @@ GLOBAL u64 next_stack(u32 slot)
 	WALK(slot, 0);
 	struct registers *r = &w->start.registers;
 
-	return w->interrupted_sp ?: goroutine_under(w, r->sp) ?: chained_stack(r->bp, r->sp, w->copy_to);
+	return w->interrupted_sp ?: w->start.goroutine_sp ?: chained_stack(r->bp, r->sp, w->copy_to);
 }
 
 /* Generated code has no file from which user space could read it to find a frame's size. */
@@ -211,6 +211,7 @@ INLINE bool copy_stacks(u32 slot, struct walk *w)
 
 	/* The bounds of a goroutine's stack lead back from C. */
 	find_goroutines(w);
+	w->start.goroutine_sp = goroutine_under(w, r->sp);
 	w->copy_from = w->user_g;
 	w->copy_to = w->user_g ? w->user_g + 8 * (G_STACK_HIGH + 1) : 0;
 	w->copied = w->interrupted_sp = 0;
@@ -260,7 +261,7 @@ INLINE void choose_start(struct walk *w, enum outcome outcome)
 	struct registers *r = &w->start.registers;
 
 	w->start.cut = false;
-	w->start.walked = 0;
+	w->start.walked = w->start.goroutine_sp = 0;
 	w->start.exact = true;
 	if (outcome == ASK_RULE || w->sp - r->sp < settings.max_snapshot_bytes / 2 || !w->header.depth)
 		return;

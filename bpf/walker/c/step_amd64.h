@@ -10,7 +10,7 @@
 #pragma once
 
 #include "framed_amd64.h"
-#include "goroutine_amd64.h"
+#include "go_amd64.h"
 #include "mapping.h"
 #include "python.h"
 #include "rules.h"
@@ -146,6 +146,16 @@ INLINE enum outcome leave_by_registers(u32 slot, struct walk *w, u64 rule)
 	return WALKING;
 }
 
+/* Before Go 1.21, only the goroutine knows where it was left for the system stack. */
+INLINE enum outcome return_to_goroutine(u32 slot, struct walk *w)
+{
+	find_goroutines(w);
+
+	u64 sp = goroutine_under(w, w->sp);
+
+	return sp ? leave_frame(slot, w, sp + 8, 0) : ASK_RULE;
+}
+
 INLINE enum outcome leave_interpreter_frame(u32 slot, struct walk *w, u64 rule)
 {
 	u64 cfa = (RULE_KIND(rule) == RULE_INTERPRETER_SP ? w->sp : w->bp) + 8 * RULE_N(rule);
@@ -176,7 +186,7 @@ GLOBAL int leave_unusual_frame(u32 slot, u64 rule)
 	case RULE_FRAME_POINTER:
 		return leave_frame_without_rule(slot, w, rule);
 	case RULE_SWITCH:
-		return leave_frame(slot, w, w->bp + 16, 16);
+		return RULE_N(rule) ? leave_frame(slot, w, w->bp + 8 * RULE_N(rule), RULE_SAVED_BP(rule)) : return_to_goroutine(slot, w);
 	case RULE_CGO:
 		return return_from_c(slot, w, rule);
 	case RULE_POPPED:
