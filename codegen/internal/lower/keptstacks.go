@@ -1,6 +1,6 @@
 package lower
 
-// A stack that an event may name more than once is kept in a variable, which is zero until the
+// A stack that an event may name more than once is kept in a variable, which is notWalked until the
 // first walk. So the event takes one walk, or one snapshot, and the stack equals itself.
 
 import (
@@ -10,6 +10,9 @@ import (
 	"sonde/lang/checked"
 	"sonde/lang/types"
 )
+
+// notWalked is no identity. Zero is one: the empty stack's.
+var notWalked = ir.Const(-1)
 
 // A stackUse is what makes two mentions of a stack the same.
 type stackUse struct {
@@ -59,7 +62,7 @@ func (l *lowerer) shareStacks(body []checked.Stmt) {
 			l.unwalked = append(l.unwalked, kept)
 		case mentions[use] > 1:
 			l.stacks[use] = kept
-			l.setVariable(kept, ir.Value{})
+			l.setVariable(kept, notWalked)
 		}
 	}
 }
@@ -67,7 +70,7 @@ func (l *lowerer) shareStacks(body []checked.Stmt) {
 // clearKeptStacks follows the claim of scratch memory, which holds what an earlier event left.
 func (l *lowerer) clearKeptStacks() {
 	for _, kept := range l.unwalked {
-		l.setVariable(kept, ir.Value{})
+		l.setVariable(kept, notWalked)
 	}
 }
 
@@ -78,7 +81,7 @@ func (l *lowerer) keptStack(call *checked.Call, walkStack func() ir.Value) ir.Va
 		return walkStack()
 	}
 	if !l.stacksWalked {
-		l.If(ir.Eq, l.variable(kept), ir.Value{}, func() { l.setVariable(kept, walkStack()) })
+		l.If(ir.Eq, l.variable(kept), notWalked, func() { l.setVariable(kept, walkStack()) })
 	}
 	return l.variable(kept)
 }
