@@ -136,7 +136,7 @@ func TestGoConventions(t *testing.T) {
 	} {
 		// Some have an adapter of the same name, through which a call would count twice.
 		found := slices.DeleteFunc(g.Functions(name), func(s elffile.Symbol) bool { return s.Name != name })
-		if len(found) != 1 || g.UsesStack(found[0].Address) != onStack {
+		if len(found) != 1 || (g.Convention(found[0].Address) == code.OnStack) != onStack {
 			t.Errorf("%s: found %v, which should be one function; on the stack: %v", name, found, onStack)
 		}
 	}

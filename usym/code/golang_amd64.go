@@ -124,7 +124,7 @@ func (g *Go) instructions(f pclntab.Func) iter.Seq2[uint64, *x86asm.Inst] {
 
 // Convention returns that of the function at an address.
 func (g *Go) Convention(address uint64) GoConvention {
-	if usual := g.convention(); usual != InRegisters || !g.UsesStack(address) {
+	if usual := g.convention(); usual != InRegisters || !g.usesStack(address) {
 		return usual
 	}
 	return OnStack
@@ -149,9 +149,9 @@ func (g *Go) compilersConvention() GoConvention {
 	return InRegisters
 }
 
-// UsesStack reports whether a function keeps to the stack where the compiler uses
+// usesStack reports whether a function keeps to the stack where the compiler uses
 // registers. A symbol's suffix says so too, but stripping removes that.
-func (g *Go) UsesStack(address uint64) bool {
+func (g *Go) usesStack(address uint64) bool {
 	f, _ := g.table.Find(address)
 	if f.Flags()&pclntab.Assembly != 0 && f.HasArgumentMap() { // It may only jump on, and never touch them.
 		return true

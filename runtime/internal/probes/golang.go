@@ -25,7 +25,7 @@ func (b *Binary) goSignature(target probe.Target) (onEntry probe.Signature, err 
 	case probe.GoStack:
 		onEntry, err = b.Types().GoStackSignature(entry, b.Go().ArgumentBytes(entry))
 	case probe.GoRegisters:
-		onEntry, err = b.Types().GoSignature(entry, target.Convention, b.Go().ArgumentBytes(entry))
+		onEntry, err = b.Types().GoSignature(entry, b.Go().ArgumentBytes(entry))
 	default:
 		err = fmt.Errorf("%s is Go code whose table of functions cannot be read, so the places of its arguments are not known", target)
 	}

@@ -29,18 +29,15 @@ func (c *convention) push(size, align int) probe.Location {
 
 func roundUp(n, multiple int) int { return (n + multiple - 1) / multiple * multiple }
 
-// GoSignature is Signature for the entry of a Go function, whose callers keep so many bytes for its arguments and
-// results. That number shows whether the debug information has them all: older compilers leave out blank ones.
-func (b *Binary) GoSignature(address uint64, way probe.Convention, argumentBytes int) (signature probe.Signature, err error) {
+// GoSignature is Signature for the entry of a Go function that takes registers. Its callers keep so many bytes for its
+// arguments and results. That number shows whether the debug information has them all: older compilers leave out blank ones.
+func (b *Binary) GoSignature(address uint64, argumentBytes int) (signature probe.Signature, err error) {
 	function, err := b.function(address)
 	if err != nil {
 		return signature, err
 	}
-	var in, out, spills convention
-	if way == probe.GoRegisters {
-		in = convention{integers: []string{"ax", "bx", "cx", "di", "si", "r8", "r9", "r10", "r11"}, vectors: 15}
-		out = in
-	}
+	in := convention{integers: []string{"ax", "bx", "cx", "di", "si", "r8", "r9", "r10", "r11"}, vectors: 15}
+	out, spills := in, convention{}
 	registers, shifted := in.integers, false
 	for _, p := range b.goParameters(function) {
 		if p.Location = in.assignInGo(p.shape, p.Type.Size); p.Storage == probe.InPieces {

@@ -94,11 +94,13 @@ func main() { http.Get("") }`
 		if _, err := b.function(function.Address); err != nil || !g.Holds(function.Address) || strings.Contains(function.Name, "].func") {
 			continue
 		}
-		way := map[bool]probe.Convention{false: probe.GoRegisters, true: probe.GoStack}[g.UsesStack(function.Address)]
-		signature, err := b.GoSignature(function.Address, way, g.ArgumentBytes(function.Address))
+		if g.Convention(function.Address) != code.InRegisters {
+			continue
+		}
+		signature, err := b.GoSignature(function.Address, g.ArgumentBytes(function.Address))
 		if placed += len(signature.Args); err != nil {
 			t.Error(err)
-		} else if _, err := b.GoSignature(function.Address, way, g.ArgumentBytes(function.Address)+8); err == nil && signature.Args != nil {
+		} else if _, err := b.GoSignature(function.Address, g.ArgumentBytes(function.Address)+8); err == nil && signature.Args != nil {
 			t.Errorf("%s: a missing parameter went unnoticed", function.Name)
 		}
 	}
@@ -169,7 +171,9 @@ func FuzzBinary(f *testing.F) {
 			layout(node)
 		}
 		signature, _ := b.Signature(probe.AttachPoint{Address: address}, cfi.New(file, nil))
-		asGo, _ := b.GoSignature(address, probe.GoRegisters, 0)
+		asGo, _ := b.GoSignature(address, 0)
+		onStack, _ := b.GoStackSignature(address, 64)
+		asGo.Args = append(asGo.Args, onStack.Args...)
 		for _, arg := range append(signature.Args, asGo.Args...) {
 			if layout(arg.Type); arg.Type.Size < 0 {
 				t.Errorf("got %+v", arg)
