@@ -123,7 +123,7 @@ func findModule(f *elffile.File, h header) module {
 // relocate fills in the pointers among the data at an address, for linkers that leave them zero, as lld does.
 func relocate(f *elffile.File, data []byte, address uint64) {
 	const entrySize, kindField, addendField = 24, 8, 16
-	for _, name := range []string{".rela.dyn", ".rela"} {
+	for _, name := range []string{".rela.dyn", ".rela"} { //nolint:misspell // as Go's linker names it
 		var entries []byte
 		if s := f.Section(name); s != nil {
 			entries, _ = s.Data()
