@@ -101,7 +101,7 @@ func (g *signatures) rare() cType {
 		choices = append(choices, opaque("_Float16", "1", false))
 	}
 	if g.isCPlusPlus() {
-		choices = append(choices, opaque("method", "0", false), opaque("member", "0", false), opaque("empty", "{}", false), opaque("decltype(nullptr)", "nullptr", false))
+		choices = append(choices, opaque("method", "0", false), opaque("member", "0", false), opaque("empty", "{}", false), opaque("decltype(nullptr)", "nullptr", g.isClang()))
 	}
 	return oneOf(g, choices...)
 }

@@ -250,7 +250,7 @@ func (t *Trace) read(inst *x86asm.Inst, operand x86asm.Arg) (v value, size int) 
 		}
 	case x86asm.Mem:
 		slot, ok := t.slotOf(operand)
-		for i := 0; ok && !(t.inBody && t.hasCalled) && i < min(inst.MemBytes, widest); i++ {
+		for i := 0; ok && (!t.inBody || !t.hasCalled) && i < min(inst.MemBytes, widest); i++ {
 			at := slot.Plus(int64(i))
 			origin, written := t.memory[at]
 			if !written && at.IsCallers() {

@@ -141,10 +141,9 @@ func (s *sysV) takeResult(of *debuginfo.Entry) {
 
 func (s *sysV) take(p parameter) []debuginfo.Piece {
 	shape, align := shape{classes: []class{integer}}, word
-	switch {
-	case p.copying == unknownCopying:
+	if p.copying == unknownCopying {
 		shape.doubt = anything
-	case p.copying == byValue:
+	} else if p.copying == byValue {
 		shape, align = s.classify(p.of, p.size), max(word, s.alignment(p.of, 0))
 	}
 	integers, vectors := shape.count(integer), shape.count(sse)
@@ -248,6 +247,8 @@ func (s *sysV) walk(shape *shape, e *debuginfo.Entry, offset int) {
 		for at, step := 0, max(s.convert(e.Type(), 0).Size, 1); at < size && shape.steps >= 0; at += step {
 			s.walk(shape, e.Type(), offset+at)
 		}
+	case e.Tag == dwarf.TagUnspecifiedType && !s.compiler.isGCC && shape.steps < maxShapeSteps-1: // Clang's versions differ over a nullptr_t in a struct.
+		shape.doubt = anything
 	case e.Tag == dwarf.TagBaseType:
 		s.addNumber(shape, e, offset, size)
 	default:
