@@ -2,11 +2,12 @@ package usertypes
 
 // There are two witnesses to where a parameter is on entry. The platform's convention covers every
 // parameter, but compilers leave it: for a function that only they call, for another language, or
-// when an attribute that GCC does not record says so. The evidence is the parameter's own location,
-// at the entry or traced back from the frame, but there may be none.
+// when an attribute that GCC does not record says so. It is also misled by what the debug information
+// lacks: packing, nameless bitfields, and an unused class that unoptimising Clang leaves out. The
+// evidence is the parameter's own location, at the entry or traced back from the frame, but there may be none.
 //
-// The convention is believed for a function that must keep to it, unless any evidence contradicts it,
-// or the function reads a register in which it would have nothing. Elsewhere only the evidence counts.
+// The convention is believed for a function that must keep to it, unless any evidence contradicts it, or
+// the function reads a register in which it would have nothing. Elsewhere only the evidence counts.
 
 import (
 	"debug/dwarf"

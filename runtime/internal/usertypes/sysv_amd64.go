@@ -247,7 +247,7 @@ func (s *sysV) walk(shape *shape, e *debuginfo.Entry, offset int) {
 		for at, step := 0, max(s.convert(e.Type(), 0).Size, 1); at < size && shape.steps >= 0; at += step {
 			s.walk(shape, e.Type(), offset+at)
 		}
-	case e.Tag == dwarf.TagUnspecifiedType && !s.compiler.isGCC && shape.steps < maxShapeSteps-1: // Clang's versions differ over a nullptr_t in a struct.
+	case e.Tag == dwarf.TagUnspecifiedType && !s.compiler.isGCC: // Clang's versions differ over nullptr_t.
 		shape.doubt = anything
 	case e.Tag == dwarf.TagBaseType:
 		s.addNumber(shape, e, offset, size)
