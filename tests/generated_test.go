@@ -5,7 +5,6 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -80,10 +79,7 @@ func TestGeneratedScripts(t *testing.T) {
 			}
 			script, totals := generateScript(seed, chosen, kernel.Has(features.ForEachKey))
 			if failure := runGenerated(folder, args, script, chosen, totals); failure != nil {
-				kept, _ := os.CreateTemp("", fmt.Sprintf("generated-%d-*.bt", seed))
-				fmt.Fprint(kept, script)
-				kept.Close()
-				t.Errorf("sonde %q %s: %v", args, kept.Name(), failure)
+				t.Errorf("sonde %q: %v\nThe script:\n%s", args, failure, script)
 			}
 		})
 	}
@@ -94,9 +90,12 @@ func runGenerated(folder string, args []string, script string, chosen []site, to
 	command := exec.Command(filepath.Join(folder, "sonde"), append(args, "-")...)
 	command.Dir, command.Stdin, command.Stderr = folder, bytes.NewBufferString(script), &stderr
 	stdout, err := command.Output()
+	if err != nil {
+		return fmt.Errorf("%w\n%s", err, &stderr)
+	}
 	tallies := tally.FindAllStringSubmatch(string(stdout), -1)
-	if err != nil || len(tallies) != len(chosen) {
-		return fmt.Errorf("ended with %v and %d results\n%s", err, len(tallies), &stderr)
+	if len(tallies) != len(chosen) {
+		return fmt.Errorf("printed %d results\n%s", len(tallies), &stderr)
 	}
 	for i, s := range chosen {
 		runs, _ := strconv.Atoi(tallies[i][1])
