@@ -58,8 +58,10 @@ func (s *Session) awaits() func(probe.AttachPoint) bool {
 
 // tellOfAwaited says which probes have no target yet.
 func (s *Session) tellOfAwaited(program *checked.Program) {
+	told := map[string]bool{}
 	for _, awaited := range program.Awaited {
-		if missing := awaited.Missing; program.Config.MissingProbes != config.Ignore && !s.NoWarnings {
+		if missing := awaited.Missing; program.Config.MissingProbes != config.Ignore && !s.NoWarnings && !told[missing.Message] {
+			told[missing.Message] = true
 			fmt.Fprintf(s.Stderr, "Waiting for a file that is loaded later, since so far: %s\n", values.Printable(missing.Message))
 		}
 	}

@@ -64,14 +64,18 @@ func OpenRegion(thread int, r procfs.Region) (*File, error) {
 	return f, nil
 }
 
-// openIfMapped refuses what the process may have put in the file's place. On an overlay, a mapping may show another inode than its file.
+// openIfMapped refuses what the process may have put in the file's place. On a stacked file system a
+// mapping may show another inode than its file, so for the kernel's own link the name will do.
 func openIfMapped(view *View, path string, r procfs.Region, isLink bool) (*File, error) {
 	f, err := view.Open(path)
-	if err == nil && f.Stat().Ino != r.Inode && !(isLink && f.isOverlaid()) {
-		f.Close()
-		return nil, fs.ErrNotExist
+	if err != nil || f.Stat().Ino == r.Inode {
+		return f, err
 	}
-	return f, err
+	if name, _ := os.Readlink(f.KernelPath()); isLink && strings.HasSuffix(name, r.Path) {
+		return f, nil
+	}
+	f.Close()
+	return nil, fs.ErrNotExist
 }
 
 // Reopen opens the ELF file behind a descriptor.

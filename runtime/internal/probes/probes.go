@@ -69,9 +69,11 @@ type Set struct {
 	callers   *callers
 	warned    map[string]bool
 	// literal has the points whose stars have turned out to be C++'s own.
-	literal   map[probe.AttachPoint]bool
-	trails    uint32
-	traceable func() (functionList, error)
+	literal map[probe.AttachPoint]bool
+	trails  uint32
+	// lateSemaphores has the USDTs whose gaps have been reported, on the goroutine of callers.
+	lateSemaphores sync.Map
+	traceable      func() (functionList, error)
 }
 
 // New returns the providers. They read nothing until they are used.

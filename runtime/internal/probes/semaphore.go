@@ -32,7 +32,6 @@ type correction struct {
 	// first and offset place its first code.
 	first, offset uint64
 	counts        []usdt.Miscount
-	reported      bool
 }
 
 func (u staticProbe) attach(j *job) error {
@@ -115,10 +114,12 @@ func (u staticProbe) serve(c *correction, question routines.Question) {
 	if stopped {
 		_ = unix.Kill(pid, unix.SIGCONT) // It fails only if the command has ended.
 	}
-	if c.reported || err == nil && (!raised || stopped || u.isWaiting(question)) {
+	if err == nil && (!raised || stopped || u.isWaiting(question)) {
 		return
 	}
-	c.reported = true
+	if _, again := u.lateSemaphores.LoadOrStore(c.target.String(), true); again {
+		return
+	}
 	when := "in the first moment after"
 	if err != nil {
 		when = fmt.Sprintf("(%v) after", err)
