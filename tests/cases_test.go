@@ -81,8 +81,11 @@ func install(t testing.TB) string {
 	return folder
 }
 
-// condition makes each feature of --info a condition, such as [uprobe_multi], and adds [race].
+// condition makes each feature of --info a condition, such as [uprobe_multi], and adds [race] and [guest].
 func condition(name string) (bool, error) {
+	if name == "guest" {
+		return *guest, nil
+	}
 	if name == "race" {
 		return racing(), nil
 	}
