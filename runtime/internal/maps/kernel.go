@@ -14,6 +14,8 @@ const (
 	batchBytes = 256 << 10
 	// minBatch must exceed the entries in one of a hash table's buckets, which come out together.
 	minBatch = 32
+	// deletesAtOnce keeps a call, during which no other thread gets the CPU, to about a millisecond.
+	deletesAtOnce = 4096
 )
 
 // A kernelMap is one of the hash maps that hold a script's map.
@@ -42,7 +44,9 @@ func (m *kernelMap) each(visit func(key, copies []byte)) error {
 		m.keys, m.values = make([]byte, batch*keySize), make([]byte, batch*stride)
 	}
 	for cursor := new(ebpf.MapBatchCursor); ; {
-		n, err := m.BatchLookup(cursor, chunks(m.keys, keySize), chunks(m.values, valueSize), nil)
+		n, err := unpreempted(func() (int, error) {
+			return m.BatchLookup(cursor, chunks(m.keys, keySize), chunks(m.values, valueSize), nil)
+		})
 		if err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
 			return fmt.Errorf("reading the kernel's map: %w", err)
 		}
@@ -58,9 +62,11 @@ func (m *kernelMap) each(visit func(key, copies []byte)) error {
 // delete removes the keys, which lie end to end. A key may be gone already.
 func (m *kernelMap) delete(keys []byte) error {
 	for size := int(m.KeySize()); len(keys) > 0; {
-		n, err := m.BatchDelete(chunks(keys, size), nil)
+		batch := keys[:min(len(keys), deletesAtOnce*size)]
+		n, err := unpreempted(func() (int, error) { return m.BatchDelete(chunks(batch, size), nil) })
 		if err == nil {
-			break
+			keys = keys[len(batch):]
+			continue
 		}
 		if !errors.Is(err, ebpf.ErrKeyNotExist) {
 			return fmt.Errorf("deleting from the kernel's map: %w", err)

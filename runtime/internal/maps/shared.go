@@ -56,7 +56,7 @@ func (k *Kernel) Wait() (err error) {
 		k.outer, err = ebpf.NewMap(&outer)
 	}
 	if err == nil {
-		err = k.outer.Put(uint32(0), k.inner)
+		_, err = unpreempted(func() (int, error) { return 0, k.outer.Put(uint32(0), k.inner) })
 	}
 	if err != nil {
 		return fmt.Errorf("waiting for running programs: %w", err)
