@@ -168,7 +168,7 @@ func (s *Session) suitSettings(wanted *config.Config) error {
 func (s *Session) startAfresh() error {
 	err := s.closeShared()
 	s.loader, s.compiler = loader.New(), nil
-	s.words = maps.NewKernel(s.loader)
+	s.words, s.probes.Loader = maps.NewKernel(s.loader), s.loader
 	return err
 }
 

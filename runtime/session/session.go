@@ -185,6 +185,7 @@ func (s *Session) closeShared() error {
 	closeIf(s.stacks != nil, s.stacks)
 	s.printer, s.ring, s.replyRing, s.stacks = nil, nil, nil, nil
 	s.awaitDetach()
+	s.probes.StopAnswering()
 	return errors.Join(append(errs, s.words.Close(), s.loader.Close())...)
 }
 

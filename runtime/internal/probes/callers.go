@@ -234,10 +234,16 @@ func (c *callers) probe(t *callerTrail, p place, wanted int) (have int) {
 	return wanted
 }
 
-func (c *callers) close() {
-	if c.questions != nil {
+// StopAnswering comes before the Loader is closed. Answers resume with the next unit that asks.
+func (s *Set) StopAnswering() {
+	if c := s.callers; c.questions != nil {
 		c.questions.Close()
 		<-c.done
+		c.questions = nil
 	}
+}
+
+func (c *callers) close() {
+	c.StopAnswering()
 	c.files.close()
 }
