@@ -31,6 +31,8 @@ type Hold struct {
 	mounts  *os.File
 	prepare func(thread int, file *os.File)
 	running sync.WaitGroup
+	// loaded has the inodes that have been mapped before, at whose opening nobody asks why.
+	loaded sync.Map
 	// These belong to serve.
 	ignored int
 	failure error
@@ -98,12 +100,22 @@ func (h *Hold) handle(group int, event unix.FanotifyEventMetadata) {
 	case unix.Tgkill(os.Getpid(), thread, 0) == nil:
 		allow()
 	case !isProgram(file):
-		h.ignore(group, int(event.Fd))
+		h.ignore(group, int(event.Fd), opens)
 		allow()
 	default:
+		var stat unix.Stat_t
+		_ = unix.Fstat(int(event.Fd), &stat) // Files for which it fails count as one.
+		inode := [2]uint64{stat.Dev, stat.Ino}
+		if event.Mask&unix.FAN_OPEN_EXEC_PERM != 0 { // The plain event for the same file comes next.
+			h.ignore(group, int(event.Fd), unix.FAN_OPEN_EXEC_PERM)
+			h.loaded.Store(inode, true)
+			allow()
+			return
+		}
 		h.running.Go(func() {
 			defer allow()
-			if event.Mask&unix.FAN_OPEN_EXEC_PERM != 0 || isLoading(thread) {
+			if _, again := h.loaded.Load(inode); again || isLoading(thread) {
+				h.loaded.Store(inode, true)
 				h.prepare(thread, file)
 			}
 		})
@@ -118,12 +130,12 @@ func isProgram(file *os.File) bool {
 	return err == nil && string(header[:len(elf.ELFMAG)]) == elf.ELFMAG && (kind == elf.ET_EXEC || kind == elf.ET_DYN)
 }
 
-// ignore spares a file further waits until it is written to. After a failure they just go on.
-func (h *Hold) ignore(group, fd int) {
+// ignore spares a file some events until it is written to. After a failure they just go on.
+func (h *Hold) ignore(group, fd int, events uint64) {
 	if h.ignored++; h.ignored%maxIgnored == 0 {
 		_ = unix.FanotifyMark(group, unix.FAN_MARK_FLUSH, 0, unix.AT_FDCWD, "") // of inodes only
 	}
-	_ = unix.FanotifyMark(group, unix.FAN_MARK_ADD|unix.FAN_MARK_IGNORED_MASK, opens, fd, "")
+	_ = unix.FanotifyMark(group, unix.FAN_MARK_ADD|unix.FAN_MARK_IGNORED_MASK, events, fd, "")
 }
 
 // Close lets every thread go on, and returns when no call of prepare is left. An error says that the
