@@ -4,7 +4,10 @@ package debuginfo
 // in place of numbers, which gives a formula that a probe can work out when it fires.
 
 import (
+	"debug/dwarf"
 	"slices"
+	"strconv"
+	"strings"
 
 	"sonde/usym/internal/wire"
 )
@@ -290,11 +293,30 @@ func (m *machine) rearrange(op byte) {
 		m.isValue = true
 	case opImplicitValue:
 		m.literal, m.isValue = m.Block(), true
-	case opConvert, opGNUConvert: // Typed arithmetic is not followed, but the next piece may do without.
-		m.ULEB()
-		m.lost = true
+	case opConvert, opGNUConvert:
+		m.convert(m.ULEB())
 	default:
 		m.Fail()
+	}
+}
+
+// convert follows only the types that LLVM makes up to widen and narrow integers. The next piece may do without others.
+func (m *machine) convert(position uint64) {
+	var name string
+	if m.unit != nil {
+		if to := m.unit.entryAt(position); to != nil {
+			name = to.Text(dwarf.AttrName)
+		}
+	}
+	sign, width, _ := strings.Cut(strings.TrimPrefix(name, "DW_ATE_"), "_")
+	bits, _ := strconv.Atoi(width)
+	switch spare := (Term{N: int64(64 - bits)}); {
+	case bits < 1 || bits > 64:
+		m.lost = true
+	case sign == "signed":
+		m.push(m.pop().Apply(ShiftLeft, spare).Apply(ShiftRightSigned, spare))
+	default:
+		m.push(m.pop().Apply(And, Term{N: 1<<bits - 1}))
 	}
 }
 

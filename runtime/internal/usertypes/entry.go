@@ -73,43 +73,20 @@ func (f *frame) isCopy() bool {
 		len(f.symbols()) == 0 && f.function.Has(dwarf.AttrAbstractOrigin)
 }
 
-// IsCopy recognises the name of a specialised copy of a function, which callers use in its place.
-func IsCopy(name string) bool {
-	return slices.ContainsFunc([]string{".constprop.", ".isra.", ".part."}, func(mark string) bool { return strings.Contains(name, mark) })
-}
-
-// symbolsAt goes by the name if it can, which is far quicker.
-func (b *Binary) symbolsAt(address uint64, name string) []elffile.Symbol {
-	files := slices.DeleteFunc([]*elffile.File{b.file, b.debug}, func(f *elffile.File) bool { return f == nil })
-	for _, file := range files {
-		named, _ := file.Lookup(name) // Without symbols, less is believed.
-		if named = slices.DeleteFunc(named, func(s elffile.Symbol) bool { return s.Address != address }); len(named) > 0 {
-			return named
-		}
-	}
-	if b.functions == nil {
-		b.functions = map[uint64][]elffile.Symbol{}
-		for _, file := range files {
-			all, _ := file.Symbols("")
-			for _, s := range all {
-				if s.IsFunction() {
-					b.functions[s.Address] = append(b.functions[s.Address], s)
-				}
-			}
-		}
-	}
-	return b.functions[address]
-}
-
-// withoutUnused drops what a caller may not pass. Clang's callers in the same unit leave out a value that the function does not use.
+// withoutUnused drops what a caller may not pass. Clang's callers in the same unit leave out a value that the
+// function does not use, unless the linker may put another copy in its place.
 func (f *frame) withoutUnused(p parameter, pieces []debuginfo.Piece) []debuginfo.Piece {
 	if !f.compiler.isLLVM() || f.isPlain || f.function.ListsCalls() && !f.function.IsCalledInItsUnit() {
+		return pieces
+	}
+	isWeak := slices.ContainsFunc(f.symbols(), func(s elffile.Symbol) bool { return s.Bind == elf.STB_WEAK })
+	if isWeak || p.size <= word && p.Has(dwarf.AttrLocation) {
 		return pieces
 	}
 	used := p.AllPieces(p.declaredSize)
 	return slices.DeleteFunc(pieces, func(piece debuginfo.Piece) bool {
 		return !slices.ContainsFunc(used, func(u debuginfo.Piece) bool {
-			return p.copying == byAddress || u.Offset < piece.Offset+piece.Size && piece.Offset < u.Offset+u.Size
+			return u.Offset < piece.Offset+piece.Size && piece.Offset < u.Offset+u.Size
 		})
 	})
 }
@@ -203,7 +180,7 @@ func contradicts(evidence, usual []debuginfo.Piece, mayBeAssigned bool) bool {
 // comesByPointer recognises a parameter that the convention passes by value, and that is found through a register all the same.
 func (f *frame) comesByPointer(p parameter) bool {
 	pieces := p.LocationAt(debuginfo.Point{Address: f.start}, p.declaredSize).Pieces
-	if !f.compiler.isGCC || p.copying != byValue || len(pieces) != 1 || !f.isBehindRegister(pieces[0]) {
+	if !f.compiler.isGCC || p.copying != byValue || len(pieces) != 1 || !f.isBehindRegister(pieces[0]) || pieces[0].Term.Op != debuginfo.Register {
 		return false
 	}
 	// A function that aligns its frame may keep a pointer to the arguments on the stack.

@@ -39,7 +39,7 @@ type parameter struct {
 // asPassed turns the place of a class that is passed by its address into the place of that address.
 // A class that is only declared turns out to be one, if it is found through a pointer.
 func (p *parameter) asPassed(pieces []debuginfo.Piece) []debuginfo.Piece {
-	isWhole := len(pieces) == 1 && pieces[0].InMemory && pieces[0].Offset == 0
+	isWhole := len(pieces) == 1 && pieces[0].InMemory && pieces[0].Size == p.declaredSize
 	if isWhole && p.copying == unknownCopying && isComposite(p.of) {
 		if base, offset := pieces[0].Term.Split(); offset == 0 && (base.Op == debuginfo.Load || base.Op == debuginfo.Register) {
 			p.copying, p.size = byAddress, word

@@ -25,8 +25,9 @@ type Binary struct {
 	copyings   map[debuginfo.Ref]copying
 	alignments map[debuginfo.Ref]int
 	lines      map[sourceLine][]debuginfo.Statement
-	// functions has the symbols of functions by their addresses, once one was sought without its name.
+	// functions has the symbols of all functions by their addresses, or is nil. sought counts the questions about them.
 	functions map[uint64][]elffile.Symbol
+	sought    int
 }
 
 type sourceLine struct {
