@@ -99,9 +99,9 @@ func (l *lowerer) loadRaw(x *checked.Load) writer {
 	return func(to ir.Value, _ fidelity) { l.readBytes(r, to, ir.Const(x.T.Size)) }
 }
 
-// readString is stringOf for a read of sonde's own.
-func (l *lowerer) readString(from ir.Value, space types.Space, size int, span diag.Span) writer {
-	return l.stringOf(read{from: from, space: space, span: span}, size)
+// readString is stringOf for a read of sonde's own, in the kernel's memory.
+func (l *lowerer) readString(from ir.Value, size int, span diag.Span) writer {
+	return l.stringOf(read{from: from, space: types.Kernel, span: span}, size)
 }
 
 // stringOf reads up to size characters. A string that has more is left without a NUL,

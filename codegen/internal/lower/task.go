@@ -47,7 +47,7 @@ func (l *lowerer) childPID(*checked.Call) ir.Value { return ir.Const(l.Host.Chil
 
 func (l *lowerer) comm(call *checked.Call) writer {
 	if l.visits() {
-		return l.readString(l.kernelField(l.visitedTask(), "task_struct", "comm"), types.Kernel, call.T.Size, call.At)
+		return l.readString(l.kernelField(l.visitedTask(), "task_struct", "comm"), call.T.Size, call.At)
 	}
 	return func(to ir.Value, how fidelity) {
 		if how == exact { // From Linux 5.17 to 6.3 the helper does not pad the name.
@@ -82,7 +82,7 @@ func (l *lowerer) commOf(call *checked.Call) writer {
 	task := l.Binary(ir.Sub, l.follow(entry, "pid", "tasks"), l.kernelOffset("task_struct", "pid_links"))
 	l.Set(name, l.kernelField(task, "task_struct", "comm"))
 	l.Enter(missing)
-	return l.readString(name, types.Kernel, call.T.Size, call.At)
+	return l.readString(name, call.T.Size, call.At)
 }
 
 func (l *lowerer) bootClockPlus(offset int64) ir.Value {

@@ -62,7 +62,7 @@ func (l *lowerer) prepareInMemory(expr checked.Expr) writer {
 		}
 	case *checked.Part:
 		if isCString(x) {
-			return l.readString(l.Opaque(l.rawPlace(x)), types.Kernel, size, x.At)
+			return l.readString(l.Opaque(l.rawPlace(x)), size, x.At)
 		}
 		return l.copier(l.rawPlace(x), size)
 	case *checked.VarRef, *checked.Cond, *checked.Element:
@@ -230,7 +230,7 @@ func (l *lowerer) reinterpret(x *checked.Reinterpret) writer {
 	}
 	if x.T.Kind == types.String && !bothStrings {
 		// Other bytes need not be zero after their first NUL.
-		write = l.readString(l.Opaque(l.materialise(write, kept)), types.Kernel, kept, x.At)
+		write = l.readString(l.Opaque(l.materialise(write, kept)), kept, x.At)
 	}
 	return func(to ir.Value, how fidelity) {
 		write(to, how)
