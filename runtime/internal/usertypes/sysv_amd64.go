@@ -141,9 +141,10 @@ func (s *sysV) takeResult(of *debuginfo.Entry) {
 
 func (s *sysV) take(p parameter) []debuginfo.Piece {
 	shape, align := shape{classes: []class{integer}}, word
-	if p.copying == unknownCopying {
+	switch p.copying {
+	case unknownCopying:
 		shape.doubt = anything
-	} else if p.copying == byValue {
+	case byValue:
 		shape, align = s.classify(p.of, p.size), max(word, s.alignment(p.of, 0))
 	}
 	integers, vectors := shape.count(integer), shape.count(sse)
