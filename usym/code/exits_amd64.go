@@ -46,18 +46,25 @@ type Body struct {
 	Exits []Exit
 	// Borrows is set if it may jump into the middle of another function, and so have exits that are that one's too.
 	Borrows bool
+	// Switches is set if it moves to another stack, so that an exit may end some other call.
+	Switches bool
 
 	entry uint64
 	parts []part
-	// locks is set if it has a locked compare-and-exchange.
-	locks bool
-	doubt error
+	// jumps has the direct jumps to each address, and calls the call that each return address follows.
+	jumps map[uint64][]Jump
+	calls map[uint64]uint64
+	// These are set if it has a locked compare-and-exchange, and a system call.
+	locks, entersKernel bool
+	doubt               error
 }
 
 type part struct{ start, end uint64 }
 
+func (p part) holds(address uint64) bool { return p.start <= address && address < p.end }
+
 func (b *Body) holds(address uint64) bool {
-	return slices.ContainsFunc(b.parts, func(p part) bool { return p.start <= address && address < p.end })
+	return slices.ContainsFunc(b.parts, func(p part) bool { return p.holds(address) })
 }
 
 func (b *Body) isInner(address uint64) bool { return address != b.entry && b.holds(address) }
@@ -69,21 +76,23 @@ type Decoder struct {
 	stubs *Stubs
 	// bodies has those that have been decoded, by address.
 	bodies map[uint64]*Body
-	// calls has the direct calls of each function, once they are needed.
-	calls map[callee][]uint64
+	// conducts has what BearsUretprobe has found out about functions.
+	conducts map[use]conduct
+	// callers has the direct calls of each function, once they are needed.
+	callers map[callee][]uint64
 }
 
 // NewDecoder reads nothing yet.
 func NewDecoder(rules *cfi.Table) *Decoder {
-	return &Decoder{file: rules.File(), rules: rules, stubs: NewStubs(rules.File()), bodies: map[uint64]*Body{}}
+	return &Decoder{file: rules.File(), rules: rules, stubs: NewStubs(rules.File()), bodies: map[uint64]*Body{}, conducts: map[use]conduct{}}
 }
 
 // Body decodes a function, whose size may be unknown. After an error it has the parts that were found.
 func (d *Decoder) Body(function elffile.Symbol) (*Body, error) {
 	body := d.bodies[function.Address]
 	if body == nil {
-		body = &Body{entry: function.Address}
-		s := exitSearch{Decoder: d, Body: body, starts: map[uint64]bool{}, targets: map[uint64]bool{}}
+		body = &Body{entry: function.Address, jumps: map[uint64][]Jump{}, calls: map[uint64]uint64{}}
+		s := exitSearch{Decoder: d, Body: body, starts: map[uint64]bool{}}
 		d.bodies[function.Address], body.doubt = body, s.run(function)
 	}
 	return body, body.doubt
@@ -106,8 +115,8 @@ func (d *Decoder) instructions(body *Body) iter.Seq2[uint64, *x86asm.Inst] {
 type exitSearch struct {
 	*Decoder
 	*Body
-	// starts has where instructions start, and targets where jumps lead.
-	starts, targets map[uint64]bool
+	// starts has where instructions start.
+	starts map[uint64]bool
 	// referred has the addresses that are called or used as data, and afterEnds those of code that no instruction runs on into.
 	referred, afterEnds []uint64
 }
@@ -152,14 +161,19 @@ func (s *exitSearch) scan(p part) error {
 			}
 			last = inst.Op
 		}
+		if switchesStack(inst) && s.rule(at).CFA.Register != cfi.RBP { // With a frame pointer, it frees a variable-length array.
+			s.Switches = true
+		}
 		if address, ok := dataAddress(inst, next); ok {
 			s.referred = append(s.referred, address)
 		}
 		switch target, direct := insn.Target(inst, at); {
 		case inst.Op == x86asm.RET:
 			s.Exits = append(s.Exits, Exit{Jump: Jump{Address: at}})
+		case inst.Op == x86asm.SYSCALL:
+			s.entersKernel = true
 		case inst.Op == x86asm.CALL:
-			if direct {
+			if s.calls[next] = at; direct {
 				s.referred = append(s.referred, target)
 			}
 		case direct:
@@ -194,7 +208,7 @@ func (s *exitSearch) runOn(p part, last x86asm.Op) error {
 
 // check looks for signs that the instructions are not what they seem.
 func (s *exitSearch) check() error {
-	for target := range s.targets {
+	for target := range s.jumps {
 		if s.holds(target) && !s.starts[target] {
 			return fmt.Errorf("a jump leads into the middle of an instruction, at %#x", target)
 		}
@@ -203,7 +217,7 @@ func (s *exitSearch) check() error {
 		return fmt.Errorf("it has data or a routine of its own at %#x", s.referred[i])
 	}
 	throughPointer := func(exit Exit) bool { return exit.TailCall && exit.Callee == elffile.Symbol{} }
-	if slices.ContainsFunc(s.Exits, throughPointer) && slices.ContainsFunc(s.afterEnds, func(at uint64) bool { return !s.targets[at] }) {
+	if slices.ContainsFunc(s.Exits, throughPointer) && slices.ContainsFunc(s.afterEnds, func(at uint64) bool { return s.jumps[at] == nil }) {
 		return errors.New("a jump through a pointer may be a switch or a tail call")
 	}
 	return nil
@@ -232,7 +246,7 @@ func condition(jump *x86asm.Inst) uint8 {
 }
 
 func (s *exitSearch) jumpTo(target uint64, jump Jump) error {
-	if s.targets[target] = true; s.isInner(target) {
+	if s.jumps[target] = append(s.jumps[target], jump); s.isInner(target) {
 		return nil
 	}
 	exit := Exit{jump, true, elffile.Symbol{Address: target}}

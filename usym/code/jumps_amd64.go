@@ -10,8 +10,6 @@ import (
 	"iter"
 	"slices"
 
-	"golang.org/x/arch/x86/x86asm"
-
 	"sonde/usym/elffile"
 	"sonde/usym/internal/insn"
 )
@@ -52,19 +50,8 @@ func (d *Decoder) Loops(function elffile.Symbol, entry uint64) []Jump {
 		return nil
 	}
 	body, _ := d.Body(function) // Whatever else is in doubt, a jump to the entry is one.
-	if body.Borrows {           // What the other function does is no loop of this one.
-		body = &Body{parts: body.parts[:1]}
-	}
-	return d.jumpsTo(body, entry)
-}
-
-func (d *Decoder) jumpsTo(body *Body, address uint64) (jumps []Jump) {
-	for at, inst := range d.instructions(body) {
-		if target, _ := insn.Target(inst, at); target == address && (inst.Op == x86asm.JMP || condition(inst) != 0) {
-			jumps = append(jumps, Jump{at, condition(inst)})
-		}
-	}
-	return jumps
+	// What a borrowed function does is no loop of this one.
+	return slices.DeleteFunc(slices.Clone(body.jumps[entry]), func(jump Jump) bool { return body.Borrows && !body.parts[0].holds(jump.Address) })
 }
 
 // IsBorrowed reports whether another function jumps into the middle of this one, and so ends at
@@ -84,8 +71,11 @@ func (d *Decoder) IsBorrowed(body *Body) bool {
 		if target <= own.start || target >= own.end || body.holds(at) {
 			continue
 		}
-		if other, ok := FunctionAt(d.rules, at); ok && d.jumpsTo(&Body{parts: []part{{other.Address, other.Address + other.Size}}}, target) != nil {
-			return true
+		if function, ok := FunctionAt(d.rules, at); ok {
+			other, _ := d.Body(function) // What it has of its jumps will do.
+			if slices.ContainsFunc(other.jumps[target], func(jump Jump) bool { return !body.holds(jump.Address) }) {
+				return true
+			}
 		}
 	}
 	return false
@@ -101,18 +91,16 @@ type CallSite struct {
 // CallSite finds the call in a function that leaves this return address.
 func (d *Decoder) CallSite(caller elffile.Symbol, returnAddress uint64) (CallSite, error) {
 	body, _ := d.Body(caller) // How the caller ends is of no account.
-	for at, inst := range d.instructions(body) {
-		if inst.Op != x86asm.CALL || at+uint64(inst.Len) != returnAddress {
-			continue
-		}
-		for _, address := range []uint64{at, returnAddress} {
-			if text, _ := d.file.ReadAddress(address, insn.MaxLen); !body.holds(address) || !bearsUprobe(text) {
-				return CallSite{}, fmt.Errorf("the kernel cannot probe the instruction at %#x", address)
-			}
-		}
-		return CallSite{at, returnAddress, d.jumpsTo(body, returnAddress)}, nil
+	call, ok := body.calls[returnAddress]
+	if !ok || !body.holds(returnAddress) {
+		return CallSite{}, fmt.Errorf("no call is known to return to %#x", returnAddress)
 	}
-	return CallSite{}, fmt.Errorf("no call is known to end at %#x", returnAddress)
+	for _, address := range []uint64{call, returnAddress} {
+		if text, _ := d.file.ReadAddress(address, insn.MaxLen); !bearsUprobe(text) {
+			return CallSite{}, fmt.Errorf("the kernel cannot probe the instruction at %#x", address)
+		}
+	}
+	return CallSite{call, returnAddress, body.jumps[returnAddress]}, nil
 }
 
 // A callee is a function of this file by its address, or of any file by its name.
@@ -127,18 +115,18 @@ const maxCalls = 32
 // CallsOf returns the return addresses of what look like direct calls of a function: one of this
 // file at the address, if that is not 0, or one that the loader finds by the name.
 func (d *Decoder) CallsOf(address uint64, name string) []uint64 {
-	if d.calls == nil {
+	if d.callers == nil {
 		d.findCalls()
 	}
-	return slices.Concat(d.calls[callee{address: address}], d.calls[callee{name: name}])
+	return slices.Concat(d.callers[callee{address: address}], d.callers[callee{name: name}])
 }
 
 func (d *Decoder) findCalls() {
 	const chunk, longest = 1 << 20, 6
-	d.calls = map[callee][]uint64{}
+	d.callers = map[callee][]uint64{}
 	note := func(to callee, returnAddress uint64) {
-		if to != (callee{}) && len(d.calls[to]) < maxCalls {
-			d.calls[to] = append(d.calls[to], returnAddress)
+		if to != (callee{}) && len(d.callers[to]) < maxCalls {
+			d.callers[to] = append(d.callers[to], returnAddress)
 		}
 	}
 	for _, segment := range d.file.Segments {

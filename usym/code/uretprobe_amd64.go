@@ -58,46 +58,68 @@ func (p *proof) locks(function elffile.Symbol, orCallees bool) bool {
 	})
 }
 
-// follow reports whether a function and its callees are safe. One that is on top has the replaced return address as its own.
+// A use is a function in a proof. One that is on top has the replaced return address as its own.
+type use struct {
+	address uint64
+	onTop   bool
+}
+
+// A conduct is what a function's own instructions show.
+type conduct struct {
+	safe, waits    bool
+	callees, jumps []elffile.Symbol
+}
+
+// follow reports whether a function and its callees are safe.
 func (p *proof) follow(function elffile.Symbol, onTop bool) bool {
-	p.seen[function.Address] = true
+	c, known := p.conducts[use{function.Address, onTop}]
+	if !known {
+		c = p.conductOf(function, onTop)
+		p.conducts[use{function.Address, onTop}] = c
+	}
+	p.seen[function.Address], p.waits = true, p.waits || c.waits
+	return c.safe && len(p.seen) <= maxFollowed &&
+		!slices.ContainsFunc(c.jumps, func(callee elffile.Symbol) bool { return !p.enter(callee, onTop) }) &&
+		!slices.ContainsFunc(c.callees, func(callee elffile.Symbol) bool { return !p.enter(callee, false) })
+}
+
+func (p *proof) conductOf(function elffile.Symbol, onTop bool) (c conduct) {
 	body, err := p.Body(function)
-	if err != nil || len(p.seen) > maxFollowed {
-		return false
-	}
-	if !onTop && p.endsProcess(body, 0) {
-		return true
-	}
-	if p.makesSyscall(body, sysSignalMask) { // A handler may then run at a place where it is free to do anything.
-		return false
+	switch {
+	case err != nil:
+		return conduct{}
+	case !onTop && p.endsProcess(body, 0):
+		return conduct{safe: true}
+	case p.makesSyscall(body, sysSignalMask): // A handler may then run at a place where it is free to do anything.
+		return conduct{}
 	}
 	var flags []uint64
-	var callees []elffile.Symbol
 	texts := map[x86asm.Arg]bool{}
 	for at, inst := range p.instructions(body) {
 		if switchesStack(inst) || p.looksForCallers(at, inst, onTop) {
-			return false
+			return conduct{}
 		}
 		switch address, named := dataAddress(inst, at+uint64(inst.Len)); {
 		case inst.Op == x86asm.CMP && named:
 			flags = append(flags, address)
 		case inst.Op == x86asm.XCHG && (isMemory(inst.Args[0]) || isMemory(inst.Args[1])):
-			p.waits = p.waits || p.makesSyscall(body, sysFutex)
+			c.waits = c.waits || p.makesSyscall(body, sysFutex)
 		case inst.Op == x86asm.LEA && named:
 			texts[inst.Args[0]] = true
 		case inst.Op == x86asm.CALL:
-			if callee := p.calleeOf(at, inst); !texts[x86asm.RDI] || !texts[x86asm.RSI] || !p.reportsAndEnds(callee) {
-				callees = append(callees, callee)
+			if callee := p.calleeOf(at, inst); !slices.Contains(c.callees, callee) && (!texts[x86asm.RDI] || !texts[x86asm.RSI] || !p.reportsAndEnds(callee)) {
+				c.callees = append(c.callees, callee)
 			}
 			clear(texts)
 		}
 	}
 	for _, exit := range body.Exits {
-		if exit.TailCall && !p.enter(exit.Callee, onTop) {
-			return false
+		if exit.TailCall {
+			c.jumps = append(c.jumps, exit.Callee)
 		}
 	}
-	return !slices.ContainsFunc(callees, func(callee elffile.Symbol) bool { return !p.setsUp(callee, flags) && !p.enter(callee, false) })
+	c.safe, c.callees = true, slices.DeleteFunc(c.callees, func(callee elffile.Symbol) bool { return p.setsUp(callee, flags) })
+	return c
 }
 
 func (p *proof) enter(callee elffile.Symbol, onTop bool) bool {
@@ -197,6 +219,9 @@ func (p *proof) endsProcess(body *Body, steps int) bool {
 }
 
 func (p *proof) makesSyscall(body *Body, number x86asm.Imm) bool {
+	if !body.entersKernel {
+		return false
+	}
 	loaded := false
 	for _, inst := range p.instructions(body) {
 		if loaded = loaded || inst.Op == x86asm.MOV && inst.Args[1] == number; loaded && inst.Op == x86asm.SYSCALL {

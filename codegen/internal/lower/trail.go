@@ -87,7 +87,7 @@ func (l *lowerer) depart(trail, call ir.Value) {
 const entryBits = 18
 
 func (l *lowerer) entries() ir.Value {
-	name := l.Unit.Name + "_entries"
+	name := l.Name + "_entries"
 	if !slices.ContainsFunc(l.Plan.Specs, func(spec *ebpf.MapSpec) bool { return spec.Name == name }) {
 		l.Plan.Specs = append(l.Plan.Specs, &ebpf.MapSpec{Name: name, Type: ebpf.Array, KeySize: 4, ValueSize: layout.WordSize + 1<<entryBits, MaxEntries: 1})
 	}

@@ -11,7 +11,7 @@ package probes
 //  2. a trail through the callee of a tail call, and through whatever that tail-calls in turn (trail.go)
 //  3. a trail back to the caller (callers.go)
 //
-// Where the exits cannot be told, or other functions end at them too, the trail starts at the entry.
+// Where the exits cannot be told, or other calls end at them too, the trail starts at the entry.
 
 import (
 	"fmt"
@@ -103,7 +103,7 @@ func (u uprobe) returnsOf(f function) (places []place) {
 	body, err := f.binary.Code().Body(f.Symbol)
 	leaves := func(exit code.Exit) bool { return exit.TailCall && !f.startsOver(exit) }
 	switch shared := err == nil && !f.isGo() && (body.Borrows || f.binary.Code().IsBorrowed(body)); {
-	case err != nil, shared && slices.ContainsFunc(body.Exits, leaves):
+	case err != nil, body.Switches && !f.isGo(), shared && slices.ContainsFunc(body.Exits, leaves):
 		return u.toCallers(f, []code.Jump{{Address: f.entry()}})
 	case shared:
 		number := u.newTrail()
