@@ -1,12 +1,11 @@
-// Prints the least time that a call and a tail call take together, in nanoseconds.
+// Prints the least time that a tail call, a call and an allocation take together, in nanoseconds.
 #include <stdio.h>
+#include <stdlib.h>
 #include <time.h>
 
 extern "C" __attribute__((noipa)) int callee(int n) {
-#ifdef __EXCEPTIONS
   if (n < 0)
     throw n;
-#endif
   return n + 1;
 }
 
@@ -18,11 +17,13 @@ static double now() {
   return time.tv_sec * 1e9 + time.tv_nsec;
 }
 
+static void *volatile block;
+
 int main() {
   double best = 1e18;
   for (double start = now(), end = start + 2e9; start < end; start = now()) {
     for (int i = 0; i < 500; i++)
-      jumps(i);
+      free(block = malloc(jumps(i)));
     if (double each = (now() - start) / 500; each < best)
       best = each;
   }
