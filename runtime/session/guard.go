@@ -51,6 +51,8 @@ func (s *Session) guarded(u *Unit, program *plan.Program, pid int) (code asm.Ins
 		filter = new(scope.Filter)
 	case !s.probes.InKernel(target.Kind), target.Kind == probe.Threads: // visitThreads applies the gate and the filter.
 		return code, nil
+	case target.Breakpoint.Waits:
+		filter = filter.Sleepable()
 	}
 	if slices.ContainsFunc(program.Targets, probes.OnLock) {
 		filter, err = filter.WithoutSelf()

@@ -119,7 +119,7 @@ func (s *Session) openProbes() {
 	s.probes = probes.New(probes.Options{
 		Features: s.features, Types: kerneltypes.New(s.kernel), Symbols: s.symbols,
 		PIDs: s.pids, PID: s.pid, Processes: s.tracedProcesses(), Held: func() bool { return s.child != nil && s.child.Held() }, Command: s.Command, OnlyPID: s.pid != 0 && !s.Follow,
-		InCgroup: s.cgroup != "", Loader: s.loader, DebugFolders: s.DebugFolders, TraceableFunctions: s.TraceableFunctions, Unsafe: s.Unsafe, Warn: s.warn,
+		Loader: s.loader, DebugFolders: s.DebugFolders, TraceableFunctions: s.TraceableFunctions, Unsafe: s.Unsafe, Warn: s.warn,
 	})
 }
 

@@ -35,7 +35,7 @@ var callerRoles = []probe.Role{probe.AtCaller, probe.Skips, probe.Calls}
 
 // toCallers returns the places for trails that start at these instructions and end in the function's callers.
 func (u uprobe) toCallers(f function, jumps []code.Jump) (places []place) {
-	number, waits := u.newTrail(), !u.InCgroup && u.Features.Has(features.SleepableUprobes)
+	number, waits := u.newTrail(), u.Features.Has(features.SleepableUprobes)
 	for _, jump := range jumps {
 		places = append(places, f.at(jump.Address, probe.Breakpoint{Role: probe.Departs, Trail: number, Condition: jump.Condition, Waits: waits}))
 	}

@@ -50,9 +50,7 @@ type Options struct {
 	Command string
 	// OnlyPID limits uprobes, USDTs and watchpoints to those of PIDs.
 	OnlyPID bool
-	// InCgroup is set if programs test for a cgroup, which those that sleep may not.
-	InCgroup bool
-	Loader   *loader.Loader
+	Loader  *loader.Loader
 	// DebugFolders are further places for separate debug files.
 	DebugFolders []string
 	// TraceableFunctions names a file to use in place of available_filter_functions.

@@ -1,6 +1,7 @@
 package scope
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -48,7 +49,12 @@ func (f *Filter) OnlyCgroup(path string, warnf func(format string, args ...any))
 	if err != nil {
 		return err
 	}
+	id, err := f.newMap(ebpf.MapSpec{Name: "sonde_cgroup_id", Type: ebpf.Array, ValueSize: 8})
+	if err != nil {
+		return err
+	}
 	f.onlyThreadsOfCgroup(path)
+	f.sleepable = &Filter{tests: slices.Concat(f.tests, belowCgroup(id))}
 	f.tests = append(f.tests,
 		asm.LoadMapPtr(asm.R1, groups.FD()),
 		asm.Mov.Imm(asm.R2, 0),
@@ -61,7 +67,11 @@ func (f *Filter) OnlyCgroup(path string, warnf func(format string, args ...any))
 			return err
 		}
 		defer folder.Close()
-		return groups.Put(uint32(0), uint32(folder.Fd()))
+		var stat unix.Stat_t
+		if err := unix.Fstat(int(folder.Fd()), &stat); err != nil {
+			return err
+		}
+		return errors.Join(groups.Put(uint32(0), uint32(folder.Fd())), id.Put(uint32(0), stat.Ino))
 	}
 	watch, err := watchFolder(path, func() {
 		if choose() == nil { // Or else it has gone again.
@@ -75,6 +85,27 @@ func (f *Filter) OnlyCgroup(path string, warnf func(format string, args ...any))
 	}
 	return choose()
 }
+
+// belowCgroup is the slower test for programs that sleep, which may have no map of cgroups. The map has the cgroup's id.
+func belowCgroup(id *ebpf.Map) asm.Instructions {
+	const maxLevels, next, below = 256, "scope_next_level", "scope_below"
+	return asm.Instructions{
+		asm.Mov.Imm(asm.R7, 0),
+		asm.Mov.Reg(asm.R1, asm.R7).WithSymbol(next),
+		asm.FnGetCurrentAncestorCgroupId.Call(),
+		asm.JEq.Imm(asm.R0, 0, skip),
+		asm.LoadMapValue(asm.R1, id.FD(), 0),
+		asm.LoadMem(asm.R1, asm.R1, 0, asm.DWord),
+		asm.JEq.Reg(asm.R0, asm.R1, below),
+		asm.Add.Imm(asm.R7, 1),
+		asm.JLT.Imm(asm.R7, maxLevels, next),
+		asm.Ja.Label(skip),
+		asm.Mov.Imm(asm.R0, 0).WithSymbol(below),
+	}
+}
+
+// Sleepable returns the same filter, for a program that may sleep.
+func (f *Filter) Sleepable() *Filter { return cmp.Or(f.sleepable, f) }
 
 // FindUnit returns the folder of a running systemd unit's cgroup, which has its name.
 // The one nearest the root wins over those of containers and of users' own managers.

@@ -95,6 +95,8 @@ func (g *Gate) Guard(body asm.Instructions, filter *Filter, idle int32) asm.Inst
 type Filter struct {
 	tests asm.Instructions
 	held  []io.Closer
+	// sleepable stands in for it if it tests for a cgroup, which is the last of its tests.
+	sleepable *Filter
 	// threadTests prepare the same tests for a thread that is not the current one.
 	threadTests []func() ThreadTest
 }
