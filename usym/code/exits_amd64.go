@@ -7,8 +7,10 @@ package code
 // A breakpoint on what only looks like an instruction corrupts the program, and an exit that is
 // overlooked makes a count wrong. So whatever is in doubt is an error: data among the code, a
 // call into the function's own middle, or a jump that may be either a switch or a tail call.
+// Decoding goes on after an error, since the function's calls and loops are still of use.
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
@@ -119,6 +121,8 @@ type exitSearch struct {
 	starts map[uint64]bool
 	// referred has the addresses that are called or used as data, and afterEnds those of code that no instruction runs on into.
 	referred, afterEnds []uint64
+	// pushes is set if it puts anything on the stack.
+	pushes bool
 }
 
 func (s *exitSearch) run(function elffile.Symbol) (err error) {
@@ -132,8 +136,8 @@ func (s *exitSearch) run(function elffile.Symbol) (err error) {
 	} else {
 		s.parts = []part{{function.Address, function.Address + function.Size}}
 	}
-	for i := 0; i < len(s.parts) && err == nil; i++ {
-		err = s.scan(s.parts[i])
+	for i := 0; i < len(s.parts); i++ {
+		err = cmp.Or(err, s.scan(s.parts[i]))
 	}
 	// The start of a part looks like that of a function, until some other jump leads into it.
 	s.Exits = slices.DeleteFunc(s.Exits, func(exit Exit) bool { return s.isInner(exit.Callee.Address) })
@@ -164,6 +168,7 @@ func (s *exitSearch) scan(p part) error {
 		if switchesStack(inst) && s.rule(at).CFA.Register != cfi.RBP { // With a frame pointer, it frees a variable-length array.
 			s.Switches = true
 		}
+		s.pushes = s.pushes || inst.Op == x86asm.PUSH || inst.Op == x86asm.SUB && inst.Args[0] == x86asm.RSP
 		if address, ok := dataAddress(inst, next); ok {
 			s.referred = append(s.referred, address)
 		}
@@ -177,19 +182,16 @@ func (s *exitSearch) scan(p part) error {
 				s.referred = append(s.referred, target)
 			}
 		case direct:
-			err = s.jumpTo(target, Jump{at, condition(inst)})
+			err = cmp.Or(err, s.jumpTo(target, Jump{at, condition(inst)}))
 		case inst.Op == x86asm.JMP:
-			err = s.jumpThrough(inst.Args[0], at, next, tables)
-		}
-		if err != nil {
-			return err
+			err = cmp.Or(err, s.jumpThrough(inst.Args[0], at, next, tables))
 		}
 		tables.pass(inst, next)
 	}
 	if next < p.end {
 		return fmt.Errorf("the instruction at %#x is unknown", next)
 	}
-	return s.runOn(p, last)
+	return cmp.Or(err, s.runOn(p, last))
 }
 
 const lockPrefix = 0xf0
@@ -215,6 +217,13 @@ func (s *exitSearch) check() error {
 	}
 	if i := slices.IndexFunc(s.referred, s.isInner); i >= 0 {
 		return fmt.Errorf("it has data or a routine of its own at %#x", s.referred[i])
+	}
+	mayKeepFrame := func(exit Exit) bool {
+		to := exit.Callee
+		return s.pushes && to.Name == "" && to.Address != 0 && to.Address != s.entry && !s.hasRules(exit.Address) && !s.hasRules(to.Address)
+	}
+	if slices.ContainsFunc(s.Exits, mayKeepFrame) {
+		return errors.New("without unwind rules, a jump may be a tail call or lead to a part of its own")
 	}
 	throughPointer := func(exit Exit) bool { return exit.TailCall && exit.Callee == elffile.Symbol{} }
 	if slices.ContainsFunc(s.Exits, throughPointer) && slices.ContainsFunc(s.afterEnds, func(at uint64) bool { return s.jumps[at] == nil }) {
@@ -291,6 +300,11 @@ func (s *exitSearch) jumpThrough(operand x86asm.Arg, at, next uint64, tables *ta
 func (d *Decoder) rule(address uint64) cfi.Rule {
 	offset, _ := d.file.Offset(address)
 	return d.rules.Rule(offset)
+}
+
+func (d *Decoder) hasRules(address uint64) bool {
+	rule := d.rule(address)
+	return rule.HasRules()
 }
 
 // hasFrame reports whether more than the return address is on the stack.

@@ -104,7 +104,7 @@ func (u uprobe) returnsOf(f function) (places []place) {
 	leaves := func(exit code.Exit) bool { return exit.TailCall && !f.startsOver(exit) }
 	switch shared := err == nil && !f.isGo() && (body.Borrows || f.binary.Code().IsBorrowed(body)); {
 	case err != nil, body.Switches && !f.isGo(), shared && slices.ContainsFunc(body.Exits, leaves):
-		return u.toCallers(f, []code.Jump{{Address: f.entry()}})
+		return u.fromEntry(f)
 	case shared:
 		number := u.newTrail()
 		places = []place{f.at(f.entry(), probe.Breakpoint{Role: probe.Leaves, Trail: number})}
@@ -137,6 +137,16 @@ func (u uprobe) returnsOf(f function) (places []place) {
 	}
 	if places == nil { // It never returns.
 		return []place{f.at(f.entry(), probe.Breakpoint{Role: probe.Idle})}
+	}
+	return places
+}
+
+// fromEntry returns the places for a trail from the function's entry to its callers.
+func (u uprobe) fromEntry(f function) []place {
+	places := u.toCallers(f, []code.Jump{{Address: f.entry()}})
+	// A loop drops the trail, which the entry then starts anew. Otherwise each turn would add a return.
+	for _, loop := range f.binary.Code().Loops(f.Symbol, f.entry()) {
+		places = append(places, f.at(loop.Address, probe.Breakpoint{Role: probe.Idle, Trail: places[0].Trail, Arrives: true, Condition: loop.Condition}))
 	}
 	return places
 }
