@@ -23,8 +23,8 @@ import (
 	"sonde/usym/internal/insn"
 )
 
-// maxParts bounds the pieces into which a compiler may have split one function.
-const maxParts = 8
+// maxParts bounds the pieces of one function.
+const maxParts = 64
 
 // An Exit is a return instruction, or a tail call.
 type Exit struct {
@@ -80,6 +80,8 @@ type Decoder struct {
 	bodies map[uint64]*Body
 	// conducts has what BearsUretprobe has found out about functions.
 	conducts map[use]conduct
+	// symbols has the file's, once a caller without rules has needed them.
+	symbols []elffile.Symbol
 	// callers has the direct calls of each function, once they are needed.
 	callers map[callee][]uint64
 }
@@ -123,6 +125,8 @@ type exitSearch struct {
 	referred, afterEnds []uint64
 	// pushes is set if it puts anything on the stack.
 	pushes bool
+	// traced is set if it has neither a size nor rules. Then all that its jumps lead to is taken for a part of it.
+	traced bool
 }
 
 func (s *exitSearch) run(function elffile.Symbol) (err error) {
@@ -131,8 +135,9 @@ func (s *exitSearch) run(function elffile.Symbol) (err error) {
 		return nil
 	}
 	if function.Size == 0 || function.Size > maxFunction {
+		s.traced = !s.hasRules(function.Address)
 		err = s.addPart(function.Address)
-		s.Borrows = err == nil && s.parts[0].start != function.Address
+		s.Borrows = err == nil && (s.traced || s.parts[0].start != function.Address)
 	} else {
 		s.parts = []part{{function.Address, function.Address + function.Size}}
 	}
@@ -262,7 +267,7 @@ func (s *exitSearch) jumpTo(target uint64, jump Jump) error {
 	switch stub, isStub := s.stubs.Find(target); {
 	case isStub:
 		exit.Callee = stub.Target
-	case target != s.entry && !s.startsFunction(target):
+	case target != s.entry && (!s.startsFunction(target) || s.traced && !s.hasRules(target)):
 		s.Borrows = s.Borrows || !s.hasFrame(jump.Address)
 		return s.addPart(target)
 	}
@@ -275,6 +280,8 @@ func (s *exitSearch) jumpThrough(operand x86asm.Arg, at, next uint64, tables *ta
 	table, indexed := tables.source(operand)
 	cases := table.entries(s.file)
 	switch {
+	case s.traced:
+		return fmt.Errorf("the jump at %#x may lead anywhere", at)
 	case slices.ContainsFunc(cases, s.isInner):
 		for _, target := range cases {
 			if !s.holds(target) && s.file.IsCode(target) {
@@ -323,9 +330,29 @@ func (d *Decoder) startsFunction(address uint64) bool {
 // addPart adds the code around an address, as far as its unwind rules reach.
 func (s *exitSearch) addPart(address uint64) error {
 	code, ok := FunctionAt(s.rules, address)
-	if !ok || len(s.parts) == maxParts {
+	if !ok && s.traced {
+		code.Address, code.Size = address, s.straightRun(address)
+	}
+	if code.Size == 0 || len(s.parts) == maxParts {
 		return fmt.Errorf("the extent of the code at %#x is unknown", address)
 	}
 	s.parts = append(s.parts, part{code.Address, code.Address + code.Size})
 	return nil
+}
+
+// straightRun returns the length of the code from an address up to its first end that no branch leads past, or 0.
+func (s *exitSearch) straightRun(address uint64) uint64 {
+	const maxRun = 64 << 10
+	text, _ := s.file.ReadAddress(address, maxRun)
+	furthest := address
+	for at, inst := range insn.All(text, address) {
+		next := at + uint64(inst.Len)
+		if target, _ := insn.Target(inst, at); condition(inst) != 0 && target-address < maxRun {
+			furthest = max(furthest, target)
+		}
+		if ends := inst.Op == x86asm.RET || inst.Op == x86asm.JMP || inst.Op == x86asm.HLT || inst.Op == x86asm.UD2; ends && furthest < next || s.holds(next) {
+			return next - address
+		}
+	}
+	return 0
 }

@@ -10,6 +10,8 @@ import (
 	"iter"
 	"slices"
 
+	"golang.org/x/arch/x86/x86asm"
+
 	"sonde/usym/elffile"
 	"sonde/usym/internal/insn"
 )
@@ -88,9 +90,14 @@ type CallSite struct {
 	Jumps []Jump
 }
 
-// CallSite finds the call in a function that leaves this return address.
-func (d *Decoder) CallSite(caller elffile.Symbol, returnAddress uint64) (CallSite, error) {
-	body, _ := d.Body(caller) // How the caller ends is of no account.
+// CallSite finds the call that leaves a return address.
+func (d *Decoder) CallSite(returnAddress uint64) (CallSite, error) {
+	var body *Body
+	if caller, ok := FunctionAt(d.rules, returnAddress-1); ok {
+		body, _ = d.Body(caller) // How the caller ends is of no account.
+	} else {
+		body = d.stretchAround(returnAddress)
+	}
 	call, ok := body.calls[returnAddress]
 	if !ok || !body.holds(returnAddress) {
 		return CallSite{}, fmt.Errorf("no call is known to return to %#x", returnAddress)
@@ -101,6 +108,36 @@ func (d *Decoder) CallSite(caller elffile.Symbol, returnAddress uint64) (CallSit
 		}
 	}
 	return CallSite{call, returnAddress, body.jumps[returnAddress]}, nil
+}
+
+// stretchAround is for code without rules. It decodes from the last function that has a symbol, through any that have none.
+func (d *Decoder) stretchAround(address uint64) *Body {
+	const maxBefore, after = 1 << 20, 4096
+	body := &Body{jumps: map[uint64][]Jump{}, calls: map[uint64]uint64{}}
+	section := d.file.CodeSection(address - 1)
+	if section == nil {
+		return body
+	}
+	if d.symbols == nil {
+		d.symbols, _ = d.file.Symbols("") // Without any, the section's start will do.
+	}
+	start := section.Addr
+	for _, symbol := range d.symbols {
+		if symbol.IsFunction() && symbol.Address < address {
+			start = max(start, symbol.Address)
+		}
+	}
+	if address-start <= maxBefore {
+		body.parts = []part{{start, address + after}}
+	}
+	for at, inst := range d.instructions(body) {
+		if target, direct := insn.Target(inst, at); inst.Op == x86asm.CALL {
+			body.calls[at+uint64(inst.Len)] = at
+		} else if direct {
+			body.jumps[target] = append(body.jumps[target], Jump{at, condition(inst)})
+		}
+	}
+	return body
 }
 
 // A callee is a function of this file by its address, or of any file by its name.

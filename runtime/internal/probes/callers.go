@@ -57,18 +57,11 @@ func (u uprobe) toCallers(f function, jumps []code.Jump) (places []place) {
 
 // aroundCall returns the places for the call that leaves a return address, in the order of callerRoles.
 func aroundCall(in *Binary, returnAddress uint64, trail uint32) ([]place, error) {
-	symbol, ok := code.FunctionAt(in.Rules(), returnAddress-1)
-	if !ok {
-		var err error
-		if symbol, err = functionAt(in, returnAddress-1); err != nil {
-			return nil, err
-		}
-	}
-	call, err := in.Code().CallSite(symbol, returnAddress)
+	call, err := in.Code().CallSite(returnAddress)
 	if err != nil {
 		return nil, err
 	}
-	caller := function{in, symbol}
+	caller := function{binary: in}
 	places := []place{caller.at(call.Return, probe.Breakpoint{Role: probe.AtCaller, Trail: trail})}
 	for _, jump := range call.Jumps {
 		places = append(places, caller.at(jump.Address, probe.Breakpoint{Role: probe.Skips, Trail: trail}))
