@@ -105,6 +105,20 @@ func (s *Maps) Tidy() {
 	}
 }
 
+// Refresh reads the maps that have changed. It reports whether any is open.
+func (s *Maps) Refresh() (open bool) {
+	if s == nil {
+		return false
+	}
+	for _, m := range s.followed.Values() {
+		if m.file != nil {
+			m.Refresh()
+			open = true
+		}
+	}
+	return open
+}
+
 // Advise is told the path of a file of a process that has generated code without a map.
 // If the file is a known runtime, it says once how to have a map written.
 func (s *Maps) Advise(file string) {

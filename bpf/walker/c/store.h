@@ -123,11 +123,13 @@ GLOBAL u64 store_stack(u32 slot, enum outcome outcome)
 
 	enum perf_map_state names = w->generated ? check_perf_map(slot) : PERF_MAP_READ;
 
-	/* Where a script depends on it, a stack must rather equal itself. */
-	if (names == PERF_MAP_UNREAD && !w->exactly) {
+	if (names == PERF_MAP_UNREAD) {
 		u64 provisional = provisional_identity(slot, w);
+		bool sent = w->header.kind == USER_STACK && !is_filling() && !send_stack(w, provisional, outcome, BPF_RB_FORCE_WAKEUP);
 
-		if (w->header.kind == USER_STACK && !is_filling() && !send_stack(w, provisional, outcome, BPF_RB_FORCE_WAKEUP))
+		if (w->exactly)
+			return PROVISIONAL | ASK_TABLE;
+		if (sent)
 			return provisional;
 		w->hash = mix(w->hash, w->header.stamp);
 	}

@@ -94,15 +94,23 @@ func (l *lowerer) generation(m *layout.Map) ir.Value {
 // since returns what goes into the tag of a key row.
 func (l *lowerer) since(m *layout.Map) ir.Value { return l.variable(l.holdOf[m].since) }
 
-// skipOldGeneration jumps unless the row of this kernel key stands for one of the map's present keys.
-func (l *lowerer) skipOldGeneration(m *layout.Map, key ir.Value, skip *ir.Block) {
-	tag := key.Plus(m.TagOffset)
-	switch {
-	case m.HasKeyRows():
-		l.JumpIf(ir.Lt, l.Load(tag.Plus(4), 4), ir.Const(plan.KeyRow), skip)
-		l.JumpIf(ir.Ne, l.Load(tag, 4), l.since(m), skip)
-	case m.HasGenerations():
-		l.JumpIf(ir.Ne, l.Load(tag, 4), l.generation(m), skip)
+// presentRows returns what builds a jump unless the row of a kernel key stands for one of the keys that the map has
+// now. So a loop goes on over the same rows if its body clears the map.
+func (l *lowerer) presentRows(m *layout.Map) (skipOthers func(l *lowerer, key ir.Value, skip *ir.Block)) {
+	if !m.HasGenerations() {
+		return func(*lowerer, ir.Value, *ir.Block) {}
+	}
+	present, wanted := l.generation, l.reserveScratch(layout.WordSize)
+	if m.HasKeyRows() {
+		present = l.since
+	}
+	l.Store(l.addressOf(wanted), layout.WordSize, present(m))
+	return func(l *lowerer, key ir.Value, skip *ir.Block) {
+		tag := key.Plus(m.TagOffset)
+		if m.HasKeyRows() {
+			l.JumpIf(ir.Lt, l.Load(tag.Plus(4), 4), ir.Const(plan.KeyRow), skip)
+		}
+		l.JumpIf(ir.Ne, l.Load(tag, 4), l.Load(l.addressOf(wanted), layout.WordSize), skip)
 	}
 }
 

@@ -132,10 +132,10 @@ func (l *lowerer) forMap(s *checked.ForMap) {
 
 // visitRows builds a loop over the rows of a map's present generation.
 func (l *lowerer) visitRows(m *layout.Map, visit func(l *lowerer, key, cell ir.Value)) {
-	stopped := l.reserveScratch(layout.WordSize)
+	stopped, skipOthers := l.reserveScratch(layout.WordSize), l.presentRows(m)
 	body := l.callback(4, func(l *lowerer, params []ir.Value) {
 		l.countTurn()
-		l.skipOldGeneration(m, params[1], l.loop.next)
+		skipOthers(l, params[1], l.loop.next)
 		visit(l, params[1], params[2])
 	}, func(l *lowerer) { l.Store(l.addressOf(stopped), layout.WordSize, ir.Const(1)) })
 

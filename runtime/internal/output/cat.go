@@ -17,21 +17,22 @@ import (
 // catPatience is how long cat waits for a file that can block.
 const catPatience = 50 * time.Millisecond
 
-// compileCat warns once of a file that is too long.
+// compileCat warns once of a file that is too long. That comes before the text, which may stop within a line.
 func (p *Printer) compileCat(pathOf func(record []byte) string) func(record []byte) {
 	warned := false
-	return func(record []byte) {
-		if path := pathOf(record); p.cat(path) && !warned {
+	warnOfCut := func(path string) {
+		if !warned {
 			warned = true
-			p.renderer.Warn(fmt.Sprintf("cat printed only the first %d bytes of '%s', as it will of any long file. Raise max_cat_bytes",
+			p.renderer.Warn(fmt.Sprintf("cat prints only the first %d bytes of '%s', as of any long file. Raise max_cat_bytes",
 				p.options.Settings.MaxCatBytes, values.Printable(path)))
 		}
 	}
+	return func(record []byte) { p.cat(pathOf(record), warnOfCut) }
 }
 
 // cat may be given a path by a traced process. A FIFO, a terminal or a file system that
 // does not answer must not stall the run.
-func (p *Printer) cat(path string) (isCut bool) {
+func (p *Printer) cat(path string, warnOfCut func(path string)) {
 	limit := int64(p.options.Settings.MaxCatBytes)
 	text, err := guarded.Call(func() ([]byte, error) {
 		file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
@@ -42,7 +43,8 @@ func (p *Printer) cat(path string) (isCut bool) {
 		_ = file.SetReadDeadline(time.Now().Add(catPatience)) // a regular file takes none, and needs none
 		return io.ReadAll(io.LimitReader(file, limit+1))
 	})
-	if isCut = int64(len(text)) > limit; isCut {
+	if int64(len(text)) > limit {
+		warnOfCut(path)
 		text = text[:limit]
 	}
 	if err == nil || len(text) > 0 {
@@ -52,7 +54,6 @@ func (p *Printer) cat(path string) (isCut bool) {
 		verb, cause := describeFailure(err)
 		p.streams.Messagef("ERROR: failed to %s file '%s' (%s)", verb, values.Printable(path), cause)
 	}
-	return isCut
 }
 
 func describeFailure(err error) (verb, cause string) {

@@ -90,7 +90,7 @@ func lossNotice(loss *plan.Loss, lost uint64) *formats.Notice {
 		notice.Message = "Return missed; the function ended by jumping to another, and its caller could not be probed in time, or is generated code. " +
 			"Try a probe on the function that it jumps to, or on its caller"
 	case plan.StackWithoutTable:
-		notice.Message = "Event skipped; the script depends on this stack's value, and the unwind rules of a file were not in the kernel yet. " +
+		notice.Message = "Event skipped; the script depends on this stack's value, and the unwind rules of a file were not in the kernel yet, or a perf map had just grown. " +
 			"Try starting the program with -c, or attaching once it has loaded its libraries, or a larger unwind_table_bytes"
 	case plan.StackWithoutRule:
 		notice.Message = "Event skipped; the script depends on this stack's value, and the kernel could not walk through some of its code. " +

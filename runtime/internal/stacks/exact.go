@@ -11,6 +11,7 @@ import (
 	"math"
 	"os"
 	"slices"
+	"time"
 
 	"sonde/lang/config"
 	"sonde/usym/procfs"
@@ -136,4 +137,17 @@ func (s *Service) requestOpened(thread int, opened *os.File) (key uint64) {
 	s.code.keys.Remove(file) // A rename or a change of mode has given it another key.
 	s.request(file, 0)
 	return s.code.key(file)
+}
+
+// nextLookAtPerfMaps keeps the maps read, since an event is lost while its own has entries that sonde has not seen.
+// It returns when to call it again, or nil.
+func (s *Service) nextLookAtPerfMaps() <-chan time.Time {
+	const interval = 5 * time.Millisecond
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.exact.wanted || !s.perfMaps.Refresh() {
+		return nil
+	}
+	s.sync()
+	return time.After(interval)
 }

@@ -251,6 +251,7 @@ func (s *Service) settleInBackground() {
 	defer tidy.Stop()
 	for {
 		select {
+		case <-s.nextLookAtPerfMaps():
 		case <-s.closing:
 			return
 		case <-s.work:
