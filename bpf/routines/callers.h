@@ -28,7 +28,8 @@ struct question {
 
 struct answer {
 	u64 deadline;
-	u32 calls, final;
+	u32 calls;
+	u16 final, padding;
 };
 
 struct {
@@ -81,7 +82,7 @@ INLINE enum departure ask(struct question *question)
 	struct answer awaited = {.deadline = bpf_ktime_get_ns() + MAX_WAIT_NS};
 
 	if (answer) {
-		if (answer->calls >= question->calls && has_breakpoint(question->caller.return_address))
+		if (answer->calls >= question->calls && has_breakpoint(question->caller.return_address + answer->padding))
 			return FOLLOWED;
 		if (answer->final)
 			return MISSED;
@@ -148,7 +149,8 @@ GLOBAL int sonde_back_in_caller(u32 trail, u64 call, u64 address)
 {
 	FIND_MARK(trail, call);
 
-	if (!returns_to(mark, address))
+	/* The next call may be at this address, and have been noted already. */
+	if (!mark || mark->caller == address)
 		return false;
 	if (mark->calls)
 		return true;

@@ -93,7 +93,9 @@ type Answer struct {
 	Deadline uint64
 	Calls    uint32
 	// Final is not 0 if there is no use in asking for more.
-	Final uint32
+	Final uint16
+	// Padding is how far the breakpoint lies past the return address.
+	Padding uint16
 }
 
 const (

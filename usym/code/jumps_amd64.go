@@ -85,10 +85,13 @@ func (d *Decoder) IsBorrowed(body *Body) bool {
 
 // A CallSite is a call instruction, and the place that it returns to.
 type CallSite struct {
+	// Return is past any padding that the kernel cannot probe.
 	Call, Return uint64
 	// Jumps lead to Return in another way.
 	Jumps []Jump
 }
+
+const maxPadding = 96
 
 // CallSite finds the call that leaves a return address.
 func (d *Decoder) CallSite(returnAddress uint64) (CallSite, error) {
@@ -102,12 +105,22 @@ func (d *Decoder) CallSite(returnAddress uint64) (CallSite, error) {
 	if !ok || !body.holds(returnAddress) {
 		return CallSite{}, fmt.Errorf("no call is known to return to %#x", returnAddress)
 	}
-	for _, address := range []uint64{call, returnAddress} {
-		if text, _ := d.file.ReadAddress(address, insn.MaxLen); !bearsUprobe(text) {
-			return CallSite{}, fmt.Errorf("the kernel cannot probe the instruction at %#x", address)
+	site := CallSite{Call: call, Return: returnAddress}
+	text, _ := d.file.ReadAddress(call, maxPadding)
+	if !bearsUprobe(text) {
+		return site, fmt.Errorf("the kernel cannot probe the call at %#x", call)
+	}
+	for at, inst := range insn.All(text, call) {
+		if at == call {
+			continue
+		}
+		if site.Return, site.Jumps = at, append(site.Jumps, body.jumps[at]...); body.holds(at) && bearsUprobe(text[at-call:]) {
+			return site, nil
+		} else if inst.Op != x86asm.NOP {
+			break
 		}
 	}
-	return CallSite{call, returnAddress, body.jumps[returnAddress]}, nil
+	return site, fmt.Errorf("the kernel cannot probe the instruction at %#x", site.Return)
 }
 
 // stretchAround is for code without rules. It decodes from the last function that has a symbol, through any that have none.

@@ -198,10 +198,11 @@ func (c *callers) answer(question routines.Question) routines.Answer {
 	if calls == 0 || slices.ContainsFunc(places[1:], func(p place) bool { return c.probe(t, p, 1) == 0 }) {
 		return refusal
 	}
-	if refusal.Calls = uint32(calls); calls < wanted || calls == maxChained {
-		return refusal
+	answer := routines.Answer{Calls: uint32(calls), Padding: uint16(places[0].address - returnAddress)}
+	if calls < wanted || calls == maxChained {
+		answer.Final = 1
 	}
-	return routines.Answer{Calls: uint32(calls)}
+	return answer
 }
 
 // probe sets a breakpoint until it is there so many times, and returns how many that is now.
