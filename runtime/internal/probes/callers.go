@@ -26,6 +26,8 @@ const (
 	maxPrograms = 4096
 	// maxChained is the most calls of one function that can end in one return, as with the kernel's uretprobe.
 	maxChained = 64
+	// moreChained are prepared for at a time, since each may take a perf event while the thread waits.
+	moreChained = 4
 )
 
 // errDormant stands in the way of a target that is not meant to be attached.
@@ -192,7 +194,7 @@ func (c *callers) answer(question routines.Question) routines.Answer {
 	// The breakpoint on the call comes last, since it promises that the return will be caught.
 	wanted := 1
 	if question.Calls > 1 {
-		wanted = maxChained
+		wanted = int(min(question.Calls+moreChained, maxChained))
 	}
 	calls := c.probe(t, places[0], wanted)
 	if calls == 0 || slices.ContainsFunc(places[1:], func(p place) bool { return c.probe(t, p, 1) == 0 }) {
