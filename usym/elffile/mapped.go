@@ -39,7 +39,7 @@ func OpenMapped(pids ...int) []*File {
 func OpenMappedAt(pid int, address uint64) (f *File, offset uint64, err error) {
 	thread, regions := procfs.Maps(pid)
 	for _, r := range regions {
-		if r.Executable && r.Inode != 0 && r.Start <= address && address < r.End {
+		if r.Executable && r.Inode != 0 && r.Holds(address) {
 			f, err = OpenRegion(thread, r)
 			return f, address - r.Start + r.Offset, err
 		}

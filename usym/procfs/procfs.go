@@ -29,6 +29,9 @@ type Region struct {
 	Path               string
 }
 
+// Holds reports whether an address lies in the region.
+func (r Region) Holds(address uint64) bool { return r.Start <= address && address < r.End }
+
 // Processes lists the ids of all processes.
 func Processes() []int { return numbersIn(mount()) }
 

@@ -5,7 +5,6 @@ import (
 	"os"
 	"strings"
 
-	"sonde/usym/elffile"
 	"sonde/usym/procfs"
 )
 
@@ -16,13 +15,8 @@ func (s *Store) Adopt(thread int, opened *os.File) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	descriptor, err := (*elffile.View)(nil).OpenRegular(link)
+	descriptor, at, err := openStamped(link)
 	if err != nil {
-		return nil, err
-	}
-	at, err := stampFrom(descriptor.Stat())
-	if err != nil {
-		descriptor.Close()
 		return nil, err
 	}
 	seen := Sighting{Thread: thread, Path: strings.TrimSuffix(path, procfs.Deleted), Inode: at.inode}

@@ -63,6 +63,20 @@ func stampFrom(info fs.FileInfo, err error) (stamp, error) {
 	return stamp{stat.Dev, stat.Ino, stat.Size, stat.Mtim.Nano(), stat.Ctim.Nano()}, nil
 }
 
+// openStamped opens a path as sonde sees it.
+func openStamped(path string) (*guarded.File, stamp, error) {
+	descriptor, err := (*elffile.View)(nil).OpenRegular(path)
+	if err != nil {
+		return nil, stamp{}, err
+	}
+	at, err := stampFrom(descriptor.Stat())
+	if err != nil {
+		descriptor.Close()
+		return nil, stamp{}, err
+	}
+	return descriptor, at, nil
+}
+
 // Find returns the file behind a mapping. One that cannot be had is a File
 // too, with a path and no names.
 func (s *Store) Find(seen Sighting) *File {
@@ -300,7 +314,7 @@ func verify(c candidate, seen Sighting) (stamp, error) {
 func stillMapped(seen Sighting) bool {
 	_, regions := procfs.Maps(seen.Thread)
 	for _, r := range regions {
-		if r.Start <= seen.Start && seen.Start < r.End {
+		if r.Holds(seen.Start) {
 			return r.Inode == seen.Inode && r.Device == seen.Device
 		}
 	}

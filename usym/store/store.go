@@ -90,13 +90,8 @@ func New(options Options) *Store {
 
 // Add takes in the file of a probe, which then stays open. The caller keeps its own hold on image.
 func (s *Store) Add(image *elffile.File) (*File, error) {
-	descriptor, err := (*elffile.View)(nil).OpenRegular(image.KernelPath())
+	descriptor, at, err := openStamped(image.KernelPath())
 	if err != nil {
-		return nil, err
-	}
-	at, err := stampFrom(descriptor.Stat())
-	if err != nil {
-		descriptor.Close()
 		return nil, err
 	}
 	// Name it as a process that maps it would: absolute, and with no links.

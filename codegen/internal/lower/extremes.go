@@ -47,7 +47,7 @@ func (l *lowerer) raise(u update, cell, rank ir.Value, tries int) {
 		l.Jump(u.done)
 	}
 	if l.Host.Has(features.AtomicFetch) {
-		l.If(ir.Ne, l.Extend(l.Call(routines.Raise, value, rank), 4, false), ir.Value{}, raised)
+		l.If(ir.Ne, l.call32(routines.Raise, value, rank), ir.Value{}, raised)
 		return
 	}
 	// As for scratch memory, whoever adds one to the lock and then reads one holds it.

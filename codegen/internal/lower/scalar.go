@@ -148,3 +148,8 @@ func (l *lowerer) comparison(c *checked.Compare) (cond ir.Cond, x, y ir.Value) {
 	}
 	return comparisons[c.Op].Signed(t.Signed), x, y
 }
+
+// call32 calls a routine whose result has 32 bits and no sign.
+func (l *lowerer) call32(function string, args ...ir.Value) ir.Value {
+	return l.Extend(l.Call(function, args...), 4, false)
+}

@@ -37,7 +37,7 @@ func halfOf(helper asm.BuiltinFunc, high bool) scalarLowering {
 func inNamespace(function string, high bool) scalarLowering {
 	return func(l *lowerer, call *checked.Call) ir.Value {
 		if l.Host.PIDNamespace {
-			return l.Extend(l.Call(function), 4, false)
+			return l.call32(function)
 		}
 		return halfOf(asm.FnGetCurrentPidTgid, high)(l, call)
 	}

@@ -62,10 +62,6 @@ func (l *lowerer) followTrail() {
 	}
 }
 
-func (l *lowerer) call32(function string, args ...ir.Value) ir.Value {
-	return l.Extend(l.Call(function, args...), 4, false)
-}
-
 func (l *lowerer) depart(trail, call ir.Value) {
 	function, process := l.probedFunction(), inNamespace(walker.ProcessID, highHalf)(l, nil)
 	returnAddress := l.readNumber(asm.FnProbeReadUser, l.register(stackPointer), layout.WordSize)

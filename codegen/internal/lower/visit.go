@@ -83,9 +83,9 @@ func (l *lowerer) visitedScalar(call *checked.Call) (value ir.Value, differs boo
 	case checked.Task:
 		value = l.visitedTask()
 	case checked.PID:
-		value = l.Extend(l.Call(walker.VisitedProcessID), 4, false)
+		value = l.call32(walker.VisitedProcessID)
 	case checked.TID:
-		value = l.Extend(l.Call(walker.VisitedThreadID), 4, false)
+		value = l.call32(walker.VisitedThreadID)
 	case checked.InitPID:
 		value = l.readKernel(l.kernelField(l.visitedTask(), "task_struct", "tgid"), 4)
 	case checked.InitTID:

@@ -20,7 +20,7 @@ func isLoading(thread int) bool {
 	}
 	_, regions := procfs.Maps(thread)
 	inodeAt := func(address uint64) uint64 {
-		if i := slices.IndexFunc(regions, func(r procfs.Region) bool { return r.Start <= address && address < r.End }); i >= 0 {
+		if i := slices.IndexFunc(regions, func(r procfs.Region) bool { return r.Holds(address) }); i >= 0 {
 			return regions[i].Inode
 		}
 		return 0

@@ -142,7 +142,7 @@ func (c *correction) apply(pid int, address uint64) (raised bool, err error) {
 	_, regions := procfs.Maps(pid)
 	inodeAt := func(address, offset uint64) uint64 {
 		for _, r := range regions {
-			if r.Start <= address && address < r.End && address-r.Start+r.Offset == BinaryOf(c.target).Start+offset {
+			if r.Holds(address) && address-r.Start+r.Offset == BinaryOf(c.target).Start+offset {
 				return r.Inode
 			}
 		}
