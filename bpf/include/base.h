@@ -26,7 +26,15 @@ typedef _Bool bool;
 /* Hides what the compiler knows of a value, so that it keeps a bounds check the verifier needs. */
 #define OPAQUE(value) asm volatile("" : "+r"(value))
 
-/* An atomic add whose result is unused: the only atomic operation that Linux 5.10 has. */
+/* An atomic add whose result is unused: the only atomic operation that Linux 5.10 has. BPF gives it no order. */
 #define ATOMIC_ADD(place, amount) ((void)__sync_fetch_and_add(&(place), (amount)))
 
 #define READ_ONCE(place) (*(volatile typeof(place) *)&(place))
+
+/* What differs between processors lies in a folder for each. ARCH_HEADER(task.h) names the target's. */
+#if defined(__TARGET_ARCH_x86)
+#define ARCH_HEADER(name) ___ARCH_STRING(x86/name)
+#endif
+#define ___ARCH_STRING(path) #path
+
+#include ARCH_HEADER(machine.h)

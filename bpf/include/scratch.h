@@ -10,6 +10,9 @@
  * ours. Otherwise take the one away again and try the next. Two contenders may both
  * give up, but never both succeed, and no compare-and-swap is needed.
  *
+ * That much holds on any processor, as all see the changes to one word in one order. But a shared
+ * slot passes between CPUs, so the adds that claim and release it must also be barriers.
+ *
  * Each CPU has a slot of its own, so the usual claim touches no shared cache line.
  * Before those lie the slots shared by programs that find their own one taken.
  * loader.ScratchSlots gives the size of a pool.
@@ -32,7 +35,7 @@ INLINE bool scratch_claim(void *pool, u32 index)
 
 	if (!claim || READ_ONCE(claim->count))
 		return false;
-	ATOMIC_ADD(claim->count, 1);
+	ORDERED_ADD(claim->count, 1);
 	if (READ_ONCE(claim->count) == 1)
 		return true;
 	ATOMIC_ADD(claim->count, -1);
@@ -55,5 +58,5 @@ INLINE int scratch_acquire(void *pool)
 
 INLINE void scratch_release(struct scratch_claim *claim)
 {
-	ATOMIC_ADD(claim->count, -1);
+	ORDERED_ADD(claim->count, -1);
 }
