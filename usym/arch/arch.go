@@ -1,18 +1,41 @@
 // Package arch describes the processors whose programs sonde reads.
 //
 // Code that reads a file takes the description from the file's ELF header, so it runs and is
-// tested on any host. Only host_*.go is built for one processor.
+// tested on any host.
 package arch
 
-import "debug/elf"
+import (
+	"debug/elf"
+	"runtime"
+)
 
 // An Arch is what differs from one processor to the next.
 type Arch struct {
 	Name    string
 	Machine elf.Machine
+	// GOARCH is Go's name for it.
+	GOARCH string
+
+	// LibraryFolders are where glibc's and musl's loaders look last.
+	LibraryFolders []string
+	// HwcapsFolders are those under glibc-hwcaps, which hold builds for newer processors, best first.
+	HwcapsFolders []string
 }
 
 var all = []*Arch{X86}
+
+// Host is the processor that sonde runs on, and so that of the processes that it traces.
+// If sonde has no description of it, it is one that fits no file.
+var Host = host()
+
+func host() *Arch {
+	for _, a := range all {
+		if a.GOARCH == runtime.GOARCH {
+			return a
+		}
+	}
+	return &Arch{Name: runtime.GOARCH, GOARCH: runtime.GOARCH}
+}
 
 // Of returns the description for an ELF header, or nil if sonde has none.
 func Of(machine elf.Machine, class elf.Class) *Arch {

@@ -5,8 +5,8 @@ import (
 
 	"golang.org/x/arch/x86/x86asm"
 
+	"sonde/usym/arch/x86"
 	"sonde/usym/elffile"
-	"sonde/usym/internal/insn"
 	"sonde/usym/internal/pclntab"
 )
 
@@ -229,7 +229,7 @@ func (g goFunctions) steps(function pclntab.Func) iter.Seq[goStep] {
 		code, _ := g.file.ReadAddress(function.Entry, min(function.End-function.Entry, maxLength))
 		sizes := function.FrameSizes()
 		sizes.Next()
-		for at, inst := range insn.All(code, function.Entry) {
+		for at, inst := range x86.All(code, function.Entry) {
 			step := goStep{Inst: inst, next: at + uint64(inst.Len), frameSize: sizes.Value}
 			if step.next >= sizes.End {
 				sizes.Next()

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/arch/x86/x86asm"
 
-	"sonde/usym/internal/insn"
+	"sonde/usym/arch/x86"
 )
 
 const endbr = "\xf3\x0f\x1e\xfa"
@@ -118,7 +118,7 @@ func (p pattern) extent(code []byte, at int) (start, end uint64) {
 		at -= len(endbr)
 	}
 	for next := last; p.halts && next < at+maxLandmark; {
-		inst, ok := insn.Decode(code[next:])
+		inst, ok := x86.Decode(code[next:])
 		if next += inst.Len; !ok || inst.Op == x86asm.RET {
 			break
 		} else if inst.Op == x86asm.HLT {
@@ -126,7 +126,7 @@ func (p pattern) extent(code []byte, at int) (start, end uint64) {
 		}
 	}
 	// During a final system call, the pc is just past the end.
-	if inst, ok := insn.Decode(code[last:]); ok && insn.IsPadding(&inst) && !bytes.HasPrefix(code[last:], []byte(endbr)) {
+	if inst, ok := x86.Decode(code[last:]); ok && x86.IsPadding(&inst) && !bytes.HasPrefix(code[last:], []byte(endbr)) {
 		last++
 	}
 	return uint64(max(at+p.skip, 0)), uint64(last)
@@ -143,11 +143,11 @@ func (t *Table) findEntry() landmark {
 	// of a real one. That is a function which tests something and returns.
 	genuine := t.file.Type == elf.ET_EXEC || t.file.Interpreter() != ""
 	for previous := x86asm.Op(0); end < limit && previous != x86asm.JMP && previous != x86asm.HLT; {
-		inst, ok := insn.Decode(code[end-start:])
-		if !ok || previous == x86asm.CALL && (insn.IsPadding(&inst) || inst.Op == x86asm.PUSH) {
+		inst, ok := x86.Decode(code[end-start:])
+		if !ok || previous == x86asm.CALL && (x86.IsPadding(&inst) || inst.Op == x86asm.PUSH) {
 			break
 		}
-		target, direct := insn.Target(&inst, end)
+		target, direct := x86.Target(&inst, end)
 		switch {
 		case inst.Op == x86asm.RET, direct && inst.Op != x86asm.CALL && !genuine:
 			return landmark{}

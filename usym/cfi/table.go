@@ -21,6 +21,7 @@ import (
 	"sort"
 	"sync"
 
+	"sonde/usym/arch"
 	"sonde/usym/elffile"
 )
 
@@ -61,7 +62,7 @@ func New(file *elffile.File, debugFile func() *elffile.File) *Table {
 
 // codeSegments leaves out what overlaps, wraps around or is not in the file.
 func codeSegments(file *elffile.File) (segments []elf.ProgHeader) {
-	if file.Machine != elffile.Machine || file.Class != elf.ELFCLASS64 {
+	if file.Machine != arch.Host.Machine || file.Class != elf.ELFCLASS64 {
 		return nil
 	}
 	byOffset := func(a, b elf.ProgHeader) int { return cmp.Compare(a.Off, b.Off) }

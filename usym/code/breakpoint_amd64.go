@@ -14,8 +14,8 @@ import (
 
 	"golang.org/x/arch/x86/x86asm"
 
+	"sonde/usym/arch/x86"
 	"sonde/usym/cfi"
-	"sonde/usym/internal/insn"
 )
 
 // These follow arch/x86/kernel/uprobes.c.
@@ -34,11 +34,11 @@ var vectorPrefixes = map[byte]int{0xc5: 2, 0xc4: 3, 0x62: 4}
 // Breakpoint returns the address at which a uprobe can stand for one at the given address.
 func Breakpoint(rules *cfi.Table, address uint64) (uint64, error) {
 	for at := address; ; {
-		text, err := rules.File().ReadAddress(at, insn.MaxLen)
+		text, err := rules.File().ReadAddress(at, x86.MaxLen)
 		if err != nil || bearsUprobe(text) {
 			return at, err
 		}
-		inst, ok := insn.Decode(text)
+		inst, ok := x86.Decode(text)
 		if at += uint64(inst.Len); !ok || !changesOnlyVectors(&inst) || mayBeJumpedTo(rules, at) {
 			return 0, fmt.Errorf("the kernel cannot probe the instruction at %#x; try a later offset", address)
 		}
@@ -77,8 +77,8 @@ func mayBeJumpedTo(rules *cfi.Table, address uint64) bool {
 		return true
 	}
 	text, err := rules.File().ReadAddress(function.Address, function.Size)
-	for at, inst := range insn.All(text, function.Address) {
-		if target, direct := insn.Target(inst, at); direct && target == address {
+	for at, inst := range x86.All(text, function.Address) {
+		if target, direct := x86.Target(inst, at); direct && target == address {
 			return true
 		}
 	}

@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/arch/x86/x86asm"
 
+	"sonde/usym/arch/x86"
 	"sonde/usym/elffile"
-	"sonde/usym/internal/insn"
 )
 
 const (
@@ -23,7 +23,7 @@ func CheckBoundary(f *elffile.File, start, offset uint64) error {
 	if offset > maxFunction {
 		return fmt.Errorf("offset %d is too far into the function to be checked", offset)
 	}
-	text, err := f.ReadAddress(start, offset+insn.MaxLen)
+	text, err := f.ReadAddress(start, offset+x86.MaxLen)
 	if err != nil {
 		return err
 	}
@@ -31,7 +31,7 @@ func CheckBoundary(f *elffile.File, start, offset uint64) error {
 		return fmt.Errorf("offset %d is past the end of the code", offset)
 	}
 	for at := uint64(0); at < offset; {
-		inst, ok := insn.Decode(text[at:])
+		inst, ok := x86.Decode(text[at:])
 		if !ok {
 			return fmt.Errorf("offset %d cannot be checked: the instruction at offset %d is unknown", offset, at)
 		}
@@ -48,13 +48,13 @@ func CheckBoundary(f *elffile.File, start, offset uint64) error {
 // whether no return or jump ends that code earlier with no branch past it.
 func Reaches(f *elffile.File, label, address uint64) bool {
 	const maxDistance = 64 << 10
-	text, _ := f.ReadAddress(label, min(address-label, maxDistance)+insn.MaxLen)
+	text, _ := f.ReadAddress(label, min(address-label, maxDistance)+x86.MaxLen)
 	for at, furthest := label, label; ; {
-		inst, ok := insn.Decode(text)
+		inst, ok := x86.Decode(text)
 		if !ok {
 			return false
 		}
-		if target, direct := insn.Target(&inst, at); direct && inst.Op != x86asm.CALL && inst.Op != x86asm.JMP {
+		if target, direct := x86.Target(&inst, at); direct && inst.Op != x86asm.CALL && inst.Op != x86asm.JMP {
 			furthest = max(furthest, target)
 		}
 		if text, at = text[inst.Len:], at+uint64(inst.Len); at > address {
@@ -73,7 +73,7 @@ func Implementations(f *elffile.File, resolver elffile.Symbol) []uint64 {
 	stubs := NewStubs(f)
 	var found []uint64
 	for next := resolver.Address; len(text) > 0; {
-		inst, ok := insn.Decode(text)
+		inst, ok := x86.Decode(text)
 		if !ok {
 			break
 		}

@@ -18,9 +18,9 @@ import (
 
 	"golang.org/x/arch/x86/x86asm"
 
+	"sonde/usym/arch/x86"
 	"sonde/usym/cfi"
 	"sonde/usym/elffile"
-	"sonde/usym/internal/insn"
 )
 
 // maxParts bounds the pieces of one function.
@@ -107,7 +107,7 @@ func (d *Decoder) instructions(body *Body) iter.Seq2[uint64, *x86asm.Inst] {
 	return func(yield func(uint64, *x86asm.Inst) bool) {
 		for _, p := range body.parts {
 			text, _ := d.file.ReadAddress(p.start, p.end-p.start) // What cannot be read has no instructions.
-			for at, inst := range insn.All(text, p.start) {
+			for at, inst := range x86.All(text, p.start) {
 				if !yield(at, inst) {
 					return
 				}
@@ -159,12 +159,12 @@ func (s *exitSearch) scan(p part) error {
 	}
 	next, tables := p.start, newTableTracker()
 	var last x86asm.Op
-	for at, inst := range insn.All(text, p.start) {
+	for at, inst := range x86.All(text, p.start) {
 		next, s.starts[at] = at+uint64(inst.Len), true
 		if text[at-p.start] == lockPrefix { // Assembly may jump over it.
 			s.starts[at+1], s.locks = true, s.locks || inst.Op == x86asm.CMPXCHG
 		}
-		if !insn.IsPadding(inst) || last == 0 {
+		if !x86.IsPadding(inst) || last == 0 {
 			if last == x86asm.RET || last == x86asm.JMP {
 				s.afterEnds = append(s.afterEnds, at)
 			}
@@ -177,7 +177,7 @@ func (s *exitSearch) scan(p part) error {
 		if address, ok := dataAddress(inst, next); ok {
 			s.referred = append(s.referred, address)
 		}
-		switch target, direct := insn.Target(inst, at); {
+		switch target, direct := x86.Target(inst, at); {
 		case inst.Op == x86asm.RET:
 			s.Exits = append(s.Exits, Exit{Jump: Jump{Address: at}})
 		case inst.Op == x86asm.SYSCALL:
@@ -345,9 +345,9 @@ func (s *exitSearch) straightRun(address uint64) uint64 {
 	const maxRun = 64 << 10
 	text, _ := s.file.ReadAddress(address, maxRun)
 	furthest := address
-	for at, inst := range insn.All(text, address) {
+	for at, inst := range x86.All(text, address) {
 		next := at + uint64(inst.Len)
-		if target, _ := insn.Target(inst, at); condition(inst) != 0 && target-address < maxRun {
+		if target, _ := x86.Target(inst, at); condition(inst) != 0 && target-address < maxRun {
 			furthest = max(furthest, target)
 		}
 		if ends := inst.Op == x86asm.RET || inst.Op == x86asm.JMP || inst.Op == x86asm.HLT || inst.Op == x86asm.UD2; ends && furthest < next || s.holds(next) {

@@ -10,9 +10,9 @@ import (
 
 	"golang.org/x/arch/x86/x86asm"
 
+	"sonde/usym/arch/x86"
 	"sonde/usym/cfi"
 	"sonde/usym/elffile"
-	"sonde/usym/internal/insn"
 	"sonde/usym/internal/pclntab"
 )
 
@@ -85,7 +85,7 @@ func (g *Go) adapted(f pclntab.Func) (callee pclntab.Func, ok bool) {
 		return callee, false
 	}
 	for at, inst := range g.instructions(f) {
-		if target, direct := insn.Target(inst, at); direct {
+		if target, direct := x86.Target(inst, at); direct {
 			if callee, ok := g.table.Find(target); ok && callee.Entry != f.Entry && bytes.Equal(callee.Name(), f.Name()) {
 				return callee, true
 			}
@@ -119,7 +119,7 @@ func (g *Go) PastAdapters(symbols []elffile.Symbol) []elffile.Symbol {
 func (g *Go) instructions(f pclntab.Func) iter.Seq2[uint64, *x86asm.Inst] {
 	const maxRead = 4096
 	text, _ := g.file.ReadAddress(f.Entry, min(f.End-f.Entry, maxRead))
-	return insn.All(text, f.Entry)
+	return x86.All(text, f.Entry)
 }
 
 // Convention returns that of the function at an address.
@@ -191,9 +191,9 @@ func (g *Go) Entry(start uint64) uint64 {
 	const maxCheck = 96
 	entry := start
 	text, _ := g.file.ReadAddress(start, maxCheck)
-	for at, inst := range insn.All(text, start) {
+	for at, inst := range x86.All(text, start) {
 		next := at + uint64(inst.Len)
-		switch target, _ := insn.Target(inst, at); inst.Op {
+		switch target, _ := x86.Target(inst, at); inst.Op {
 		case x86asm.JBE, x86asm.JB, x86asm.JE:
 			if !g.startsOver(target, start) {
 				return entry
@@ -221,8 +221,8 @@ func (g *Go) startsOver(address, start uint64) bool {
 	const maxLength = 1024 // It saves and restores each argument that is in a register.
 	text, _ := g.file.ReadAddress(address, maxLength)
 	called := false
-	for at, inst := range insn.All(text, address) {
-		switch target, direct := insn.Target(inst, at); {
+	for at, inst := range x86.All(text, address) {
+		switch target, direct := x86.Target(inst, at); {
 		case inst.Op == x86asm.CALL:
 			called = true
 		case direct || inst.Op == x86asm.RET:

@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/arch/x86/x86asm"
 
+	"sonde/usym/arch/x86"
 	"sonde/usym/elffile"
-	"sonde/usym/internal/insn"
 )
 
 // apparentJumps yields the address and the target of all that may be a direct jump.
@@ -110,7 +110,7 @@ func (d *Decoder) CallSite(returnAddress uint64) (CallSite, error) {
 	if !bearsUprobe(text) {
 		return site, fmt.Errorf("the kernel cannot probe the call at %#x", call)
 	}
-	for at, inst := range insn.All(text, call) {
+	for at, inst := range x86.All(text, call) {
 		if at == call {
 			continue
 		}
@@ -144,7 +144,7 @@ func (d *Decoder) stretchAround(address uint64) *Body {
 		body.parts = []part{{start, address + after}}
 	}
 	for at, inst := range d.instructions(body) {
-		if target, direct := insn.Target(inst, at); inst.Op == x86asm.CALL {
+		if target, direct := x86.Target(inst, at); inst.Op == x86asm.CALL {
 			body.calls[at+uint64(inst.Len)] = at
 		} else if direct {
 			body.jumps[target] = append(body.jumps[target], Jump{at, condition(inst)})

@@ -22,9 +22,9 @@ import (
 
 	"golang.org/x/arch/x86/x86asm"
 
+	"sonde/usym/arch/x86"
 	"sonde/usym/cfi"
 	"sonde/usym/elffile"
-	"sonde/usym/internal/insn"
 )
 
 const (
@@ -155,7 +155,7 @@ func (p *proof) staysPlain(address uint64) bool {
 
 // calleeOf returns what an Exit would have as its Callee.
 func (p *proof) calleeOf(at uint64, call *x86asm.Inst) elffile.Symbol {
-	if target, direct := insn.Target(call, at); direct {
+	if target, direct := x86.Target(call, at); direct {
 		if stub, ok := p.stubs.Find(target); ok {
 			return stub.Target
 		}
@@ -183,8 +183,8 @@ func (p *proof) setsUp(callee elffile.Symbol, flags []uint64) bool {
 		return false
 	}
 	text, _ := p.file.ReadAddress(callee.Address, maxPrologue)
-	for at, inst := range insn.All(text, callee.Address) {
-		if _, branches := insn.Target(inst, at); branches || inst.Op == x86asm.CALL || inst.Op == x86asm.JMP || inst.Op == x86asm.RET {
+	for at, inst := range x86.All(text, callee.Address) {
+		if _, branches := x86.Target(inst, at); branches || inst.Op == x86asm.CALL || inst.Op == x86asm.JMP || inst.Op == x86asm.RET {
 			break
 		}
 		if flag, ok := dataAddress(inst, at+uint64(inst.Len)); ok && inst.Op == x86asm.MOV && inst.Args[1] == x86asm.Imm(1) && slices.Contains(flags, flag) {
@@ -208,7 +208,7 @@ func (p *proof) endsProcess(body *Body, steps int) bool {
 		return false
 	}
 	for at, inst := range p.instructions(body) {
-		if target, direct := insn.Target(inst, at); direct && inst.Op == x86asm.CALL {
+		if target, direct := x86.Target(inst, at); direct && inst.Op == x86asm.CALL {
 			callee, err := p.Body(elffile.Symbol{Address: target})
 			if err == nil && (len(callee.Exits) == 0 && p.makesSyscall(callee, sysExitGroup) || p.endsProcess(callee, steps-1)) {
 				return true

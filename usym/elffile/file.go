@@ -18,6 +18,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"sonde/usym/arch"
 	"sonde/usym/guarded"
 )
 
@@ -100,6 +101,9 @@ func parse(path string, reader io.ReaderAt, size, stored int64) (*File, error) {
 	f.holders.Store(1)
 	return f, nil
 }
+
+// Arch returns the description of the file's processor, or nil if sonde has none.
+func (f *File) Arch() *arch.Arch { return arch.Of(f.Machine, f.Class) }
 
 // Hold keeps the file open until one more call of Close, and returns it.
 func (f *File) Hold() *File {

@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"path"
 	"strings"
+
+	"sonde/usym/arch"
 )
 
 const maxLoaderCache = 16 << 20
@@ -38,7 +40,7 @@ func (v *View) openLibrary(name string, folders, cached []string) (copies []*Fil
 	addFolders := func(folders []string, names ...string) {
 		for _, folder := range folders {
 			for _, name := range names {
-				for _, level := range processorLevels {
+				for _, level := range arch.Host.HwcapsFolders {
 					candidates = append(candidates, path.Join(folder, hwcaps, level, name))
 				}
 				candidates = append(candidates, path.Join(folder, name))
@@ -54,13 +56,13 @@ func (v *View) openLibrary(name string, folders, cached []string) (copies []*Fil
 				candidates = append(candidates, library)
 			}
 		}
-		addFolders(libraryFolders, name, name+".so")
+		addFolders(arch.Host.LibraryFolders, name, name+".so")
 	}
 	for _, candidate := range candidates {
 		f, err := v.Open(candidate)
 		switch {
 		case err != nil:
-		case f.Machine != Machine:
+		case f.Machine != arch.Host.Machine:
 			f.Close()
 		case strings.Contains(candidate, hwcaps+"/"):
 			copies = append(copies, f)

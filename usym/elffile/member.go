@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 
+	"sonde/usym/arch"
 	"sonde/usym/guarded"
 )
 
@@ -48,7 +49,7 @@ func (v *View) OpenRaw(path string) (*File, error) {
 	return v.openWith(path, func(file *guarded.File, info fs.FileInfo) (*File, error) {
 		size := uint64(info.Size())
 		f := &File{
-			FileHeader: elf.FileHeader{Class: elf.ELFCLASS64, ByteOrder: binary.NativeEndian, Type: elf.ET_DYN, Machine: Machine},
+			FileHeader: elf.FileHeader{Class: elf.ELFCLASS64, ByteOrder: binary.NativeEndian, Type: elf.ET_DYN, Machine: arch.Host.Machine},
 			Segments:   []elf.ProgHeader{{Type: elf.PT_LOAD, Flags: elf.PF_R | elf.PF_X, Filesz: size, Memsz: size}},
 			Path:       path, Foreign: true, reader: file, size: size, stored: size,
 		}

@@ -11,9 +11,9 @@ import (
 
 	"golang.org/x/arch/x86/x86asm"
 
+	"sonde/usym/arch/x86"
 	"sonde/usym/cfi"
 	"sonde/usym/elffile"
-	"sonde/usym/internal/insn"
 )
 
 const (
@@ -94,7 +94,7 @@ func Follow(file *elffile.File, start, body, end uint64) *Trace {
 	onEntry := t.registers
 	code, _ := file.ReadAddress(start, min(end-start, maxCode)) // What cannot be read is not traced.
 	firstLabel, growsStack := survey(code, start)
-	for address, inst := range insn.All(code[:min(uint64(len(code)), maxTraced)], start) {
+	for address, inst := range x86.All(code[:min(uint64(len(code)), maxTraced)], start) {
 		if address == body {
 			t.noteBody()
 		}
@@ -159,8 +159,8 @@ func (t *Trace) noteBody() {
 // survey returns the first address past its start to which a function jumps, and whether it ever has a frame.
 func survey(code []byte, start uint64) (firstLabel uint64, growsStack bool) {
 	firstLabel = math.MaxUint64
-	for address, inst := range insn.All(code, start) {
-		if target, ok := insn.Target(inst, address); ok && target > start {
+	for address, inst := range x86.All(code, start) {
+		if target, ok := x86.Target(inst, address); ok && target > start {
 			firstLabel = min(firstLabel, target)
 		}
 		growsStack = growsStack || inst.Op == x86asm.PUSH || inst.Args[0] == x86asm.RSP
@@ -170,8 +170,8 @@ func survey(code []byte, start uint64) (firstLabel uint64, growsStack bool) {
 
 // IsEpilogue reports whether the instruction at an address takes a frame apart, so that registers may have been restored.
 func IsEpilogue(file *elffile.File, address uint64) bool {
-	code, _ := file.ReadAddress(address, insn.MaxLen)
-	inst, ok := insn.Decode(code)
+	code, _ := file.ReadAddress(address, x86.MaxLen)
+	inst, ok := x86.Decode(code)
 	return !ok || inst.Op == x86asm.POP || inst.Op == x86asm.LEAVE || inst.Op == x86asm.RET
 }
 

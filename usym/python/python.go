@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 
+	"sonde/usym/arch"
 	"sonde/usym/elffile"
 )
 
@@ -25,7 +26,7 @@ type Interpreter struct {
 // cannot be followed. It needs only the exported symbols, which stripping leaves.
 func Inspect(file *elffile.File) (*Interpreter, error) {
 	// A damaged file is reported when its frames are named.
-	if marks, _ := file.Exported("PyEval_EvalCode"); len(marks) == 0 || file.Machine != elffile.Machine {
+	if marks, _ := file.Exported("PyEval_EvalCode"); len(marks) == 0 || file.Machine != arch.Host.Machine {
 		return nil, nil
 	}
 	exported, err := file.Exported("")

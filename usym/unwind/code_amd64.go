@@ -5,8 +5,8 @@ import (
 
 	"golang.org/x/arch/x86/x86asm"
 
+	"sonde/usym/arch/x86"
 	"sonde/usym/cfi"
-	"sonde/usym/internal/insn"
 )
 
 // maxDecoded bounds the cost of a stack made of hostile code.
@@ -31,7 +31,7 @@ func (w *Walker) decode(address uint64) (x86asm.Inst, bool) {
 	if w.code.budget--; w.code.budget < 0 {
 		return x86asm.Inst{}, false
 	}
-	return insn.Decode(w.code.read(w.process, address))
+	return x86.Decode(w.code.read(w.process, address))
 }
 
 // read returns the code from an address on: at least an instruction's worth, if there is that much.
@@ -43,7 +43,7 @@ func (r *codeReader) read(process Process, address uint64) []byte {
 	if code.Table == nil {
 		return r.readGenerated(process, address)
 	}
-	if code.Table != r.table || code.Offset-r.offset > uint64(len(r.buffer)-insn.MaxLen) {
+	if code.Table != r.table || code.Offset-r.offset > uint64(len(r.buffer)-x86.MaxLen) {
 		r.table, r.offset = code.Table, code.Offset-min(code.Offset, uint64(len(r.buffer)/4))
 		n, _ := code.Table.File().ReadAt(r.buffer[:], int64(r.offset))
 		r.window = r.buffer[:n]

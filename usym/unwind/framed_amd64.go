@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/arch/x86/x86asm"
 
+	"sonde/usym/arch/x86"
 	"sonde/usym/cfi"
-	"sonde/usym/internal/insn"
 )
 
 // ownsFramePointer reports whether the stack or the bytes of the code show that rbp is the present frame's.
@@ -97,7 +97,7 @@ func (w *Walker) goesOnToUseFrame() bool {
 		if slices.ContainsFunc(inst.Args[:], isLocal) || inst.Op == x86asm.LEAVE || inst.Args[0] == x86asm.RSP && inst.Args[1] == x86asm.RBP {
 			return true
 		}
-		target, direct := insn.Target(&inst, pc)
+		target, direct := x86.Target(&inst, pc)
 		switch register, _, named := registerOf(inst.Args[0]); {
 		case !ok, named && register == cfi.RBP, inst.Op == x86asm.RET, inst.Op == x86asm.INT, inst.Op == x86asm.HLT, inst.Op == x86asm.JMP && !direct:
 			return false

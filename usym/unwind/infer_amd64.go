@@ -20,8 +20,8 @@ import (
 
 	"golang.org/x/arch/x86/x86asm"
 
+	"sonde/usym/arch/x86"
 	"sonde/usym/cfi"
-	"sonde/usym/internal/insn"
 )
 
 const (
@@ -93,7 +93,7 @@ func (n *inference) addGaps(from, to uint64) {
 	}
 	code, _ := n.table.File().Read(from, to-from)
 	for at := 0; at < len(code); {
-		if inst, ok := insn.Decode(code[at:]); ok && isPadding(&inst, code[at:]) {
+		if inst, ok := x86.Decode(code[at:]); ok && isPadding(&inst, code[at:]) {
 			at += inst.Len
 		} else if rule := n.table.Rule(from + uint64(at)); rule.HasRules() {
 			at += stride
@@ -109,7 +109,7 @@ func (n *inference) addGaps(from, to uint64) {
 }
 
 // isPadding tells that from endbr64, which also does nothing.
-func isPadding(inst *x86asm.Inst, code []byte) bool { return insn.IsPadding(inst) && code[0] != 0xf3 }
+func isPadding(inst *x86asm.Inst, code []byte) bool { return x86.IsPadding(inst) && code[0] != 0xf3 }
 
 // Word and Locate make the file a Process, whose stack has only the return address.
 func (n *inference) Word(address uint64) (uint64, bool) {
@@ -131,7 +131,7 @@ func (n *inference) run() []cfi.Row {
 		for at := 0; at < len(r.code) && n.budget > 0; {
 			if r.owners[at] != 0 {
 				at++
-			} else if inst, ok := insn.Decode(r.code[at:]); !ok || r.code[at] == 0 {
+			} else if inst, ok := x86.Decode(r.code[at:]); !ok || r.code[at] == 0 {
 				at++
 			} else if isPadding(&inst, r.code[at:]) {
 				at += inst.Len
@@ -145,7 +145,7 @@ func (n *inference) run() []cfi.Row {
 
 // endOfBlock returns the next place that no instruction leads on to, so that no guess starts within a prologue.
 func (r *region) endOfBlock(from int) int {
-	for at, inst := range insn.All(r.code[from:], uint64(from)) {
+	for at, inst := range x86.All(r.code[from:], uint64(from)) {
 		if from = int(at) + inst.Len; from == len(r.code) || r.owners[from] != 0 || inst.Op == x86asm.RET || inst.Op == x86asm.JMP {
 			return from
 		}
@@ -265,13 +265,13 @@ func (n *inference) step(s *stretch, p *path) bool {
 		n.join(s, pc, rule)
 		return false
 	}
-	inst, ok := insn.Decode(r.code[at:])
+	inst, ok := x86.Decode(r.code[at:])
 	if !ok || !n.own(s, pc, &inst, rule) {
 		return false
 	}
 	p.Values[cfi.RIP] += uint64(inst.Len)
 
-	switch target, direct := insn.Target(&inst, pc); {
+	switch target, direct := x86.Target(&inst, pc); {
 	case inst.Op == x86asm.HLT || inst.Op == x86asm.UD2 || inst.Op == x86asm.INT:
 		return false
 	case inst.Op == x86asm.RET:
@@ -334,11 +334,11 @@ func (n *inference) takeClone(s *stretch, r *region, p *path, rule cfi.Compact) 
 		return false
 	}
 	from := p.Values[cfi.RIP]
-	for pc, inst := range insn.All(r.code[from-r.start:], from) {
+	for pc, inst := range x86.All(r.code[from-r.start:], from) {
 		if !n.own(s, pc, inst, cfi.Compact(cfi.Cloned)) {
 			break
 		}
-		switch target, _ := insn.Target(inst, pc); inst.Op {
+		switch target, _ := x86.Target(inst, pc); inst.Op {
 		case x86asm.TEST, x86asm.CMP:
 		case x86asm.JL, x86asm.JS:
 			s.pending = append(s.pending, *p)

@@ -6,9 +6,9 @@ import (
 
 	"golang.org/x/arch/x86/x86asm"
 
+	"sonde/usym/arch/x86"
 	"sonde/usym/cfi"
 	"sonde/usym/elffile"
-	"sonde/usym/internal/insn"
 )
 
 func ruleAt(rows []cfi.Row, offset uint64) cfi.Compact {
@@ -33,7 +33,7 @@ func TestInferAgreesWithTheCompiler(t *testing.T) {
 	n.add(text.Offset, code)
 	compiled, inferred := table.Rows(), n.run()
 	var calls, agreed int
-	for at, inst := range insn.All(code, text.Offset) {
+	for at, inst := range x86.All(code, text.Offset) {
 		want, got := ruleAt(compiled, at), ruleAt(inferred, at)
 		if inst.Op != x86asm.CALL && inst.Op != x86asm.SYSCALL || want.Kind() != cfi.SP && want.Kind() != cfi.BP {
 			continue

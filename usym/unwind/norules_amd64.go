@@ -3,8 +3,8 @@ package unwind
 import (
 	"golang.org/x/arch/x86/x86asm"
 
+	"sonde/usym/arch/x86"
 	"sonde/usym/cfi"
-	"sonde/usym/internal/insn"
 )
 
 // gap is a stretch of a process's code that has no rules.
@@ -78,7 +78,7 @@ func (w *Walker) leaveWildCall() bool {
 	}
 	// A return to a damaged address leaves that just below the stack, and anything on top of it.
 	call, _ := w.callBefore(caller)
-	_, direct := insn.Target(&call, caller-uint64(call.Len))
+	_, direct := x86.Target(&call, caller-uint64(call.Len))
 	if below, ok := w.process.Word(sp - cfi.WordSize); ok && below == pc && (direct && pc != 0 || sp%stackAlignment == 0) {
 		return false
 	}
@@ -185,7 +185,7 @@ func (w *Walker) callsInto(returnAddress uint64, callee Code, g gap) bool {
 	if !ok {
 		return w.isReturnAddress(returnAddress)
 	}
-	target, direct := insn.Target(&call, returnAddress-uint64(call.Len))
+	target, direct := x86.Target(&call, returnAddress-uint64(call.Len))
 	if !direct || g.holds(target) {
 		return true
 	}

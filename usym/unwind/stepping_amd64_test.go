@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sonde/tests/fixture"
+	"sonde/usym/arch/x86"
 	"sonde/usym/cfi"
-	"sonde/usym/internal/insn"
 )
 
 // These tests run real programs one instruction at a time. At each, the stack
@@ -206,7 +206,7 @@ func (s *stepper) check(tid int, signalled bool) {
 	if known && outcome == Whole && !s.seen[r.Rip] {
 		s.checkLearnt(th, frames, rule, &r)
 	}
-	th.inst, _ = insn.Decode(s.walker.code.read(th, r.Rip))
+	th.inst, _ = x86.Decode(s.walker.code.read(th, r.Rip))
 	if th.frames = frames; signalled || outcome != Whole || th.inst.Op == x86asm.SYSCALL && r.Rax == unix.SYS_RT_SIGRETURN {
 		th.frames = nil
 	}

@@ -5,8 +5,8 @@ import (
 
 	"golang.org/x/arch/x86/x86asm"
 
+	"sonde/usym/arch/x86"
 	"sonde/usym/cfi"
-	"sonde/usym/internal/insn"
 )
 
 // A tracer finds the caller of code that has no rules, by working out what the
@@ -93,7 +93,7 @@ func (s *search) follow(p *path) Outcome {
 		}
 		inst, ok := s.walker.decode(pc)
 		p.Values[cfi.RIP] += uint64(inst.Len)
-		switch target, direct := insn.Target(&inst, pc); {
+		switch target, direct := x86.Target(&inst, pc); {
 		case !ok || inst.Op == x86asm.HLT || inst.Op == x86asm.UD2 || inst.Op == x86asm.INT:
 			return NoRules
 		case inst.Op == x86asm.RET:

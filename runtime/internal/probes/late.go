@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"sonde/lang/probe"
+	"sonde/usym/arch"
 	"sonde/usym/elffile"
 )
 
@@ -111,7 +112,7 @@ func (s *Set) Offer(in Interest, file *elffile.File, thread int, use func() bool
 	opened, described, before := len(b.opened), len(b.described), b.found
 	offered, spelt := map[string][]*Binary{}, map[string]*Binary{}
 	for name, one := range in {
-		if file.Machine != elffile.Machine || slices.ContainsFunc(one.files, file.Same) {
+		if file.Machine != arch.Host.Machine || slices.ContainsFunc(one.files, file.Same) {
 			continue
 		}
 		for _, alternative := range one.alternatives {

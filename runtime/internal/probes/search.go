@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"sonde/lang/probe"
+	"sonde/usym/arch"
 	"sonde/usym/elffile"
 	"sonde/usym/procfs"
 )
@@ -91,9 +92,9 @@ func (b *binaries) searchOne(name string) (files []*elffile.File, err error) {
 			return nil, fmt.Errorf("%w; --unsafe probes an offset in it all the same", err)
 		}
 		return b.openInViews(name, (*elffile.View).OpenRaw)
-	case len(files) == 1 && files[0].Machine != elffile.Machine:
+	case len(files) == 1 && files[0].Machine != arch.Host.Machine:
 		closeAll(files)
-		return nil, fmt.Errorf("%s is for %s, and sonde traces programs for %s", name, files[0].Machine, elffile.Machine)
+		return nil, fmt.Errorf("%s is for %s, and sonde traces programs for %s", name, files[0].Machine, arch.Host.Machine)
 	}
 	return distinct(files), err
 }
@@ -226,7 +227,7 @@ func (b *binaries) glob(pattern string) []*elffile.File {
 // distinct keeps the first of each file that is for this machine, and closes the rest.
 func distinct(files []*elffile.File) (kept []*elffile.File) {
 	for _, file := range files {
-		if file.Machine != elffile.Machine || slices.ContainsFunc(kept, file.Same) {
+		if file.Machine != arch.Host.Machine || slices.ContainsFunc(kept, file.Same) {
 			file.Close()
 		} else {
 			kept = append(kept, file)

@@ -1,4 +1,4 @@
-package insn
+package x86
 
 import (
 	"encoding/hex"

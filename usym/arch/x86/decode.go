@@ -1,5 +1,5 @@
-// Package insn decodes machine instructions.
-package insn
+// Package x86 decodes the instructions of x86-64.
+package x86
 
 import (
 	"bytes"
