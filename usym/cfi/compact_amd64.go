@@ -77,7 +77,7 @@ func (r *Rule) compact() Compact {
 	case r.Form == Parked:
 		return Pack(Switch, 0, 0)
 	case r.Form == CalledC:
-		return Pack(Cgo, n, b)
+		return Pack(Runtime, n, b)
 	case r.CFA.Register == RSP:
 		return Pack(SP, n, b)
 	case r.CFA.Register == RBP:

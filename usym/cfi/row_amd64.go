@@ -11,7 +11,8 @@ type Row struct {
 // Compact is a rule as the kernel's walker reads it: the kind in bits 0-3,
 // B in bits 4-11 and N in bits 12-31. Unless the kind says otherwise, the
 // return address is at CFA-8 and the caller's rbp at CFA-8B, or unchanged
-// if B is 0.
+// if B is 0. In the kinds that belong to a runtime, N has only bits 12-27,
+// and bits 28-31 hold the runtime's number.
 type Compact uint32
 
 // Kind says how a compact rule finds the caller's frame.
@@ -28,19 +29,27 @@ const (
 	Realigned                // CFA = *(rbp - 8N), and the caller's rbp = *rbp
 	FramePointer             // no rules: try rbp, and check the result
 	Switch                   // as BP, but the CFA may lie on another stack; if N is 0, it is 8 above the rsp that the goroutine has saved
-	Cgo                      // rsp + 8N holds the frame's depth in a goroutine's stack, and then the goroutine; the frame has only rbp, if B is not 0
+	Runtime                  // the file's runtime finds the caller; B and N are its own
 	Popped                   // only for the innermost frame: CFA = rsp + 8N, and the return address is in rdi, or in rdx if B is 1, as in vfork
 	Cloned                   // only for the innermost frame, just after clone: outermost if rax is 0, and else CFA = rsp + 8
+
+	InterpreterSP Kind = 13 // as SP, once a runtime has added the frames that this one interprets
+	InterpreterBP Kind = 14 // as BP, likewise
 )
+
+// ofRuntime reports whether rules of the kind hold a runtime's number.
+func (k Kind) ofRuntime() bool { return k == Runtime || k == InterpreterSP || k == InterpreterBP }
 
 const (
 	shiftB, maxB = 4, 1<<8 - 1
 	shiftN, maxN = 12, 1<<20 - 1
+
+	shiftRuntime, maxRuntimeN = 28, 1<<16 - 1
 )
 
 // Pack builds a compact rule, or Ask if n or b is out of range.
 func Pack(kind Kind, n, b int64) Compact {
-	if n < 0 || n > maxN || b < 0 || b > maxB {
+	if n < 0 || n > maxN || b < 0 || b > maxB || kind.ofRuntime() && n > maxRuntimeN {
 		return Compact(Ask)
 	}
 	return Compact(kind) | Compact(b)<<shiftB | Compact(n)<<shiftN
@@ -56,3 +65,6 @@ func (c Compact) Kind() Kind { return Kind(c & (1<<shiftB - 1)) }
 
 // SameCFA reports whether two rules differ at most in where rbp is saved.
 func (c Compact) SameCFA(other Compact) bool { return (c^other)&^(maxB<<shiftB) == 0 }
+
+func (c Compact) b() int64 { return int64(c >> shiftB & maxB) }
+func (c Compact) n() int64 { return int64(c >> shiftN) }

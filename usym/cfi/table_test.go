@@ -204,7 +204,7 @@ func TestGo(t *testing.T) {
 			for name, kinds := range map[string][]Kind{
 				"runtime.main": {SP}, "runtime.goexit.abi0": {Outermost}, "runtime.systemstack.abi0": {SP, Switch},
 				"runtime.mcall": {SP, Outermost}, "runtime.cgocallback.abi0": {SP, Switch}, "runtime.asyncPreempt.abi0": {Ask},
-				"runtime.sigtramp.abi0": {SP}, "runtime.asmcgocall.abi0": {SP, Switch, Cgo}, "runtime.sigreturn__sigaction.abi0": {Signal, SP},
+				"runtime.sigtramp.abi0": {SP}, "runtime.asmcgocall.abi0": {SP, Switch, Runtime}, "runtime.sigreturn__sigaction.abi0": {Signal, SP},
 			} {
 				if got := kindsIn(t, table, rows, name); !slices.Equal(got, kinds) {
 					t.Errorf("%s has kinds %v, want %v", name, got, kinds)
