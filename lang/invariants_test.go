@@ -10,18 +10,18 @@ import (
 	"sonde/lang/types"
 )
 
-// visit calls f on every expression and statement below v.
-func visit(v reflect.Value, f func(node any)) {
+// eachNode calls f on every expression and statement below v.
+func eachNode(v reflect.Value, f func(node any)) {
 	switch v.Kind() {
 	case reflect.Slice:
 		for i := range v.Len() {
-			visit(v.Index(i), f)
+			eachNode(v.Index(i), f)
 		}
 	case reflect.Interface:
 		if !v.IsNil() {
 			f(v.Interface())
 			for _, field := range v.Elem().Elem().Fields() {
-				visit(field, f)
+				eachNode(field, f)
 			}
 		}
 	}
@@ -31,7 +31,7 @@ func visit(v reflect.Value, f func(node any)) {
 func requireWellTyped(t *testing.T, program *checked.Program) {
 	t.Helper()
 	for _, p := range program.Probes {
-		visit(reflect.ValueOf(p.Body), func(node any) {
+		eachNode(reflect.ValueOf(p.Body), func(node any) {
 			if !wellTyped(node, p, program.Maps) {
 				t.Fatalf("ill-typed %T %+[1]v in\n%s", node, lang.DumpProgram(program))
 			}

@@ -10,18 +10,18 @@ import (
 	"sonde/usym/guarded"
 )
 
-const pageSize = 4096
+var pageSize = uint64(os.Getpagesize())
 
 // Memory reads a live thread's address space without stopping it. It reads each page once.
 type Memory struct {
 	tid   int
-	pages map[uint64]*[pageSize]byte
+	pages map[uint64][]byte
 	// Err is set once no more can be read: to os.ErrDeadlineExceeded, or to what matches os.ErrPermission.
 	Err error
 }
 
 // OpenMemory reads nothing yet.
-func OpenMemory(tid int) *Memory { return &Memory{tid: tid, pages: map[uint64]*[pageSize]byte{}} }
+func OpenMemory(tid int) *Memory { return &Memory{tid: tid, pages: map[uint64][]byte{}} }
 
 // Read reports whether it could fill the buffer.
 func (m *Memory) Read(address uint64, buffer []byte) bool {
@@ -51,15 +51,15 @@ func (m *Memory) Word(address uint64) (value uint64, ok bool) {
 }
 
 // readPage does not use /proc/PID/mem, which would also read a device's memory.
-func (m *Memory) readPage(address uint64) *[pageSize]byte {
+func (m *Memory) readPage(address uint64) []byte {
 	if m.Err != nil {
 		return nil
 	}
 	// A read takes the process's lock on its mappings, and may need a page from swap, from a file
 	// system, or from the process's own handler of faults.
-	page, err := guarded.Call(func() (*[pageSize]byte, error) {
-		page := new([pageSize]byte)
-		_, err := unix.ProcessVMReadv(m.tid, []unix.Iovec{{Base: &page[0], Len: pageSize}}, []unix.RemoteIovec{{Base: uintptr(address), Len: pageSize}}, 0)
+	page, err := guarded.Call(func() ([]byte, error) {
+		page := make([]byte, pageSize)
+		_, err := unix.ProcessVMReadv(m.tid, []unix.Iovec{{Base: &page[0], Len: pageSize}}, []unix.RemoteIovec{{Base: uintptr(address), Len: len(page)}}, 0)
 		return page, err
 	})
 	switch {

@@ -110,20 +110,22 @@ func readText(path string) (string, error) {
 		}
 		defer unix.Close(fd)
 		var text strings.Builder
-		page := pages.Get().(*[2 * pageSize]byte)
-		defer pages.Put(page)
+		buffer := buffers.Get().(*readBuffer)
+		defer buffers.Put(buffer)
 		for {
-			n, err := unix.Read(fd, page[:])
+			n, err := unix.Read(fd, buffer[:])
 			if n <= 0 {
 				return text.String(), err
 			}
-			text.Write(page[:n])
+			text.Write(buffer[:n])
 		}
 	})
 }
 
-// pages spare each new goroutine the growing of its stack.
-var pages = sync.Pool{New: func() any { return new([2 * pageSize]byte) }}
+type readBuffer [8 << 10]byte
+
+// buffers spare each new goroutine the growing of its stack.
+var buffers = sync.Pool{New: func() any { return new(readBuffer) }}
 
 // Program returns the path of the file that a process or thread has executed, or "" if it has gone.
 func Program(thread int) string {

@@ -15,6 +15,7 @@ import (
 	"sonde/codegen/internal/layout"
 	"sonde/lang/checked"
 	"sonde/lang/probe"
+	"sonde/lang/processor"
 )
 
 var userProbes = []probe.Kind{probe.Uprobe, probe.Uretprobe, probe.USDT}
@@ -96,9 +97,9 @@ func (l *lowerer) afterReturn(offset int) (value ir.Value, changes bool) {
 	switch {
 	case l.breakpoint().Role != probe.AtReturn:
 	case offset == stackPointer:
-		return l.Binary(ir.Add, l.register(stackPointer), ir.Const(layout.WordSize)), true
+		return l.Binary(ir.Add, l.register(stackPointer), ir.Const(processor.Host.PushedByCall)), true
 	case offset == instructionPointer:
-		return l.readNumber(asm.FnProbeReadUser, l.register(stackPointer), layout.WordSize), true
+		return l.returnAddress(), true
 	}
 	return ir.Value{}, false
 }
@@ -124,7 +125,7 @@ func (l *lowerer) probedFunction() ir.Value {
 func (l *lowerer) callID(*checked.Call) ir.Value {
 	place := l.register(stackPointer)
 	if b := l.breakpoint(); b.InCaller() || l.plan.Probe.Kind == probe.Uretprobe && b.Role == probe.Usual {
-		place = l.Binary(ir.Sub, place, ir.Const(layout.WordSize))
+		place = l.Binary(ir.Sub, place, ir.Const(processor.Host.PushedByCall))
 	}
 	if l.plan.Targets[0].Convention == probe.C {
 		return place

@@ -64,7 +64,7 @@ func (l *lowerer) followTrail() {
 
 func (l *lowerer) depart(trail, call ir.Value) {
 	function, process := l.probedFunction(), inNamespace(walker.ProcessID, highHalf)(l, nil)
-	returnAddress := l.readNumber(asm.FnProbeReadUser, l.register(stackPointer), layout.WordSize)
+	returnAddress := l.returnAddress()
 	try := func() ir.Value { return l.call32(routines.Depart, trail, call, function, returnAddress, process) }
 	failed := l.Copy(try())
 	if l.breakpoint().Waits {

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sonde/lang/diag"
+	"sonde/lang/processor"
 )
 
 // Folders that are on no disk.
@@ -44,7 +45,7 @@ func newSearchPath(options Options) searchPath {
 		path.user = append(path.user, filepath.Clean(folder))
 	}
 	source, build := kernelTree(env("BPFTRACE_KERNEL_SOURCE"), env("BPFTRACE_KERNEL_BUILD"))
-	arch := "arch/" + kernelArch + "/include"
+	arch := "arch/" + processor.Host.Compiler.KernelFolder + "/include"
 	for _, folder := range []string{
 		filepath.Join(source, arch), filepath.Join(build, arch, "generated"),
 		filepath.Join(source, "include"), filepath.Join(build, "include"),
@@ -77,7 +78,7 @@ func kernelTree(source, build string) (string, string) {
 }
 
 func (p searchPath) all() []string {
-	return slices.Concat(p.user, p.kernel, []string{ownFolder, "/usr/local/include", "/usr/include/" + multiarch, "/usr/include", absentFolder})
+	return slices.Concat(p.user, p.kernel, []string{ownFolder, "/usr/local/include", "/usr/include/" + processor.Host.Compiler.Multiarch, "/usr/include", absentFolder})
 }
 
 func (p searchPath) inKernel(name string) bool {

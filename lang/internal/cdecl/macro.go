@@ -29,7 +29,7 @@ func (d *Declarations) Macro(name string) (text string, ok bool, err error) {
 		return "", false, nil
 	}
 	reach := reach{macros: d.ast.Macros, sizes: map[string]int{}}
-	size := reach.visit(name)
+	size := reach.measure(name)
 	switch {
 	case reach.cyclic:
 		return "", true, fmt.Errorf("macro %s is defined in terms of itself", name)
@@ -52,12 +52,13 @@ func (d *Declarations) Macro(name string) (text string, ok bool, err error) {
 // reach walks the macros that one leads to.
 type reach struct {
 	macros map[string]*cc.Macro
-	sizes  map[string]int // in tokens; -1 while it is being visited
+	sizes  map[string]int // in tokens; -1 while it is being measured
 
 	cyclic, parameters, pastes bool
 }
 
-func (r *reach) visit(name string) int {
+// measure returns the number of tokens that a name expands to.
+func (r *reach) measure(name string) int {
 	m := r.macros[name]
 	if m == nil || spell(m.ReplacementList()) == name {
 		return 1
@@ -71,7 +72,7 @@ func (r *reach) visit(name string) int {
 	size := 1
 	for _, token := range m.ReplacementList() {
 		r.pastes = r.pastes || token.SrcStr() == "##"
-		size = min(size+r.visit(token.SrcStr()), maxMacroTokens+1)
+		size = min(size+r.measure(token.SrcStr()), maxMacroTokens+1)
 	}
 	r.sizes[name] = size
 	return size

@@ -1,6 +1,7 @@
 package cdecl
 
 import (
+	_ "embed"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -11,6 +12,7 @@ import (
 
 	"sonde/lang/diag"
 	"sonde/lang/host"
+	"sonde/lang/processor"
 )
 
 // The limits of one script's C, headers included.
@@ -23,6 +25,9 @@ const (
 	baseExpansion   = 2_000_000
 	kernelExpansion = 200_000_000 // with the kernel's headers in full
 )
+
+//go:embed predefined.h
+var predefined string
 
 // marker starts the pragmas by which the text tells the reader where cc has got to.
 const marker = "sonde"
@@ -63,7 +68,7 @@ func (r *reader) run(standIns string, step func(*cc.Config, []cc.Source) error) 
 		config.ExpansionLimit = kernelExpansion
 	}
 	sources := []cc.Source{
-		{Name: "<predefined>", Value: predefined},
+		{Name: "<predefined>", Value: processor.Host.Compiler.Predefined + predefined},
 		{Name: "<kernel>", Value: standIns},
 		{Name: pieceMark, Value: r.preamble()},
 		// After a stray "*", cc's parser skips to the next name, and never returns if there is none.
@@ -80,7 +85,7 @@ func (r *reader) run(standIns string, step func(*cc.Config, []cc.Source) error) 
 }
 
 func newConfig() *cc.Config {
-	abi, _ := cc.NewABI("linux", goArch) // cc knows this pair
+	abi, _ := cc.NewABI("linux", processor.Host.GOARCH) // cc knows this pair
 	return &cc.Config{
 		ABI: abi, ABILayout: true, UnsignedEnums: true, Header: true, IgnoreStaticAssert: true, ExpansionLimit: baseExpansion,
 	}

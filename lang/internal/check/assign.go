@@ -103,7 +103,7 @@ func (c *checker) update(target syntax.Expr, u update) checked.Expr {
 		}
 	case *syntax.Map:
 		e, ok := c.mapEntry(target)
-		if e.mapState != nil && !e.settled {
+		if e.mapState != nil && !e.frozen {
 			c.markWritten(e.mapState, u.at)
 			e.value.fallback = updatedInPlace
 		}

@@ -8,6 +8,7 @@ import (
 
 	"sonde/lang/checked"
 	"sonde/lang/probe"
+	"sonde/lang/processor"
 	"sonde/lang/types"
 )
 
@@ -103,7 +104,7 @@ func checkArg(f *call) checked.Expr {
 	case probe.GoUnknown:
 		return f.failInUnknownGo()
 	}
-	inRegisters := argumentRegisters[f.convention()]
+	inRegisters := f.places().Arguments
 	if n >= len(inRegisters) {
 		f.errorf(f.at, "%s is not passed in a register", f.name).Hintf("it is on the stack: use sarg%d", n-len(inRegisters))
 		return invalid
@@ -111,9 +112,17 @@ func checkArg(f *call) checked.Expr {
 	return scalarAs(f.register(inRegisters[n], f.at), t)
 }
 
+// places says where the probed function has its arguments and its result.
+func (f *call) places() processor.Convention {
+	if f.convention() == probe.C {
+		return processor.Host.C
+	}
+	return processor.Host.Go
+}
+
 func checkStackArg(f *call) checked.Expr {
-	sp := f.register("sp", f.at)
-	return load(sp, firstStackArg+8*f.position(), types.Int64.In(sp.Type().Space), spaceOf(sp), f.at)
+	sp := f.register(processor.Host.SP, f.at)
+	return load(sp, f.places().FirstOnStack+8*f.position(), types.Int64.In(sp.Type().Space), spaceOf(sp), f.at)
 }
 
 func checkRetval(f *call) checked.Expr {
@@ -124,7 +133,7 @@ func checkRetval(f *call) checked.Expr {
 		return f.failInUnknownGo()
 	}
 	if f.group.kind() != probe.Fexit {
-		return f.register(resultRegister, f.at)
+		return f.register(f.places().Result, f.at)
 	}
 	signature := f.signature(f.at)
 	switch {
@@ -163,7 +172,7 @@ func (f *call) kernelPointer(name string) *types.Type {
 // probedAddress returns the address of the probed instruction, or of the function that is returning.
 func (f *call) probedAddress() checked.Expr {
 	if f.group.kind() == probe.Kprobe {
-		return asWord(f.register("ip", f.at))
+		return asWord(f.register(processor.Host.PC, f.at))
 	}
 	return f.intrinsic(checked.FuncAddress, types.Uint64)
 }

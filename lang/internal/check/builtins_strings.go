@@ -9,6 +9,7 @@ import (
 
 	"sonde/lang/checked"
 	"sonde/lang/internal/syntax"
+	"sonde/lang/processor"
 	"sonde/lang/types"
 )
 
@@ -148,7 +149,7 @@ func checkConcat(f *call) checked.Expr {
 	if aKnown && bKnown {
 		return f.joinTexts(a, b, f.at)
 	}
-	// The size is one of few, so that $s = str_concat($s, x) settles.
+	// The size is one of few, so that $s = str_concat($s, x) converges.
 	size := max(x.Type().Size, y.Type().Size, f.config.MaxStrlen)
 	return f.intrinsic(checked.StrConcat, types.StringOf(size), x, y)
 }
@@ -218,7 +219,7 @@ const unknownSyscall = "Unknown syscall"
 
 var syscallTable = sync.OnceValue(func() []string {
 	var table []string
-	for first, names := range syscallNames {
+	for first, names := range processor.Host.Syscalls.Names {
 		for i, name := range strings.Fields(names) {
 			for len(table) <= first+i {
 				table = append(table, unknownSyscall)

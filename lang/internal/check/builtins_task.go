@@ -3,6 +3,7 @@ package check
 import (
 	"sonde/lang/checked"
 	"sonde/lang/probe"
+	"sonde/lang/processor"
 	"sonde/lang/types"
 )
 
@@ -136,8 +137,8 @@ func checkCgroupPath(f *call) checked.Expr {
 func checkUserMode(f *call) checked.Expr {
 	switch kind := f.group.kind(); {
 	case kind.Type().Registers:
-		level := arithmetic(checked.And, f.register(privilegeRegister, f.at), word(userPrivilege, f.at), types.Uint64, f.at)
-		return scalarAs(compare(checked.Eq, level, word(userPrivilege, f.at), f.at), types.Int8)
+		user := processor.Host.UserMode
+		return scalarAs(hasBits(f.register(user.Name, f.at), user, f.at), types.Int8)
 	case kind == probe.Begin || kind == probe.End || kind == probe.Self || kind == probe.Test || kind == probe.Bench:
 		return constant(1, types.Int8, f.at)
 	}

@@ -4,7 +4,7 @@
 // and builds the checked tree. The types of variables and maps are inferred from
 // all their assignments, so a walk may learn that a type it has already used is
 // too narrow. The walk is then repeated, and only the last one's tree and
-// diagnostics are kept. Types only widen, so this settles; most scripts take one
+// diagnostics are kept. Types only widen, so this converges; most scripts take one
 // to three walks.
 //
 // A mistake yields an invalid expression, which silences whatever uses it.
@@ -100,7 +100,7 @@ func Unit(file *diag.File, earlier *Scope, options Options) (program *checked.Pr
 	c.partial = c.failed()
 	c.keepForLate()
 	c.expandBlocks()
-	probes := c.settle()
+	probes := c.walkToFixpoint()
 	maps := c.finishMaps()
 	c.rejectUnknownOptions()
 	if c.failed() {
@@ -113,8 +113,8 @@ func Unit(file *diag.File, earlier *Scope, options Options) (program *checked.Pr
 	}, c.Scope, nil
 }
 
-// settle walks the blocks until no type changes.
-func (c *checker) settle() []*checked.Probe {
+// walkToFixpoint walks the blocks until no type changes.
+func (c *checker) walkToFixpoint() []*checked.Probe {
 	declared, inProbeNames, failed := len(c.found), slices.Clip(c.named), c.failed()
 	for walks := 1; ; walks++ {
 		c.walk, c.found = walk{named: inProbeNames}, c.found[:declared]

@@ -7,6 +7,7 @@ import (
 	"sonde/lang/checked"
 	"sonde/lang/diag"
 	"sonde/lang/probe"
+	"sonde/lang/processor"
 	"sonde/lang/types"
 )
 
@@ -176,12 +177,14 @@ func (c *checker) argumentInMemory(where probe.Location, t *types.Type, at diag.
 }
 
 func (c *checker) register(name string, at diag.Span) checked.Expr {
-	i := slices.Index(registers, name)
-	if alias, ok := registerAliases[name]; ok {
-		i = slices.Index(registers, alias)
+	offset := processor.Host.Offset(name)
+	if offset < 0 {
+		return c.unknown(at, "'"+name+"' is not a valid register on this architecture", name, func() []string { return processor.Host.Registers })
 	}
-	if i < 0 {
-		return c.unknown(at, "'"+name+"' is not a valid register on this architecture", name, func() []string { return registers })
-	}
-	return contextWord(8*i, types.Uint64.In(c.group.kind().Type().Space), at)
+	return contextWord(offset, types.Uint64.In(c.group.kind().Type().Space), at)
+}
+
+// hasBits tests x, which is the word that bits names.
+func hasBits(x checked.Expr, bits processor.Bits, at diag.Span) checked.Expr {
+	return compare(checked.Eq, arithmetic(checked.And, x, word(bits.Mask, at), types.Uint64, at), word(bits.Value, at), at)
 }

@@ -43,7 +43,7 @@ type lexicalScope struct {
 type slot struct {
 	at       diag.Span
 	t        *types.Type // nil until something is assigned
-	fixed    bool        // declared, or settled by an earlier unit
+	fixed    bool        // declared, or frozen by an earlier unit
 	used     bool        // whether the present walk has relied on t
 	assumed  bool        // by a block that is left out, so that a live one may replace t
 	fallback fallback

@@ -1,7 +1,7 @@
 package check
 
 // A traced process may load a file while the run is under way. The blocks on user probes are then
-// checked again for the targets in that file, as a further unit whose maps are already settled.
+// checked again for the targets in that file, as a further unit whose maps are already frozen.
 // So the first check leaves room: for a longer probe name, and for what a block that has no
 // target yet will do with its maps.
 
@@ -55,7 +55,7 @@ func Late(unit, present *Scope, options Options) (program *checked.Program, scop
 			c.blocks = append(c.blocks, &b)
 		}
 	}
-	probes := c.settle()
+	probes := c.walkToFixpoint()
 	maps := c.finishMaps()
 	if c.failed() {
 		return nil, nil, c.found.Only(diag.Error)

@@ -2,7 +2,7 @@ package check
 
 // A block with no target is left out of the program, but it is checked all the same, since other
 // blocks may read or print its maps. Nothing is known of the arguments of a probe that is not
-// there, so at first they give no map a type. If the walks settle with a map that has none, they
+// there, so at first they give no map a type. If the walks end with a map that has none, they
 // go on with each such unknown value taken for a small integer. That can never run, and gives
 // way to any type that a live block needs.
 

@@ -19,7 +19,7 @@ type mapState struct {
 	shape      shape
 	written    bool // whether any statement stores in it, rightly or not
 	needed     bool // by more than the blocks that are dormant
-	settled    bool // by an earlier unit, so that nothing may change
+	frozen     bool // by an earlier unit, so that nothing may change
 }
 
 type shape uint8
@@ -42,7 +42,7 @@ func (c *checker) mapCalled(name string, at diag.Span) *mapState {
 		}
 		c.maps[name], c.mapOrder = m, append(c.mapOrder, m)
 	}
-	if c.last.uses[m] |= 0; !m.settled {
+	if c.last.uses[m] |= 0; !m.frozen {
 		m.Awaited, m.needed = m.Awaited || c.dormant, m.needed || !c.dormant
 	}
 	return m
@@ -82,7 +82,7 @@ func (c *checker) lookupMap(x *syntax.Map) *mapState {
 
 func (c *checker) resetMaps() {
 	for _, m := range c.mapOrder {
-		if !m.settled {
+		if !m.frozen {
 			m.key.used, m.value.used, m.ReadBack, m.Assigned, m.Cleared, m.Zeroed = false, false, false, false, false, false
 		}
 	}
@@ -92,7 +92,7 @@ func (c *checker) resetMaps() {
 func (c *checker) note(m *mapState, flag *bool) {
 	switch {
 	case c.unused > 0:
-	case !m.settled:
+	case !m.frozen:
 		*flag = true
 	case c.late && !*flag && !c.options.Interactive:
 		c.errorf(m.Span, "%s was not laid out for what this file's probes do with it", m.Name)
@@ -135,7 +135,7 @@ func (c *checker) mapEntry(x *syntax.Map) (entry, bool) {
 	default:
 		e.keyExpr = c.mapKey(e.mapState, c.tuple(&syntax.Tuple{Node: x.Node, Elems: x.Keys}))
 	}
-	if e.KeyNames == nil && !e.settled {
+	if e.KeyNames == nil && !e.frozen {
 		for _, key := range x.Keys {
 			key, _ = c.resolve(key)
 			e.KeyNames = append(e.KeyNames, keyName(key))
@@ -294,17 +294,17 @@ func (c *checker) widenValue(m *mapState, x checked.Expr, at diag.Span) bool {
 	return false
 }
 
-// finishMaps settles the maps that have types, and forgets those that only dead code names.
+// finishMaps freezes the maps that have types, and forgets those that only dead code names.
 func (c *checker) finishMaps() []*checked.Map {
 	var finished []*checked.Map
 	c.mapOrder = slices.DeleteFunc(c.mapOrder, func(m *mapState) bool {
 		switch {
-		case m.settled:
+		case m.frozen:
 		case !m.needed && (m.key.assumed || m.value.assumed): // The file, when it comes, will give it its types.
 			c.forgetMap(m)
 			return true
 		case m.value.t != nil && (m.shape == scalar || m.key.t != nil):
-			c.settleMap(m)
+			c.freezeMap(m)
 			delete(c.unassigned, m.Name)
 		case m.Storage != "" && c.options.Interactive:
 			c.unassigned[m.Name] = m.Map
@@ -328,10 +328,10 @@ func (c *checker) forgetMap(m *mapState) {
 	delete(c.last.uses, m)
 }
 
-func (c *checker) settleMap(m *mapState) {
+func (c *checker) freezeMap(m *mapState) {
 	m.Key, m.Value = m.key.t, m.value.t
 	if c.options.Interactive { // a later entry may
 		m.ReadBack = true
 	}
-	m.settled, m.key.fixed, m.value.fixed, m.key.used, m.value.used = true, true, true, true, true
+	m.frozen, m.key.fixed, m.value.fixed, m.key.used, m.value.used = true, true, true, true, true
 }

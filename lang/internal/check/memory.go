@@ -8,6 +8,7 @@ import (
 	"sonde/lang/diag"
 	"sonde/lang/internal/syntax"
 	"sonde/lang/printf"
+	"sonde/lang/processor"
 	"sonde/lang/types"
 )
 
@@ -65,7 +66,7 @@ func (c *checker) dereference(x checked.Expr, at diag.Span) checked.Expr {
 
 // read is load, except that saved registers come straight from the context, which for some probes is all that works.
 func (c *checker) read(address checked.Expr, offset int, t *types.Type, space types.Space, at diag.Span) checked.Expr {
-	if isContext(address) && c.group.kind().Type().Registers && t.IsScalar() && t.Size == 8 && offset%8 == 0 && offset >= 0 && offset < registersSize {
+	if isContext(address) && c.group.kind().Type().Registers && t.IsScalar() && t.Size == 8 && offset%8 == 0 && offset >= 0 && offset < processor.Host.RegistersSize() {
 		return &checked.Context{Typed: typed(t, at), Offset: offset}
 	}
 	return load(address, offset, t, space, at)

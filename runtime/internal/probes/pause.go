@@ -14,6 +14,7 @@ import (
 	"sonde/bpf/features"
 	"sonde/bpf/routines"
 	"sonde/lang/probe"
+	"sonde/lang/processor"
 	"sonde/usym/procfs"
 )
 
@@ -54,7 +55,8 @@ func pauseCode(first asm.Instructions, number uint32, waits bool) asm.Instructio
 	address := func(to asm.Register, offset int16) asm.Instructions {
 		return asm.Instructions{asm.Mov.Reg(to, asm.RFP), asm.Add.Imm(to, int32(offset))}
 	}
-	code := slices.Concat(asm.Instructions{asm.LoadMem(asm.R6, asm.R1, instructionPointer, asm.DWord), asm.Mov.Imm(asm.R8, 0)}, first, asm.Instructions{
+	pc := int16(processor.Host.Offset(processor.Host.PC))
+	code := slices.Concat(asm.Instructions{asm.LoadMem(asm.R6, asm.R1, pc, asm.DWord), asm.Mov.Imm(asm.R8, 0)}, first, asm.Instructions{
 		asm.StoreMem(asm.RFP, question+int16(unsafe.Offsetof(q.ReturnAddress)), asm.R6, asm.DWord),
 		asm.StoreMem(asm.RFP, question+int16(unsafe.Offsetof(q.Process)), asm.R7, asm.Word),
 		asm.StoreImm(asm.RFP, question+int16(unsafe.Offsetof(q.Trail)), int64(number), asm.Word),

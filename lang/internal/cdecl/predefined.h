@@ -1,4 +1,4 @@
-/* What a C compiler for x86-64 Linux defines before it reads anything. */
+/* What a C compiler for 64-bit Linux defines before it reads anything. lang/processor has the rest. */
 #define __STDC__ 1
 #define __STDC_HOSTED__ 1
 #define __STDC_VERSION__ 201112L
@@ -9,17 +9,12 @@
 #define __NO_INLINE__ 1
 #define __USER_LABEL_PREFIX__
 #define __extension__
-#define __seg_fs
-#define __seg_gs
 
 #define __linux__ 1
 #define __linux 1
 #define __gnu_linux__ 1
 #define __unix__ 1
 #define __ELF__ 1
-#define __x86_64__ 1
-#define __x86_64 1
-#define __amd64__ 1
 #define __LP64__ 1
 #define _LP64 1
 
@@ -47,11 +42,9 @@
 #define __INT_MAX__ 2147483647
 #define __LONG_MAX__ 9223372036854775807L
 #define __LONG_LONG_MAX__ 9223372036854775807LL
-#define __WCHAR_MAX__ __INT_MAX__
 
 #define __SIZE_TYPE__ unsigned long
 #define __PTRDIFF_TYPE__ long
-#define __WCHAR_TYPE__ int
 #define __WINT_TYPE__ unsigned int
 
 #define __builtin_offsetof(type, member) ((__SIZE_TYPE__)&((type *)0)->member)
@@ -69,8 +62,6 @@
 #define __bits4(x) (((x) > 0) + ((x) > 1) + ((x) > 3) + ((x) > 7))
 #define __bits16(x) (__bits4(x) + __bits4((x) >> 4) + __bits4((x) >> 8) + __bits4((x) >> 12))
 #define __builtin_clzll(x) (64 - __bits16(x) - __bits16((0ULL + (x)) >> 16) - __bits16((0ULL + (x)) >> 32) - __bits16((0ULL + (x)) >> 48))
-
-typedef struct { unsigned gp_offset, fp_offset; void *overflow_arg_area, *reg_save_area; } __builtin_va_list[1];
 
 /* The parser learns its own types from these. */
 int __predefined_declarator;

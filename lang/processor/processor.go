@@ -1,0 +1,94 @@
+// Package processor has what a script can see of the processor: its registers, its system calls,
+// and what its C compiler predefines. Each processor is plain data, which builds on any host.
+package processor
+
+import (
+	"runtime"
+	"slices"
+)
+
+// A Processor names its registers as reg() does.
+type Processor struct {
+	// GOARCH is Go's name for it.
+	GOARCH string
+
+	// Registers are the words of struct pt_regs, in order. Aliases are their other names.
+	Registers     []string
+	Aliases       map[string]string
+	PC, SP, Flags string
+	// UserMode holds while user code runs.
+	UserMode Bits
+
+	// C and Go are the calling conventions. Goroutine has the running g in Go's.
+	C, Go     Convention
+	Goroutine string
+	// PushedByCall is the number of bytes that a call instruction puts on the stack, and a return takes off.
+	PushedByCall int
+
+	Syscalls Syscalls
+	Compiler Compiler
+}
+
+// Bits holds if the bits of Mask, in the word called Name, have the Value.
+type Bits struct {
+	Name        string
+	Mask, Value uint64
+}
+
+// A Convention says where a function has its integers and pointers.
+type Convention struct {
+	Arguments []string
+	Result    string
+	// FirstOnStack is the offset of the first argument on the stack, from the stack pointer on entry.
+	FirstOnStack int
+}
+
+// Syscalls says which system calls there are, and how to find the one that a thread is in.
+type Syscalls struct {
+	// Names has runs of consecutive calls, by the number of the first.
+	Names     map[int]string
+	Number    string
+	Arguments []string
+	// Native, of a member of thread_info, holds unless the call is a 32-bit program's.
+	Native Bits
+	// The registers that the kernel saved end at one of the StackTops in the thread's kernel stack:
+	// the first at which the low 16 bits of the register Marker are MarkerValue.
+	StackTops   []int
+	Marker      string
+	MarkerValue uint64
+}
+
+// Compiler is what the processor's C compiler differs in.
+type Compiler struct {
+	// KernelFolder is the one under arch/ in the kernel's source, and Multiarch the one under /usr/include.
+	KernelFolder, Multiarch string
+	// Predefined is C that comes before all other.
+	Predefined string
+}
+
+var all = []*Processor{X86}
+
+// Host is the processor that sonde runs on. If sonde has no description of it, it has no registers and no system calls.
+var Host = host()
+
+func host() *Processor {
+	for _, p := range all {
+		if p.GOARCH == runtime.GOARCH {
+			return p
+		}
+	}
+	return &Processor{GOARCH: runtime.GOARCH}
+}
+
+const wordSize = 8
+
+// Offset returns that of a register in struct pt_regs. It is negative for an unknown name.
+func (p *Processor) Offset(register string) int {
+	if name, ok := p.Aliases[register]; ok {
+		register = name
+	}
+	return wordSize * slices.Index(p.Registers, register)
+}
+
+// RegistersSize returns the size of struct pt_regs.
+func (p *Processor) RegistersSize() int { return wordSize * len(p.Registers) }
