@@ -15,6 +15,7 @@ type Arch struct {
 	Machine elf.Machine
 	// GOARCH is Go's name for it.
 	GOARCH string
+	Frames Frames
 
 	// LibraryFolders are where glibc's and musl's loaders look last.
 	LibraryFolders []string

@@ -1,12 +1,17 @@
 package cfi
 
-// Register is a register's number in DWARF.
-type Register uint8
+import (
+	"sonde/usym/arch"
+	"sonde/usym/arch/x86"
+)
 
-// The registers of the x86-64 psABI that a walk follows. RIP doubles as the
-// column of the return address.
+// Register is a register's number in DWARF.
+type Register = arch.Register
+
+// The registers of the x86-64 psABI that a walk follows, as package x86 numbers
+// them. RIP doubles as the column of the return address.
 const (
-	RAX Register = iota
+	RAX Register = x86.RAX + iota
 	RDX
 	RCX
 	RBX
@@ -27,4 +32,4 @@ const (
 )
 
 // WordSize is the size of an address and of a stack slot.
-const WordSize = 8
+const WordSize = x86.WordSize

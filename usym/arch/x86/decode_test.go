@@ -1,4 +1,4 @@
-package x86
+package x86_test
 
 import (
 	"encoding/hex"
@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"sonde/tests/need"
+	"sonde/usym/arch/x86"
 	"sonde/usym/elffile"
 )
 
@@ -31,10 +32,10 @@ func TestLengthsAgreeWithObjdump(t *testing.T) {
 			continue
 		}
 		code, _ := hex.DecodeString(strings.ReplaceAll(fields[1], " ", ""))
-		if inst, ok := Decode(code); !ok || inst.Len != len(code) {
+		if inst, ok := x86.Decode(code); !ok || inst.Len != len(code) {
 			t.Fatalf("%s: got %v of length %d", line, inst, inst.Len)
 		}
-		if _, ok := Decode(code[:len(code)-1]); ok {
+		if _, ok := x86.Decode(code[:len(code)-1]); ok {
 			t.Fatalf("%s: decoded without its last byte", line)
 		}
 		compared++
@@ -48,7 +49,7 @@ func FuzzDecode(f *testing.F) {
 	f.Add([]byte("\x62\xe1\xfe\x28\x6f\x06"))
 	f.Add([]byte("\xf3\x49\x0f\x38\xf6\xc1"))
 	f.Fuzz(func(t *testing.T, code []byte) {
-		if inst, ok := Decode(code); ok && (inst.Len < 1 || inst.Len > min(len(code), MaxLen)) {
+		if inst, ok := x86.Decode(code); ok && (inst.Len < 1 || inst.Len > min(len(code), x86.MaxLen)) {
 			t.Errorf("length %d", inst.Len)
 		}
 	})
