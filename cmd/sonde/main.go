@@ -73,7 +73,7 @@ func run(args []string) (status int, err error) {
 	case c.Interactive:
 		return c.runPrompt(s, console, script)
 	case script == nil:
-		return 0, s.List(os.Stdout, cmp.Or(strings.Join(c.operands, ","), "*"))
+		return 0, s.Lister().List(os.Stdout, cmp.Or(strings.Join(c.operands, ","), "*"))
 	}
 	if status, err = c.runScript(s, script); c.tool != "" && !c.Verbose {
 		err = withoutSource(err)
@@ -144,7 +144,7 @@ func (c *commandLine) runScript(s *session.Session, script *diag.File) (int, err
 		_, err = fmt.Print(parameterUsage(unit.Parameters()))
 		return 0, err
 	case c.list:
-		return 0, s.ListUnit(os.Stdout, unit)
+		return 0, s.Lister().ListUnit(os.Stdout, unit)
 	case c.mode == "codegen":
 		return 0, s.Compile(unit)
 	}
@@ -161,9 +161,9 @@ func (c *commandLine) runScript(s *session.Session, script *diag.File) (int, err
 	passed := true
 	switch {
 	case c.test:
-		passed, err = s.RunTests(unit)
+		passed, err = s.Tester().RunTests(unit)
 	case c.bench:
-		err = s.RunBenchmarks(unit)
+		err = s.Tester().RunBenchmarks(unit)
 	case unit.Lasts():
 		_, err = s.Wait(ctx)
 	}

@@ -5,89 +5,189 @@ package session
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"sonde/lang/probe"
+	"sonde/runtime/internal/diagnostics"
 	"sonde/runtime/internal/probes"
+	"sonde/runtime/internal/tracee"
 )
 
-// An ending is the wish that the run end.
-type ending struct {
-	context.Context
-	wish context.CancelFunc
-	// duration is that of a script, which is yet to begin.
+// A stopper stops the probes on time, detaches them, and takes units through their end.
+type stopper struct {
+	interactive bool
+	log         *diagnostics.Log
+	kernel      *kernel
+	tracees     *tracee.Set
+	stacks      *stackSupport
+	output      *runOutput
+	threads     *threadIterator
+	wakeups     wakeups
+
+	// deadline is done once the run is to end. duration is that of a script, until its countdown starts.
+	deadline context.Context
+	expire   context.CancelFunc
 	duration time.Duration
+
+	// detaching waits for the kernel to let go of the probes of the stopped units.
+	detaching sync.WaitGroup
+	stopped   []*Unit
+	// skipped counts the runs of their programs that the kernel left out.
+	skipped uint64
 }
 
-// Until says when the probes are to stop: once ctx is done, or after a duration that is not zero.
-// For a script that counts from when its probes are live, and at a prompt from now.
-// The context that it returns is done from that moment. It comes before Start.
-func (s *Session) Until(ctx context.Context, duration time.Duration) context.Context {
-	s.ending.Context, s.ending.wish = context.WithCancel(ctx)
-	if s.ending.duration = duration; s.Interactive {
-		s.ending.startClock()
+// A stopState is what the stopper keeps in each unit.
+type stopState struct {
+	stopped bool
+	// cancel ends the unit's goroutine, and running waits for it.
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+	// clockRunning waits until the interval and self probes have had their last turn.
+	clockRunning sync.WaitGroup
+	// iteratingThreads is set once threads:end has begun.
+	iteratingThreads atomic.Bool
+	detach           sync.Once
+	skips            []skip
+}
+
+func (s *stopper) setDeadline(ctx context.Context, duration time.Duration) context.Context {
+	s.deadline, s.expire = context.WithCancel(ctx)
+	if s.duration = duration; s.interactive {
+		s.startCountdown()
 	}
-	return s.ending.Context
+	return s.deadline
 }
 
-func (e *ending) startClock() {
-	if e.duration > 0 {
-		time.AfterFunc(e.duration, e.wish)
+func (s *stopper) startCountdown() {
+	if s.duration > 0 {
+		time.AfterFunc(s.duration, s.expire)
 	}
-	e.duration = 0
+	s.duration = 0
 }
 
-// halting is a unit's part in that.
-type halting struct {
-	// visiting is set once threads:end has begun.
-	visiting atomic.Bool
-	// ticking is done when the interval and self probes have had their last turn.
-	ticking  sync.WaitGroup
-	detached sync.Once
-	skips    []skip
-}
+// threadsEndGrace is how long a unit's probes stay live for the sake of its threads:end.
+const threadsEndGrace = 100 * time.Millisecond
 
-// visitPatience is how long a unit's probes stay live for the sake of its threads:end.
-const visitPatience = 100 * time.Millisecond
-
-// keepTime runs a unit's interval and self probes, and stops all its probes on time.
-func (s *Session) keepTime(u *Unit) {
-	targetEnded := s.targetEnded
-	if s.Interactive {
-		targetEnded = nil
+// supervise starts a unit's goroutine, which runs its interval and self probes, and stops all its probes on time.
+func (s *stopper) supervise(u *Unit) {
+	traceesEnded := s.tracees.Ended()
+	if s.interactive {
+		traceesEnded = nil
 	}
-	context.AfterFunc(s.ending.Context, s.printer.Hurry)
-	serve := u.prepareTriggers(s.report)
-	visits := slices.ContainsFunc(u.attachment.Visitors, func(v probes.Visitor) bool { return v.Name == string(probe.End) })
-	stillNeeded := visits || len(u.attachment.Iterators) > 0
-	u.ticking.Add(1)
-	u.running.Go(func() {
-		serve(s.ending.Done(), targetEnded)
-		u.ticking.Done()
-		if visits {
+	s.output.limitCommandsAfter(s.deadline)
+	clock := u.triggers.StartClock()
+	hasThreadsEnd := slices.ContainsFunc(u.attachment.Visitors, func(v probes.Visitor) bool { return v.Name == string(probe.End) })
+	linksStillNeeded := hasThreadsEnd || len(u.attachment.Iterators) > 0
+	live, cancel := context.WithCancel(context.Background())
+	u.stop.cancel = cancel
+	u.stop.clockRunning.Add(1)
+	u.stop.running.Go(func() {
+		clock.Run(s.wakeups.notify, s.deadline.Done(), live.Done(), traceesEnded)
+		u.stop.clockRunning.Done()
+		if hasThreadsEnd {
 			select {
-			case <-u.stopping:
-			case <-time.After(visitPatience):
+			case <-live.Done():
+			case <-time.After(threadsEndGrace):
 			}
 		}
-		if !u.visiting.Load() {
+		if !u.stop.iteratingThreads.Load() {
 			u.gate.Halt()
 		}
-		if !stillNeeded {
+		if !linksStillNeeded {
 			s.detach(u)
 		}
 	})
-	s.ending.startClock()
+	s.startCountdown()
+}
+
+// stop makes a unit's probes idle at once, and detaches them.
+func (s *stopper) stop(u *Unit) {
+	if u.stop.stopped {
+		return
+	}
+	u.stop.stopped = true
+	u.gate.Shut()
+	if u.stop.cancel != nil {
+		u.stop.cancel()
+	}
+	u.stop.running.Wait()
+	s.detach(u)
+	s.stopped = append(s.stopped, u)
 }
 
 // detach may be called from any goroutine, and goes on in the background: the kernel takes a
 // tenth of a second over it, in which the maps can be printed.
-func (s *Session) detach(u *Unit) {
-	u.detached.Do(func() {
-		u.skips = u.countSkipped()
-		s.detaching.Go(func() { s.report(u.attachment.Close()) })
+func (s *stopper) detach(u *Unit) {
+	u.stop.detach.Do(func() {
+		u.stop.skips = countSkipped(&u.attachment)
+		s.detaching.Go(func() { s.wakeups.notify(u.attachment.Close()) })
 	})
+}
+
+func (s *stopper) awaitDetached() {
+	left := func() (links int64) {
+		for _, unit := range s.stopped {
+			links += unit.attachment.Live.Load()
+		}
+		return links
+	}
+	s.log.ShowProgress("Detaching probes: %d left", left, s.detaching.Wait)
+}
+
+// end stops the units, handles their last events, and runs their end probes. last says that the run ends with them.
+func (s *stopper) end(units []*Unit, last bool) error {
+	var errs []error
+	for _, u := range units {
+		if u.started && s.deadline.Err() != nil {
+			u.stop.clockRunning.Wait()
+		}
+		errs = append(errs, s.runThreadsEnd(u))
+	}
+	for _, u := range units {
+		u.gate.Shut()
+	}
+	for _, u := range units {
+		s.stop(u)
+		s.reportSkipped(u)
+	}
+	if slices.ContainsFunc(units, (*Unit).Lasts) {
+		errs = append(errs, s.kernel.words.Wait())
+	}
+	s.stacks.awaitNames()
+	s.output.catchUp()
+	if last {
+		s.output.endCommandLimit()
+	}
+	for _, u := range units {
+		u.gate.Shut() // A program that was still running may have called exit().
+		if u.started {
+			errs = append(errs, u.runTriggers(probe.End, s.output.catchUp))
+		}
+		errs = append(errs, u.triggers.Close())
+	}
+	return errors.Join(errs...)
+}
+
+// runThreadsEnd comes while the unit's other probes are live, unless exit() has stopped them.
+func (s *stopper) runThreadsEnd(u *Unit) error {
+	if !u.started || u.stop.stopped {
+		return nil
+	}
+	if u.Exited() {
+		u.gate.Shut()
+	}
+	u.stop.iteratingThreads.Store(true)
+	return s.threads.run(u, probe.End)
+}
+
+func (s *stopper) reportSkipped(u *Unit) {
+	for _, skip := range u.stop.skips {
+		s.skipped += skip.runs
+		s.log.Warn(skip.warning)
+	}
+	u.stop.skips = nil
 }

@@ -14,26 +14,38 @@ import (
 
 // prepareNesting makes programs count themselves from now on, if a probe of the unit must not
 // run inside one.
-func (s *Session) prepareNesting(u *Unit) (err error) {
+func (a *attacher) prepareNesting(u *Unit) (err error) {
 	for _, program := range u.plan.Programs {
 		for _, target := range program.Targets {
-			if probes.OnLock(target) && slices.ContainsFunc(s.units, func(other *Unit) bool { return other.lasts && !other.countsItself }) {
+			if probes.OnLock(target) && a.units.any(func(other *Unit) bool { return other.lasts && !other.tracksNesting }) {
 				return diag.Errorf(target.Span, "%s could deadlock with the probes that are already attached", target).
 					Hintf("detach them, and add them again after this one")
 			}
-			if s.nesting == nil && s.probes.MustNotNest(target) {
-				if s.nesting, err = scope.NewNesting(); err != nil {
+			if a.nesting == nil && a.probes.MustNotNest(target) {
+				if a.nesting, err = scope.NewNesting(); err != nil {
 					return err
 				}
 			}
 		}
 	}
-	u.countsItself = s.nesting != nil
+	u.tracksNesting = a.nesting != nil
 	return nil
 }
 
+// reportNested reports the runs that sonde itself left out.
+func (a *attacher) reportNested() error {
+	if a.nesting == nil {
+		return nil
+	}
+	skipped, err := a.nesting.Skipped()
+	if skipped > 0 {
+		a.log.Warnf("Skipped %d runs of probes that fired inside sonde's own programs, where they could have stopped the machine", skipped)
+	}
+	return err
+}
+
 // guarded returns a program's code behind the unit's gate and the run's filter. A pid that is not 0 narrows that.
-func (s *Session) guarded(u *Unit, program *plan.Program, pid int) (code asm.Instructions, err error) {
+func (a *attacher) guarded(u *Unit, program *plan.Program, pid int) (code asm.Instructions, err error) {
 	var idle int32
 	if program.Probe.Kind == probe.Tracepoint {
 		idle = 1 // With 0 the kernel would hide the event from perf and from other tracers.
@@ -42,14 +54,14 @@ func (s *Session) guarded(u *Unit, program *plan.Program, pid int) (code asm.Ins
 	if target.Kind == probe.Iter && target.Path != "" { // A pinned iterator outlives the gate.
 		return code, nil
 	}
-	if u.countsItself {
-		code = s.nesting.Wrap(code, slices.ContainsFunc(program.Targets, s.probes.MustNotNest), idle)
+	if u.tracksNesting {
+		code = a.nesting.Wrap(code, slices.ContainsFunc(program.Targets, a.probes.MustNotNest), idle)
 	}
-	filter := &s.filter
+	filter := a.tracees.Filter()
 	switch {
 	case target.Kind == probe.Interval || target.Kind == probe.Self || target.Kind == probe.Iter || probes.Unfiltered(target):
 		filter = new(scope.Filter)
-	case !s.probes.InKernel(target.Kind), target.Kind == probe.Threads: // visitThreads applies the gate and the filter.
+	case !a.probes.InKernel(target.Kind), target.Kind == probe.Threads: // The threadIterator applies the gate and the filter.
 		return code, nil
 	case target.Breakpoint.Waits:
 		filter = filter.Sleepable()

@@ -11,6 +11,7 @@ import (
 	"sonde/bpf/features"
 	"sonde/bpf/ktypes"
 	"sonde/bpf/walker"
+	"sonde/runtime/internal/diagnostics"
 	"sonde/runtime/internal/tracefs"
 )
 
@@ -26,7 +27,7 @@ func (s *Session) Info(w io.Writer) error {
 	text := unix.ByteSliceToString
 	columns := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(columns, "System\n  OS: %s %s %s\n  Arch: %s\n", text(system.Sysname[:]), text(system.Release[:]), text(system.Version[:]), text(system.Machine[:]))
-	if origin, err := s.kernel.Origin(); err != nil {
+	if origin, err := s.kernel.types.Origin(); err != nil {
 		fmt.Fprintf(columns, "  btf: no (%v)\n", err)
 	} else {
 		fmt.Fprintf(columns, "  btf: yes, from %s\n", origin)
@@ -40,7 +41,7 @@ func (s *Session) Info(w io.Writer) error {
 	fmt.Fprintf(columns, "\nKernel features\n")
 	for _, trial := range features.Trials() {
 		answer := "no"
-		if s.features.Has(trial.Feature) {
+		if s.kernel.features.Has(trial.Feature) {
 			answer = "yes"
 		}
 		fmt.Fprintf(columns, "  %s: %s\t%s\n", trial.Feature, answer, trial.Summary)
@@ -50,11 +51,11 @@ func (s *Session) Info(w io.Writer) error {
 
 // WriteBTFBundle reduces a BTFHub tree to the kernel types that sonde's own code needs.
 func (s *Session) WriteBTFBundle(tree string) error {
-	results, err := openResults(s.Output, s.user)
+	results, err := openResults(s.options.Output, s.options.user)
 	if err != nil {
 		return err
 	}
-	if isTerminal(results.file) {
+	if diagnostics.IsTerminal(results.file) {
 		return errors.New("a bundle is binary: give -o FILE")
 	}
 	if err = ktypes.WriteBundle(results.file, tree, walker.KernelStructs()); err == nil {

@@ -13,18 +13,30 @@ import (
 
 	"sonde/lang/diag"
 	"sonde/lang/probe"
+	"sonde/runtime/internal/probes"
+	"sonde/runtime/internal/triggers"
 	"sonde/runtime/internal/values"
+	"sonde/usym/elffile"
 )
+
+// A Lister finds probes, for -l and for completion, and attaches none.
+type Lister struct {
+	probes              *probes.Set
+	hasTracees, verbose bool
+}
+
+// Lister returns that of the run.
+func (s *Session) Lister() *Lister { return &Lister{s.probes, s.tracees.Any(), s.options.Verbose} }
 
 // List prints the probes that match a comma-separated list of patterns. For a pattern such as
 // "struct path" it prints the kernel's types.
-func (s *Session) List(w io.Writer, search string) error {
+func (l *Lister) List(w io.Writer, search string) error {
 	out := bufio.NewWriter(w)
 	if keyword, _, _ := strings.Cut(search, " "); slices.Contains([]string{"struct", "union", "enum"}, keyword) {
-		return errors.Join(s.listTypes(out, search), out.Flush())
+		return errors.Join(l.listTypes(out, search), out.Flush())
 	}
 	for _, pattern := range splitOutsideQuotes(search) {
-		if err := s.listPattern(out, strings.TrimSpace(pattern)); err != nil {
+		if err := l.listPattern(out, strings.TrimSpace(pattern)); err != nil {
 			return errors.Join(err, out.Flush())
 		}
 	}
@@ -39,10 +51,10 @@ func splitOutsideQuotes(list string) []string {
 	})
 }
 
-func (s *Session) listTypes(out io.Writer, pattern string) error {
-	texts, err := s.probes.Types.Definitions(func(name string) bool { return probe.Match(pattern, name) })
+func (l *Lister) listTypes(out io.Writer, pattern string) error {
+	texts, err := l.probes.Types.Definitions(func(name string) bool { return probe.Match(pattern, name) })
 	for _, text := range texts {
-		if s.Verbose {
+		if l.verbose {
 			fmt.Fprintf(out, "%s\n\n", text)
 		} else {
 			heading, _, _ := strings.Cut(text, " {")
@@ -52,12 +64,12 @@ func (s *Session) listTypes(out io.Writer, pattern string) error {
 	return err
 }
 
-func (s *Session) listPattern(out io.Writer, pattern string) error {
+func (l *Lister) listPattern(out io.Writer, pattern string) error {
 	kind, rest, hasKind := strings.Cut(pattern, ":")
 	if !hasKind {
 		// A pattern without a type is matched against the names of probes, whole or not.
 		kinds := []probe.Kind{probe.Hardware, probe.Software, probe.Iter, probe.Fentry, probe.Kprobe, probe.RawTracepoint, probe.Tracepoint}
-		if s.tracedProcesses() != nil {
+		if l.hasTracees {
 			kinds = append(kinds, probe.Uprobe, probe.USDT)
 		}
 		for _, kind := range kinds {
@@ -67,13 +79,13 @@ func (s *Session) listPattern(out io.Writer, pattern string) error {
 			}
 			points, _ := probe.Parse(string(kind)+":*", diag.Span{})
 			points[0].Name = name
-			if err := s.listPoint(out, points[0], true); err != nil {
+			if err := l.listPoint(out, points[0], true); err != nil {
 				return err
 			}
-			if kind == probe.USDT && name != "*" { // It may be a provider's.
+			if kind == probe.USDT && name != "*" { // It may be a provider'l.
 				points[0].Group, points[0].Name = name, "*"
-				targets, _ := s.probes.List(points[0])
-				s.listTargets(out, slices.DeleteFunc(targets, func(t probe.Target) bool { return probe.Match(name, t.Name) }))
+				targets, _ := l.probes.List(points[0])
+				l.listTargets(out, slices.DeleteFunc(targets, func(t probe.Target) bool { return probe.Match(name, t.Name) }))
 			}
 		}
 		return nil
@@ -87,7 +99,7 @@ func (s *Session) listPattern(out io.Writer, pattern string) error {
 		return nil
 	}
 	if kind == string(probe.Self) {
-		for _, signal := range selfSignals {
+		for _, signal := range triggers.Signals {
 			if name := "self:signal:" + unix.SignalName(signal); probe.Match(pattern, name) {
 				fmt.Fprintln(out, name)
 			}
@@ -96,7 +108,7 @@ func (s *Session) listPattern(out io.Writer, pattern string) error {
 	}
 	points, err := probe.Parse(pattern, diag.Span{})
 	for _, inFile := range []probe.Kind{probe.Uprobe, probe.USDT} {
-		if s.tracedProcesses() != nil && strings.Contains(kind, "*") && probe.Match(kind, string(inFile)) &&
+		if l.hasTracees && strings.Contains(kind, "*") && probe.Match(kind, string(inFile)) &&
 			!slices.ContainsFunc(points, func(p probe.AttachPoint) bool { return p.Kind == inFile }) {
 			if more, refusal := probe.Parse(string(inFile)+":"+rest, diag.Span{}); refusal == nil {
 				points, err = append(points, more...), nil
@@ -104,7 +116,7 @@ func (s *Session) listPattern(out io.Writer, pattern string) error {
 		}
 	}
 	for _, point := range points {
-		if err := s.listPoint(out, point, strings.Contains(kind, "*")); err != nil {
+		if err := l.listPoint(out, point, strings.Contains(kind, "*")); err != nil {
 			return err
 		}
 	}
@@ -112,26 +124,26 @@ func (s *Session) listPattern(out io.Writer, pattern string) error {
 }
 
 // listPoint is silent about a probe type that this kernel lacks, if the user asked for any type.
-func (s *Session) listPoint(out io.Writer, point probe.AttachPoint, anyKind bool) error {
-	targets, err := s.probes.List(point)
+func (l *Lister) listPoint(out io.Writer, point probe.AttachPoint, anyKind bool) error {
+	targets, err := l.probes.List(point)
 	if err != nil && (!anyKind || !errors.Is(err, fs.ErrNotExist)) {
 		return err
 	}
-	s.listTargets(out, targets)
+	l.listTargets(out, targets)
 	return nil
 }
 
-func (s *Session) listTargets(out io.Writer, targets []probe.Target) {
+func (l *Lister) listTargets(out io.Writer, targets []probe.Target) {
 	previous := ""
 	for _, target := range targets {
-		name := s.probes.ListedName(target)
+		name := l.probes.ListedName(target)
 		if name == previous { // One name can stand for several places.
 			continue
 		}
 		previous = name
 		fmt.Fprintln(out, values.Printable(name))
-		if s.Verbose {
-			declarations, _ := s.probes.Declarations(target) // Arguments that are not known are not shown.
+		if l.verbose {
+			declarations, _ := l.probes.Declarations(target) // Arguments that are not known are not shown.
 			for _, declaration := range declarations {
 				fmt.Fprintf(out, "    %s\n", values.Printable(declaration))
 			}
@@ -140,12 +152,53 @@ func (s *Session) listTargets(out io.Writer, targets []probe.Target) {
 }
 
 // ListUnit prints the probes that a checked unit would attach to.
-func (s *Session) ListUnit(w io.Writer, u *Unit) error {
+func (l *Lister) ListUnit(w io.Writer, u *Unit) error {
 	out := bufio.NewWriter(w)
 	for _, block := range u.checked.Probes {
-		if s.probes.InKernel(block.Kind) || block.Kind == probe.Interval {
-			s.listTargets(out, block.Targets)
+		if l.probes.InKernel(block.Kind) || block.Kind == probe.Interval {
+			l.listTargets(out, block.Targets)
 		}
 	}
 	return out.Flush()
+}
+
+// Matches returns what a probe matches, with C++ names demangled after cpp:, or none if it is not valid.
+// Unlike the other methods, it and Fields may be called while another goroutine is in Session.Wait.
+func (l *Lister) Matches(pattern string) []probe.AttachPoint {
+	l.probes.Searching.Lock()
+	defer l.probes.Searching.Unlock()
+	var points []probe.AttachPoint
+	for _, target := range l.targets(pattern) {
+		if target.Group == "cpp" {
+			target.Name = elffile.Demangle(target.Name)
+		}
+		points = append(points, target.AttachPoint)
+	}
+	return points
+}
+
+// Fields returns the names of the args of a probe's first match.
+func (l *Lister) Fields(pattern string) []string {
+	l.probes.Searching.Lock()
+	defer l.probes.Searching.Unlock()
+	targets := l.targets(pattern)
+	if len(targets) == 0 {
+		return nil
+	}
+	signature, _ := l.probes.Signature(targets[0])
+	var names []string
+	for _, arg := range signature.Args {
+		names = append(names, arg.Name)
+	}
+	return names
+}
+
+func (l *Lister) targets(pattern string) []probe.Target {
+	points, _ := probe.Parse(pattern, diag.Span{})
+	var targets []probe.Target
+	for _, point := range points {
+		found, _ := l.probes.Expand(point)
+		targets = append(targets, found...)
+	}
+	return targets
 }

@@ -1,14 +1,21 @@
 package session
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"slices"
-	"strings"
 
+	"sonde/bpf/features"
+	"sonde/bpf/ktypes"
+	"sonde/runtime/internal/child"
+	"sonde/runtime/internal/diagnostics"
 	"sonde/runtime/internal/formats"
 	"sonde/runtime/internal/output"
+	"sonde/runtime/internal/scope"
+	"sonde/runtime/internal/tracee"
 )
 
 // Options are the choices of the command line. Only the two streams must be set.
@@ -67,17 +74,6 @@ const (
 	Bench
 )
 
-// The stages that -d shows. Their names are bpftrace's.
-const (
-	stageTree      = "ast"
-	stageTypes     = "types"
-	stageIR        = "codegen"
-	stageOptimised = "codegen-opt"
-	stageListing   = "dis"
-	stageVerifier  = "verifier"
-	allStages      = "all"
-)
-
 // Formats lists the values of Options.Format.
 func Formats() []string { return formats.Names() }
 
@@ -87,19 +83,63 @@ func BufferingModes() []string {
 }
 
 // DebugStages lists the values of Options.Debug.
-func DebugStages() []string {
-	return []string{stageTree, stageTypes, stageIR, stageOptimised, stageListing, stageVerifier, allStages}
+func DebugStages() []string { return diagnostics.Stages() }
+
+// parsedOptions are valid Options, and what they stand for.
+type parsedOptions struct {
+	Options
+	format      formats.Name
+	probeFilter *regexp.Regexp
+	features    *features.Set
+	user        *child.User
+	// cgroup is the folder of --cgroup or --unit.
+	cgroup string
+	log    *diagnostics.Log
 }
 
-func (o *Options) checkStages() error {
-	for _, stage := range o.Debug {
-		if !slices.Contains(DebugStages(), stage) {
-			return fmt.Errorf("-d: no stage %q: use %s", stage, strings.Join(DebugStages(), ", "))
+func parseOptions(given Options) (o *parsedOptions, err error) {
+	o = &parsedOptions{Options: given}
+	if o.format, err = formats.ForFile(o.Output); o.Format != "" {
+		o.format, err = formats.Parse(o.Format)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if o.Buffering != "" && !slices.Contains(BufferingModes(), o.Buffering) {
+		return nil, fmt.Errorf("-B: no mode %q: use line, full or none", o.Buffering)
+	}
+	if o.probeFilter, err = regexp.Compile(o.ProbeFilter); err != nil {
+		return nil, fmt.Errorf("--probe-filter: %w", err)
+	}
+	if o.features, err = features.New(o.NoFeatures...); err != nil {
+		return nil, fmt.Errorf("--no-feature: %w", err)
+	}
+	if o.User != "" {
+		if o.user, err = child.LookupUser(o.User); err != nil {
+			return nil, err
 		}
 	}
-	return nil
+	switch {
+	case o.Cgroup != "":
+		o.cgroup, err = scope.FindCgroup(o.Cgroup)
+	case o.SystemdUnit != "":
+		o.cgroup, err = scope.FindUnit(o.SystemdUnit)
+	}
+	dumps, dumpsErr := diagnostics.NewDumps(o.Stdout, o.Debug)
+	o.log = &diagnostics.Log{Stderr: o.Stderr, Quiet: o.Quiet, Verbose: o.Verbose, NoWarnings: o.NoWarnings, Dumps: dumps}
+	return o, errors.Join(err, dumpsErr)
 }
 
-func (o *Options) shows(stage string) bool {
-	return slices.Contains(o.Debug, stage) || slices.Contains(o.Debug, allStages)
+// tracesScript reports whether the run is of one script, and not of its tests or of a prompt.
+func (o *Options) tracesScript() bool { return o.Mode == Trace && !o.Interactive }
+
+func (o *parsedOptions) forTracees(types *ktypes.Kernel) tracee.Options {
+	stdout := os.Stdout
+	if o.format.IsProfile() && o.Output == "" { // The command's output would spoil the profile.
+		stdout = os.Stderr
+	}
+	return tracee.Options{
+		Command: o.Command, User: o.user, Stdout: stdout, Background: o.Interactive,
+		PIDs: o.PIDs, Follow: o.Follow, OnlyCommand: o.OnlyCommand, Cgroup: o.cgroup, Types: types, Log: o.log,
+	}
 }

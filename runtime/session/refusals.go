@@ -16,17 +16,18 @@ import (
 	"sonde/codegen/plan"
 	"sonde/lang/config"
 	"sonde/lang/diag"
+	"sonde/runtime/internal/diagnostics"
 	"sonde/runtime/internal/probes"
 )
 
 // oversizedMap returns a map of the program's that the kernel refuses for its size, or nil.
-func (s *Session) oversizedMap(program *plan.Program) *plan.Map {
-	for _, m := range s.layouts() {
+func (a *attacher) oversizedMap(program *plan.Program) *plan.Map {
+	for _, m := range a.output.maps() {
 		for _, name := range []string{m.Main, m.Hot, m.Spare} {
 			if name == "" || !refers(program, name) {
 				continue
 			}
-			if _, err := s.loader.Map(name); errors.Is(err, unix.E2BIG) || errors.Is(err, unix.ENOMEM) {
+			if _, err := a.kernel.loader.Map(name); errors.Is(err, unix.E2BIG) || errors.Is(err, unix.ENOMEM) {
 				return m
 			}
 		}
@@ -35,7 +36,7 @@ func (s *Session) oversizedMap(program *plan.Program) *plan.Map {
 }
 
 // explainRefusal turns a failed load into a message about the script.
-func (s *Session) explainRefusal(program *plan.Program, err error) error {
+func (a *attacher) explainRefusal(program *plan.Program, err error) error {
 	target := program.Targets[0]
 	var refusal *loader.Refusal
 	if !errors.As(err, &refusal) {
@@ -43,7 +44,7 @@ func (s *Session) explainRefusal(program *plan.Program, err error) error {
 			return diag.Errorf(target.Span, "The kernel does not permit loading %s", target).
 				Hintf("before Linux 5.11 the cause may be the limit on locked memory: try 'ulimit -l unlimited'")
 		}
-		if m := s.oversizedMap(program); m != nil {
+		if m := a.oversizedMap(program); m != nil {
 			return diag.Errorf(target.Span, "The kernel has no room for %s: %v", m.Name, err).
 				Hintf("lower max_map_keys, BPFTRACE_MAX_MAP_KEYS, or the size in the map's declaration")
 		}
@@ -52,8 +53,8 @@ func (s *Session) explainRefusal(program *plan.Program, err error) error {
 	log := slices.DeleteFunc(slices.Clone(refusal.Cause.Log), func(line string) bool {
 		return strings.HasPrefix(line, "processed ") || strings.HasPrefix(line, "verification time") || strings.HasPrefix(line, "stack depth")
 	})
-	if s.shows(stageVerifier) || s.Verbose {
-		fmt.Fprintf(s.Stderr, "Verifier log of %s:\n%s\n", target, strings.Join(refusal.Cause.Log, "\n"))
+	if a.log.Shows(diagnostics.Verifier) || a.log.Verbose {
+		a.log.Sayf("Verifier log of %s:\n%s", target, strings.Join(refusal.Cause.Log, "\n"))
 	}
 	span := target.Span
 	if source, ok := refusal.Source.(diag.Span); ok && source.File != nil {
@@ -88,9 +89,9 @@ func helperNeed(reason string) string {
 	}[helper]
 }
 
-// judgeFailures applies missing_probes to the targets that could not be attached. Those
+// reportFailures applies missing_probes to the targets that could not be attached. Those
 // that only a wildcard named are no error, and share one warning.
-func (s *Session) judgeFailures(u *Unit) error {
+func reportFailures(log *diagnostics.Log, u *Unit) error {
 	strictness := u.checked.Config.MissingProbes
 	var errs diag.List
 	var wild []probes.Failure
@@ -101,16 +102,16 @@ func (s *Session) judgeFailures(u *Unit) error {
 		}
 		switch {
 		case failure.Wild && u.attachment.Live.Load() > 0:
-			s.notef("Skipped %s: %v", failure.Target, reason)
+			log.Notef("Skipped %s: %v", failure.Target, reason)
 			wild = append(wild, failure)
 		case strictness == config.Error && (!failure.Wild || errs == nil):
 			errs = append(errs, diag.Errorf(failure.Target.Span, "Unable to attach probe %s: %v", failure.Target, reason))
 		case strictness == config.Warn:
-			s.warn(diag.Warnf(failure.Target.Span, "Unable to attach probe %s: %v. Skipping.", failure.Target, reason))
+			log.Warn(diag.Warnf(failure.Target.Span, "Unable to attach probe %s: %v. Skipping.", failure.Target, reason))
 		}
 	}
 	if wild != nil && strictness != config.Ignore {
-		s.warn(diag.Warnf(wild[0].Target.Span, "Skipped %d of the matches, such as %s: %v", len(wild), wild[0].Target, firstLine(wild[0].Err)).
+		log.Warn(diag.Warnf(wild[0].Target.Span, "Skipped %d of the matches, such as %s: %v", len(wild), wild[0].Target, firstLine(wild[0].Err)).
 			Hintf("-v lists them all"))
 	}
 	switch {

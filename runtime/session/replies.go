@@ -10,6 +10,7 @@ import (
 
 	"sonde/codegen/plan"
 	"sonde/lang/probe"
+	"sonde/runtime/internal/diagnostics"
 	"sonde/runtime/internal/formats"
 )
 
@@ -17,17 +18,17 @@ const replyRingName = "sonde_replies"
 
 // prepareReplies makes replies of what a bare unit prints. Live probes may keep the ring full, so
 // its events get another. Those about maps and exit stay, since they need their order and are never lost.
-func (s *Session) prepareReplies(u *Unit) (err error) {
+func (o *runOutput) prepareReplies(u *Unit) (err error) {
 	if !u.isBare() {
 		return nil
 	}
-	s.printer.ReplyWith(u.plan)
+	o.printer.ReplyWith(u.plan)
 	isControl := func(event *plan.Event) bool { return event.Missed != nil }
-	if !slices.ContainsFunc(s.units, (*Unit).Lasts) || slices.ContainsFunc(u.plan.Events, isControl) {
+	if !o.units.any((*Unit).Lasts) || slices.ContainsFunc(u.plan.Events, isControl) {
 		return nil
 	}
-	if s.replyRing == nil {
-		if s.replyRing, err = openRing(s.loader, replyRingName, s.ring.Size(), s.wake); err != nil {
+	if o.replyRing == nil {
+		if o.replyRing, err = openRing(o.kernel.loader, replyRingName, o.ring.Size(), o.wakeups.wake); err != nil {
 			return err
 		}
 	}
@@ -42,28 +43,28 @@ func (s *Session) prepareReplies(u *Unit) (err error) {
 }
 
 // stdoutFormat returns the format that standard output must keep to.
-func (s *Session) stdoutFormat() formats.Name {
-	if s.Output != "" {
+func (o *runOutput) stdoutFormat() formats.Name {
+	if o.options.Output != "" {
 		return formats.Text
 	}
-	return s.format
+	return o.options.format
 }
 
 // openReplies sends values to the user, wherever the results go. In a stream of JSON they are records.
-func (s *Session) openReplies() {
-	stream, format := os.Stdout, s.stdoutFormat()
+func (o *runOutput) openReplies() {
+	stream, format := os.Stdout, o.stdoutFormat()
 	if format.IsProfile() {
 		stream, format = os.Stderr, formats.Text
 	}
-	s.printer.ReplyTo(s.Replies(stream), format, isTerminal(stream))
+	o.printer.ReplyTo(o.options.Replies(stream), format, diagnostics.IsTerminal(stream))
 }
 
-// Notes returns the writer for what a prompt's own commands say.
-func (s *Session) Notes() io.Writer {
-	if s.stdoutFormat() == formats.Text {
-		return s.Replies(os.Stdout)
+// notes returns the writer for what a prompt's own commands say.
+func (o *runOutput) notes() io.Writer {
+	if o.stdoutFormat() == formats.Text {
+		return o.options.Replies(os.Stdout)
 	}
-	return s.Replies(os.Stderr)
+	return o.options.Replies(os.Stderr)
 }
 
 // isBare reports whether the unit was written as statements or an expression, with no probe around them.

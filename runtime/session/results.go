@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sonde/runtime/internal/child"
+	"sonde/runtime/internal/fdpoll"
 	"sonde/runtime/safefile"
 )
 
@@ -18,10 +19,10 @@ type results struct {
 	file *safefile.File
 	// readerGone is closed when the file is a pipe that nobody reads any more.
 	readerGone <-chan struct{}
-	// begun is set once a unit has started, and iterated once an iterator has written.
-	begun, iterated bool
-	// held, unless nil, takes the results and the messages in their place.
-	held *bytes.Buffer
+	// iterated is set once an iterator has written.
+	iterated bool
+	// captured, unless nil, takes the results and the messages in their place.
+	captured *bytes.Buffer
 }
 
 // openResults creates the file at path, or takes standard output if there is none.
@@ -35,21 +36,38 @@ func openResults(path string, owner *child.User) (*results, error) {
 		r.file = safefile.Replace(file)
 	}
 	if info, err := file.Stat(); err == nil && info.Mode()&os.ModeNamedPipe != 0 {
-		r.readerGone = whenPolled(int(file.Fd()), 0)
+		r.readerGone = fdpoll.Ready(int(file.Fd()), 0)
 	}
 	return r, nil
 }
 
-// flush ends a batch of events. The first that has results puts them in the place of an earlier
-// run's, so that a run that is refused, is killed or finds the disk full does not cost those.
-func (s *Session) flush() error {
-	if err := s.printer.Flush(); err != nil || !s.hasResults() || !s.results.file.Holds() {
-		return err
+// openResults does nothing the second time.
+func (o *runOutput) openResults() (err error) {
+	if o.results == nil {
+		o.results, err = openResults(o.options.Output, o.options.user)
 	}
-	return s.results.file.Commit()
+	return err
 }
 
-func (s *Session) hasResults() bool { return s.results.iterated || s.printer.HasResults() }
+func (o *runOutput) closeResults() error {
+	if o.results == nil {
+		return nil
+	}
+	return o.results.Close()
+}
+
+func (o *runOutput) readerGone() <-chan struct{} { return o.results.readerGone }
+
+// flush ends a batch of events. The first that has results puts them in the place of an earlier
+// run's, so that a run that is refused, is killed or finds the disk full does not cost those.
+func (o *runOutput) flush() error {
+	if err := o.printer.Flush(); err != nil || !o.hasResults() || !o.results.file.Holds() {
+		return err
+	}
+	return o.results.file.Commit()
+}
+
+func (o *runOutput) hasResults() bool { return o.results.iterated || o.printer.HasResults() }
 
 // createFor gives away only a regular file with no other name, reached through no link: the
 // owner may have prepared the path.
@@ -79,28 +97,15 @@ func createFor(path string, owner *child.User) (*os.File, error) {
 	return file, nil
 }
 
-// firstError writes until that fails, and keeps the error.
-type firstError struct {
-	io.Writer
-	err error
-}
-
-func (w *firstError) Write(p []byte) (n int, err error) {
-	if w.err == nil {
-		n, w.err = w.Writer.Write(p)
-	}
-	return n, w.err
-}
-
 type writerFunc func([]byte) (int, error)
 
 func (w writerFunc) Write(p []byte) (int, error) { return w(p) }
 
-// to returns a writer that writes to file unless output is being held.
+// to returns a writer that writes to file unless output is being captured.
 func (r *results) to(file io.Writer) io.Writer {
 	return writerFunc(func(p []byte) (int, error) {
-		if r.held != nil {
-			return r.held.Write(p)
+		if r.captured != nil {
+			return r.captured.Write(p)
 		}
 		return file.Write(p)
 	})
@@ -111,9 +116,4 @@ func (r *results) Close() error {
 		return nil
 	}
 	return r.file.Close()
-}
-
-func isTerminal(file interface{ Fd() uintptr }) bool {
-	_, err := unix.IoctlGetTermios(int(file.Fd()), unix.TCGETS)
-	return err == nil
 }

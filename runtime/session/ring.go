@@ -11,6 +11,7 @@ import (
 	"sonde/bpf/loader"
 	"sonde/bpf/ring"
 	"sonde/codegen/plan"
+	"sonde/lang/diag"
 )
 
 // All of a ring is resident from the start, so it is large only if the kernel's probes send events.
@@ -21,12 +22,25 @@ const (
 	leastRecords = 16
 )
 
-func (s *Session) ringSize(u *Unit) int {
+// openRing creates the buffer that all units share, by the settings of the first.
+func (o *runOutput) openRing(first *Unit) (err error) {
+	o.ring, err = openRing(o.kernel.loader, plan.Ring, o.ringSize(first), o.wakeups.wake)
+	if pages := first.checked.Config.PerfRBPages; err != nil && pages > 0 {
+		return diag.Errorf(diag.Span{}, "The kernel cannot make an event buffer of %d pages", pages).
+			Hintf("lower perf_rb_pages, or BPFTRACE_PERF_RB_PAGES")
+	}
+	return err
+}
+
+// ringIsFilling reports whether a quarter of that buffer is in use.
+func (o *runOutput) ringIsFilling() bool { return o.ring.Pending() > o.ring.Size()/4 }
+
+func (o *runOutput) ringSize(u *Unit) int {
 	if pages := u.checked.Config.PerfRBPages; pages > 0 {
 		return pages * os.Getpagesize()
 	}
 	size := quietRingBytes
-	if s.Interactive || u.checked.Dormant || slices.ContainsFunc(u.plan.Programs, func(p *plan.Program) bool { return s.probes.InKernel(p.Probe.Kind) && refers(p, plan.Ring) }) {
+	if o.options.Interactive || u.checked.Dormant || slices.ContainsFunc(u.plan.Programs, func(p *plan.Program) bool { return o.probes.InKernel(p.Probe.Kind) && refers(p, plan.Ring) }) {
 		size = busyRingBytes
 	}
 	for _, event := range u.plan.Events {
@@ -59,8 +73,5 @@ func openRing(l *loader.Loader, name string, size int, wake chan<- struct{}) (*e
 	}
 	return r, nil
 }
-
-// filling reports whether a quarter of the buffer is in use.
-func (r *eventRing) filling() bool { return r.Pending() > r.Size()/4 }
 
 func (r *eventRing) Close() error { return errors.Join(r.wakeups.Close(), r.Reader.Close()) }

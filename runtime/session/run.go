@@ -1,289 +1,209 @@
 package session
 
+// The steps of a unit's life, in order.
+
 import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"io"
+	"os"
 	"slices"
-	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
-	"sonde/lang"
+	"sonde/bpf/features"
+	"sonde/lang/checked"
+	"sonde/lang/config"
+	"sonde/lang/diag"
 	"sonde/lang/probe"
 )
 
-// Start runs a unit's begin probes, makes its other probes live, and lets the child go.
-func (s *Session) Start(u *Unit) error {
-	if s.stacks != nil {
-		s.stacks.AwaitRules()
+// CheckPrivileges says why this process cannot trace, if it cannot.
+func CheckPrivileges() error { return features.CheckPrivileges() }
+
+// Check parses and checks a unit, which may use what the attached ones have declared.
+// It prints the warnings, and declares nothing.
+func (s *Session) Check(script *diag.File) (*Unit, error) {
+	s.compiler.dumpTree(script)
+	u, err := s.compiler.check(script)
+	// Checking takes the command's files, so only now is it known how the command should have been started.
+	if err == nil && s.commandNeedsOwnMounts(u.checked) {
+		if err = s.restartCommand(); err == nil {
+			u, err = s.compiler.check(script)
+		}
 	}
-	s.results.begun, u.started = true, true
-	if err := u.runAll(probe.Begin, func() {}); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	s.compiler.reportOn(u.checked)
+	return u, nil
+}
+
+// commandNeedsOwnMounts reports whether a program would lose events unless the command waits at each
+// file that it loads, and a restart of the command would allow that.
+func (s *Session) commandNeedsOwnMounts(program *checked.Program) bool {
+	return s.tracees.MayGetOwnMounts() && s.isEmpty() &&
+		(needsUnwindRules(program) || program.Awaited != nil || s.probes.Interest().ByName() && s.probes.CommandMayLoadMore()) &&
+		s.kernel.features.Has(features.Fanotify)
+}
+
+func (s *Session) restartCommand() error {
+	if err := s.reset(); err != nil {
+		return err
+	}
+	err := s.tracees.RestartWithOwnMounts()
+	s.probes.Reopen(s.probeOptions())
+	return err
+}
+
+// Compile generates a unit's code, and does not load it.
+func (s *Session) Compile(u *Unit) error { return s.compiler.compile(u) }
+
+// Attach compiles a unit, loads its programs and attaches them. They do nothing until Start.
+// After an error the run is as it was before.
+func (s *Session) Attach(u *Unit) error {
+	if err := s.resetForSettings(u.checked.Config); err != nil {
+		return err
+	}
+	if err := s.compiler.compile(u); err != nil {
+		return err
+	}
+	if err := s.attach(u); err != nil {
+		s.compiler.undo()
+		return errors.Join(err, s.undoAttach(u))
+	}
+	s.units.add(u)
+	s.compiler.commit(u)
+	return nil
+}
+
+// resetForSettings makes the run fit for a unit with these settings. What is built from those
+// that are not Late can only be built anew, and so only while that loses nothing.
+func (s *Session) resetForSettings(wanted *config.Config) error {
+	if !s.output.isOpen() {
+		return nil
+	}
+	changed := slices.DeleteFunc(wanted.Differences(&s.units.settings), func(setting config.Setting) bool { return setting.Late })
+	switch {
+	case len(changed) == 0:
+		return nil
+	case !s.isEmpty():
+		return diag.Errorf(diag.Span{}, "%s cannot change while there are maps or live probes", changed[0].Name).
+			Hintf(":detach and :drop them first")
+	}
+	return s.reset()
+}
+
+func (s *Session) attach(u *Unit) error {
+	if !s.output.isOpen() {
+		if err := s.openShared(u); err != nil {
+			return err
+		}
+	}
+	u.lasts = s.tracees.HasCommand() && s.options.tracesScript() || u.late.awaited != nil || u.hasLastingProbe()
+	if err := s.attacher.prepare(u); err != nil {
+		return err
+	}
+	s.late.watch(u)
+	return s.attacher.attach(u)
+}
+
+// undoAttach undoes as much of attach as was done.
+func (s *Session) undoAttach(u *Unit) error {
+	if u.gate == nil {
+		return nil
+	}
+	s.stopper.stop(u)
+	err := u.triggers.Close()
+	for _, m := range u.plan.Maps {
+		err = errors.Join(err, s.output.dropMap(m))
+	}
+	return err
+}
+
+// Until says when the probes are to stop: once ctx is done, or after a duration that is not zero.
+// For a script that counts from when its probes are live, and at a prompt from now.
+// The context that it returns is done from that moment. It comes before Start.
+func (s *Session) Until(ctx context.Context, duration time.Duration) context.Context {
+	return s.stopper.setDeadline(ctx, duration)
+}
+
+// Start runs a unit's begin probes, makes its other probes live, and resumes the command.
+func (s *Session) Start(u *Unit) error {
+	s.stacks.awaitRules()
+	s.units.anyStarted, u.started = true, true
+	if err := u.runTriggers(probe.Begin, func() {}); err != nil {
 		return err
 	}
 	u.gate.Open()
-	if err := s.visitThreads(u, probe.Begin); err != nil {
+	if err := s.threads.run(u, probe.Begin); err != nil {
 		return err
 	}
 	if err := u.attachment.StartClocks(); err != nil {
 		return err
 	}
-	s.keepTime(u)
-	if !s.Quiet && s.Mode == Trace && (!s.Interactive || u.Stays()) {
-		s.printer.Attached(u.attached)
+	s.stopper.supervise(u)
+	if o := s.options; !o.Quiet && o.Mode == Trace && (!o.Interactive || u.Stays()) {
+		s.output.announce(u.attached)
 	}
-	s.notifySystemd("READY=1")
-	if s.child != nil && u.lasts && !u.gate.Exited() {
-		s.releaseChild(u)
+	notifySystemd(s.log, "READY=1")
+	if s.tracees.HasCommand() && u.lasts && !u.Exited() {
+		s.resumeCommand(u)
 	}
-	s.drain()
-	return s.runIterators(u)
+	s.output.drain()
+	return s.output.runIterators(u.attachment.Iterators)
 }
 
-// runIterators serves the ring meanwhile, since one pass can send more than that holds.
-func (s *Session) runIterators(u *Unit) error {
-	for _, iterator := range u.attachment.Iterators {
-		ctx, done := context.WithCancel(context.Background())
-		var said strings.Builder
-		var err error
-		go func() {
-			defer done()
-			err = iterator.Run(&said)
-		}()
-		for ctx.Err() == nil {
-			s.drain()
-			time.Sleep(time.Millisecond)
-		}
-		s.drain()
-		s.results.iterated = s.results.iterated || said.Len() > 0
-		if _, writeErr := io.WriteString(s.results.file, said.String()); err != nil || writeErr != nil {
-			return errors.Join(err, writeErr)
-		}
-	}
-	return nil
+func (s *Session) resumeCommand(u *Unit) {
+	attachProbes, loadRules := s.late.beforeLoad(), s.stacks.beforeLoad()
+	s.tracees.BlockLoads(func(thread int, file *os.File) {
+		attachProbes(thread, file)
+		loadRules(thread, file)
+	})
+	s.tracees.ResumeCommand(u.watchesExec())
 }
-
-// Lasts reports whether the unit has probes that are yet to fire once it has started.
-func (u *Unit) Lasts() bool { return u.lasts }
-
-// Exited reports whether the unit has called exit().
-func (u *Unit) Exited() bool { return u.gate.Exited() }
-
-// report takes the outcome of work on another goroutine, and prompts the event loop.
-func (s *Session) report(err error) {
-	if err != nil {
-		select {
-		case s.failed <- err:
-		default:
-		}
-	}
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
-}
-
-// Programs wake the loop only when the ring is filling or something must be done at once,
-// since a wake-up costs the traced program more than an event does. So the loop also polls.
-const (
-	busyPoll = 5 * time.Millisecond
-	idlePoll = 40 * time.Millisecond
-)
 
 // Wait handles events until the context is done, or until the run is over: a script called
-// exit(), or the target ended. A prompt outlives the target, so that its maps can be looked at.
-func (s *Session) Wait(ctx context.Context) (over bool, err error) {
-	if s.printer == nil {
-		<-ctx.Done()
-		return false, nil
-	}
-	delay := busyPoll
-	poll := time.NewTimer(delay)
-	defer poll.Stop()
-	for {
-		before := s.events
-		s.follow()
-		s.drain()
-		s.printer.Poll(s.drain)
-		s.thrift.poll()
-		if err := s.flush(); err != nil {
-			return true, err
-		}
-		if slices.ContainsFunc(s.units, (*Unit).Exited) {
-			return true, nil
-		}
-		if delay = min(2*delay, idlePoll); s.events != before {
-			delay = busyPoll
-		}
-		poll.Reset(delay)
-		select {
-		case <-s.wake:
-		case <-poll.C:
-		case <-ctx.Done():
-			return false, nil
-		case err := <-s.failed:
-			return true, err
-		case <-s.results.readerGone:
-			return true, unix.EPIPE
-		case <-s.targetEnded:
-			s.targetEnded = nil
-			if s.reportChild(ctx); !s.Interactive {
-				return true, nil
-			}
-			s.drain()
-			s.reportTargetEnd()
-		}
-	}
-}
-
-// reportChild keeps quiet about a child that the same Ctrl-C has ended.
-func (s *Session) reportChild(ctx context.Context) {
-	if s.child == nil || s.child.Failure() == nil {
-		return
-	}
-	select {
-	case <-ctx.Done():
-	case <-time.After(busyPoll):
-		s.drain()
-		fmt.Fprintln(s.Stderr, s.child.Failure())
-	}
-}
-
-// childPatience is how long the child may take to end before the user is told of it.
-const childPatience = time.Second
-
-// awaitChild sets no limit: a command that is killed while it cleans up may lose data.
-func (s *Session) awaitChild() {
-	select {
-	case <-s.child.Done():
-		return
-	case <-time.After(childPatience):
-	}
-	if s.Waiting != nil {
-		s.Waiting()
-	}
-	fmt.Fprintf(s.Stderr, "Waiting for %s (pid %d) to end after SIGTERM. Ctrl-C or another signal kills it.\n", s.child.Name(), s.child.PID())
-	<-s.child.Done()
-}
-
-// drain handles the events that are in the ring now. Later ones wait for the next call, so
-// that it returns however fast they come.
-func (s *Session) drain() {
-	s.drainRing(s.ring)
-	if s.replyRing != nil {
-		s.drainRing(s.replyRing)
-	}
-}
-
-func (s *Session) drainRing(r *eventRing) {
-	if r.Pending() == 0 {
-		return
-	}
-	r.Drain(func(record []byte) {
-		s.printer.Handle(record)
-		s.events++
-	})
-	_ = s.printer.Flush() // The printer keeps its first error, and Wait or Finish returns it.
-}
-
-// stop makes a unit's probes idle at once, and detaches them.
-func (s *Session) stop(u *Unit) {
-	if u.stopped {
-		return
-	}
-	u.stopped = true
-	u.gate.Shut()
-	close(u.stopping)
-	u.running.Wait()
-	s.detach(u)
-	s.leaving = append(s.leaving, u)
-}
-
-func (s *Session) awaitDetach() {
-	left := func() (links int64) {
-		for _, unit := range s.leaving {
-			links += unit.attachment.Live.Load()
-		}
-		return links
-	}
-	s.showProgress("Detaching probes: %d left", left, s.detaching.Wait)
-}
+// exit(), or the traced processes ended. A prompt outlives those, so that its maps can be looked at.
+func (s *Session) Wait(ctx context.Context) (over bool, err error) { return s.loop.run(ctx) }
 
 // Detach ends one unit: it stops its probes, handles their last events, and runs its end
 // probes. Its maps stay.
 func (s *Session) Detach(u *Unit) error {
+	defer s.units.removeStopped()
 	if u.Stays() {
-		s.entries = slices.DeleteFunc(s.entries, func(e *lang.Entry) bool { return e == u.scope.Entry() })
+		s.compiler.forgetEntry(u)
 	}
-	return s.end([]*Unit{u}, false)
-}
-
-func (s *Session) end(units []*Unit, last bool) error {
-	var errs []error
-	for _, u := range units {
-		if u.started && s.ending.Err() != nil {
-			u.ticking.Wait()
-		}
-		errs = append(errs, s.visitThreadsAtEnd(u))
-	}
-	for _, u := range units {
-		u.gate.Shut()
-	}
-	for _, u := range units {
-		s.stop(u)
-		s.reportSkipped(u)
-	}
-	if slices.ContainsFunc(units, (*Unit).Lasts) {
-		errs = append(errs, s.words.Wait())
-	}
-	catchUp := func() {
-		s.drain()
-		s.printer.Poll(s.drain)
-	}
-	s.awaitNames()
-	catchUp()
-	if last {
-		if skipped := s.printer.EndHurry(); skipped > 0 {
-			s.warnf("Left out %d commands of system() that were still waiting when the run was told to end", skipped)
-		}
-	}
-	for _, u := range units {
-		u.gate.Shut() // A program that was still running may have called exit().
-		if u.started {
-			errs = append(errs, u.runAll(probe.End, catchUp))
-		}
-		errs = append(errs, u.closeTriggers())
-	}
-	s.units = slices.DeleteFunc(s.units, func(u *Unit) bool { return u.stopped })
-	return errors.Join(errs...)
+	return s.stopper.end([]*Unit{u}, false)
 }
 
 // Finish ends every unit and prints the maps. It returns the status that the script gave to exit().
 func (s *Session) Finish() (status int, err error) {
-	if s.printer == nil || !s.results.begun {
+	if !s.output.isOpen() || !s.units.anyStarted {
 		return 0, nil
 	}
-	s.notifySystemd("STOPPING=1")
-	s.stopFollowing()
-	units := slices.Clone(s.units)
-	err = s.end(units, true)
-	err = cmp.Or(err, s.countNested(), s.printer.Finish())
-	if err == nil || s.hasResults() {
-		err = cmp.Or(err, s.results.file.Commit())
-	}
-	if err == nil && s.printer.IsEmpty() && !s.results.iterated && s.Mode == Trace && !s.Interactive && !s.Quiet {
-		fmt.Fprintln(s.Stderr, "The run ended with nothing to print")
-	}
-	if s.Stats {
+	notifySystemd(s.log, "STOPPING=1")
+	s.late.stop()
+	units := slices.Clone(s.units.live)
+	err = s.stopper.end(units, true)
+	s.units.removeStopped()
+	err = s.output.finish(cmp.Or(err, s.attacher.reportNested()))
+	if s.options.Stats {
 		s.PrintStats()
 	}
 	for _, u := range units {
-		err = cmp.Or(err, s.judgeAwaited(u))
+		err = cmp.Or(err, s.late.reportNeverLoaded(u))
 	}
-	status, _ = s.printer.Exited()
-	return status, err
+	return s.output.exitStatus(), err
+}
+
+// WarmUp does what a prompt's first entry, and the first with a stack, would otherwise have to wait for.
+func (s *Session) WarmUp() error {
+	empty, err := s.Check(diag.NewFile("stdin", "begin {}"))
+	if err == nil {
+		err = s.Attach(empty)
+	}
+	if err != nil {
+		return err
+	}
+	return errors.Join(s.Detach(empty), s.stacks.warmUp())
 }

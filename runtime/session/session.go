@@ -3,207 +3,153 @@
 //
 // A unit goes through Check, Attach and Start. Wait then serves all the units, Detach removes
 // one, and Finish ends the run. The methods are for one goroutine.
+//
+// A Session only puts the steps in order. Each part owns its state, and uses only those that
+// New has made before it.
 package session
 
 import (
 	"errors"
-	"fmt"
-	"io"
-	"regexp"
-	"slices"
-	"sync"
 
 	"sonde/bpf/features"
-	"sonde/bpf/ktypes"
-	"sonde/bpf/loader"
-	"sonde/codegen"
-	"sonde/lang"
-	"sonde/lang/config"
-	"sonde/lang/diag"
-	"sonde/runtime/internal/child"
-	"sonde/runtime/internal/formats"
+	"sonde/runtime/internal/diagnostics"
 	"sonde/runtime/internal/kerneltypes"
-	"sonde/runtime/internal/ksyms"
-	"sonde/runtime/internal/maps"
-	"sonde/runtime/internal/output"
 	"sonde/runtime/internal/probes"
-	"sonde/runtime/internal/scope"
-	"sonde/runtime/internal/stacks"
-	"sonde/runtime/internal/values"
+	"sonde/runtime/internal/tracee"
+	"sonde/runtime/internal/triggers"
 )
+
+// Main runs program, which must end the process, and keeps the main thread for the probes that
+// sonde runs itself. It is for the main goroutine.
+func Main(program func()) { triggers.Main(program) }
 
 // A Session is one run.
 type Session struct {
-	Options
-	format      formats.Name
-	probeFilter *regexp.Regexp
-	user        *child.User
+	options *parsedOptions
+	log     *diagnostics.Log
+	kernel  *kernel
+	tracees *tracee.Set
+	probes  *probes.Set
+	units   *unitList
 
-	// What is known of the machine. All of it is read on demand.
-	features *features.Set
-	kernel   *ktypes.Kernel
-	symbols  *ksyms.Table
-	probes   *probes.Set
-
-	// pids are the processes of -c or -p, and pid is the first, or 0.
-	pids        []int
-	pid         int
-	child       *child.Child
-	targetEnded <-chan struct{}
-	filter      scope.Filter
-	holding     holding
-	// nesting comes with the first probe that needs it.
-	nesting *scope.Nesting
-	// cgroup is the folder of --cgroup or --unit.
-	cgroup string
-	following
-
-	scope    *lang.Scope
-	compiler *codegen.Compiler
-	loader   *loader.Loader
-	words    *maps.Kernel
-	units    []*Unit
-	// entries are those of the live units and of the units that ran once, and settings are the last one's.
-	entries  []*lang.Entry
-	settings config.Config
-
-	// These come with the first unit that is attached, and stacks with the first that needs it.
-	results *results
-	ring    *eventRing
-	thrift  thrift
-	printer *output.Printer
-	stacks  *stacks.Service
-
-	// replyRing comes with the first entry at a prompt that needs it.
-	replyRing *eventRing
-
-	// wake prompts the event loop, and failed brings it an error from another goroutine.
-	wake      chan struct{}
-	failed    chan error
-	detaching sync.WaitGroup
-	leaving   []*Unit
-	ending    ending
-
-	// stages takes what -d shows.
-	stages firstError
-
-	// events and skipped count those handled, and the runs that the kernel left out.
-	events, skipped uint64
+	compiler *compiler
+	stacks   *stackSupport
+	output   *runOutput
+	attacher *attacher
+	late     *lateAttacher
+	threads  *threadIterator
+	stopper  *stopper
+	loop     *eventLoop
 }
 
-// New starts a run. The command of -c then exists, and is held until a unit starts.
-func New(options Options) (*Session, error) {
-	s := &Session{
-		Options: options, kernel: ktypes.New(options.BTFPath), symbols: &ksyms.Table{}, loader: loader.New(),
-		wake: make(chan struct{}, 1), failed: make(chan error, 1),
-	}
-	s.words, s.stages = maps.NewKernel(s.loader), firstError{Writer: s.Stdout}
-	if err := s.readOptions(); err != nil {
+// New starts a run. The command of -c then exists, and is suspended until a unit starts.
+func New(given Options) (*Session, error) {
+	options, err := parseOptions(given)
+	if err != nil {
 		return nil, err
 	}
-	if err := s.startTarget(); err != nil {
+	log, kernel, units, wakeups := options.log, newKernel(options), &unitList{}, newWakeups()
+	tracees, err := tracee.Start(options.forTracees(kernel.types))
+	if err != nil {
 		return nil, err
 	}
-	s.openProbes()
+	s := &Session{options: options, log: log, kernel: kernel, tracees: tracees, units: units}
+	s.probes = probes.New(s.probeOptions())
+	s.compiler = &compiler{options: options, log: log, kernel: kernel, tracees: tracees, probes: s.probes, units: units}
+	s.stacks = &stackSupport{options: options, log: log, kernel: kernel, tracees: tracees, probes: s.probes, units: units}
+	s.output = &runOutput{options: options, log: log, kernel: kernel, probes: s.probes, units: units, wakeups: wakeups}
+	s.attacher = &attacher{log: log, kernel: kernel, tracees: tracees, probes: s.probes, units: units, stacks: s.stacks, output: s.output}
+	s.late = &lateAttacher{log: log, tracees: tracees, probes: s.probes, units: units, compiler: s.compiler, attacher: s.attacher, wakeups: wakeups}
+	s.threads = &threadIterator{tracees: tracees, stacks: s.stacks, output: s.output}
+	s.stopper = &stopper{
+		interactive: options.Interactive, log: log, kernel: kernel, tracees: tracees,
+		stacks: s.stacks, output: s.output, threads: s.threads, wakeups: wakeups,
+	}
+	s.loop = &eventLoop{interactive: options.Interactive, log: log, tracees: tracees, units: units, output: s.output, late: s.late, wakeups: wakeups}
+
 	// Even a feature's trial counts against the limit. The command keeps the one that it was given.
 	features.RaiseMemlock()
-	if s.BTFPath != "" { // A wrong one is a mistake even if this script needs no types.
-		if _, err := s.kernel.Spec(); err != nil {
+	if options.BTFPath != "" { // A wrong one is a mistake even if this script needs no types.
+		if _, err := kernel.types.Spec(); err != nil {
 			return nil, errors.Join(err, s.Close())
 		}
 	}
 	return s, nil
 }
 
-func (s *Session) openProbes() {
-	s.probes = probes.New(probes.Options{
-		Features: s.features, Types: kerneltypes.New(s.kernel), Symbols: s.symbols,
-		PIDs: s.pids, PID: s.pid, Processes: s.tracedProcesses(), Held: func() bool { return s.child != nil && s.child.Held() }, Command: s.Command, OnlyPID: s.pid != 0 && !s.Follow,
-		Loader: s.loader, DebugFolders: s.DebugFolders, TraceableFunctions: s.TraceableFunctions, Unsafe: s.Unsafe, Warn: s.warn,
-	})
+func (s *Session) probeOptions() probes.Options {
+	o, tracees := s.options, s.tracees
+	return probes.Options{
+		Features: s.kernel.features, Types: kerneltypes.New(s.kernel.types), Symbols: s.kernel.symbols, Loader: s.kernel.loader,
+		PIDs: tracees.PIDs(), PID: tracees.FirstPID(), Processes: tracees.Lister(), OnlyPID: tracees.FirstPID() != 0 && !o.Follow,
+		Command: o.Command, Held: tracees.CommandIsSuspended,
+		DebugFolders: o.DebugFolders, TraceableFunctions: o.TraceableFunctions, Unsafe: o.Unsafe, Warn: s.log.Warn,
+	}
 }
 
-func (s *Session) readOptions() (err error) {
-	if s.format, err = formats.ForFile(s.Output); s.Format != "" {
-		s.format, err = formats.Parse(s.Format)
+// Close undoes everything, and returns when the kernel has let go of it. It asks the command to end, and waits for that last.
+func (s *Session) Close() error {
+	errs := []error{s.log.DumpError()}
+	for _, unit := range s.units.live {
+		s.stopper.stop(unit)
+		errs = append(errs, unit.triggers.Close())
 	}
-	if err != nil {
+	s.tracees.TerminateCommand()
+	defer s.tracees.AwaitCommand(s.options.Waiting)
+	errs = append(errs, s.output.closeResults(), s.closeShared(), s.attacher.close())
+	s.probes.Close()
+	return errors.Join(append(errs, s.tracees.Close())...)
+}
+
+// openShared sets up what all units share, by the settings of the first.
+func (s *Session) openShared(first *Unit) error {
+	s.units.settings = *first.checked.Config
+	if err := s.tracees.BuildFilter(); err != nil {
 		return err
 	}
-	if s.Buffering != "" && !slices.Contains(BufferingModes(), s.Buffering) {
-		return fmt.Errorf("-B: no mode %q: use line, full or none", s.Buffering)
+	if err := s.output.openResults(); err != nil {
+		return err
 	}
-	if s.probeFilter, err = regexp.Compile(s.ProbeFilter); err != nil {
-		return fmt.Errorf("--probe-filter: %w", err)
+	if err := s.output.openRing(first); err != nil {
+		return err
 	}
-	if s.features, err = features.New(s.NoFeatures...); err != nil {
-		return fmt.Errorf("--no-feature: %w", err)
+	if s.log.Shows(diagnostics.Verifier) {
+		s.kernel.keepVerifierLogs()
 	}
-	if s.User != "" {
-		if s.user, err = child.LookupUser(s.User); err != nil {
-			return err
-		}
+	if err := s.stacks.open(first); err != nil {
+		return err
 	}
-	return errors.Join(s.findCgroup(), s.checkStages())
+	s.output.openPrinter(s.stacks.service)
+	return nil
 }
 
-// Close undoes everything, and returns when the kernel has let go of it. It asks the child to end, and waits for that last.
-func (s *Session) Close() error {
-	errs := []error{s.stages.err}
-	for _, unit := range s.units {
-		s.stop(unit)
-		errs = append(errs, unit.closeTriggers())
-	}
-	if s.child != nil {
-		s.child.Terminate()
-		defer s.awaitChild()
-	}
-	if s.results != nil {
-		errs = append(errs, s.results.Close())
-	}
-	errs = append(errs, s.closeShared())
-	if s.nesting != nil {
-		errs = append(errs, s.nesting.Close())
-	}
-	s.probes.Close()
-	return errors.Join(append(errs, s.filter.Close())...)
-}
-
-// closeShared undoes open, once no unit is live, and frees the maps.
+// closeShared undoes that, once no unit is live, and frees the maps. It leaves the filter and the
+// file of results, on which no setting bears.
 func (s *Session) closeShared() error {
-	var errs []error
-	closeIf := func(present bool, closer io.Closer) {
-		if present {
-			errs = append(errs, closer.Close())
-		}
-	}
-	s.stopFollowing()
-	s.endHold()
-	closeIf(s.printer != nil, s.printer)
-	closeIf(s.ring != nil, s.ring)
-	closeIf(s.replyRing != nil, s.replyRing)
-	closeIf(s.stacks != nil, s.stacks)
-	s.printer, s.ring, s.replyRing, s.stacks = nil, nil, nil, nil
-	s.awaitDetach()
+	s.late.stop()
+	s.tracees.UnblockLoads()
+	err := errors.Join(s.output.close(), s.stacks.close())
+	s.stopper.awaitDetached()
 	s.probes.StopAnswering()
-	return errors.Join(append(errs, s.words.Close(), s.loader.Close())...)
+	return errors.Join(err, s.kernel.closeObjects())
 }
 
-// warn may be called from any goroutine. A warning may quote a traced file's path or symbols.
-func (s *Session) warn(warning *diag.Diagnostic) {
-	if !s.NoWarnings {
-		fmt.Fprintf(s.Stderr, "%s\n", values.AppendEscaped(nil, []byte(warning.Error()), "\n\t"))
-	}
+// reset undoes all that the units so far have set up, so that the next is like the first.
+func (s *Session) reset() error {
+	err := s.closeShared()
+	s.kernel.newObjects()
+	s.compiler.reset()
+	s.probes.Loader = s.kernel.loader
+	return err
 }
 
-// warnf gives one line.
-func (s *Session) warnf(format string, args ...any) {
-	s.warn(diag.Warnf(diag.Span{}, "%s", values.Printable(fmt.Sprintf(format, args...))))
-}
+// isEmpty reports whether reset would lose nothing.
+func (s *Session) isEmpty() bool { return len(s.units.live) == 0 && len(s.output.maps()) == 0 }
 
-// notef says something that only -v asks for.
-func (s *Session) notef(format string, args ...any) {
-	if s.Verbose {
-		fmt.Fprintln(s.Stderr, values.Printable(fmt.Sprintf(format, args...)))
-	}
+// PrintStats prints the run's own counters.
+func (s *Session) PrintStats() {
+	show := func(name string, value uint64) { s.log.Sayf("%s: %d", name, value) }
+	show("events.handled", s.output.handled)
+	show("probes.skipped_by_kernel", s.stopper.skipped)
+	s.stacks.eachCounter(show)
 }

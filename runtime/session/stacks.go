@@ -1,23 +1,43 @@
 package session
 
+// This file and exact.go have all that touches the stack service and the walker's library.
+
 import (
 	"context"
-	"io"
 	"os"
 	"os/signal"
 	"slices"
+	"sync/atomic"
 	"syscall"
 
 	"sonde/bpf/walker"
 	"sonde/codegen/plan"
 	"sonde/lang/probe"
+	"sonde/runtime/internal/diagnostics"
 	"sonde/runtime/internal/formats"
 	"sonde/runtime/internal/probes"
+	"sonde/runtime/internal/scope"
 	"sonde/runtime/internal/stacks"
+	"sonde/runtime/internal/tracee"
 )
 
-// needs returns what a unit's programs call in the walker's library.
-func (u *Unit) needs() stacks.Needs {
+// A stackSupport gives units what they need to take stacks.
+type stackSupport struct {
+	options *parsedOptions
+	log     *diagnostics.Log
+	kernel  *kernel
+	tracees *tracee.Set
+	probes  *probes.Set
+	units   *unitList
+
+	// service is nil if the run has no use for it.
+	service *stacks.Service
+	// commandWaitsForRules is set once a program depends on stacks.
+	commandWaitsForRules atomic.Bool
+}
+
+// stackNeeds returns what a unit's programs call in the walker's library.
+func stackNeeds(u *Unit) stacks.Needs {
 	calls := u.plan.Calls
 	return stacks.Needs{
 		UserStacks: calls[walker.UserStack] || len(u.plan.Switches) > 0, UserSymbols: calls[walker.UserSymbol],
@@ -27,45 +47,76 @@ func (u *Unit) needs() stacks.Needs {
 	}
 }
 
-// startStacks creates the stack service, unless the run is known to have no use for it.
-func (s *Session) startStacks(first *Unit) (err error) {
-	if first.needs() == (stacks.Needs{}) && !s.Interactive && !first.checked.Dormant {
+func usesWalker(u *Unit) bool { return stackNeeds(u) != stacks.Needs{} }
+
+// open creates the service, unless the run is known to have no use for it.
+func (s *stackSupport) open(first *Unit) (err error) {
+	o := s.options
+	if !usesWalker(first) && !o.Interactive && !first.checked.Dormant {
 		return nil
 	}
 	settings := *first.checked.Config
-	settings.ShowDebugInfo = settings.ShowDebugInfo || s.format == formats.Pprof // A profile always has room for lines.
-	s.stacks, err = stacks.New(stacks.Options{
-		Config: &settings, Loader: s.loader, Features: s.features, Types: s.kernel, KernelSymbols: s.symbols,
-		DebugFolders: s.DebugFolders, Target: s.pid, TargetIsChild: s.child != nil, OnlyTarget: s.seesOnlyTarget(first),
-		Family:      s.tracedProcesses(),
-		PythonLines: s.format == formats.Pprof, Interactive: s.Interactive,
-		Warn: func(message string) { s.warnf("%s", message) },
+	settings.ShowDebugInfo = settings.ShowDebugInfo || o.format == formats.Pprof // A profile always has room for lines.
+	s.service, err = stacks.New(stacks.Options{
+		Config: &settings, Loader: s.kernel.loader, Features: s.kernel.features, Types: s.kernel.types, KernelSymbols: s.kernel.symbols,
+		DebugFolders: o.DebugFolders, Target: s.tracees.FirstPID(), TargetIsChild: s.tracees.HasCommand(), OnlyTarget: s.seesOnlyTracees(first),
+		Family:      s.tracees.Lister(),
+		PythonLines: o.format == formats.Pprof, Interactive: o.Interactive,
+		Warn: func(message string) { s.log.Warnf("%s", message) },
 	})
 	return err
 }
 
-// seesOnlyTarget reports whether no process that already runs, except those of tracedProcesses, can have a user stack taken.
-func (s *Session) seesOnlyTarget(u *Unit) bool {
-	if s.pid == 0 || s.Interactive {
+func (s *stackSupport) close() (err error) {
+	if s.service != nil {
+		err = s.service.Close()
+	}
+	s.service = nil
+	return err
+}
+
+// canServe reports whether open has foreseen what a later unit needs.
+func (s *stackSupport) canServe(u *Unit) bool { return s.service != nil || !usesWalker(u) }
+
+// seesOnlyTracees reports whether no process that already runs, except the chosen ones, can have a user stack taken.
+func (s *stackSupport) seesOnlyTracees(u *Unit) bool {
+	if s.tracees.FirstPID() == 0 || s.options.Interactive {
 		return false
 	}
 	return !slices.ContainsFunc(u.plan.Programs, func(program *plan.Program) bool {
 		target := program.Targets[0]
-		limited := s.PIDs != nil || s.OnlyCommand || s.Follow || probes.BinaryOf(target) != nil
-		return namesUserCode(program) && s.probes.InKernel(target.Kind) && (!limited || probes.Unfiltered(target))
+		return namesUserCode(program) && s.probes.InKernel(target.Kind) && (!s.limitedByPID(target) || probes.Unfiltered(target))
 	})
+}
+
+// limitedByPID reports whether -c or -p limits a probe, as it does any in a user file.
+func (s *stackSupport) limitedByPID(target probe.Target) bool {
+	return s.tracees.FirstPID() != 0 && (s.tracees.FiltersByPID() || probes.BinaryOf(target) != nil)
 }
 
 func namesUserCode(program *plan.Program) bool {
 	return refers(program, walker.UserStack) || refers(program, walker.UserSymbol) || refers(program, walker.AskUserStack)
 }
 
-// prepareStacks comes before the unit's programs are loaded.
-func (s *Session) prepareStacks(u *Unit) error {
-	if u.needs() == (stacks.Needs{}) {
+// prepare comes before a unit's programs are loaded.
+func (s *stackSupport) prepare(u *Unit, finalise stackFinaliser) error {
+	if err := s.prepareWalker(u); err != nil {
+		return err
+	}
+	if err := s.makeEarlierExact(u, finalise); err != nil {
+		return err
+	}
+	if needsUnwindRules(u.checked) {
+		s.commandWaitsForRules.Store(true)
+	}
+	return nil
+}
+
+func (s *stackSupport) prepareWalker(u *Unit) error {
+	if !usesWalker(u) {
 		return nil
 	}
-	if err := s.stacks.Prepare(s.withExactness(u)); err != nil {
+	if err := s.service.Prepare(s.exactNeeds(u)); err != nil {
 		return err
 	}
 	for _, program := range u.plan.Programs {
@@ -74,7 +125,7 @@ func (s *Session) prepareStacks(u *Unit) error {
 		}
 		for _, target := range program.Targets {
 			if binary, offset := probes.PlaceOf(target); binary != nil && !binary.Foreign {
-				if err := s.stacks.AddUprobe(program.ProbeID, binary.File, offset, target.Kind == probe.Uretprobe); err != nil {
+				if err := s.service.AddUprobe(program.ProbeID, binary.File, offset, target.Kind == probe.Uretprobe); err != nil {
 					return err
 				}
 			}
@@ -83,16 +134,48 @@ func (s *Session) prepareStacks(u *Unit) error {
 	return nil
 }
 
+// warmUp does what the first unit with a stack would otherwise have to wait for.
+func (s *stackSupport) warmUp() error {
+	return s.service.Prepare(stacks.Needs{UserStacks: true, KernelStacks: true})
+}
+
+// awaitRules comes before a unit's probes go live.
+func (s *stackSupport) awaitRules() {
+	if s.service != nil {
+		s.service.AwaitRules()
+	}
+}
+
+// beforeLoad returns a function for any goroutine, which waits until the kernel has the unwind
+// rules of a file that a thread is about to map, if a program depends on them.
+func (s *stackSupport) beforeLoad() func(thread int, file *os.File) {
+	service := s.service
+	return func(thread int, file *os.File) {
+		if service != nil && s.commandWaitsForRules.Load() { // --probe-filter may have left no stack.
+			service.Require(thread, file)
+		}
+	}
+}
+
+// startThreadIteration prepares for one pass of a threads probe. The caller calls resume whenever its program has stopped.
+func (s *stackSupport) startThreadIteration(admits scope.ThreadTest) (resume func() error, err error) {
+	return s.service.StartVisits(admits)
+}
+
 // awaitNames lets downloads of debug files finish before the last stacks are printed. A signal cuts it short.
-func (s *Session) awaitNames() {
-	if s.stacks == nil {
+func (s *stackSupport) awaitNames() {
+	if s.service == nil {
 		return
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
-	var terminal io.Writer
-	if !s.Quiet && isTerminal(os.Stderr) {
-		terminal = os.Stderr
+	s.service.AwaitNames(ctx, s.log.ProgressTerminal())
+}
+
+func (s *stackSupport) eachCounter(show func(name string, value uint64)) {
+	if s.service != nil {
+		for name, value := range s.service.Counters() {
+			show(name, value)
+		}
 	}
-	s.stacks.AwaitNames(ctx, terminal)
 }

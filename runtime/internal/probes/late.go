@@ -106,6 +106,8 @@ func spelling(name string, file *elffile.File, view *elffile.View) string {
 // Offer calls use if a file of a thread's process is new to a unit, and of interest. Meanwhile attach
 // points expand to targets in that file alone. It stays open if use reports that it has probes.
 func (s *Set) Offer(in Interest, file *elffile.File, thread int, use func() bool) {
+	s.Searching.Lock()
+	defer s.Searching.Unlock()
 	b := s.binaries
 	view, _ := elffile.OpenView(thread) // Sonde's own will do for a process that has ended.
 	defer view.Close()

@@ -62,6 +62,9 @@ type Options struct {
 // A Set is the providers of one run.
 type Set struct {
 	Options
+	// Searching is held by Offer, and by whatever looks for targets on another goroutine, as completion does.
+	Searching sync.Mutex
+
 	providers map[probe.Kind]provider
 	binaries  *binaries
 	callers   *callers
@@ -76,7 +79,19 @@ type Set struct {
 
 // New returns the providers. They read nothing until they are used.
 func New(options Options) *Set {
-	s := &Set{Options: options, warned: map[string]bool{}, literal: map[probe.AttachPoint]bool{}}
+	s := new(Set)
+	s.open(options)
+	return s
+}
+
+// Reopen closes the set, and starts over for other processes.
+func (s *Set) Reopen(options Options) {
+	s.Close()
+	s.open(options)
+}
+
+func (s *Set) open(options Options) {
+	*s = Set{Options: options, warned: map[string]bool{}, literal: map[probe.AttachPoint]bool{}}
 	s.binaries = &binaries{Options: &s.Options, found: map[string][]*Binary{}}
 	s.callers = &callers{Set: s, files: binaries{Options: &s.Options}}
 	s.traceable = sync.OnceValues(s.readTraceable)
@@ -97,7 +112,6 @@ func New(options Options) *Set {
 		probe.Threads:       threads{s},
 		probe.Iter:          iterator{s},
 	}
-	return s
 }
 
 // Close releases the files that targets refer to.
@@ -162,6 +176,11 @@ func (s *Set) Declarations(target probe.Target) ([]string, error) {
 
 // Unfiltered reports whether the script exempts a target from -p, --follow and --cgroup.
 func Unfiltered(target probe.Target) bool { return target.Label == "unfiltered" }
+
+// WatchesExec reports whether a target is in the kernel's path of exec.
+func WatchesExec(target probe.Target) bool {
+	return BinaryOf(target) == nil && (strings.Contains(target.Name, "exec") || strings.Contains(target.Name, "bprm"))
+}
 
 // ListedName returns a target as -l shows it, with a count left for the user to fill in.
 func (s *Set) ListedName(target probe.Target) string {

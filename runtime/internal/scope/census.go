@@ -7,7 +7,6 @@ import (
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
-	"github.com/cilium/ebpf/link"
 
 	"sonde/usym/procfs"
 )
@@ -23,7 +22,7 @@ func (f *Filter) Census(folder string) (func(pid int, time uint64) bool, error) 
 	if err != nil {
 		return nil, err
 	}
-	f.held = append(f.held, departed)
+	f.closers = append(f.closers, departed)
 	readID, err := readProcessID(self)
 	err = errors.Join(err, f.onEvent("sched_process_exit", "sonde_departed", slices.Concat(f.tests, readID, asm.Instructions{
 		asm.StoreMem(asm.RFP, -4, asm.R0, asm.Word),
@@ -63,21 +62,4 @@ func (f *Filter) Census(folder string) (func(pid int, time uint64) bool, error) 
 func cgroupsOf(pid int) string {
 	text, _ := os.ReadFile(procfs.Folder(pid) + "/cgroup")
 	return string(text)
-}
-
-// onEvent runs code at a raw tracepoint for as long as the filter lasts. The code may jump to skip.
-func (f *Filter) onEvent(event, name string, code asm.Instructions) error {
-	program, err := ebpf.NewProgram(&ebpf.ProgramSpec{Name: name, Type: ebpf.RawTracepoint, License: "GPL", Instructions: slices.Concat(
-		asm.Instructions{asm.Mov.Reg(context, asm.R1)}, code,
-		asm.Instructions{asm.Mov.Imm(asm.R0, 0).WithSymbol(skip), asm.Return()},
-	)})
-	if err != nil {
-		return err
-	}
-	f.held = append(f.held, program)
-	attached, err := link.AttachRawTracepoint(link.RawTracepointOptions{Name: event, Program: program})
-	if err == nil {
-		f.held = append(f.held, attached)
-	}
-	return err
 }

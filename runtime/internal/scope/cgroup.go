@@ -81,7 +81,7 @@ func (f *Filter) OnlyCgroup(path string, warnf func(format string, args ...any))
 	if err != nil {
 		warnf("%s will not be traced again after a restart: %v", path, err)
 	} else {
-		f.held = slices.Insert(f.held, 0, io.Closer(watch)) // It ends before the map does.
+		f.closers = slices.Insert(f.closers, 0, io.Closer(watch)) // It ends before the map does.
 	}
 	return choose()
 }

@@ -150,7 +150,7 @@ func (f *Filter) watchForks(verdict asm.Instructions, born *ebpf.Map, kernel *kt
 	defer program.Close()
 	attached, err := link.AttachRawTracepoint(link.RawTracepointOptions{Name: "sched_wakeup_new", Program: program})
 	if err == nil {
-		f.held = append(f.held, attached)
+		f.closers = append(f.closers, attached)
 	}
 	return err
 }

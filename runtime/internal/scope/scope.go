@@ -3,13 +3,10 @@
 package scope
 
 import (
-	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"sync/atomic"
 
-	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
 
 	"sonde/codegen/plan"
@@ -94,29 +91,11 @@ func (g *Gate) Guard(body asm.Instructions, filter *Filter, idle int32) asm.Inst
 // A Filter admits the events whose current task passes all its tests. The zero value admits all.
 type Filter struct {
 	tests asm.Instructions
-	held  []io.Closer
+	resources
 	// sleepable stands in for it if it tests for a cgroup, which is the last of its tests.
 	sleepable *Filter
 	// threadTests prepare the same tests for a thread that is not the current one.
 	threadTests []func() ThreadTest
-}
-
-// Close releases what the tests use.
-func (f *Filter) Close() error {
-	var errs []error
-	for _, closer := range f.held {
-		errs = append(errs, closer.Close())
-	}
-	return errors.Join(errs...)
-}
-
-func (f *Filter) newMap(spec ebpf.MapSpec) (*ebpf.Map, error) {
-	spec.KeySize, spec.MaxEntries = 4, 1
-	made, err := ebpf.NewMap(&spec)
-	if err == nil {
-		f.held = append(f.held, made)
-	}
-	return made, err
 }
 
 // OnlyProcesses admits the threads of these processes.

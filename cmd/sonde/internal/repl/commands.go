@@ -80,7 +80,7 @@ func (r *repl) runCommand(ctx context.Context, text string) error {
 
 // table prints rows whose columns are separated by tabs.
 func (r *repl) table(rows []string) error {
-	columns := tabwriter.NewWriter(r.session.Notes(), 0, 0, 2, ' ', 0)
+	columns := tabwriter.NewWriter(r.prompt.Notes(), 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		fmt.Fprintln(columns, row)
 	}
@@ -88,7 +88,7 @@ func (r *repl) table(rows []string) error {
 }
 
 func (r *repl) list(_ context.Context, operands []string) error {
-	return r.session.List(r.session.Notes(), operands[0])
+	return r.lister.List(r.prompt.Notes(), operands[0])
 }
 
 func (r *repl) probes(context.Context, []string) error {
@@ -116,19 +116,19 @@ func (r *repl) detach(_ context.Context, operands []string) error {
 
 func (r *repl) maps(context.Context, []string) error {
 	var rows []string
-	for _, m := range r.session.Maps() {
+	for _, m := range r.prompt.Maps() {
 		rows = append(rows, m.Name+"\t"+m.Type)
 	}
 	return r.table(rows)
 }
 
 func (r *repl) drop(_ context.Context, operands []string) error {
-	return r.session.DropMap(operands[0])
+	return r.prompt.DropMap(operands[0])
 }
 
 func (r *repl) export(_ context.Context, operands []string) error {
 	var content bytes.Buffer // A refusal must not cost the file that is there.
-	if err := r.session.ExportMap(&content, operands[0], operands[1]); err != nil {
+	if err := r.prompt.ExportMap(&content, operands[0], operands[1]); err != nil {
 		return err
 	}
 	return safefile.Write(inHome(operands[1]), content.Bytes())
@@ -143,7 +143,7 @@ func (r *repl) load(_ context.Context, operands []string) error {
 }
 
 func (r *repl) save(_ context.Context, operands []string) error {
-	return r.session.Save(inHome(operands[0]))
+	return r.prompt.Save(inHome(operands[0]))
 }
 
 // inHome expands a leading ~/, as there is no shell to do it.

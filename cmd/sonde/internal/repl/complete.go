@@ -47,7 +47,7 @@ func (r *repl) candidates(text string) (word string, choices []string) {
 	case strings.HasPrefix(name, "@"):
 		return name, r.mapNames
 	case strings.HasSuffix(before, "args.") || strings.HasSuffix(before, "args->"):
-		return name, r.session.Fields(item)
+		return name, r.lister.Fields(item)
 	case strings.HasSuffix(before, "config.") || inBlock && item == "config":
 		return name, namesOf(config.Settings(), func(s config.Setting) string { return s.Name })
 	case inBlock:
@@ -144,12 +144,12 @@ func (r *repl) probeParts(text string) (word string, choices []string) {
 		return word, paths(word, ":")
 	}
 	if kind.Kind == probe.Tracepoint && len(parts) == 2 || kind.Kind == probe.USDT && len(parts) == 3 {
-		choices = namesOf(r.session.Matches(text+"*:*"), func(p probe.AttachPoint) string { return p.Group + ":" })
+		choices = namesOf(r.lister.Matches(text+"*:*"), func(p probe.AttachPoint) string { return p.Group + ":" })
 	}
 	if kind.Kind == probe.Tracepoint && len(parts) == 2 {
 		return word, choices
 	}
-	for _, match := range r.session.Matches(text + "*") {
+	for _, match := range r.lister.Matches(text + "*") {
 		if match.Group == "cpp" { // Parameters would need quotes.
 			match.Name, _, _ = strings.Cut(match.Name, "(")
 		}

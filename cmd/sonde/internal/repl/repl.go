@@ -24,6 +24,8 @@ var errQuit = errors.New("quit")
 
 type repl struct {
 	session *session.Session
+	prompt  *session.Prompt
+	lister  *session.Lister
 	console *Console
 	live    []entry
 	// numbered counts the entries that have been live.
@@ -42,7 +44,7 @@ type entry struct {
 // Run gives the prompt until the user quits, a probe calls exit(), or the context is done.
 // A script that is not nil is the first entry. The caller finishes the session.
 func Run(ctx context.Context, s *session.Session, console *Console, script *diag.File) error {
-	r := &repl{session: s, console: console}
+	r := &repl{session: s, prompt: s.Prompt(), lister: s.Lister(), console: console}
 	if HasTerminal() { // Between two lines the terminal does send SIGINT.
 		signal.Notify(make(chan os.Signal, 1), os.Interrupt)
 	}
@@ -70,12 +72,12 @@ func (r *repl) begin(script *diag.File) error {
 }
 
 func (r *repl) loop(ctx context.Context) error {
-	editor, err := newEditor(r.console, r.session.Quiet, r.complete)
+	editor, err := newEditor(r.console, r.prompt.Quiet(), r.complete)
 	if err != nil {
 		return err
 	}
 	defer editor.close()
-	if HasTerminal() && !r.session.Quiet {
+	if HasTerminal() && !r.prompt.Quiet() {
 		fmt.Fprintln(r.console.Replies(display()), "Type :help for help, and Ctrl-D to leave.")
 	}
 	for {
@@ -104,7 +106,7 @@ func (e *endError) Unwrap() error { return e.error }
 // await handles events until the next entry has been typed.
 func (r *repl) await(ctx context.Context, editor *editor) (string, error) {
 	r.mapNames = nil
-	for _, m := range r.session.Maps() {
+	for _, m := range r.prompt.Maps() {
 		r.mapNames = append(r.mapNames, m.Name)
 	}
 	typing, typed := context.WithCancel(ctx)
@@ -140,7 +142,7 @@ func (r *repl) evaluate(ctx context.Context, text string) error {
 	case isCommand(text):
 		return r.runCommand(ctx, text)
 	case slices.Contains(r.mapNames, strings.TrimSuffix(text, ";")):
-		return r.session.PrintMap(strings.TrimSuffix(text, ";"))
+		return r.prompt.PrintMap(strings.TrimSuffix(text, ";"))
 	}
 	return r.add(diag.NewFile("stdin", text))
 }

@@ -18,7 +18,7 @@ import (
 func (r *repl) watch(ctx context.Context, operands []string) error {
 	name := operands[0]
 	if !HasTerminal() || !slices.Contains(r.mapNames, name) {
-		return r.session.PrintMap(name)
+		return r.prompt.PrintMap(name)
 	}
 	watching, stop := signal.NotifyContext(ctx, os.Interrupt)
 	defer stop()
@@ -46,7 +46,7 @@ func (r *repl) watch(ctx context.Context, operands []string) error {
 // frame returns as much of a map as fits the terminal. The largest rows are the last.
 func (r *repl) frame(name string) (string, error) {
 	var text strings.Builder
-	if err := r.session.DrawMap(&text, name); err != nil {
+	if err := r.prompt.DrawMap(&text, name); err != nil {
 		return "", err
 	}
 	lines := strings.Split(strings.TrimRight(text.String(), "\n"), "\n")

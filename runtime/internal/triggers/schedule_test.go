@@ -1,4 +1,4 @@
-package session
+package triggers
 
 import (
 	"strings"
@@ -8,8 +8,8 @@ import (
 	"sonde/lang/probe"
 )
 
-func every(milliseconds uint64, name string) trigger {
-	return trigger{Target: probe.Target{AttachPoint: probe.AttachPoint{Unit: "ms", Count: milliseconds, Name: name}}}
+func every(milliseconds uint64, name string) Trigger {
+	return Trigger{Target: probe.Target{AttachPoint: probe.AttachPoint{Unit: "ms", Count: milliseconds, Name: name}}}
 }
 
 // runUntil names the probes that a goroutine would run if it woke only at now.
@@ -25,7 +25,7 @@ func runUntil(s *schedule, now time.Time) string {
 
 func TestALateScheduleCatchesUpInOrder(t *testing.T) {
 	start := time.Now()
-	s := newSchedule([]trigger{every(20, "a"), every(10, "b"), every(50, "c")}, start)
+	s := newSchedule([]Trigger{every(20, "a"), every(10, "b"), every(50, "c")}, start)
 	if got, want := runUntil(s, start.Add(65*time.Millisecond)), "babbabbcab"; got != want {
 		t.Errorf("ran %s, want %s", got, want)
 	}
@@ -33,7 +33,7 @@ func TestALateScheduleCatchesUpInOrder(t *testing.T) {
 
 func TestAScheduleSkipsALongSleepAndKeepsItsPhase(t *testing.T) {
 	start := time.Now()
-	s := newSchedule([]trigger{every(1000, "a")}, start)
+	s := newSchedule([]Trigger{every(1000, "a")}, start)
 	if got := runUntil(s, start.Add(time.Hour+500*time.Millisecond)); got != "a" {
 		t.Errorf("ran %s after an hour's sleep, want one run", got)
 	}

@@ -7,28 +7,28 @@ import (
 )
 
 const (
-	thriftInterval = 5 * time.Second
-	leastGarbage   = 2 << 20
+	trimInterval = 5 * time.Second
+	leastGarbage = 2 << 20
 )
 
-// A thrift gives garbage back to the system in a long run. Left to itself, Go's collector
+// A heapTrimmer gives garbage back to the system in a long run. Left to itself, Go's collector
 // would let the heap creep up to twice the symbol tables, and keep what compiling rules took.
-type thrift struct {
+type heapTrimmer struct {
 	due time.Time
 	// allocated is the total of all allocations at the last collection.
 	allocated uint64
 }
 
 // poll collects once an eighth of the live heap has been allocated, which bounds its cost by that of allocating.
-func (t *thrift) poll() {
+func (t *heapTrimmer) poll() {
 	now := time.Now()
 	if t.due.IsZero() {
-		t.due = now.Add(thriftInterval)
+		t.due = now.Add(trimInterval)
 	}
 	if now.Before(t.due) {
 		return
 	}
-	t.due = now.Add(thriftInterval)
+	t.due = now.Add(trimInterval)
 	heap := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
 	metrics.Read(heap)
 	if allocated, live := heap[0].Value.Uint64(), heap[1].Value.Uint64(); allocated-t.allocated > max(leastGarbage, live/8) {

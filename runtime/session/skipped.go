@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"sonde/lang/diag"
+	"sonde/runtime/internal/probes"
 )
 
 // A skip is a number of runs that the kernel left out, and what to say of them.
@@ -14,22 +15,22 @@ type skip struct {
 }
 
 // countSkipped comes before the probes are detached.
-func (u *Unit) countSkipped() (skips []skip) {
-	u.attachment.Lock()
-	defer u.attachment.Unlock()
-	for _, program := range u.attachment.Programs {
+func countSkipped(a *probes.Attachment) (skips []skip) {
+	a.Lock()
+	defer a.Unlock()
+	for _, program := range a.Programs {
 		if stats, err := program.Stats(); err == nil && stats.RecursionMisses > 0 { // Kernels before 5.12 do not count them.
 			skips = append(skips, skip{stats.RecursionMisses,
 				diag.Warnf(program.Target.Span, "The kernel skipped %d runs of this probe, because another BPF program or a map operation was under way on the CPU", stats.RecursionMisses).
 					Hintf("rawtracepoint and fentry probes are skipped only when they interrupt themselves")})
 		}
 	}
-	for target, missed := range u.attachment.KprobeMisses() {
+	for target, missed := range a.KprobeMisses() {
 		skips = append(skips, skip{missed,
 			diag.Warnf(target.Span, "The kernel missed %d hits of this probe, because it was inside another kprobe or too many calls were waiting to return", missed).
 				Hintf("fentry and fexit probes have neither limit")})
 	}
-	for _, lost := range u.attachment.Throttled() {
+	for _, lost := range a.Throttled() {
 		samples := fmt.Sprintf("about %d samples", lost.Samples)
 		if lost.Samples == 0 {
 			samples = "samples"
@@ -39,36 +40,4 @@ func (u *Unit) countSkipped() (skips []skip) {
 				Hintf("sample less often, or raise sysctl kernel.perf_event_max_sample_rate")})
 	}
 	return skips
-}
-
-func (s *Session) reportSkipped(u *Unit) {
-	for _, skip := range u.skips {
-		s.skipped += skip.runs
-		s.warn(skip.warning)
-	}
-	u.skips = nil
-}
-
-// countNested reports the runs that sonde itself left out.
-func (s *Session) countNested() error {
-	if s.nesting == nil {
-		return nil
-	}
-	skipped, err := s.nesting.Skipped()
-	if skipped > 0 {
-		s.warnf("Skipped %d runs of probes that fired inside sonde's own programs, where they could have stopped the machine", skipped)
-	}
-	return err
-}
-
-// PrintStats prints the run's own counters.
-func (s *Session) PrintStats() {
-	show := func(name string, value uint64) { fmt.Fprintf(s.Stderr, "%s: %d\n", name, value) }
-	show("events.handled", s.events)
-	show("probes.skipped_by_kernel", s.skipped)
-	if s.stacks != nil {
-		for name, value := range s.stacks.Counters() {
-			show(name, value)
-		}
-	}
 }

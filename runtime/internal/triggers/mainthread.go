@@ -1,4 +1,4 @@
-package session
+package triggers
 
 import "runtime"
 
@@ -20,7 +20,8 @@ func Main(program func()) {
 	}
 }
 
-func onMainThread(work func()) {
+// OnMainThread calls work there, and waits for it.
+func OnMainThread(work func()) {
 	if mainThread == nil {
 		work()
 		return

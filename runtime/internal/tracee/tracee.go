@@ -1,0 +1,172 @@
+// Package tracee has the processes that the flags choose: the command of -c, those of -p, their
+// descendants, and the members of a cgroup. It starts and ends the command, and builds the filter.
+package tracee
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"sonde/bpf/ktypes"
+	"sonde/runtime/internal/child"
+	"sonde/runtime/internal/diagnostics"
+	"sonde/runtime/internal/fdpoll"
+	"sonde/runtime/internal/scope"
+)
+
+// Options says which processes are chosen.
+type Options struct {
+	// Command is run as a child, as User if that is set, with this Stdout. PIDs are processes that already run.
+	Command string
+	User    *child.User
+	Stdout  *os.File
+	PIDs    []int
+	// Background keeps the terminal's input and its Ctrl-C from the command.
+	Background bool
+	// Follow adds the descendants, and limits every probe to them.
+	Follow bool
+	// OnlyCommand limits every probe to the command, as PIDs does to its processes.
+	OnlyCommand bool
+	// Cgroup is the folder of a group of processes to limit every probe to.
+	Cgroup string
+
+	Types *ktypes.Kernel
+	Log   *diagnostics.Log
+}
+
+// A Set is the chosen processes of one run. It may be empty.
+type Set struct {
+	options Options
+	// pids are the processes of -c or -p, and first is the one that was given first, or 0.
+	pids    []int
+	first   int
+	command *child.Child
+	ended   <-chan struct{}
+
+	filter    scope.Filter
+	hasFilter bool
+	loads     loadBlocking
+}
+
+// Start starts the command of -c, which is suspended until ResumeCommand, or finds the processes of -p.
+func Start(options Options) (*Set, error) {
+	s := &Set{options: options}
+	var err error
+	switch {
+	case options.Command != "":
+		err = s.startCommand()
+	case options.PIDs != nil:
+		s.first, s.pids = options.PIDs[0], slices.Compact(slices.Sorted(slices.Values(options.PIDs)))
+		s.ended, err = allEnded(s.pids)
+	}
+	return s, err
+}
+
+// PIDs returns the processes of -c or -p.
+func (s *Set) PIDs() []int { return s.pids }
+
+// FirstPID returns the one of those that was given first, or 0.
+func (s *Set) FirstPID() int { return s.first }
+
+// Follows reports whether their descendants are chosen too.
+func (s *Set) Follows() bool { return s.options.Follow }
+
+// InCgroup reports whether a cgroup is chosen.
+func (s *Set) InCgroup() bool { return s.options.Cgroup != "" }
+
+// Lister returns a way to list the processes that are chosen now, those of PIDs first. It is nil if no flag chooses any.
+func (s *Set) Lister() func() []int {
+	switch {
+	case s.options.Follow:
+		return func() []int {
+			if s.CommandIsSuspended() {
+				return s.pids
+			}
+			return slices.Concat(s.pids, scope.Family(s.pids))
+		}
+	case s.first != 0:
+		return func() []int { return s.pids }
+	case s.InCgroup():
+		return func() []int { return scope.ProcessesIn(s.options.Cgroup) }
+	}
+	return nil
+}
+
+// Any reports whether a flag chooses any process.
+func (s *Set) Any() bool { return s.Lister() != nil }
+
+// FiltersByPID reports whether the filter limits every probe to PIDs, or to their families. As in bpftrace, -c alone does not.
+func (s *Set) FiltersByPID() bool {
+	return s.options.PIDs != nil || s.options.OnlyCommand || s.options.Follow
+}
+
+// Filter returns the test for the chosen processes. It admits all until BuildFilter.
+func (s *Set) Filter() *scope.Filter { return &s.filter }
+
+// BuildFilter makes the kernel objects that the filter needs, unless it has them.
+func (s *Set) BuildFilter() (err error) {
+	switch {
+	case s.hasFilter:
+		return nil
+	case s.options.Follow:
+		err = s.filter.OnlyFamily(s.pids, s.options.Types)
+	case s.FiltersByPID():
+		err = s.filter.OnlyProcesses(s.pids...)
+	}
+	if err == nil && s.InCgroup() {
+		err = s.filter.OnlyCgroup(s.options.Cgroup, s.options.Log.Warnf)
+	}
+	s.hasFilter = err == nil
+	return err
+}
+
+// CgroupMembership returns a way to ask whether a process was in the chosen cgroup at a recent time.
+func (s *Set) CgroupMembership() (func(pid int, time uint64) bool, error) {
+	return s.filter.Census(s.options.Cgroup)
+}
+
+// Close releases the filter.
+func (s *Set) Close() error {
+	err := s.filter.Close()
+	s.filter, s.hasFilter = scope.Filter{}, false
+	return err
+}
+
+// Ended returns a channel that is closed once all of PIDs have ended. With none it never is.
+func (s *Set) Ended() <-chan struct{} { return s.ended }
+
+// allEnded returns a channel that is closed when each of the processes has ended.
+func allEnded(pids []int) (<-chan struct{}, error) {
+	ends := make([]<-chan struct{}, len(pids))
+	for i, pid := range pids {
+		var err error
+		if ends[i], err = processEnd(pid); err != nil {
+			return nil, err
+		}
+	}
+	all := make(chan struct{})
+	go func() {
+		defer close(all)
+		for _, end := range ends {
+			<-end
+		}
+	}()
+	return all, nil
+}
+
+// processEnd returns a channel that is closed when all of a process's threads have ended.
+func processEnd(pid int) (<-chan struct{}, error) {
+	fd, err := unix.PidfdOpen(pid, 0)
+	switch {
+	case errors.Is(err, unix.ESRCH) || pid > 1<<22:
+		return nil, fmt.Errorf("-p: there is no process %d", pid)
+	case errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOENT):
+		return nil, fmt.Errorf("-p: %d is a thread; give its process's id, and filter by tid", pid)
+	case err != nil:
+		return nil, fmt.Errorf("-p: process %d: %w", pid, err)
+	}
+	return fdpoll.Ready(fd, unix.POLLIN), nil
+}

@@ -1,0 +1,126 @@
+package session
+
+import (
+	"context"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"sonde/runtime/internal/diagnostics"
+	"sonde/runtime/internal/tracee"
+)
+
+// wakeups is how other goroutines reach the event loop. Sending never waits.
+type wakeups struct {
+	wake   chan struct{}
+	failed chan error
+}
+
+func newWakeups() wakeups { return wakeups{make(chan struct{}, 1), make(chan error, 1)} }
+
+// notify wakes the event loop. An error that is not nil ends the run.
+func (w wakeups) notify(err error) {
+	if err != nil {
+		select {
+		case w.failed <- err:
+		default:
+		}
+	}
+	select {
+	case w.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Programs wake the loop only when the ring is filling or something must be done at once,
+// since a wake-up costs the traced program more than an event does. So the loop also polls.
+const (
+	busyPoll = 5 * time.Millisecond
+	idlePoll = 40 * time.Millisecond
+)
+
+// An eventLoop serves all the live units.
+type eventLoop struct {
+	interactive bool
+	log         *diagnostics.Log
+	tracees     *tracee.Set
+	units       *unitList
+	output      *runOutput
+	late        *lateAttacher
+	wakeups     wakeups
+
+	heap            heapTrimmer
+	sawTraceesEnded bool
+}
+
+func (l *eventLoop) run(ctx context.Context) (over bool, err error) {
+	if !l.output.isOpen() {
+		<-ctx.Done()
+		return false, nil
+	}
+	delay := busyPoll
+	poll := time.NewTimer(delay)
+	defer poll.Stop()
+	for {
+		before := l.output.handled
+		l.late.poll()
+		l.output.catchUp()
+		l.heap.poll()
+		if err := l.output.flush(); err != nil {
+			return true, err
+		}
+		if l.units.any((*Unit).Exited) {
+			return true, nil
+		}
+		if delay = min(2*delay, idlePoll); l.output.handled != before {
+			delay = busyPoll
+		}
+		poll.Reset(delay)
+		select {
+		case <-l.wakeups.wake:
+		case <-poll.C:
+		case <-ctx.Done():
+			return false, nil
+		case err := <-l.wakeups.failed:
+			return true, err
+		case <-l.output.readerGone():
+			return true, unix.EPIPE
+		case <-l.traceesEnded():
+			l.sawTraceesEnded = true
+			if l.reportCommandFailure(ctx); !l.interactive {
+				return true, nil
+			}
+			l.reportTraceesEnded()
+		}
+	}
+}
+
+func (l *eventLoop) traceesEnded() <-chan struct{} {
+	if l.sawTraceesEnded {
+		return nil
+	}
+	return l.tracees.Ended()
+}
+
+// reportCommandFailure keeps quiet about a command that the same Ctrl-C has ended.
+func (l *eventLoop) reportCommandFailure(ctx context.Context) {
+	failure := l.tracees.CommandFailure()
+	if failure == nil {
+		return
+	}
+	select {
+	case <-ctx.Done():
+	case <-time.After(busyPoll):
+		l.output.drain()
+		l.log.Sayf("%v", failure)
+	}
+}
+
+func (l *eventLoop) reportTraceesEnded() {
+	l.output.drain()
+	if count := len(l.tracees.PIDs()); count > 1 {
+		l.log.Sayf("All %d processes have ended", count)
+	} else {
+		l.log.Sayf("Process %d has ended", l.tracees.FirstPID())
+	}
+}
