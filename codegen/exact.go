@@ -46,7 +46,7 @@ func (d demands) with(unit *lower.Unit, program *checked.Program, moreMayFollow 
 	}
 	for _, m := range program.Maps {
 		if len(d.byStack) > 0 && decisive.Gains(d.decisive, m) && !slices.Contains(unit.Plan.Maps, unit.Maps[m].Map) {
-			unit.Plan.Unsettled = append(unit.Plan.Unsettled, unit.Maps[m].Map)
+			unit.Plan.Provisional = append(unit.Plan.Provisional, unit.Maps[m].Map)
 		}
 	}
 	byStack := maps.Clone(unit.Demands)

@@ -38,9 +38,9 @@ type Unit struct {
 	// the run depends from now on. The kernel must finish those walks.
 	Exact []*checked.Probe
 	// Switches take walker.Exactly, which makes the stacks of earlier units exact. Until then
-	// those may have put provisional identities in the Unsettled maps.
+	// those may have put provisional identities in the Provisional maps.
 	Switches  []Word
-	Unsettled []*Map
+	Provisional []*Map
 }
 
 // Exited is what exit() leaves in Unit.Gate.

@@ -25,7 +25,7 @@ type stopper struct {
 	tracees     *tracee.Set
 	stacks      *stackSupport
 	output      *runOutput
-	threads     *threadIterator
+	threads     *threadsRunner
 	wakeups     wakeups
 
 	// deadline is done once the run is to end. duration is that of a script, until its countdown starts.
@@ -80,7 +80,7 @@ func (s *stopper) supervise(u *Unit) {
 	}
 	s.output.limitCommandsAfter(s.deadline)
 	clock := u.triggers.StartClock()
-	hasThreadsEnd := slices.ContainsFunc(u.attachment.Visitors, func(v probes.Visitor) bool { return v.Name == string(probe.End) })
+	hasThreadsEnd := slices.ContainsFunc(u.attachment.ThreadIterators, func(v probes.ThreadIterator) bool { return v.Name == string(probe.End) })
 	linksStillNeeded := hasThreadsEnd || len(u.attachment.Iterators) > 0
 	live, cancel := context.WithCancel(context.Background())
 	u.stop.cancel = cancel
@@ -95,7 +95,7 @@ func (s *stopper) supervise(u *Unit) {
 			}
 		}
 		if !u.stop.iteratingThreads.Load() {
-			u.gate.Halt()
+			u.gate.Stop()
 		}
 		if !linksStillNeeded {
 			s.detach(u)
@@ -110,7 +110,7 @@ func (s *stopper) stop(u *Unit) {
 		return
 	}
 	u.stop.stopped = true
-	u.gate.Shut()
+	u.gate.Reset()
 	if u.stop.cancel != nil {
 		u.stop.cancel()
 	}
@@ -148,7 +148,7 @@ func (s *stopper) end(units []*Unit, last bool) error {
 		errs = append(errs, s.runThreadsEnd(u))
 	}
 	for _, u := range units {
-		u.gate.Shut()
+		u.gate.Reset()
 	}
 	for _, u := range units {
 		s.stop(u)
@@ -163,7 +163,7 @@ func (s *stopper) end(units []*Unit, last bool) error {
 		s.output.endCommandLimit()
 	}
 	for _, u := range units {
-		u.gate.Shut() // A program that was still running may have called exit().
+		u.gate.Reset() // A program that was still running may have called exit().
 		if u.started {
 			errs = append(errs, u.runTriggers(probe.End, s.output.catchUp))
 		}
@@ -178,7 +178,7 @@ func (s *stopper) runThreadsEnd(u *Unit) error {
 		return nil
 	}
 	if u.Exited() {
-		u.gate.Shut()
+		u.gate.Reset()
 	}
 	u.stop.iteratingThreads.Store(true)
 	return s.threads.run(u, probe.End)

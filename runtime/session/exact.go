@@ -46,7 +46,7 @@ type stackFinaliser func([]*plan.Map) (*plan.Map, error)
 // makeEarlierExact makes exact the stacks of earlier entries on which a unit depends, also
 // those that they have stored already.
 func (s *stackSupport) makeEarlierExact(u *Unit, finalise stackFinaliser) (err error) {
-	if len(u.plan.Switches)+len(u.plan.Unsettled) == 0 {
+	if len(u.plan.Switches)+len(u.plan.Provisional) == 0 {
 		return nil
 	}
 	if len(u.plan.Switches) > 0 && s.units.settings.Unwind == config.UnwindUser && s.units.any((*Unit).Lasts) {
@@ -71,7 +71,7 @@ func (s *stackSupport) makeEarlierExact(u *Unit, finalise stackFinaliser) (err e
 		word.Store(walker.Exactly)
 		switches = append(switches, word)
 	}
-	m, err := finalise(u.plan.Unsettled)
+	m, err := finalise(u.plan.Provisional)
 	if err == nil && m != nil {
 		err = diag.Errorf(diag.Span{}, "%s has several rows for one stack, which cannot be merged for a probe to look them up", m.Name).
 			Hintf("clear(%s), and enter this again", m.Name)

@@ -17,8 +17,8 @@ import (
 	"sonde/lang/checked"
 	"sonde/lang/config"
 	"sonde/lang/diag"
-	"sonde/runtime/internal/arrivals"
 	"sonde/runtime/internal/diagnostics"
+	"sonde/runtime/internal/newfiles"
 	"sonde/runtime/internal/probes"
 	"sonde/runtime/internal/tracee"
 	"sonde/runtime/internal/values"
@@ -36,7 +36,7 @@ type lateAttacher struct {
 	wakeups  wakeups
 
 	// These come with the first unit that has a user probe, if the flags choose any process.
-	watcher  *arrivals.Watcher
+	watcher  *newfiles.Watcher
 	rebinder *rebinder
 }
 
@@ -61,12 +61,12 @@ func (l *lateAttacher) watch(u *Unit) {
 	}
 	var err error
 	warn := func(err error) { l.log.Warnf("files that are loaded later may not be probed: %v", err) }
-	options := arrivals.Options{List: l.tracees.Lister(), Descendants: l.tracees.Follows(), Wake: func() { l.wakeups.notify(nil) }, Warn: warn}
+	options := newfiles.Options{List: l.tracees.Lister(), Descendants: l.tracees.Follows(), Wake: func() { l.wakeups.notify(nil) }, Warn: warn}
 	if l.tracees.FirstPID() == 0 {
 		options.Member, err = l.tracees.CgroupMembership()
 	}
 	if err == nil {
-		l.watcher, err = arrivals.Start(options)
+		l.watcher, err = newfiles.Start(options)
 	}
 	if err == nil {
 		l.rebinder = &rebinder{log: l.log, tracees: l.tracees, probes: l.probes, units: l.units, watcher: l.watcher}
@@ -115,7 +115,7 @@ func (l *lateAttacher) stop() {
 	}
 }
 
-func (l *lateAttacher) handle(files []arrivals.Arrival, attach bool) {
+func (l *lateAttacher) handle(files []newfiles.Load, attach bool) {
 	for _, file := range files {
 		for _, u := range l.units.live {
 			switch {
@@ -131,7 +131,7 @@ func (l *lateAttacher) handle(files []arrivals.Arrival, attach bool) {
 }
 
 // extend gives a unit its probes in the file that is on offer, unless the run is ending. It reports whether it has.
-func (l *lateAttacher) extend(u *Unit, file arrivals.Arrival, attach bool) (attached bool) {
+func (l *lateAttacher) extend(u *Unit, file newfiles.Load, attach bool) (attached bool) {
 	extension, err := l.compiler.checkExtension(u)
 	if err == nil {
 		if extension == nil {
@@ -151,7 +151,7 @@ func (l *lateAttacher) extend(u *Unit, file arrivals.Arrival, attach bool) (atta
 			errors.As(err, &cause)
 		}
 		l.reportGap(u, file, cause, ", which cannot be probed: %s", cause.Message)
-	case file.Held:
+	case file.Blocked:
 		l.log.Notef("Attached the probes in %s", file.Path)
 	case !attached:
 		l.reportGap(u, file, nil, ", which process %d loaded as the run ended", file.PID)
@@ -175,7 +175,7 @@ func (l *lateAttacher) compileAndAttach(u, extension *Unit) (attached bool, err 
 const maxReported = 20
 
 // reportGap reports missed events in a file. The cause, if not nil, gives a place and a hint.
-func (l *lateAttacher) reportGap(u *Unit, file arrivals.Arrival, cause *diag.Diagnostic, format string, args ...any) {
+func (l *lateAttacher) reportGap(u *Unit, file newfiles.Load, cause *diag.Diagnostic, format string, args ...any) {
 	if u.late.missed++; len(u.late.reported) == maxReported {
 		return
 	}

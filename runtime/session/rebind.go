@@ -1,7 +1,7 @@
 package session
 
 // The uprobes of -c and -p are bound to one thread of each process, and need another when that has
-// gone: see probes.Reanchor. After an exec by another thread, the command of -c is stopped until then.
+// gone: see probes.Rebind. After an exec by another thread, the command of -c is stopped until then.
 // A process of -p is not, since its parent would see that, but may have waited before: see probes.ExpectExec.
 
 import (
@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"sonde/runtime/internal/arrivals"
 	"sonde/runtime/internal/diagnostics"
+	"sonde/runtime/internal/newfiles"
 	"sonde/runtime/internal/probes"
 	"sonde/runtime/internal/scope"
 	"sonde/runtime/internal/tracee"
@@ -23,7 +23,7 @@ type rebinder struct {
 	tracees *tracee.Set
 	probes  *probes.Set
 	units   *unitList
-	watcher *arrivals.Watcher
+	watcher *newfiles.Watcher
 
 	processes []*boundProcess
 }
@@ -87,7 +87,7 @@ func (r *rebinder) afterExec(pid, formerID int) {
 func (r *rebinder) withoutMainThread(p *boundProcess, mainEnded uint64) {
 	since, now := max(mainEnded, p.checked), procfs.Now()
 	moved, unbroken := r.rebind(p.pid, func(a *probes.Attachment) int {
-		if bound := a.Anchor(p.pid); procfs.IsLive(bound) || procfs.WasKilled(bound) { // Then so are the others, by an exit or an exec.
+		if bound := a.BoundThread(p.pid); procfs.IsLive(bound) || procfs.WasKilled(bound) { // Then so are the others, by an exit or an exec.
 			return 0
 		}
 		if next := procfs.LiveThread(p.pid); next != p.pid {
@@ -104,10 +104,10 @@ func (r *rebinder) withoutMainThread(p *boundProcess, mainEnded uint64) {
 func (r *rebinder) rebind(pid int, choose func(*probes.Attachment) int) (moved, unbroken bool) {
 	for _, u := range r.units.live {
 		u.attachment.Lock()
-		if u.attachment.Anchor(pid) != 0 {
+		if u.attachment.BoundThread(pid) != 0 {
 			if next := choose(&u.attachment); next != 0 {
 				var err error
-				if unbroken, err = r.probes.Reanchor(&u.attachment, pid, next); err != nil {
+				if unbroken, err = r.probes.Rebind(&u.attachment, pid, next); err != nil {
 					r.log.Warnf("The uprobes and USDTs of process %d are lost: %v", pid, err)
 				}
 				moved = true

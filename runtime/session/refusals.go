@@ -94,24 +94,24 @@ func helperNeed(reason string) string {
 func reportFailures(log *diagnostics.Log, u *Unit) error {
 	strictness := u.checked.Config.MissingProbes
 	var errs diag.List
-	var wild []probes.Failure
+	var skipped []probes.Failure
 	for _, failure := range u.attachment.Failures {
 		reason := failure.Err
 		if errors.Is(reason, os.ErrPermission) {
 			reason = fmt.Errorf("%w; %s", reason, permissionAdvice())
 		}
 		switch {
-		case failure.Wild && u.attachment.Live.Load() > 0:
+		case failure.FromWildcard && u.attachment.Live.Load() > 0:
 			log.Notef("Skipped %s: %v", failure.Target, reason)
-			wild = append(wild, failure)
-		case strictness == config.Error && (!failure.Wild || errs == nil):
+			skipped = append(skipped, failure)
+		case strictness == config.Error && (!failure.FromWildcard || errs == nil):
 			errs = append(errs, diag.Errorf(failure.Target.Span, "Unable to attach probe %s: %v", failure.Target, reason))
 		case strictness == config.Warn:
 			log.Warn(diag.Warnf(failure.Target.Span, "Unable to attach probe %s: %v. Skipping.", failure.Target, reason))
 		}
 	}
-	if wild != nil && strictness != config.Ignore {
-		log.Warn(diag.Warnf(wild[0].Target.Span, "Skipped %d of the matches, such as %s: %v", len(wild), wild[0].Target, firstLine(wild[0].Err)).
+	if skipped != nil && strictness != config.Ignore {
+		log.Warn(diag.Warnf(skipped[0].Target.Span, "Skipped %d of the matches, such as %s: %v", len(skipped), skipped[0].Target, firstLine(skipped[0].Err)).
 			Hintf("-v lists them all"))
 	}
 	switch {

@@ -37,7 +37,7 @@ type Session struct {
 	output   *runOutput
 	attacher *attacher
 	late     *lateAttacher
-	threads  *threadIterator
+	threads  *threadsRunner
 	stopper  *stopper
 	loop     *eventLoop
 }
@@ -60,7 +60,7 @@ func New(given Options) (*Session, error) {
 	s.output = &runOutput{options: options, log: log, kernel: kernel, probes: s.probes, units: units, wakeups: wakeups}
 	s.attacher = &attacher{log: log, kernel: kernel, tracees: tracees, probes: s.probes, units: units, stacks: s.stacks, output: s.output}
 	s.late = &lateAttacher{log: log, tracees: tracees, probes: s.probes, units: units, compiler: s.compiler, attacher: s.attacher, wakeups: wakeups}
-	s.threads = &threadIterator{tracees: tracees, stacks: s.stacks, output: s.output}
+	s.threads = &threadsRunner{tracees: tracees, stacks: s.stacks, output: s.output}
 	s.stopper = &stopper{
 		interactive: options.Interactive, log: log, kernel: kernel, tracees: tracees,
 		stacks: s.stacks, output: s.output, threads: s.threads, wakeups: wakeups,
@@ -82,7 +82,7 @@ func (s *Session) probeOptions() probes.Options {
 	return probes.Options{
 		Features: s.kernel.features, Types: kerneltypes.New(s.kernel.types), Symbols: s.kernel.symbols, Loader: s.kernel.loader,
 		PIDs: tracees.PIDs(), PID: tracees.FirstPID(), Processes: tracees.Lister(), OnlyPID: tracees.FirstPID() != 0 && !o.Follow,
-		Command: o.Command, Held: tracees.CommandIsSuspended,
+		Command: o.Command, Suspended: tracees.CommandIsSuspended,
 		DebugFolders: o.DebugFolders, TraceableFunctions: o.TraceableFunctions, Unsafe: o.Unsafe, Warn: s.log.Warn,
 	}
 }

@@ -94,7 +94,7 @@ func (t *Tester) RunTests(u *Unit) (passed bool, err error) {
 
 // runTest fails a test that returns or exits with other than 0, or that calls errorf.
 func (t *Tester) runTest(u *Unit, test triggers.Trigger) (output string, passed bool, err error) {
-	u.gate.Shut()
+	u.gate.Reset()
 	var result uint32
 	output, hadErrors := t.output.capture(func() { result, err = test.Run() })
 	return output, result == 0 && !hadErrors && (t.output.exitStatus() == 0 || !u.Exited()), err

@@ -9,8 +9,8 @@ import (
 	"sonde/runtime/internal/tracee"
 )
 
-// A threadIterator runs threads probes, whose programs stop at each thread for user space to do its part.
-type threadIterator struct {
+// A threadsRunner runs threads probes, whose programs stop at each thread for user space to do its part.
+type threadsRunner struct {
 	tracees *tracee.Set
 	stacks  *stackSupport
 	output  *runOutput
@@ -18,8 +18,8 @@ type threadIterator struct {
 
 // run runs a unit's threads:begin or threads:end probes in order, up to a call of exit().
 // It only drains the output: catching up would forget a stack that the probe is about to use.
-func (t *threadIterator) run(u *Unit, moment probe.Kind) error {
-	for _, iterator := range u.attachment.Visitors {
+func (t *threadsRunner) run(u *Unit, moment probe.Kind) error {
+	for _, iterator := range u.attachment.ThreadIterators {
 		if iterator.Name != string(moment) || u.Exited() {
 			continue
 		}
@@ -32,7 +32,7 @@ func (t *threadIterator) run(u *Unit, moment probe.Kind) error {
 			err = iterator.Run(func() (bool, error) {
 				if t.output.ringIsFilling() {
 					if moment == probe.End {
-						u.gate.Halt() // The output may keep it waiting.
+						u.gate.Stop() // The output may keep it waiting.
 					}
 					t.output.drain()
 				}

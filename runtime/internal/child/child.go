@@ -3,7 +3,7 @@
 // The child is started under ptrace, which stops it once exec has succeeded. So its pid and
 // its program are known before the script is compiled, and yet none of its instructions
 // runs before the probes are live, and no probe sees it while it is still a copy of sonde.
-// The kernel kills the child when sonde ends, however that happens: see tether.go.
+// The kernel kills the child when sonde ends, however that happens: see killswitch.go.
 package child
 
 import (
@@ -31,36 +31,36 @@ type Options struct {
 	OwnMounts bool
 }
 
-// A Child is a command that was started and is held until Release.
+// A Child is a command that was started and is suspended until Resume.
 type Child struct {
-	name    string
-	process *os.Process
-	tether  tether
+	name       string
+	process    *os.Process
+	killSwitch killSwitch
 	// path and argv are what it was started with.
 	path    string
 	argv    []string
-	release chan fate
+	chosen  chan action
 	done    chan struct{}
 	failure error
 	decided atomic.Bool
 }
 
-// A fate is what becomes of a held child.
-type fate uint8
+// An action is what is done with a suspended child.
+type action uint8
 
 const (
-	killed fate = iota
-	resumed
-	restarted
+	kill action = iota
+	resume
+	resumeWithExec
 )
 
-// Start starts the command and holds it before its first instruction.
+// Start starts the command and suspends it before its first instruction.
 func Start(command string, options Options) (*Child, error) {
 	argv, err := split(command)
 	if err != nil {
 		return nil, fmt.Errorf("-c: %w", err)
 	}
-	c := &Child{name: argv[0], release: make(chan fate, 1), done: make(chan struct{})}
+	c := &Child{name: argv[0], chosen: make(chan action, 1), done: make(chan struct{})}
 	started := make(chan error)
 	go func() {
 		// Only the thread that started the child may detach from it.
@@ -69,7 +69,7 @@ func Start(command string, options Options) (*Child, error) {
 		err := c.start(argv, options)
 		started <- err
 		if err == nil {
-			defer c.tether.cut()
+			defer c.killSwitch.trip()
 			c.failure = c.supervise()
 		}
 	}()
@@ -94,7 +94,7 @@ func (c *Child) start(argv []string, options Options) error {
 	}
 	p := program{
 		path: path, argv: argv, env: os.Environ(), streams: [3]*os.File{os.Stdin, options.Stdout, os.Stderr},
-		user: options.User, held: true, background: options.Background, ownMounts: options.OwnMounts,
+		user: options.User, suspended: true, background: options.Background, ownMounts: options.OwnMounts,
 	}
 	if options.Background {
 		if p.streams[0], err = noInput(); err != nil {
@@ -118,8 +118,8 @@ func (c *Child) start(argv []string, options Options) error {
 	if err := c.awaitExec(); err != nil {
 		return err
 	}
-	if c.tether, err = newTether(c.process.Pid); err != nil {
-		c.decide(killed)
+	if c.killSwitch, err = newKillSwitch(c.process.Pid); err != nil {
+		c.decide(kill)
 		_ = c.supervise() // It can only say that the child was killed.
 	}
 	return err
@@ -161,8 +161,8 @@ func (c *Child) awaitExec() error {
 }
 
 func (c *Child) supervise() error {
-	fate := <-c.release
-	if fate == killed || fate == restarted && repeatExec(c.process.Pid, c.path, c.argv) != nil || unix.PtraceDetach(c.process.Pid) != nil {
+	choice := <-c.chosen
+	if choice == kill || choice == resumeWithExec && repeatExec(c.process.Pid, c.path, c.argv) != nil || unix.PtraceDetach(c.process.Pid) != nil {
 		_ = c.process.Kill() // It fails only if the child is already dead.
 	}
 	state, err := c.process.Wait()
@@ -181,21 +181,21 @@ func (c *Child) supervise() error {
 // PID returns the child's process id.
 func (c *Child) PID() int { return c.process.Pid }
 
-// Release lets the child run.
-func (c *Child) Release() { c.decide(resumed) }
+// Resume lets the child run.
+func (c *Child) Resume() { c.decide(resume) }
 
-// Restart is Release for probes that watch for exec: the child first executes its program again.
-func (c *Child) Restart() { c.decide(restarted) }
+// ResumeWithExec is Resume for probes that watch for exec: the child first executes its program again.
+func (c *Child) ResumeWithExec() { c.decide(resumeWithExec) }
 
-// decide settles the fate of a held child. Only the first call counts.
-func (c *Child) decide(fate fate) {
+// decide says what to do with a suspended child. Only the first call counts.
+func (c *Child) decide(choice action) {
 	if !c.decided.Swap(true) {
-		c.release <- fate
+		c.chosen <- choice
 	}
 }
 
-// Held reports whether the child has yet to run an instruction.
-func (c *Child) Held() bool { return !c.decided.Load() }
+// Suspended reports whether the child has yet to run an instruction.
+func (c *Child) Suspended() bool { return !c.decided.Load() }
 
 // Done is closed when the child has ended.
 func (c *Child) Done() <-chan struct{} { return c.done }
@@ -209,9 +209,9 @@ func (c *Child) Failure() error {
 // Name returns the first word of the command.
 func (c *Child) Name() string { return c.name }
 
-// Terminate asks the child to end, with SIGTERM. One that is still held has nothing to clean up, and is killed.
+// Terminate asks the child to end, with SIGTERM. One that is still suspended has nothing to clean up, and is killed.
 func (c *Child) Terminate() {
-	c.decide(killed)
+	c.decide(kill)
 	// Signals fail only if the child is already dead.
 	_ = c.process.Signal(unix.SIGTERM)
 	_ = c.process.Signal(unix.SIGCONT)

@@ -28,8 +28,8 @@ type program struct {
 	streams   [3]*os.File
 	// user is nil for sonde's own.
 	user *User
-	// held stops it under ptrace after exec, with its signals still blocked, and lets it die with the calling thread.
-	held bool
+	// suspended stops it under ptrace after exec, with its signals still blocked, and lets it die with the calling thread.
+	suspended bool
 	// background gives it a process group of its own.
 	background bool
 	ownMounts  bool
@@ -110,7 +110,7 @@ func (l *launch) plan(p *program, reports, reporter uintptr) error {
 	}
 	l.restoreInherited(streams)
 	mask := startup.Inherited().Mask
-	if p.held {
+	if p.suspended {
 		// Asked for with sonde's privileges, ptrace lets a set-user-id program gain its own.
 		l.add(unix.SYS_PTRACE, unix.PTRACE_TRACEME)
 		// A signal would stop it here, where nobody waits for a stop. SIGTRAP is the one that follows exec.
@@ -121,7 +121,7 @@ func (l *launch) plan(p *program, reports, reporter uintptr) error {
 		l.add(unix.SYS_SETGID, uintptr(user.Gid))
 		l.add(unix.SYS_SETUID, uintptr(user.Uid))
 	}
-	if p.held {
+	if p.suspended {
 		l.add(unix.SYS_PRCTL, unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL))
 		// If sonde has died already, this empty report finds no reader.
 		l.add(unix.SYS_CLOSE, reports)

@@ -30,8 +30,8 @@ type Program struct {
 type Failure struct {
 	Target probe.Target
 	Err    error
-	// Wild is set if only a wildcard named the target.
-	Wild bool
+	// FromWildcard is set if only a wildcard named the target.
+	FromWildcard bool
 }
 
 // Loaded is a program in the kernel, and the first of its targets.
@@ -49,16 +49,16 @@ type Attachment struct {
 
 	Programs []Loaded
 	Failures []Failure
-	// Iterators and Visitors are run by the runtime, once.
-	Iterators []Iterator
-	Visitors  []Visitor
+	// Iterators and ThreadIterators are run by the runtime, once.
+	Iterators       []Iterator
+	ThreadIterators []ThreadIterator
 	// Live counts the targets while they are attached, and then the links while they are
 	// detached. It may be read at any time, to show progress.
 	Live atomic.Int64
 
 	links []io.Closer
-	// anchors have the links that are limited to a process.
-	anchors []*anchor
+	// bindings have the links that are limited to a process.
+	bindings []*binding
 	// sampling has those of the links that follow the CPUs.
 	sampling sampling
 	// kprobes are those of the links that may count the hits that they miss.
@@ -138,10 +138,10 @@ func (a *Attachment) Close() error {
 	defer a.Unlock()
 	a.closed, a.watchpoints = true, nil
 	a.sampling.stop()
-	for _, at := range a.anchors {
+	for _, at := range a.bindings {
 		a.links = slices.Concat(a.links, at.links, at.idle)
 	}
-	a.anchors = nil
+	a.bindings = nil
 	errs := make([]error, len(a.links))
 	slots := make(chan struct{}, closers)
 	a.Live.Store(int64(len(a.links)))

@@ -1,7 +1,7 @@
 package probes
 
-// When another thread than its anchor calls exec, a process gets its new program with no breakpoints
-// in it. So that thread pauses at the function that makes the call, until it is an anchor too.
+// When another thread than the bound one calls exec, a process gets its new program with no breakpoints
+// in it. So that thread pauses at the function that makes the call, until the probes are bound to it too.
 
 import (
 	"slices"
@@ -21,7 +21,7 @@ var execFunctions = []string{"execve", "execveat", "fexecve", "syscall.runtime_B
 
 // ExpectExec sets those pauses, in the processes of -p that have the means to call exec.
 func (s *Set) ExpectExec(a *Attachment) error {
-	if a.anchors == nil || !s.anyImports("exec") {
+	if a.bindings == nil || !s.anyImports("exec") {
 		return nil
 	}
 	// The pause gives a thread's id in the outermost namespace.
@@ -64,13 +64,13 @@ func (s *Set) ExpectExec(a *Attachment) error {
 func (s *Set) beforeExec(a *Attachment, question routines.Question) {
 	a.Lock()
 	defer a.Unlock()
-	at, thread := a.anchorIn(int(question.Calls)), int(question.Process)
-	if at == nil || slices.Contains(at.ready, thread) || !s.linksOutliveAnchor() || !procfs.IsLive(thread) {
+	at, thread := a.bindingIn(int(question.Calls)), int(question.Process)
+	if at == nil || slices.Contains(at.ready, thread) || !s.linksOutliveThread() || !procfs.IsLive(thread) {
 		return
 	}
-	also := &anchor{pid: at.pid, thread: thread}
+	also := &binding{pid: at.pid, thread: thread}
 	for _, program := range at.programs {
-		if (uprobe{Set: s}).tieIdle(job{Program: program, into: a, features: s.Features}, also) != nil {
+		if (uprobe{Set: s}).bindIdle(job{Program: program, into: a, features: s.Features}, also) != nil {
 			thread = 0
 		}
 	}
@@ -81,6 +81,6 @@ func (s *Set) beforeExec(a *Attachment, question routines.Question) {
 
 // WasReady reports whether a thread that has called exec took the probes with it.
 func (a *Attachment) WasReady(pid, thread int) bool {
-	at := a.anchorIn(pid)
+	at := a.bindingIn(pid)
 	return at != nil && (slices.Contains(at.ready, thread) || at.thread == thread)
 }

@@ -37,7 +37,7 @@ func (u uprobe) expandEnd(binary *Binary, point probe.AttachPoint, symbol elffil
 		return nil, fmt.Errorf("%s is not entered by a call, so it has no return", f.Name)
 	case !f.isGo() && binary.Code().BearsUretprobe(symbol) && u.Features.Has(features.Uretprobes):
 		return []probe.Target{target}, nil
-	case u.Held() && !Unfiltered(target):
+	case u.Suspended() && !Unfiltered(target):
 		return f.targets(target, u.returnsOf(f)), nil
 	default:
 		return f.targets(target, u.afterEntry(f, u.returnsOf(f))), nil

@@ -183,14 +183,14 @@ func (j *job) trace(how ebpf.AttachType) error {
 		if target.Group == bpfModule {
 			traced, err := ebpf.NewProgramFromID(ebpf.ProgramID(target.ProgramID))
 			if err != nil {
-				j.settle(i, err)
+				j.record(i, err)
 				continue
 			}
 			defer traced.Close()
 			shape.AttachTarget = traced
 		}
 		program, err := j.load(shape)
-		if err != nil && !siteOf(target).wild {
+		if err != nil && !siteOf(target).fromWildcard {
 			return err
 		}
 		if err == nil {
@@ -200,7 +200,7 @@ func (j *job) trace(how ebpf.AttachType) error {
 			}
 			err = explain(j.keep(link.AttachTracing(options)), map[unix.Errno]string{unix.EBUSY: notTraceable})
 		}
-		j.settle(i, err)
+		j.record(i, err)
 	}
 	return nil
 }

@@ -96,7 +96,7 @@ func (iterator) attach(j *job) error {
 			return err
 		}
 		made, err := link.AttachIter(link.IterOptions{Program: program})
-		if j.settle(i, j.keep(made, err)); err != nil {
+		if j.record(i, j.keep(made, err)); err != nil {
 			continue
 		}
 		pin := target.Path

@@ -50,8 +50,8 @@ func (j *job) keep(made io.Closer, err error) error {
 	return nil
 }
 
-// settle notes whether the i'th target was attached.
-func (j *job) settle(i int, err error) {
+// record notes whether the i'th target was attached.
+func (j *job) record(i int, err error) {
 	target := j.Targets[i]
 	known := func(f Failure) bool { return f.Target.AttachPoint == target.AttachPoint }
 	switch {
@@ -60,7 +60,7 @@ func (j *job) settle(i int, err error) {
 			j.into.Live.Add(1)
 		}
 	case !j.repeats || !slices.ContainsFunc(j.into.Failures, known):
-		j.into.Failures = append(j.into.Failures, Failure{target, err, siteOf(target).wild})
+		j.into.Failures = append(j.into.Failures, Failure{target, err, siteOf(target).fromWildcard})
 	}
 }
 
@@ -71,7 +71,7 @@ func (j *job) each(attach func(i int, program *ebpf.Program) error) error {
 		return err
 	}
 	for i := range j.Targets {
-		j.settle(i, attach(i, program))
+		j.record(i, attach(i, program))
 	}
 	return nil
 }
@@ -86,7 +86,7 @@ func (j *job) together(indexes []int, attach func(indexes []int) (io.Closer, err
 		return
 	}
 	for _, i := range indexes {
-		j.settle(i, err)
+		j.record(i, err)
 	}
 }
 

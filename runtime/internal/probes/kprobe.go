@@ -84,7 +84,7 @@ var kprobeRefusals = map[unix.Errno]string{
 func (k kprobe) attach(j *job) error {
 	var entries, others []int
 	for i, target := range j.Targets {
-		if siteOf(target).wild && target.Offset == 0 && k.Features.Has(features.KprobeMulti) {
+		if siteOf(target).fromWildcard && target.Offset == 0 && k.Features.Has(features.KprobeMulti) {
 			entries = append(entries, i)
 		} else {
 			others = append(others, i)
@@ -103,7 +103,7 @@ func (k kprobe) attach(j *job) error {
 		if target.Group != "" && target.Group != ktypes.Core {
 			at.name = fmt.Sprintf("%s:%s", target.Group, target.Name)
 		}
-		j.settle(i, explain(j.openBreakpoint(i, program, at), kprobeRefusals))
+		j.record(i, explain(j.openBreakpoint(i, program, at), kprobeRefusals))
 	}
 	return nil
 }

@@ -160,7 +160,7 @@ func (s *Set) Awaits(point probe.AttachPoint, anyFile bool) bool {
 // CommandMayLoadMore reports whether the command of -c has not begun, and has the means to run
 // another program or to load a library.
 func (s *Set) CommandMayLoadMore() bool {
-	return s.Held() && s.anyImports("exec", "dlopen", "dlmopen", "spawn", "popen", "system\x00")
+	return s.Suspended() && s.anyImports("exec", "dlopen", "dlmopen", "spawn", "popen", "system\x00")
 }
 
 // anyImports reports whether the chosen processes may call a function of the C library with one of these parts in its name.

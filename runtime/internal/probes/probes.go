@@ -44,8 +44,8 @@ type Options struct {
 	PID  int
 	// Processes returns those that are traced now, if the flags choose any. A file of any is a file of the target.
 	Processes func() []int
-	// Held reports whether that is the command of -c, and has not begun to run.
-	Held func() bool
+	// Suspended reports whether that is the command of -c, and has not begun to run.
+	Suspended func() bool
 	// Command is that of -c.
 	Command string
 	// OnlyPID limits uprobes, USDTs and watchpoints to those of PIDs.

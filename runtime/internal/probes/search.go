@@ -119,7 +119,7 @@ func (b *binaries) openPath(path string) ([]*elffile.File, error) {
 		return b.openInViews(archive, func(v *elffile.View, archive string) (*elffile.File, error) { return v.OpenMember(archive, member) })
 	}
 	var running []*elffile.File
-	if filepath.IsAbs(path) && !b.Held() { // The file that one of them runs may since have been replaced.
+	if filepath.IsAbs(path) && !b.Suspended() { // The file that one of them runs may since have been replaced.
 		running = b.ofTarget(func(file *elffile.File) bool { return file.Path == path })
 	}
 	if len(running) > 0 && b.OnlyPID && len(b.PIDs) == 1 {

@@ -7,8 +7,8 @@ import (
 
 // A site is the Detail of a target.
 type site struct {
-	// wild is set if a wildcard matched the target, which is then no mistake if it cannot be probed.
-	wild bool
+	// fromWildcard is set if a wildcard matched the target, which is then no mistake if it cannot be probed.
+	fromWildcard bool
 	// binary has the function of a uprobe, or the note of a USDT.
 	binary *Binary
 	note   usdt.Site
@@ -42,7 +42,7 @@ func PlaceOf(target probe.Target) (*Binary, uint64) {
 
 // matched returns the target with this group and name that a point expands to.
 func matched(point probe.AttachPoint, group, name string) probe.Target {
-	detail := site{wild: point.HasWildcard()}
+	detail := site{fromWildcard: point.HasWildcard()}
 	point.Group, point.Name = group, name
 	return probe.Target{AttachPoint: point, Detail: detail}
 }

@@ -23,7 +23,7 @@ type target struct {
 
 // lookAtTarget fails if a process of -p cannot be looked into. The others come and go.
 func (b *binaries) lookAtTarget() error {
-	if b.target.read || b.Processes == nil || b.Held() {
+	if b.target.read || b.Processes == nil || b.Suspended() {
 		return nil
 	}
 	for _, pid := range b.Processes() {
@@ -54,7 +54,7 @@ func (b *binaries) ofTarget(wanted func(*elffile.File) bool) (files []*elffile.F
 	}
 	if b.target.files == nil {
 		b.target.files = elffile.OpenMapped(b.Processes()...)
-		if b.Held() && b.target.files != nil {
+		if b.Suspended() && b.target.files != nil {
 			b.target.files = append(b.target.files, b.toBeLoaded(b.target.files[0])...)
 		}
 		b.target.files = distinct(b.target.files)

@@ -14,14 +14,14 @@ import (
 
 type threads struct{ *Set }
 
-// A Visitor is an attached threads probe: an iterator over tasks, whose program pauses at each.
-type Visitor struct {
+// A ThreadIterator is an attached threads probe: an iterator over tasks, whose program stops at each.
+type ThreadIterator struct {
 	probe.Target
 	link *link.Iter
 }
 
-// Run visits the threads. It calls resume whenever the program has paused, and stops if that returns false.
-func (v Visitor) Run(resume func() (bool, error)) error {
+// Run iterates over the threads. It calls resume whenever the program has stopped, and gives up if that returns false.
+func (v ThreadIterator) Run(resume func() (bool, error)) error {
 	pass, err := v.link.Open()
 	if err != nil {
 		return err
@@ -60,8 +60,8 @@ func (threads) attach(j *job) error {
 	}
 	for i, target := range j.Targets {
 		made, err := link.AttachIter(link.IterOptions{Program: program})
-		if j.settle(i, j.keep(made, err)); err == nil {
-			j.into.Visitors = append(j.into.Visitors, Visitor{target, made})
+		if j.record(i, j.keep(made, err)); err == nil {
+			j.into.ThreadIterators = append(j.into.ThreadIterators, ThreadIterator{target, made})
 		}
 	}
 	return nil

@@ -75,7 +75,7 @@ func placed(binary *Binary, point probe.AttachPoint, name string, address uint64
 	if !ok || !binary.IsCode(address) {
 		return probe.Target{}, fmt.Errorf("address %#x is not in the code of %s", address, binary.Name)
 	}
-	detail := site{wild: point.HasWildcard(), binary: binary, host: binary, offset: offset}
+	detail := site{fromWildcard: point.HasWildcard(), binary: binary, host: binary, offset: offset}
 	point.Path, point.Name, point.Address = binary.Name, name, address
 	return probe.Target{AttachPoint: point, Convention: binary.convention(address), Detail: detail}, nil
 }

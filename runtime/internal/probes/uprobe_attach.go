@@ -59,7 +59,7 @@ func (u uprobe) attachTogether(j *job, pid int) error {
 	for i, target := range j.Targets {
 		at := siteOf(target)
 		if at.refusal != nil {
-			j.settle(i, at.refusal)
+			j.record(i, at.refusal)
 			continue
 		}
 		if within[at.host] = append(within[at.host], i); len(within[at.host]) == 1 {

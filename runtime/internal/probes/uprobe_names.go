@@ -17,18 +17,18 @@ const cppGroup = "cpp"
 
 // functionsIn returns the functions that a point names, in order of name.
 func functionsIn(binary *Binary, point probe.AttachPoint) (symbols []elffile.Symbol, err error) {
-	prefix, _, wild := strings.Cut(point.Name, "*")
+	prefix, _, hasStar := strings.Cut(point.Name, "*")
 	switch {
 	case point.Group == cppGroup:
 		symbols, err = binary.withPrefix("")
-	case wild:
+	case hasStar:
 		symbols, err = binary.withPrefix(prefix)
 	default:
 		symbols, err = binary.lookup(point.Name)
 	}
 	symbols = slices.DeleteFunc(symbols, func(symbol elffile.Symbol) bool {
 		// Hand-written assembly may leave a function without a type.
-		isCode := symbol.IsFunction() || !wild && symbol.Type == elf.STT_NOTYPE
+		isCode := symbol.IsFunction() || !hasStar && symbol.Type == elf.STT_NOTYPE
 		return !isCode || !namesSymbol(point, symbol.Name)
 	})
 	symbols = binary.Go().PastAdapters(symbols)

@@ -5,8 +5,8 @@ package scope
 // process, which also erases the one left by an earlier holder of its id. A process with no
 // verdict is older than the run, and user space has set its bit in "listed" if it belongs.
 //
-// While user space is still reading /proc, the child of a stranger gets no verdict, since its
-// parent may yet turn out to belong. The program takes a stranger's verdict from born[0],
+// While user space is still reading /proc, the child of a non-member gets no verdict, since its
+// parent may yet turn out to belong. The program takes a non-member's verdict from born[0],
 // which no process owns, and user space fills that in when it has finished.
 
 import (
@@ -27,8 +27,8 @@ const processIDs = 1 << 22
 
 // The verdicts. Zero is none.
 const (
-	member   = 1
-	stranger = 2
+	member    = 1
+	nonMember = 2
 )
 
 // OnlyFamily admits some processes and all their descendants, present and future.
@@ -55,7 +55,7 @@ func (f *Filter) OnlyFamily(pids []int, kernel *ktypes.Kernel) error {
 		return fmt.Errorf("following forks: %w", err)
 	}
 	markFamily(pids, bytes[1])
-	bytes[0][0] = stranger
+	bytes[0][0] = nonMember
 	f.onlyThreadsOfFamily(born, listed)
 	f.tests = append(append(f.tests, verdict...), asm.JNE.Imm(asm.R0, member, skip))
 	return nil

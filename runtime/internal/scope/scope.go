@@ -57,11 +57,11 @@ func (g *Gate) read() asm.Instructions {
 // Open lets the probes run, unless the unit has called exit().
 func (g *Gate) Open() { g.state.CompareAndSwap(shut, open) }
 
-// Shut stops the probes, and forgets any exit().
-func (g *Gate) Shut() { g.state.Store(shut) }
+// Reset stops the probes, and forgets any exit().
+func (g *Gate) Reset() { g.state.Store(shut) }
 
-// Halt stops the probes, and keeps any exit().
-func (g *Gate) Halt() { g.state.CompareAndSwap(open, shut) }
+// Stop stops the probes, and keeps any exit().
+func (g *Gate) Stop() { g.state.CompareAndSwap(open, shut) }
 
 // Exited reports whether the unit has called exit().
 func (g *Gate) Exited() bool { return g.state.Load() == plan.Exited }

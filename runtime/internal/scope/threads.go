@@ -1,6 +1,6 @@
 package scope
 
-// A filter's instructions test the current task. A threads probe visits other tasks, so each
+// A filter's instructions test the current task. A threads probe iterates over other tasks, so each
 // test has a twin in user space.
 
 import (

@@ -19,14 +19,14 @@ func (s *Set) startCommand() (err error) {
 func (s *Set) HasCommand() bool { return s.command != nil }
 
 // CommandIsSuspended reports whether there is one, which has yet to run an instruction.
-func (s *Set) CommandIsSuspended() bool { return s.command != nil && s.command.Held() }
+func (s *Set) CommandIsSuspended() bool { return s.command != nil && s.command.Suspended() }
 
 // ResumeCommand lets the command run. It is suspended just after its exec, so it repeats that if a probe is to see it.
 func (s *Set) ResumeCommand(repeatExec bool) {
 	if repeatExec {
-		s.command.Restart()
+		s.command.ResumeWithExec()
 	} else {
-		s.command.Release()
+		s.command.Resume()
 	}
 }
 

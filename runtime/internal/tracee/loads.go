@@ -8,13 +8,13 @@ import (
 	"strings"
 
 	"sonde/bpf/features"
-	"sonde/runtime/internal/hold"
+	"sonde/runtime/internal/fanotify"
 )
 
 type loadBlocking struct {
 	// ownMounts says that the command has such a namespace, and refused that it could not be given one.
 	ownMounts, refused bool
-	blocker            *hold.Hold
+	blocker            *fanotify.Blocker
 }
 
 // MayGetOwnMounts reports whether RestartWithOwnMounts is possible, and has not been tried.
@@ -49,7 +49,7 @@ func (s *Set) BlockLoads(prepare func(thread int, file *os.File)) {
 		return
 	}
 	var err error
-	if s.loads.blocker, err = hold.Start(s.first, prepare); err != nil {
+	if s.loads.blocker, err = fanotify.BlockLoads(s.first, prepare); err != nil {
 		s.options.Log.Warnf("%s cannot be made to wait at each file that it loads: %v", s.command.Name(), err)
 	}
 }

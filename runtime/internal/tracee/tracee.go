@@ -125,7 +125,7 @@ func (s *Set) BuildFilter() (err error) {
 
 // CgroupMembership returns a way to ask whether a process was in the chosen cgroup at a recent time.
 func (s *Set) CgroupMembership() (func(pid int, time uint64) bool, error) {
-	return s.filter.Census(s.options.Cgroup)
+	return s.filter.CgroupMembership(s.options.Cgroup)
 }
 
 // Close releases the filter.

@@ -1,9 +1,9 @@
-// Package arrivals tells of the files that the chosen processes load while a run is under way.
+// Package newfiles tells of the files that the chosen processes load while a run is under way.
 //
 // The kernel reports each new mapping of code on the machine, after the fact. A file that is new,
-// and whose process is chosen, is opened at once, since the process may not last. A command that
-// can be held announces its files before it maps them, and waits until they have been dealt with.
-package arrivals
+// and whose process is chosen, is opened at once, since the process may not last. A command
+// whose loads are blocked announces its files before it maps them, and waits until they have been dealt with.
+package newfiles
 
 import (
 	"errors"
@@ -23,25 +23,25 @@ import (
 // maxRemembered bounds the files that are known not to be new.
 const maxRemembered = 1 << 16
 
-// An Arrival is a file that a process has loaded, or is about to.
-type Arrival struct {
+// A Load is a file that a process has loaded, or is about to.
+type Load struct {
 	// File is nil if it could no longer be opened.
 	File        *elffile.File
 	Path        string
 	PID, Thread int
 	// Time is when it was mapped, or 0 if that is not known.
 	Time uint64
-	// Held is set if the process waits for Done.
-	Held bool
+	// Blocked is set if the process waits for Done.
+	Blocked bool
 
 	done chan struct{}
 }
 
 // Done closes the file, and lets go those that wait for it.
-func (a Arrival) Done() {
-	if a.File != nil {
-		a.File.Close()
-		close(a.done)
+func (l Load) Done() {
+	if l.File != nil {
+		l.File.Close()
+		close(l.done)
 	}
 }
 
@@ -73,7 +73,7 @@ type Watcher struct {
 	mapped map[mapping]bool
 	opened map[version]chan struct{}
 	inodes map[uint64]bool
-	queue  []Arrival
+	queue  []Load
 	lost   bool
 }
 
@@ -104,7 +104,7 @@ func Start(options Options) (*Watcher, error) {
 		}
 	})
 	if w.Member != nil {
-		w.running.Go(w.awaitNewcomers)
+		w.running.Go(w.pollForNewMembers)
 	}
 	return w, nil
 }
@@ -121,18 +121,18 @@ func (w *Watcher) forget() {
 	w.mapped, w.opened, w.inodes = map[mapping]bool{}, map[version]chan struct{}{}, map[uint64]bool{}
 }
 
-// awaitNewcomers looks for processes that join with their files already mapped, for a hundredth of the time.
-func (w *Watcher) awaitNewcomers() {
+// pollForNewMembers looks for processes that join with their files already mapped, for a hundredth of the time.
+func (w *Watcher) pollForNewMembers() {
 	const least = 100 * time.Millisecond
-	for pause := least; ; {
+	for delay := least; ; {
 		select {
 		case <-w.closing:
 			return
-		case <-time.After(pause):
+		case <-time.After(delay):
 		}
 		start := time.Now()
 		listed := w.List()
-		pause = min(max(least, 100*time.Since(start)), 50*least)
+		delay = min(max(least, 100*time.Since(start)), 50*least)
 		w.catchUp(func() {
 			w.scan(slices.DeleteFunc(listed, func(pid int) bool { return w.chosen[pid] != nil }))
 		})
@@ -177,7 +177,7 @@ func (w *Watcher) apply(r *space.Record) {
 		key := mapping{r.Device, r.Inode, r.Generation, r.Path}
 		if !w.mapped[key] && (w.Member == nil && p != nil || w.Member != nil && w.Member(r.Pid, r.Time)) {
 			region := procfs.Region{Start: r.Start, End: r.End, Inode: r.Inode, Path: r.Path}
-			w.open(key, region, Arrival{PID: r.Pid, Thread: r.Thread, Time: r.Time})
+			w.open(key, region, Load{PID: r.Pid, Thread: r.Thread, Time: r.Time})
 		}
 	}
 }
@@ -203,42 +203,42 @@ func (w *Watcher) scan(pids []int) {
 		}
 		for _, r := range regions {
 			if key := (mapping{r.Device, r.Inode, 0, r.Path}); r.Executable && r.Inode != 0 && !w.mapped[key] {
-				w.open(key, r, Arrival{PID: pid, Thread: thread})
+				w.open(key, r, Load{PID: pid, Thread: thread})
 			}
 		}
 	}
 }
 
-func (w *Watcher) open(key mapping, region procfs.Region, a Arrival) {
+func (w *Watcher) open(key mapping, region procfs.Region, l Load) {
 	if len(w.mapped) > maxRemembered {
 		w.forget()
 	}
 	var err error
-	a.File, err = elffile.OpenRegion(a.Thread, region)
-	switch a.Path = strings.TrimSuffix(region.Path, procfs.Deleted); {
+	l.File, err = elffile.OpenRegion(l.Thread, region)
+	switch l.Path = strings.TrimSuffix(region.Path, procfs.Deleted); {
 	case err == nil:
 		w.mapped[key] = true
-		w.add(a)
-	case errors.Is(err, elffile.ErrNotELF), w.inodes[region.Inode], strings.HasPrefix(a.Path, "/memfd:"):
+		w.add(l)
+	case errors.Is(err, elffile.ErrNotELF), w.inodes[region.Inode], strings.HasPrefix(l.Path, "/memfd:"):
 		w.mapped[key] = true
-	case a.Time != 0 && len(w.queue) < maxRemembered:
-		w.queue = append(w.queue, a)
+	case l.Time != 0 && len(w.queue) < maxRemembered:
+		w.queue = append(w.queue, l)
 		w.Wake()
 	}
 }
 
 // add returns a channel that is closed once the file has been dealt with.
-func (w *Watcher) add(a Arrival) <-chan struct{} {
-	stat := a.File.Stat()
+func (w *Watcher) add(l Load) <-chan struct{} {
+	stat := l.File.Stat()
 	key := version{stat.Dev, stat.Ino, stat.Ctim}
 	if done := w.opened[key]; done != nil {
-		a.File.Close()
+		l.File.Close()
 		return done
 	}
-	a.done = make(chan struct{})
-	w.opened[key], w.inodes[stat.Ino], w.queue = a.done, true, append(w.queue, a)
+	l.done = make(chan struct{})
+	w.opened[key], w.inodes[stat.Ino], w.queue = l.done, true, append(w.queue, l)
 	w.Wake()
-	return a.done
+	return l.done
 }
 
 // Announce tells of a file that a thread is about to map, and returns when it may.
@@ -254,7 +254,7 @@ func (w *Watcher) Announce(thread int, opened *os.File) {
 			return
 		}
 		w.mu.Lock()
-		done = w.add(Arrival{File: file, Path: file.Path, PID: thread, Thread: thread, Held: true})
+		done = w.add(Load{File: file, Path: file.Path, PID: thread, Thread: thread, Blocked: true})
 		w.mu.Unlock()
 	}
 	select {
@@ -263,8 +263,8 @@ func (w *Watcher) Announce(thread int, opened *os.File) {
 	}
 }
 
-// Take returns the files that have arrived since the last call.
-func (w *Watcher) Take() (queue []Arrival) {
+// Take returns the files that have been loaded since the last call.
+func (w *Watcher) Take() (queue []Load) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	queue, w.queue = w.queue, nil
@@ -284,8 +284,8 @@ func (w *Watcher) Process(pid int, upToDate bool) (p Process) {
 	return p
 }
 
-// Close returns the last arrivals, and whether the kernel has ever dropped reports. No process waits any longer.
-func (w *Watcher) Close() (last []Arrival, lost bool) {
+// Close returns the last loads, and whether the kernel has ever dropped reports. No process waits any longer.
+func (w *Watcher) Close() (last []Load, lost bool) {
 	close(w.closing)
 	w.catchUp(func() { w.reader.Close() })
 	w.running.Wait()

@@ -1,4 +1,4 @@
-// Package hold makes a command and its descendants wait, each time that one is about to run a
+// Package fanotify makes a command and its descendants wait, each time that one is about to run a
 // program or load a library, until sonde has prepared for that file.
 //
 // The wait is the kernel's, for a permission event of fanotify, within open or execve. No
@@ -9,7 +9,7 @@
 // fanotify watches mounts, and not processes. So that no other process ever waits, the command
 // must have been started in a copy of the mount namespace. These are not seen: a mount that comes
 // later or lies in a further namespace, a file system that is not local, and a memfd.
-package hold
+package fanotify
 
 import (
 	"debug/elf"
@@ -25,8 +25,8 @@ import (
 // maxIgnored bounds the inodes that marks keep in memory.
 const maxIgnored = 4096
 
-// A Hold is the watch over one command.
-type Hold struct {
+// A Blocker is the watch over one command.
+type Blocker struct {
 	group   *os.File
 	mounts  *os.File
 	prepare func(thread int, file *os.File)
@@ -38,37 +38,37 @@ type Hold struct {
 	failure error
 }
 
-// Start watches the mounts of a process that has its own. prepare is called, from many goroutines
+// BlockLoads watches the mounts of a process that has its own. prepare is called, from many goroutines
 // at once, with each ELF file that is opened to be mapped. The thread waits until it returns,
 // and the file is then closed.
-func Start(pid int, prepare func(thread int, file *os.File)) (*Hold, error) {
+func BlockLoads(pid int, prepare func(thread int, file *os.File)) (*Blocker, error) {
 	group, err := unix.FanotifyInit(unix.FAN_CLASS_CONTENT|unix.FAN_CLOEXEC|unix.FAN_NONBLOCK|unix.FAN_UNLIMITED_QUEUE|unix.FAN_REPORT_TID,
 		unix.O_RDONLY|unix.O_CLOEXEC|unix.O_LARGEFILE)
 	if err != nil {
 		return nil, fmt.Errorf("fanotify: %w", err)
 	}
-	h := &Hold{group: os.NewFile(uintptr(group), "fanotify"), prepare: prepare}
-	if h.mounts, err = markMounts(group, pid); err != nil {
-		return nil, errors.Join(err, h.group.Close())
+	b := &Blocker{group: os.NewFile(uintptr(group), "fanotify"), prepare: prepare}
+	if b.mounts, err = markMounts(group, pid); err != nil {
+		return nil, errors.Join(err, b.group.Close())
 	}
-	h.running.Go(h.serve)
-	return h, nil
+	b.running.Go(b.serve)
+	return b, nil
 }
 
 // serve never waits for prepare, since sonde itself opens files on these mounts.
-func (h *Hold) serve() {
-	defer h.group.Close()
-	raw, err := h.group.SyscallConn()
-	for err == nil && h.failure == nil {
+func (b *Blocker) serve() {
+	defer b.group.Close()
+	raw, err := b.group.SyscallConn()
+	for err == nil && b.failure == nil {
 		err = raw.Read(func(group uintptr) bool {
 			event, err := nextEvent(int(group))
 			switch {
 			case errors.Is(err, unix.EAGAIN):
 				return false
 			case err != nil:
-				h.failure = err
+				b.failure = err
 			default:
-				h.handle(int(group), event)
+				b.handle(int(group), event)
 			}
 			return true
 		})
@@ -89,34 +89,34 @@ func nextEvent(group int) (event unix.FanotifyEventMetadata, err error) {
 	return event, err
 }
 
-func (h *Hold) handle(group int, event unix.FanotifyEventMetadata) {
-	file, thread := os.NewFile(uintptr(event.Fd), "held file"), int(event.Pid)
+func (b *Blocker) handle(group int, event unix.FanotifyEventMetadata) {
+	file, thread := os.NewFile(uintptr(event.Fd), "opened file"), int(event.Pid)
 	allow := func() {
 		file.Close() // First, or the process could not take a lease on the file.
 		// It fails only if the thread was killed, or the watch has ended.
-		_ = binary.Write(h.group, binary.NativeEndian, unix.FanotifyResponse{Fd: event.Fd, Response: unix.FAN_ALLOW})
+		_ = binary.Write(b.group, binary.NativeEndian, unix.FanotifyResponse{Fd: event.Fd, Response: unix.FAN_ALLOW})
 	}
 	switch {
 	case unix.Tgkill(os.Getpid(), thread, 0) == nil:
 		allow()
 	case !isProgram(file):
-		h.ignore(group, int(event.Fd), opens)
+		b.ignore(group, int(event.Fd), opens)
 		allow()
 	default:
 		var stat unix.Stat_t
 		_ = unix.Fstat(int(event.Fd), &stat) // Files for which it fails count as one.
 		inode := [2]uint64{stat.Dev, stat.Ino}
 		if event.Mask&unix.FAN_OPEN_EXEC_PERM != 0 { // The plain event for the same file comes next.
-			h.ignore(group, int(event.Fd), unix.FAN_OPEN_EXEC_PERM)
-			h.loaded.Store(inode, true)
+			b.ignore(group, int(event.Fd), unix.FAN_OPEN_EXEC_PERM)
+			b.loaded.Store(inode, true)
 			allow()
 			return
 		}
-		h.running.Go(func() {
+		b.running.Go(func() {
 			defer allow()
-			if _, again := h.loaded.Load(inode); again || isLoading(thread) {
-				h.loaded.Store(inode, true)
-				h.prepare(thread, file)
+			if _, again := b.loaded.Load(inode); again || isLoading(thread) {
+				b.loaded.Store(inode, true)
+				b.prepare(thread, file)
 			}
 		})
 	}
@@ -131,8 +131,8 @@ func isProgram(file *os.File) bool {
 }
 
 // ignore spares a file some events until it is written to. After a failure they just go on.
-func (h *Hold) ignore(group, fd int, events uint64) {
-	if h.ignored++; h.ignored%maxIgnored == 0 {
+func (b *Blocker) ignore(group, fd int, events uint64) {
+	if b.ignored++; b.ignored%maxIgnored == 0 {
 		_ = unix.FanotifyMark(group, unix.FAN_MARK_FLUSH, 0, unix.AT_FDCWD, "") // of inodes only
 	}
 	_ = unix.FanotifyMark(group, unix.FAN_MARK_ADD|unix.FAN_MARK_IGNORED_MASK, events, fd, "")
@@ -140,9 +140,9 @@ func (h *Hold) ignore(group, fd int, events uint64) {
 
 // Close lets every thread go on, and returns when no call of prepare is left. An error says that the
 // watch had ended early. unshared has the mount points that only sonde or only the command has.
-func (h *Hold) Close() (unshared []string, err error) {
-	h.group.Close()
-	h.running.Wait()
-	defer h.mounts.Close()
-	return differentMounts(h.mounts), h.failure
+func (b *Blocker) Close() (unshared []string, err error) {
+	b.group.Close()
+	b.running.Wait()
+	defer b.mounts.Close()
+	return differentMounts(b.mounts), b.failure
 }

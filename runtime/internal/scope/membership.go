@@ -14,10 +14,10 @@ import (
 // maxDeparted is how many members that have ended are remembered, and maxVerdicts how many cgroups.
 const maxDeparted, maxVerdicts = 4096, 4096
 
-// Census returns a way to ask whether a process was in the cgroup of a folder at a recent time.
+// CgroupMembership returns a way to ask whether a process was in the cgroup of a folder at a recent time.
 // For one that has ended since, a program has noted the filter's verdict as it left. The
 // function is for one goroutine at a time.
-func (f *Filter) Census(folder string) (func(pid int, time uint64) bool, error) {
+func (f *Filter) CgroupMembership(folder string) (func(pid int, time uint64) bool, error) {
 	departed, err := ebpf.NewMap(&ebpf.MapSpec{Name: "sonde_departed", Type: ebpf.LRUHash, KeySize: 4, ValueSize: 8, MaxEntries: maxDeparted})
 	if err != nil {
 		return nil, err
