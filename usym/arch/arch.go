@@ -16,12 +16,21 @@ type Arch struct {
 	// GOARCH is Go's name for it.
 	GOARCH string
 	Frames Frames
+	Calls  Calls
 
 	// LibraryFolders are where glibc's and musl's loaders look last.
 	LibraryFolders []string
 	// HwcapsFolders are those under glibc-hwcaps, which hold builds for newer processors, best first.
 	HwcapsFolders []string
+	Relocations   Relocations
+	Syscalls      Syscalls
 }
+
+// Relocations are the types that fill the global offset table.
+type Relocations struct{ JumpSlot, GlobalData, Relative, IndirectRelative uint32 }
+
+// Syscalls has the numbers of the system calls that are looked for in code.
+type Syscalls struct{ SignalMask, Futex, ExitGroup int64 }
 
 var all = []*Arch{X86}
 

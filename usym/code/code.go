@@ -1,4 +1,6 @@
 // Package code answers questions about a file that take reading its machine code.
+//
+// Its analyses see an instruction of any processor, which an instructionSet decodes.
 package code
 
 import (
@@ -6,9 +8,6 @@ import (
 	"fmt"
 	"slices"
 
-	"golang.org/x/arch/x86/x86asm"
-
-	"sonde/usym/arch/x86"
 	"sonde/usym/elffile"
 )
 
@@ -23,23 +22,25 @@ func CheckBoundary(f *elffile.File, start, offset uint64) error {
 	if offset > maxFunction {
 		return fmt.Errorf("offset %d is too far into the function to be checked", offset)
 	}
-	text, err := f.ReadAddress(start, offset+x86.MaxLen)
+	text, err := f.ReadAddress(start, offset+maxInstruction)
 	if err != nil {
 		return err
 	}
 	if offset >= uint64(len(text)) {
 		return fmt.Errorf("offset %d is past the end of the code", offset)
 	}
-	for at := uint64(0); at < offset; {
-		inst, ok := x86.Decode(text[at:])
-		if !ok {
-			return fmt.Errorf("offset %d cannot be checked: the instruction at offset %d is unknown", offset, at)
+	at := uint64(0)
+	for in := range processorOf(f).decode(text, 0) {
+		if at == offset {
+			break
 		}
-		next := at + uint64(inst.Len)
-		if next > offset {
-			return fmt.Errorf("offset %d is in the middle of an instruction: the nearest start at offsets %d and %d", offset, at, next)
+		if in.next > offset {
+			return fmt.Errorf("offset %d is in the middle of an instruction: the nearest start at offsets %d and %d", offset, at, in.next)
 		}
-		at = next
+		at = in.next
+	}
+	if at < offset {
+		return fmt.Errorf("offset %d cannot be checked: the instruction at offset %d is unknown", offset, at)
 	}
 	return nil
 }
@@ -48,22 +49,20 @@ func CheckBoundary(f *elffile.File, start, offset uint64) error {
 // whether no return or jump ends that code earlier with no branch past it.
 func Reaches(f *elffile.File, label, address uint64) bool {
 	const maxDistance = 64 << 10
-	text, _ := f.ReadAddress(label, min(address-label, maxDistance)+x86.MaxLen)
-	for at, furthest := label, label; ; {
-		inst, ok := x86.Decode(text)
-		if !ok {
-			return false
+	text, _ := f.ReadAddress(label, min(address-label, maxDistance)+maxInstruction)
+	furthest := label
+	for in := range processorOf(f).decode(text, label) {
+		if in.op == opBranch {
+			furthest = max(furthest, in.target)
 		}
-		if target, direct := x86.Target(&inst, at); direct && inst.Op != x86asm.CALL && inst.Op != x86asm.JMP {
-			furthest = max(furthest, target)
-		}
-		if text, at = text[inst.Len:], at+uint64(inst.Len); at > address {
+		if in.next > address {
 			return true
 		}
-		if (inst.Op == x86asm.RET || inst.Op == x86asm.JMP) && furthest < at {
-			return false
+		if in.op.leaves() && furthest < in.next {
+			break
 		}
 	}
+	return false
 }
 
 // Implementations returns the addresses of the functions that an IFUNC's
@@ -72,27 +71,15 @@ func Implementations(f *elffile.File, resolver elffile.Symbol) []uint64 {
 	text, _ := f.ReadAddress(resolver.Address, min(resolver.Size, maxResolver))
 	stubs := NewStubs(f)
 	var found []uint64
-	for next := resolver.Address; len(text) > 0; {
-		inst, ok := x86.Decode(text)
-		if !ok {
-			break
-		}
-		text, next = text[inst.Len:], next+uint64(inst.Len)
+	for in := range stubs.decode(text, resolver.Address) {
 		var taken uint64
-		switch source := inst.Args[1].(type) {
-		case x86asm.Mem:
-			if source.Base != x86asm.RIP {
-				continue
-			}
-			// x86asm does not extend the sign of a displacement.
-			if taken = next + uint64(int32(source.Disp)); inst.Op != x86asm.LEA {
-				target, _ := stubs.slots().target(taken)
-				taken = target.Address
-			}
-		case x86asm.Imm:
-			if inst.Op == x86asm.MOV && f.Type == elf.ET_EXEC {
-				taken = uint64(source)
-			}
+		switch {
+		case in.dataIsSource && in.op == opAddress:
+			taken = in.data
+		case in.dataIsSource:
+			taken = stubs.through(in).Address
+		case in.immediate && in.op == opMove && f.Type == elf.ET_EXEC:
+			taken = uint64(in.constant)
 		}
 		if taken != 0 && f.IsCode(taken) && !slices.Contains(found, taken) {
 			found = append(found, taken)

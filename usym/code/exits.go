@@ -16,9 +16,7 @@ import (
 	"iter"
 	"slices"
 
-	"golang.org/x/arch/x86/x86asm"
-
-	"sonde/usym/arch/x86"
+	"sonde/usym/arch"
 	"sonde/usym/cfi"
 	"sonde/usym/elffile"
 )
@@ -38,7 +36,7 @@ type Exit struct {
 // A Jump is an instruction that may go on somewhere else than at the next.
 type Jump struct {
 	Address uint64
-	// Condition is 0, or the opcode of the short form of a conditional jump.
+	// Condition is 0, or the processor's code for the condition under which it is taken.
 	Condition uint8
 }
 
@@ -58,7 +56,20 @@ type Body struct {
 	calls map[uint64]uint64
 	// These are set if it has a locked compare-and-exchange, and a system call.
 	locks, entersKernel bool
-	doubt               error
+	err                 error
+}
+
+func newBody(entry uint64) *Body {
+	return &Body{entry: entry, jumps: map[uint64][]Jump{}, calls: map[uint64]uint64{}}
+}
+
+// record takes in an instruction, if it is a call or a direct jump.
+func (b *Body) record(in *instruction) {
+	if in.op == opCall {
+		b.calls[in.next] = in.at
+	} else if in.direct {
+		b.jumps[in.target] = append(b.jumps[in.target], Jump{in.at, in.condition})
+	}
 }
 
 type part struct{ start, end uint64 }
@@ -73,13 +84,16 @@ func (b *Body) isInner(address uint64) bool { return address != b.entry && b.hol
 
 // A Decoder reads the functions of one file. It is for one goroutine.
 type Decoder struct {
+	processor
 	file  *elffile.File
 	rules *cfi.Table
 	stubs *Stubs
 	// bodies has those that have been decoded, by address.
 	bodies map[uint64]*Body
-	// conducts has what BearsUretprobe has found out about functions.
-	conducts map[use]conduct
+	// summaries has what BearsUretprobe has found out about functions.
+	summaries map[summaryKey]summary
+	// glibcPrivate has the imports that only glibc's own files provide, once they are needed.
+	glibcPrivate map[string]bool
 	// symbols has the file's, once a caller without rules has needed them.
 	symbols []elffile.Symbol
 	// callers has the direct calls of each function, once they are needed.
@@ -88,27 +102,28 @@ type Decoder struct {
 
 // NewDecoder reads nothing yet.
 func NewDecoder(rules *cfi.Table) *Decoder {
-	return &Decoder{file: rules.File(), rules: rules, stubs: NewStubs(rules.File()), bodies: map[uint64]*Body{}, conducts: map[use]conduct{}}
+	f := rules.File()
+	return &Decoder{processor: processorOf(f), file: f, rules: rules, stubs: NewStubs(f), bodies: map[uint64]*Body{}, summaries: map[summaryKey]summary{}}
 }
 
 // Body decodes a function, whose size may be unknown. After an error it has the parts that were found.
 func (d *Decoder) Body(function elffile.Symbol) (*Body, error) {
 	body := d.bodies[function.Address]
 	if body == nil {
-		body = &Body{entry: function.Address, jumps: map[uint64][]Jump{}, calls: map[uint64]uint64{}}
+		body = newBody(function.Address)
 		s := exitSearch{Decoder: d, Body: body, starts: map[uint64]bool{}}
-		d.bodies[function.Address], body.doubt = body, s.run(function)
+		d.bodies[function.Address], body.err = body, s.run(function)
 	}
-	return body, body.doubt
+	return body, body.err
 }
 
 // instructions yields those of each part, up to one that is unknown.
-func (d *Decoder) instructions(body *Body) iter.Seq2[uint64, *x86asm.Inst] {
-	return func(yield func(uint64, *x86asm.Inst) bool) {
+func (d *Decoder) instructions(body *Body) iter.Seq[*instruction] {
+	return func(yield func(*instruction) bool) {
 		for _, p := range body.parts {
 			text, _ := d.file.ReadAddress(p.start, p.end-p.start) // What cannot be read has no instructions.
-			for at, inst := range x86.All(text, p.start) {
-				if !yield(at, inst) {
+			for in := range d.decode(text, p.start) {
+				if !yield(in) {
 					return
 				}
 			}
@@ -125,8 +140,8 @@ type exitSearch struct {
 	referred, afterEnds []uint64
 	// pushes is set if it puts anything on the stack.
 	pushes bool
-	// traced is set if it has neither a size nor rules. Then all that its jumps lead to is taken for a part of it.
-	traced bool
+	// unbounded is set if it has neither a size nor rules. Then all that its jumps lead to is taken for a part of it.
+	unbounded bool
 }
 
 func (s *exitSearch) run(function elffile.Symbol) (err error) {
@@ -135,9 +150,9 @@ func (s *exitSearch) run(function elffile.Symbol) (err error) {
 		return nil
 	}
 	if function.Size == 0 || function.Size > maxFunction {
-		s.traced = !s.hasRules(function.Address)
+		s.unbounded = !s.hasRules(function.Address)
 		err = s.addPart(function.Address)
-		s.Borrows = err == nil && (s.traced || s.parts[0].start != function.Address)
+		s.Borrows = err == nil && (s.unbounded || s.parts[0].start != function.Address)
 	} else {
 		s.parts = []part{{function.Address, function.Address + function.Size}}
 	}
@@ -157,41 +172,37 @@ func (s *exitSearch) scan(p part) error {
 	if err != nil {
 		return err
 	}
-	next, tables := p.start, newTableTracker()
-	var last x86asm.Op
-	for at, inst := range x86.All(text, p.start) {
-		next, s.starts[at] = at+uint64(inst.Len), true
-		if text[at-p.start] == lockPrefix { // Assembly may jump over it.
-			s.starts[at+1], s.locks = true, s.locks || inst.Op == x86asm.CMPXCHG
+	next, last := p.start, opOther
+	for in := range s.decode(text, p.start) {
+		next, s.starts[in.at] = in.next, true
+		if in.prefix > 0 {
+			s.starts[in.at+in.prefix] = true
 		}
-		if !x86.IsPadding(inst) || last == 0 {
-			if last == x86asm.RET || last == x86asm.JMP {
-				s.afterEnds = append(s.afterEnds, at)
+		if !in.padding || in.at == p.start {
+			if last.leaves() {
+				s.afterEnds = append(s.afterEnds, in.at)
 			}
-			last = inst.Op
+			last = in.op
 		}
-		if switchesStack(inst) && s.rule(at).CFA.Register != cfi.RBP { // With a frame pointer, it frees a variable-length array.
+		if in.switchesStack && arch.Register(s.rule(in.at).CFA.Register) != s.Frames.FP { // With a frame pointer, it frees a variable-length array.
 			s.Switches = true
 		}
-		s.pushes = s.pushes || inst.Op == x86asm.PUSH || inst.Op == x86asm.SUB && inst.Args[0] == x86asm.RSP
-		if address, ok := dataAddress(inst, next); ok {
-			s.referred = append(s.referred, address)
+		s.locks, s.pushes = s.locks || in.locks, s.pushes || in.growsStack
+		if in.hasData {
+			s.referred = append(s.referred, in.data)
 		}
-		switch target, direct := x86.Target(inst, at); {
-		case inst.Op == x86asm.RET:
-			s.Exits = append(s.Exits, Exit{Jump: Jump{Address: at}})
-		case inst.Op == x86asm.SYSCALL:
+		switch s.record(in); {
+		case in.op == opReturn:
+			s.Exits = append(s.Exits, Exit{Jump: Jump{Address: in.at}})
+		case in.op == opSyscall:
 			s.entersKernel = true
-		case inst.Op == x86asm.CALL:
-			if s.calls[next] = at; direct {
-				s.referred = append(s.referred, target)
-			}
-		case direct:
-			err = cmp.Or(err, s.jumpTo(target, Jump{at, condition(inst)}))
-		case inst.Op == x86asm.JMP:
-			err = cmp.Or(err, s.jumpThrough(inst.Args[0], at, next, tables))
+		case in.direct && in.op == opCall:
+			s.referred = append(s.referred, in.target)
+		case in.direct:
+			err = cmp.Or(err, s.jumpTo(in.target, Jump{in.at, in.condition}))
+		case in.op == opJump:
+			err = cmp.Or(err, s.jumpThrough(in))
 		}
-		tables.pass(inst, next)
 	}
 	if next < p.end {
 		return fmt.Errorf("the instruction at %#x is unknown", next)
@@ -199,12 +210,10 @@ func (s *exitSearch) scan(p part) error {
 	return cmp.Or(err, s.runOn(p, last))
 }
 
-const lockPrefix = 0xf0
-
 // runOn deals with a part whose last instruction may be followed by the next function's first.
-func (s *exitSearch) runOn(p part, last x86asm.Op) error {
+func (s *exitSearch) runOn(p part, last op) error {
 	switch last {
-	case x86asm.RET, x86asm.JMP, x86asm.CALL, x86asm.UD1, x86asm.UD2, x86asm.HLT, x86asm.INT, x86asm.SYSCALL:
+	case opReturn, opJump, opCall, opSyscall, opTrap, opHalt:
 		return nil
 	}
 	if s.holds(p.end) || s.hasFrame(p.end-1) { // With a frame, it is a compiler's end of a path that is never taken.
@@ -237,37 +246,15 @@ func (s *exitSearch) check() error {
 	return nil
 }
 
-// dataAddress returns the address that an instruction names relative to the next one.
-func dataAddress(inst *x86asm.Inst, next uint64) (uint64, bool) {
-	for _, operand := range inst.Args {
-		if memory, ok := operand.(x86asm.Mem); ok && memory.Base == x86asm.RIP {
-			return next + uint64(int32(memory.Disp)), true // x86asm does not extend the sign.
-		}
-	}
-	return 0, false
-}
-
-func condition(jump *x86asm.Inst) uint8 {
-	const short, long, kind = 0x70, 0x80, 0x0f
-	first, second := uint8(jump.Opcode>>24), uint8(jump.Opcode>>16)
-	switch {
-	case first&^kind == short:
-		return first
-	case first == 0x0f && second&^kind == long:
-		return short | second&kind
-	}
-	return 0
-}
-
 func (s *exitSearch) jumpTo(target uint64, jump Jump) error {
-	if s.jumps[target] = append(s.jumps[target], jump); s.isInner(target) {
+	if s.isInner(target) {
 		return nil
 	}
 	exit := Exit{jump, true, elffile.Symbol{Address: target}}
 	switch stub, isStub := s.stubs.Find(target); {
 	case isStub:
 		exit.Callee = stub.Target
-	case target != s.entry && (!s.startsFunction(target) || s.traced && !s.hasRules(target)):
+	case target != s.entry && (!s.startsFunction(target) || s.unbounded && !s.hasRules(target)):
 		s.Borrows = s.Borrows || !s.hasFrame(jump.Address)
 		return s.addPart(target)
 	}
@@ -276,11 +263,10 @@ func (s *exitSearch) jumpTo(target uint64, jump Jump) error {
 }
 
 // jumpThrough tells a switch from a tail call through a pointer.
-func (s *exitSearch) jumpThrough(operand x86asm.Arg, at, next uint64, tables *tableTracker) error {
-	table, indexed := tables.source(operand)
-	cases := table.entries(s.file)
+func (s *exitSearch) jumpThrough(jump *instruction) error {
+	at, cases := jump.at, jump.table.entries(s.file)
 	switch {
-	case s.traced:
+	case s.unbounded:
 		return fmt.Errorf("the jump at %#x may lead anywhere", at)
 	case slices.ContainsFunc(cases, s.isInner):
 		for _, target := range cases {
@@ -291,15 +277,11 @@ func (s *exitSearch) jumpThrough(operand x86asm.Arg, at, next uint64, tables *ta
 				}
 			}
 		}
-	case table.relative || s.hasFrame(at):
-	case indexed && !slices.ContainsFunc(cases, s.startsFunction):
+	case jump.table.relative || s.hasFrame(at):
+	case jump.indexed && !slices.ContainsFunc(cases, s.startsFunction):
 		return fmt.Errorf("the jump at %#x may be a switch or a tail call", at)
 	default:
-		exit := Exit{Jump: Jump{Address: at}, TailCall: true}
-		if slot, ok := operand.(x86asm.Mem); ok && slot.Base == x86asm.RIP {
-			exit.Callee, _ = s.stubs.slots().target(next + uint64(int32(slot.Disp)))
-		}
-		s.Exits = append(s.Exits, exit)
+		s.Exits = append(s.Exits, Exit{Jump{Address: at}, true, s.stubs.through(jump)})
 	}
 	return nil
 }
@@ -314,10 +296,10 @@ func (d *Decoder) hasRules(address uint64) bool {
 	return rule.HasRules()
 }
 
-// hasFrame reports whether more than the return address is on the stack.
+// hasFrame reports whether the function has put anything on the stack.
 func (d *Decoder) hasFrame(address uint64) bool {
 	rule := d.rule(address)
-	return rule.HasRules() && (rule.CFA.Computed || rule.CFA.Register != cfi.RSP || rule.CFA.Offset != cfi.WordSize)
+	return rule.HasRules() && !d.isAsOnEntry(rule.CFA)
 }
 
 // startsFunction takes any code without rules for a function.
@@ -330,7 +312,7 @@ func (d *Decoder) startsFunction(address uint64) bool {
 // addPart adds the code around an address, as far as its unwind rules reach.
 func (s *exitSearch) addPart(address uint64) error {
 	code, ok := FunctionAt(s.rules, address)
-	if !ok && s.traced {
+	if !ok && s.unbounded {
 		code.Address, code.Size = address, s.straightRun(address)
 	}
 	if code.Size == 0 || len(s.parts) == maxParts {
@@ -345,13 +327,12 @@ func (s *exitSearch) straightRun(address uint64) uint64 {
 	const maxRun = 64 << 10
 	text, _ := s.file.ReadAddress(address, maxRun)
 	furthest := address
-	for at, inst := range x86.All(text, address) {
-		next := at + uint64(inst.Len)
-		if target, _ := x86.Target(inst, at); condition(inst) != 0 && target-address < maxRun {
-			furthest = max(furthest, target)
+	for in := range s.decode(text, address) {
+		if in.condition != 0 && in.target-address < maxRun {
+			furthest = max(furthest, in.target)
 		}
-		if ends := inst.Op == x86asm.RET || inst.Op == x86asm.JMP || inst.Op == x86asm.HLT || inst.Op == x86asm.UD2; ends && furthest < next || s.holds(next) {
-			return next - address
+		if (in.op.leaves() || in.op == opHalt) && furthest < in.next || s.holds(in.next) {
+			return in.next - address
 		}
 	}
 	return 0

@@ -5,11 +5,12 @@ import (
 	"sort"
 	"strings"
 
+	"sonde/usym/arch"
 	"sonde/usym/cfi"
 	"sonde/usym/elffile"
 )
 
-// IsCalled reports whether a function starts with its return address on top of the stack.
+// IsCalled reports whether a function starts with the stack as a call leaves it.
 // A program's entry, a signal's trampoline and the cold part of a function do not.
 func IsCalled(rules *cfi.Table, function elffile.Symbol) bool {
 	offset, _ := rules.File().Offset(function.Address)
@@ -17,7 +18,12 @@ func IsCalled(rules *cfi.Table, function elffile.Symbol) bool {
 	if !rule.HasRules() {
 		return !strings.Contains(function.Name, ".cold")
 	}
-	return rule.Form == cfi.Called && !rule.IsOutermost() && !rule.CFA.Computed && rule.CFA.Register == cfi.RSP && rule.CFA.Offset == cfi.WordSize
+	return rule.Form == cfi.Called && !rule.IsOutermost() && processorOf(rules.File()).isAsOnEntry(rule.CFA)
+}
+
+// isAsOnEntry reports whether the stack pointer is where a call leaves it.
+func (p processor) isAsOnEntry(cfa cfi.CFA) bool {
+	return !cfa.Computed && arch.Register(cfa.Register) == p.Frames.SP && cfa.Offset == p.Frames.Pushed()
 }
 
 // FunctionAt returns the nameless function around an address, as far as its unwind rules reach.

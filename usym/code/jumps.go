@@ -5,45 +5,17 @@ package code
 
 import (
 	"debug/elf"
-	"encoding/binary"
 	"fmt"
-	"iter"
 	"slices"
 
-	"golang.org/x/arch/x86/x86asm"
-
-	"sonde/usym/arch/x86"
 	"sonde/usym/elffile"
 )
-
-// apparentJumps yields the address and the target of all that may be a direct jump.
-func apparentJumps(text []byte, address uint64) iter.Seq2[uint64, uint64] {
-	return func(yield func(uint64, uint64) bool) {
-		for i := 0; i+1 < len(text); i++ {
-			at := address + uint64(i)
-			switch op := text[i]; {
-			case op == 0xeb || op&0xf0 == 0x70:
-				if !yield(at, at+2+uint64(int8(text[i+1]))) {
-					return
-				}
-			case i+5 <= len(text) && (op == 0xe9 || op&0xf0 == 0x80 && i > 0 && text[i-1] == 0x0f):
-				if !yield(at, relativeTo(at+5, text[i+1:])) {
-					return
-				}
-			}
-		}
-	}
-}
-
-func relativeTo(next uint64, distance []byte) uint64 {
-	return next + uint64(int32(binary.LittleEndian.Uint32(distance)))
-}
 
 // Loops returns the jumps by which a function goes back to its entry, which is then no call.
 func (d *Decoder) Loops(function elffile.Symbol, entry uint64) []Jump {
 	text, _ := d.file.ReadAddress(function.Address, min(function.Size, maxFunction))
 	possible := len(text) == 0
-	for _, target := range apparentJumps(text, function.Address) {
+	for _, target := range d.apparentJumps(text, function.Address) {
 		// A part that the compiler has moved far away may jump back.
 		const near = 128
 		possible = possible || target == entry || target-function.Address+near > function.Size+2*near && d.file.IsCode(target)
@@ -69,7 +41,7 @@ func (d *Decoder) IsBorrowed(body *Body) bool {
 		from += (own.start - from + 1) / 2
 	}
 	text, _ := d.file.ReadAddress(from, own.end+reach-from)
-	for at, target := range apparentJumps(text, from) {
+	for at, target := range d.apparentJumps(text, from) {
 		if target <= own.start || target >= own.end || body.holds(at) {
 			continue
 		}
@@ -99,7 +71,7 @@ func (d *Decoder) CallSite(returnAddress uint64) (CallSite, error) {
 	if caller, ok := FunctionAt(d.rules, returnAddress-1); ok {
 		body, _ = d.Body(caller) // How the caller ends is of no account.
 	} else {
-		body = d.stretchAround(returnAddress)
+		body = d.decodeAround(returnAddress)
 	}
 	call, ok := body.calls[returnAddress]
 	if !ok || !body.holds(returnAddress) {
@@ -107,26 +79,27 @@ func (d *Decoder) CallSite(returnAddress uint64) (CallSite, error) {
 	}
 	site := CallSite{Call: call, Return: returnAddress}
 	text, _ := d.file.ReadAddress(call, maxPadding)
-	if !bearsUprobe(text) {
+	if !d.bearsUprobe(text) {
 		return site, fmt.Errorf("the kernel cannot probe the call at %#x", call)
 	}
-	for at, inst := range x86.All(text, call) {
+	for in := range d.decode(text, call) {
+		at := in.at
 		if at == call {
 			continue
 		}
-		if site.Return, site.Jumps = at, append(site.Jumps, body.jumps[at]...); body.holds(at) && bearsUprobe(text[at-call:]) {
+		if site.Return, site.Jumps = at, append(site.Jumps, body.jumps[at]...); body.holds(at) && d.bearsUprobe(text[at-call:]) {
 			return site, nil
-		} else if inst.Op != x86asm.NOP {
+		} else if in.op != opNop {
 			break
 		}
 	}
 	return site, fmt.Errorf("the kernel cannot probe the instruction at %#x", site.Return)
 }
 
-// stretchAround is for code without rules. It decodes from the last function that has a symbol, through any that have none.
-func (d *Decoder) stretchAround(address uint64) *Body {
+// decodeAround is for code without rules. It decodes from the last function that has a symbol, through any that have none.
+func (d *Decoder) decodeAround(address uint64) *Body {
 	const maxBefore, after = 1 << 20, 4096
-	body := &Body{jumps: map[uint64][]Jump{}, calls: map[uint64]uint64{}}
+	body := newBody(0)
 	section := d.file.CodeSection(address - 1)
 	if section == nil {
 		return body
@@ -143,12 +116,8 @@ func (d *Decoder) stretchAround(address uint64) *Body {
 	if address-start <= maxBefore {
 		body.parts = []part{{start, address + after}}
 	}
-	for at, inst := range d.instructions(body) {
-		if target, direct := x86.Target(inst, at); inst.Op == x86asm.CALL {
-			body.calls[at+uint64(inst.Len)] = at
-		} else if direct {
-			body.jumps[target] = append(body.jumps[target], Jump{at, condition(inst)})
-		}
+	for in := range d.instructions(body) {
+		body.record(in)
 	}
 	return body
 }
@@ -172,7 +141,7 @@ func (d *Decoder) CallsOf(address uint64, name string) []uint64 {
 }
 
 func (d *Decoder) findCalls() {
-	const chunk, longest = 1 << 20, 6
+	const chunk = 1 << 20
 	d.callers = map[callee][]uint64{}
 	note := func(to callee, returnAddress uint64) {
 		if to != (callee{}) && len(d.callers[to]) < maxCalls {
@@ -184,21 +153,21 @@ func (d *Decoder) findCalls() {
 			continue
 		}
 		for start := segment.Vaddr; start-segment.Vaddr < min(segment.Filesz, d.file.Size()); start += chunk {
-			text, _ := d.file.ReadAddress(start, chunk+longest)
-			for i := 0; i < chunk && i+longest <= len(text); i++ {
-				if at := start + uint64(i); text[i] == 0xe8 {
-					target := relativeTo(at+5, text[i+1:])
-					if stub, ok := d.stubs.Find(target); ok {
-						note(callee{name: stub.Target.Name}, at+5)
-					} else if target-segment.Vaddr < segment.Filesz {
-						note(callee{address: target}, at+5)
-					}
-				} else if text[i] == 0xff && text[i+1] == 0x15 {
-					target, _ := d.stubs.slots().target(relativeTo(at+6, text[i+2:]))
+			text, _ := d.file.ReadAddress(start, chunk+maxInstruction)
+			for call := range d.apparentCalls(text, start) {
+				if call.at-start >= chunk {
+					break
+				}
+				if !call.direct {
+					target := d.stubs.through(&call)
 					if target.Name != "" {
 						target.Address = 0
 					}
-					note(callee{target.Address, target.Name}, at+6)
+					note(callee{target.Address, target.Name}, call.next)
+				} else if stub, ok := d.stubs.Find(call.target); ok {
+					note(callee{name: stub.Target.Name}, call.next)
+				} else if call.target-segment.Vaddr < segment.Filesz {
+					note(callee{address: call.target}, call.next)
 				}
 			}
 		}

@@ -3,8 +3,6 @@ package code
 import (
 	"encoding/binary"
 
-	"golang.org/x/arch/x86/x86asm"
-
 	"sonde/usym/elffile"
 )
 
@@ -29,7 +27,7 @@ func (t jumpTable) entries(f *elffile.File) (targets []uint64) {
 	data, _ := f.ReadAddress(t.address, t.cases*size)
 	for ; uint64(len(data)) >= size; data = data[size:] {
 		if t.relative {
-			targets = append(targets, t.address+uint64(int32(binary.LittleEndian.Uint32(data))))
+			targets = append(targets, relativeTo(t.address, data))
 		} else {
 			targets = append(targets, binary.LittleEndian.Uint64(data))
 		}
@@ -37,59 +35,6 @@ func (t jumpTable) entries(f *elffile.File) (targets []uint64) {
 	return targets
 }
 
-// A tableTracker follows, in the order of the code, the few instructions that lead up to a switch's jump:
-//
-//	cmp $last, %eax; ja default; lea table(%rip), %rdx; movslq (%rdx,%rax,4), %rax; add %rdx, %rax; jmp *%rax
-//	cmp $last, %eax; ja default; jmp *table(,%rax,8)
-type tableTracker struct {
-	addresses map[x86asm.Reg]uint64
-	loaded    map[x86asm.Reg]jumpTable
-	// compared is the constant of the last comparison, and cases is one more once a branch has made it a bound.
-	compared, cases uint64
-}
-
-func newTableTracker() *tableTracker {
-	return &tableTracker{addresses: map[x86asm.Reg]uint64{}, loaded: map[x86asm.Reg]jumpTable{}}
-}
-
-// pass takes in an instruction that ends at next.
-func (t *tableTracker) pass(inst *x86asm.Inst, next uint64) {
-	to, _ := inst.Args[0].(x86asm.Reg)
-	from, _ := inst.Args[1].(x86asm.Mem)
-	switch inst.Op {
-	case x86asm.CMP:
-		limit, _ := inst.Args[1].(x86asm.Imm)
-		t.compared = uint64(limit)
-	case x86asm.JA:
-		t.cases = t.compared%maxCases + 1
-	case x86asm.JMP, x86asm.RET, x86asm.CALL:
-		t.cases = 0
-		clear(t.loaded)
-	case x86asm.LEA:
-		if from.Base == x86asm.RIP {
-			t.addresses[to] = next + uint64(int32(from.Disp))
-		}
-	case x86asm.MOV, x86asm.MOVSXD:
-		if delete(t.loaded, to); from.Index != 0 {
-			t.loaded[to] = t.tableAt(from, inst.Op == x86asm.MOVSXD)
-		}
-	}
-}
-
-func (t *tableTracker) tableAt(entry x86asm.Mem, relative bool) jumpTable {
-	table := jumpTable{cases: max(t.cases, 1), relative: relative}
-	if base, known := t.addresses[entry.Base]; known || entry.Base == 0 {
-		table.address = base + uint64(int32(entry.Disp))
-	}
-	return table
-}
-
-// source returns the table from which a jump's operand comes, if it comes from one.
-func (t *tableTracker) source(operand x86asm.Arg) (table jumpTable, indexed bool) {
-	if entry, ok := operand.(x86asm.Mem); ok && entry.Index != 0 {
-		return t.tableAt(entry, false), true
-	}
-	register, _ := operand.(x86asm.Reg)
-	table, indexed = t.loaded[register]
-	return table, indexed
+func relativeTo(base uint64, distance []byte) uint64 {
+	return base + uint64(int32(binary.LittleEndian.Uint32(distance)))
 }

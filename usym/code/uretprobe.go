@@ -20,19 +20,13 @@ import (
 	"debug/elf"
 	"slices"
 
-	"golang.org/x/arch/x86/x86asm"
-
-	"sonde/usym/arch/x86"
+	"sonde/usym/arch"
 	"sonde/usym/cfi"
 	"sonde/usym/elffile"
 )
 
-const (
-	// maxFollowed bounds the functions of one proof.
-	maxFollowed = 512
-
-	sysSignalMask, sysFutex, sysExitGroup = 14, 202, 231
-)
+// maxFollowed bounds the functions of one proof.
+const maxFollowed = 512
 
 // BearsUretprobe reports whether the kernel's uretprobe on a function is shown to be harmless in any process.
 func (d *Decoder) BearsUretprobe(function elffile.Symbol) bool {
@@ -58,68 +52,69 @@ func (p *proof) locks(function elffile.Symbol, orCallees bool) bool {
 	})
 }
 
-// A use is a function in a proof. One that is on top has the replaced return address as its own.
-type use struct {
+// A summaryKey is a function in a proof. One that is on top has the replaced return address as its own.
+type summaryKey struct {
 	address uint64
 	onTop   bool
 }
 
-// A conduct is what a function's own instructions show.
-type conduct struct {
+// A summary is what a function's own instructions show.
+type summary struct {
 	safe, waits    bool
 	callees, jumps []elffile.Symbol
 }
 
 // follow reports whether a function and its callees are safe.
 func (p *proof) follow(function elffile.Symbol, onTop bool) bool {
-	c, known := p.conducts[use{function.Address, onTop}]
+	s, known := p.summaries[summaryKey{function.Address, onTop}]
 	if !known {
-		c = p.conductOf(function, onTop)
-		p.conducts[use{function.Address, onTop}] = c
+		s = p.summarise(function, onTop)
+		p.summaries[summaryKey{function.Address, onTop}] = s
 	}
-	p.seen[function.Address], p.waits = true, p.waits || c.waits
-	return c.safe && len(p.seen) <= maxFollowed &&
-		!slices.ContainsFunc(c.jumps, func(callee elffile.Symbol) bool { return !p.enter(callee, onTop) }) &&
-		!slices.ContainsFunc(c.callees, func(callee elffile.Symbol) bool { return !p.enter(callee, false) })
+	p.seen[function.Address], p.waits = true, p.waits || s.waits
+	return s.safe && len(p.seen) <= maxFollowed &&
+		!slices.ContainsFunc(s.jumps, func(callee elffile.Symbol) bool { return !p.enter(callee, onTop) }) &&
+		!slices.ContainsFunc(s.callees, func(callee elffile.Symbol) bool { return !p.enter(callee, false) })
 }
 
-func (p *proof) conductOf(function elffile.Symbol, onTop bool) (c conduct) {
+func (p *proof) summarise(function elffile.Symbol, onTop bool) (s summary) {
 	body, err := p.Body(function)
 	switch {
 	case err != nil:
-		return conduct{}
+		return summary{}
 	case !onTop && p.endsProcess(body, 0):
-		return conduct{safe: true}
-	case p.makesSyscall(body, sysSignalMask): // A handler may then run at a place where it is free to do anything.
-		return conduct{}
+		return summary{safe: true}
+	case p.makesSyscall(body, p.Syscalls.SignalMask): // A handler may then run at a place where it is free to do anything.
+		return summary{}
 	}
 	var flags []uint64
-	texts := map[x86asm.Arg]bool{}
-	for at, inst := range p.instructions(body) {
-		if switchesStack(inst) || p.looksForCallers(at, inst, onTop) {
-			return conduct{}
-		}
-		switch address, named := dataAddress(inst, at+uint64(inst.Len)); {
-		case inst.Op == x86asm.CMP && named:
-			flags = append(flags, address)
-		case inst.Op == x86asm.XCHG && (isMemory(inst.Args[0]) || isMemory(inst.Args[1])):
-			c.waits = c.waits || p.makesSyscall(body, sysFutex)
-		case inst.Op == x86asm.LEA && named:
-			texts[inst.Args[0]] = true
-		case inst.Op == x86asm.CALL:
-			if callee := p.calleeOf(at, inst); !slices.Contains(c.callees, callee) && (!texts[x86asm.RDI] || !texts[x86asm.RSI] || !p.reportsAndEnds(callee)) {
-				c.callees = append(c.callees, callee)
+	// addresses has the registers that have been given one since the last call.
+	addresses, arguments := map[arch.Register]bool{}, p.Calls.C.Integers
+	for in := range p.instructions(body) {
+		switch {
+		case in.switchesStack || p.looksForCallers(in, onTop):
+			return summary{}
+		case in.op == opCompare && in.hasData:
+			flags = append(flags, in.data)
+		case in.op == opExchange:
+			s.waits = s.waits || p.makesSyscall(body, p.Syscalls.Futex)
+		case in.op == opAddress && in.hasData:
+			addresses[in.result] = true
+		case in.op == opCall:
+			callee, passesTexts := p.calleeOf(in), addresses[arguments[0]] && addresses[arguments[1]]
+			if !slices.Contains(s.callees, callee) && (!passesTexts || !p.reportsAndEnds(callee)) {
+				s.callees = append(s.callees, callee)
 			}
-			clear(texts)
+			clear(addresses)
 		}
 	}
 	for _, exit := range body.Exits {
 		if exit.TailCall {
-			c.jumps = append(c.jumps, exit.Callee)
+			s.jumps = append(s.jumps, exit.Callee)
 		}
 	}
-	c.safe, c.callees = true, slices.DeleteFunc(c.callees, func(callee elffile.Symbol) bool { return p.setsUp(callee, flags) })
-	return c
+	s.safe, s.callees = true, slices.DeleteFunc(s.callees, func(callee elffile.Symbol) bool { return p.setsUp(callee, flags) })
+	return s
 }
 
 func (p *proof) enter(callee elffile.Symbol, onTop bool) bool {
@@ -145,8 +140,8 @@ func (p *proof) enter(callee elffile.Symbol, onTop bool) bool {
 // staysPlain is for the assembly that an IFUNC picks, whose parts run into each other too freely to have a Body.
 func (p *proof) staysPlain(address uint64) bool {
 	function, ok := FunctionAt(p.rules, address)
-	for at, inst := range p.instructions(&Body{parts: []part{{function.Address, function.Address + function.Size}}}) {
-		if switchesStack(inst) || inst.Op == x86asm.CALL && !p.enter(p.calleeOf(at, inst), false) {
+	for in := range p.instructions(&Body{parts: []part{{function.Address, function.Address + function.Size}}}) {
+		if in.switchesStack || in.op == opCall && !p.enter(p.calleeOf(in), false) {
 			return false
 		}
 	}
@@ -154,26 +149,30 @@ func (p *proof) staysPlain(address uint64) bool {
 }
 
 // calleeOf returns what an Exit would have as its Callee.
-func (p *proof) calleeOf(at uint64, call *x86asm.Inst) elffile.Symbol {
-	if target, direct := x86.Target(call, at); direct {
-		if stub, ok := p.stubs.Find(target); ok {
-			return stub.Target
-		}
-		return elffile.Symbol{Address: target}
+func (p *proof) calleeOf(call *instruction) elffile.Symbol {
+	if !call.direct {
+		return p.stubs.through(call)
 	}
-	slot, _ := dataAddress(call, at+uint64(call.Len))
-	target, _ := p.stubs.slots().target(slot)
-	return target
+	if stub, ok := p.stubs.Find(call.target); ok {
+		return stub.Target
+	}
+	return elffile.Symbol{Address: call.target}
 }
 
 // isPrivateToGlibc recognises an import from another of glibc's own files, which no program may provide.
-func (p *proof) isPrivateToGlibc(name string) bool {
-	file, err := elf.NewFile(p.file)
-	if err != nil {
-		return false
+func (d *Decoder) isPrivateToGlibc(name string) bool {
+	if d.glibcPrivate == nil {
+		d.glibcPrivate = map[string]bool{}
+		if file, err := elf.NewFile(d.file); err == nil {
+			imports, _ := file.ImportedSymbols()
+			for _, s := range imports {
+				if s.Version == "GLIBC_PRIVATE" {
+					d.glibcPrivate[s.Name] = true
+				}
+			}
+		}
 	}
-	imports, _ := file.ImportedSymbols()
-	return slices.ContainsFunc(imports, func(s elf.ImportedSymbol) bool { return s.Name == name && s.Version == "GLIBC_PRIVATE" })
+	return d.glibcPrivate[name]
 }
 
 // setsUp recognises a function that, before anything else, sets a flag that its caller has tested.
@@ -183,11 +182,11 @@ func (p *proof) setsUp(callee elffile.Symbol, flags []uint64) bool {
 		return false
 	}
 	text, _ := p.file.ReadAddress(callee.Address, maxPrologue)
-	for at, inst := range x86.All(text, callee.Address) {
-		if _, branches := x86.Target(inst, at); branches || inst.Op == x86asm.CALL || inst.Op == x86asm.JMP || inst.Op == x86asm.RET {
+	for in := range p.decode(text, callee.Address) {
+		if in.direct || in.op == opCall || in.op.leaves() {
 			break
 		}
-		if flag, ok := dataAddress(inst, at+uint64(inst.Len)); ok && inst.Op == x86asm.MOV && inst.Args[1] == x86asm.Imm(1) && slices.Contains(flags, flag) {
+		if in.hasData && in.moves(1) && slices.Contains(flags, in.data) {
 			return true
 		}
 	}
@@ -207,10 +206,10 @@ func (p *proof) endsProcess(body *Body, steps int) bool {
 	if len(body.Exits) > 0 || steps < 0 {
 		return false
 	}
-	for at, inst := range p.instructions(body) {
-		if target, direct := x86.Target(inst, at); direct && inst.Op == x86asm.CALL {
-			callee, err := p.Body(elffile.Symbol{Address: target})
-			if err == nil && (len(callee.Exits) == 0 && p.makesSyscall(callee, sysExitGroup) || p.endsProcess(callee, steps-1)) {
+	for in := range p.instructions(body) {
+		if in.direct && in.op == opCall {
+			callee, err := p.Body(elffile.Symbol{Address: in.target})
+			if err == nil && (len(callee.Exits) == 0 && p.makesSyscall(callee, p.Syscalls.ExitGroup) || p.endsProcess(callee, steps-1)) {
 				return true
 			}
 		}
@@ -218,53 +217,33 @@ func (p *proof) endsProcess(body *Body, steps int) bool {
 	return false
 }
 
-func (p *proof) makesSyscall(body *Body, number x86asm.Imm) bool {
+func (p *proof) makesSyscall(body *Body, number int64) bool {
 	if !body.entersKernel {
 		return false
 	}
 	loaded := false
-	for _, inst := range p.instructions(body) {
-		if loaded = loaded || inst.Op == x86asm.MOV && inst.Args[1] == number; loaded && inst.Op == x86asm.SYSCALL {
+	for in := range p.instructions(body) {
+		if loaded = loaded || in.moves(number); loaded && in.op == opSyscall {
 			return true
 		}
 	}
 	return false
 }
 
-// switchesStack holds for a write to the stack pointer that does not start from it or from the frame pointer.
-func switchesStack(inst *x86asm.Inst) bool {
-	if inst.Args[0] != x86asm.RSP {
-		return inst.Op == x86asm.XCHG && inst.Args[1] == x86asm.RSP
-	}
-	switch from, _ := inst.Args[1].(x86asm.Mem); inst.Op {
-	case x86asm.ADD, x86asm.SUB, x86asm.AND, x86asm.CMP, x86asm.PUSH:
-		return false
-	case x86asm.LEA:
-		return from.Base != x86asm.RSP && from.Base != x86asm.RBP
-	}
-	return inst.Op != x86asm.MOV || inst.Args[1] != x86asm.RBP
-}
-
 // looksForCallers holds for a use of the replaced return address, or of the chain of frame pointers that leads to it.
-func (p *proof) looksForCallers(at uint64, inst *x86asm.Inst, onTop bool) bool {
-	if inst.Op == x86asm.POP && onTop {
-		return !p.hasFrame(at)
+func (p *proof) looksForCallers(in *instruction, onTop bool) bool {
+	frames, operand := &p.Frames, in.stack
+	switch {
+	case in.op == opPop && onTop:
+		return !p.hasFrame(in.at)
+	case in.op == opMove && in.source == frames.FP && in.result != frames.SP:
+		return arch.Register(p.rule(in.at).CFA.Register) == frames.FP
+	case operand.base == arch.NoRegister || operand.indexed || operand.offset < 0 || in.op == opNop:
+		return false
 	}
-	if inst.Op == x86asm.MOV && inst.Args[1] == x86asm.RBP && inst.Args[0] != x86asm.RSP {
-		return p.rule(at).CFA.Register == cfi.RBP
-	}
-	return slices.ContainsFunc(inst.Args[:], func(operand x86asm.Arg) bool {
-		memory, _ := operand.(x86asm.Mem)
-		base, onStack := map[x86asm.Reg]cfi.Register{x86asm.RSP: cfi.RSP, x86asm.RBP: cfi.RBP}[memory.Base]
-		if !onStack || memory.Index != 0 || int32(memory.Disp) < 0 || inst.Op == x86asm.NOP {
-			return false
-		}
-		cfa := p.rule(at).CFA
-		return cfa.Computed || cfa.Register == base && (onTop && int32(memory.Disp) == cfa.Offset-cfi.WordSize || base == cfi.RBP && memory.Disp == 0)
-	})
-}
-
-func isMemory(operand x86asm.Arg) bool {
-	_, is := operand.(x86asm.Mem)
-	return is
+	rule := p.rule(in.at)
+	saved := rule.Columns[frames.PC]
+	isReturnAddress := saved.How == cfi.AtOffset && operand.offset == rule.CFA.Offset+saved.Operand
+	isCallersFrame := operand.base == frames.FP && uint64(operand.offset) == frames.Record.FP
+	return rule.CFA.Computed || arch.Register(rule.CFA.Register) == operand.base && (onTop && isReturnAddress || isCallersFrame)
 }
