@@ -7,34 +7,27 @@
 package prologue
 
 import (
-	"math"
+	"slices"
 
-	"golang.org/x/arch/x86/x86asm"
-
-	"sonde/usym/arch/x86"
-	"sonde/usym/cfi"
+	"sonde/usym/arch"
 	"sonde/usym/elffile"
 )
 
 const (
-	// FirstVector is the DWARF number of xmm0.
-	FirstVector        = 17
-	numRegisters       = FirstVector + 16
-	widest             = 16
+	// widest is the size of a vector register, and word that of an address.
+	widest, word       = 16, 8
 	maxCode, maxTraced = 1 << 20, 4096
-	// firstArgument is the offset of the stack's first argument, past the return address.
-	firstArgument = cfi.WordSize
 )
 
 // An Origin is where a byte was on entry. The zero Origin is unknown.
 type Origin struct {
 	Known bool
-	// Register is its DWARF number, and Offset counts from its lowest byte. For RSP, it is the byte of the stack at that offset.
-	Register cfi.Register
+	// Register is its DWARF number, and Offset counts from its lowest byte. For the stack pointer, it is the byte of the stack at that offset.
+	Register arch.Register
 	Offset   int64
 }
 
-// A Slot is a place on the stack. It counts from the stack pointer on entry, or from where the function has aligned that.
+// A Slot is a place on the stack. It counts from the CFA, which is the stack pointer before the call, or from where the function has aligned its frame.
 type Slot struct {
 	Aligned bool
 	Offset  int64
@@ -44,7 +37,7 @@ type Slot struct {
 func (s Slot) Plus(n int64) Slot { return Slot{s.Aligned, s.Offset + n} }
 
 // IsCallers reports whether the slot lies among the arguments on the stack.
-func (s Slot) IsCallers() bool { return !s.Aligned && s.Offset >= firstArgument }
+func (s Slot) IsCallers() bool { return !s.Aligned && s.Offset >= 0 }
 
 // A Store is the first that a byte of the stack is given.
 type Store struct {
@@ -59,18 +52,21 @@ type Trace struct {
 	// since an assignment to an argument on the stack would look like its arrival.
 	First map[Slot]Store
 	// AtBody has the registers that point into the stack where the prologue ends, if that was reached.
-	AtBody map[cfi.Register]Slot
-	// Depth has how far the stack has grown at each instruction, until it is aligned.
+	AtBody map[arch.Register]Slot
+	// Depth has how far the stack pointer is below the CFA at each instruction, until it is aligned.
 	Depth map[uint64]int64
 
-	start uint64
+	start, body, firstLabel uint64
+	// sp is the stack pointer, and entry its value on entry.
+	sp    arch.Register
+	entry Slot
 	// keptUntil has the last address at which each register is as on entry, and used those whose value on entry is read.
-	keptUntil [numRegisters]uint64
-	used      [numRegisters]bool
+	keptUntil []uint64
+	used      []bool
 
-	registers [numRegisters]value
-	memory    map[Slot]Origin
-	next      uint64
+	registers, onEntry []value
+	memory             map[Slot]Origin
+	next               uint64
 	// hasCalled is set after a call, such as one of a profiler, which keeps the arguments, or of memcpy, which may fill in one of them.
 	inBody, hasCalled bool
 }
@@ -82,64 +78,73 @@ type value struct {
 	slot      Slot
 }
 
+// An instructionSet is what tracing needs to be told about one processor's code.
+type instructionSet interface {
+	// survey returns the first address past its start to which a function jumps, and whether it ever has a frame.
+	survey(code []byte, start uint64) (firstLabel uint64, growsStack bool)
+	// run applies each instruction to the trace, for as long as the trace reaches it and its effect is known.
+	run(t *Trace, code []byte)
+	isEpilogue(file *elffile.File, address uint64) bool
+}
+
+var instructionSets = map[*arch.Arch]instructionSet{arch.X86: x86Set{}}
+
 // Follow traces the function whose code lies from start to end, and whose prologue ends at body.
-func Follow(file *elffile.File, start, body, end uint64) *Trace {
-	t := &Trace{start: start, First: map[Slot]Store{}, Depth: map[uint64]int64{}, memory: map[Slot]Origin{}}
+func Follow(a *arch.Arch, file *elffile.File, start, body, end uint64) *Trace {
+	count := int(a.Calls.FirstVector) + a.Calls.NumVectors
+	t := &Trace{
+		First: map[Slot]Store{}, Depth: map[uint64]int64{}, memory: map[Slot]Origin{},
+		start: start, body: body, sp: a.Frames.SP, entry: Slot{Offset: -int64(a.Frames.Pushed())},
+		keptUntil: make([]uint64, count), used: make([]bool, count), registers: make([]value, count),
+	}
 	for r := range t.registers {
 		for i := range widest {
-			t.registers[r].bytes[i] = Origin{true, cfi.Register(r), int64(i)}
+			t.registers[r].bytes[i] = Origin{true, arch.Register(r), int64(i)}
 		}
 	}
-	t.registers[cfi.RSP] = value{isAddress: true}
-	onEntry := t.registers
+	t.registers[t.sp] = value{isAddress: true, slot: t.entry}
+	t.onEntry = slices.Clone(t.registers)
 	code, _ := file.ReadAddress(start, min(end-start, maxCode)) // What cannot be read is not traced.
-	firstLabel, growsStack := survey(code, start)
-	for address, inst := range x86.All(code[:min(uint64(len(code)), maxTraced)], start) {
-		if address == body {
-			t.noteBody()
-		}
-		if address >= firstLabel {
-			break
-		}
-		if sp := t.registers[cfi.RSP]; sp.isAddress && !sp.slot.Aligned {
-			t.Depth[address] = -sp.slot.Offset
-		}
-		for r := range t.registers {
-			if t.registers[r] == onEntry[r] && !t.hasCalled {
-				t.keptUntil[r] = address
-			}
-		}
-		if t.inBody && t.hasCalled { // From here on, only the times of stores are of use.
-			t.forgetLabels()
-		}
-		if t.next = address + uint64(inst.Len); !t.run(inst) {
-			break
-		}
-	}
+	var growsStack bool
+	t.firstLabel, growsStack = instructionSets[a].survey(code, start)
+	instructionSets[a].run(t, code[:min(len(code), maxTraced)])
 	// A function may set up its frame only on the paths that need one, long after its prologue is said to end.
-	if t.AtBody[cfi.RSP] == (Slot{}) && growsStack {
+	if sp, known := t.AtBody[t.sp]; (!known || sp == t.entry) && growsStack {
 		t.AtBody = nil
 	}
 	return t
 }
 
+// reaches notes how things stand before an instruction, and reports whether that is to be traced.
+func (t *Trace) reaches(address, next uint64) bool {
+	if address == t.body {
+		t.noteBody()
+	}
+	if address >= t.firstLabel {
+		return false
+	}
+	if sp := t.registers[t.sp]; sp.isAddress && !sp.slot.Aligned {
+		t.Depth[address] = -sp.slot.Offset
+	}
+	for r := range t.registers {
+		if t.registers[r] == t.onEntry[r] && !t.hasCalled {
+			t.keptUntil[r] = address
+		}
+	}
+	if t.inBody && t.hasCalled { // From here on, only the times of stores are of use.
+		t.forgetLabels()
+	}
+	t.next = next
+	return true
+}
+
 // Keeps reports whether a register is known to be as on entry at an address.
-func (t *Trace) Keeps(r cfi.Register, address uint64) bool {
-	return address == t.start || r < numRegisters && t.start < address && address <= t.keptUntil[r]
+func (t *Trace) Keeps(r arch.Register, address uint64) bool {
+	return address == t.start || int(r) < len(t.keptUntil) && t.start < address && address <= t.keptUntil[r]
 }
 
 // Uses reports whether the value that a register has on entry is moved, or taken for an address.
-func (t *Trace) Uses(r cfi.Register) bool { return t.used[r] }
-
-func (t *Trace) noteUse(operand x86asm.Arg) {
-	r, _ := operand.(x86asm.Reg)
-	if memory, ok := operand.(x86asm.Mem); ok {
-		r = memory.Base
-	}
-	if number, low, size := describe(r); size > 0 && t.registers[number].bytes[low].Known {
-		t.used[t.registers[number].bytes[low].Register] = true
-	}
-}
+func (t *Trace) Uses(r arch.Register) bool { return t.used[r] }
 
 func (t *Trace) forgetLabels() {
 	for r := range t.registers {
@@ -148,145 +153,36 @@ func (t *Trace) forgetLabels() {
 }
 
 func (t *Trace) noteBody() {
-	t.inBody, t.AtBody = true, map[cfi.Register]Slot{}
+	t.inBody, t.AtBody = true, map[arch.Register]Slot{}
 	for r, v := range t.registers {
 		if v.isAddress {
-			t.AtBody[cfi.Register(r)] = v.slot
+			t.AtBody[arch.Register(r)] = v.slot
 		}
 	}
-}
-
-// survey returns the first address past its start to which a function jumps, and whether it ever has a frame.
-func survey(code []byte, start uint64) (firstLabel uint64, growsStack bool) {
-	firstLabel = math.MaxUint64
-	for address, inst := range x86.All(code, start) {
-		if target, ok := x86.Target(inst, address); ok && target > start {
-			firstLabel = min(firstLabel, target)
-		}
-		growsStack = growsStack || inst.Op == x86asm.PUSH || inst.Args[0] == x86asm.RSP
-	}
-	return firstLabel, growsStack
 }
 
 // IsEpilogue reports whether the instruction at an address takes a frame apart, so that registers may have been restored.
-func IsEpilogue(file *elffile.File, address uint64) bool {
-	code, _ := file.ReadAddress(address, x86.MaxLen)
-	inst, ok := x86.Decode(code)
-	return !ok || inst.Op == x86asm.POP || inst.Op == x86asm.LEAVE || inst.Op == x86asm.RET
+func IsEpilogue(a *arch.Arch, file *elffile.File, address uint64) bool {
+	return instructionSets[a].isEpilogue(file, address)
 }
 
-// moved has the instructions that copy bytes, and the most that each copies.
-var moved = map[x86asm.Op]int{
-	x86asm.MOV: 8, x86asm.MOVZX: 8, x86asm.MOVSX: 8, x86asm.MOVSXD: 8,
-	x86asm.MOVD: 4, x86asm.MOVSS: 4, x86asm.MOVQ: 8, x86asm.MOVSD_XMM: 8, x86asm.MOVLPD: 8, x86asm.MOVLPS: 8,
-	x86asm.MOVAPS: 16, x86asm.MOVUPS: 16, x86asm.MOVAPD: 16, x86asm.MOVUPD: 16, x86asm.MOVDQA: 16, x86asm.MOVDQU: 16,
-}
-
-// run reports whether the trace can go on.
-func (t *Trace) run(inst *x86asm.Inst) bool {
-	to, from := inst.Args[0], inst.Args[1]
-	old, size := t.read(inst, to)
-	amount, isConstant := from.(x86asm.Imm)
-	switch op := inst.Op; {
-	case op == x86asm.NOP, op == x86asm.CMP, op == x86asm.TEST, op == x86asm.FLD:
-	case op == x86asm.CALL:
-		t.hasCalled, t.registers[cfi.RAX] = true, value{}
-	case moved[op] > 0:
-		t.noteUse(from)
-		v, available := t.read(inst, from)
-		v.keep(min(available, size, moved[op]))
-		t.write(inst, to, v)
-	case op == x86asm.PUSH && t.registers[cfi.RSP].isAddress: // It saves a register or makes room, and stores no variable.
-		t.registers[cfi.RSP].slot.Offset -= cfi.WordSize
-	case op == x86asm.LEA:
-		slot, ok := t.slotOf(from)
-		t.write(inst, to, value{isAddress: ok && size == cfi.WordSize, slot: slot})
-	case old.isAddress && isConstant && op == x86asm.ADD:
-		t.write(inst, to, value{isAddress: true, slot: old.slot.Plus(int64(amount))})
-	case old.isAddress && isConstant && op == x86asm.SUB:
-		t.write(inst, to, value{isAddress: true, slot: old.slot.Plus(-int64(amount))})
-	case to == x86asm.RSP && op == x86asm.AND && !old.slot.Aligned:
-		t.write(inst, to, value{isAddress: true, slot: Slot{Aligned: true}})
-	case op == x86asm.AND && isConstant && amount == 1 && size == 1: // as LLVM stores a bool
-	case writesOnlyItsFirstOperand(inst):
-		t.write(inst, to, value{})
-	default:
-		return false
-	}
-	return true
-}
-
-func writesOnlyItsFirstOperand(inst *x86asm.Inst) bool {
-	switch inst.Op {
-	case x86asm.FSTP, x86asm.NOT, x86asm.NEG, x86asm.INC, x86asm.DEC, x86asm.SETE, x86asm.SETNE:
-		return true
-	case x86asm.XCHG, x86asm.XADD, x86asm.CMPXCHG, x86asm.ENTER, x86asm.PCMPESTRI, x86asm.PCMPISTRI, x86asm.VPCMPESTRI, x86asm.VPCMPISTRI:
-		return false
-	}
-	// Jumps and long multiplications have one operand. String instructions are known by their segments.
-	for _, arg := range inst.Args {
-		if memory, ok := arg.(x86asm.Mem); ok && (memory.Segment == x86asm.ES || memory.Segment == x86asm.DS) {
-			return false
+// load returns bytes of the stack.
+func (t *Trace) load(slot Slot, size int) (v value) {
+	for i := 0; (!t.inBody || !t.hasCalled) && i < min(size, widest); i++ {
+		at := slot.Plus(int64(i))
+		origin, written := t.memory[at]
+		if !written && at.IsCallers() {
+			origin = Origin{true, t.sp, at.Offset - t.entry.Offset}
 		}
+		v.bytes[i] = origin
 	}
-	return inst.Args[1] != nil && inst.Op.String() != "MULX"
+	return v
 }
 
 // keep erases all but the lowest bytes.
 func (v *value) keep(size int) {
 	clear(v.bytes[min(size, widest):])
-	v.isAddress = v.isAddress && size == cfi.WordSize
-}
-
-// read returns an operand and its size.
-func (t *Trace) read(inst *x86asm.Inst, operand x86asm.Arg) (v value, size int) {
-	switch operand := operand.(type) {
-	case x86asm.Reg:
-		if number, low, size := describe(operand); size > 0 {
-			v = t.registers[number]
-			copy(v.bytes[:], v.bytes[low:])
-			v.keep(size)
-			return v, size
-		}
-	case x86asm.Mem:
-		slot, ok := t.slotOf(operand)
-		for i := 0; ok && (!t.inBody || !t.hasCalled) && i < min(inst.MemBytes, widest); i++ {
-			at := slot.Plus(int64(i))
-			origin, written := t.memory[at]
-			if !written && at.IsCallers() {
-				origin = Origin{true, cfi.RSP, at.Offset}
-			}
-			v.bytes[i] = origin
-		}
-		return v, inst.MemBytes
-	}
-	return v, 0
-}
-
-func (t *Trace) write(inst *x86asm.Inst, operand x86asm.Arg, v value) {
-	switch operand := operand.(type) {
-	case x86asm.Reg:
-		number, low, size := describe(operand)
-		if size == 1 || size == 2 { // The rest of the register stays.
-			part := v.bytes
-			v = value{bytes: t.registers[number].bytes}
-			copy(v.bytes[low:low+size], part[:])
-		}
-		if size > 0 {
-			t.registers[number] = v
-		}
-	case x86asm.Mem:
-		if slot, ok := t.slotOf(operand); ok {
-			t.store(slot, storedBytes(inst), v)
-		}
-	}
-}
-
-func storedBytes(inst *x86asm.Inst) int {
-	if inst.Op == x86asm.FSTP && inst.MemBytes == 0 {
-		return 10
-	}
-	return inst.MemBytes
+	v.isAddress = v.isAddress && size == word
 }
 
 func (t *Trace) store(slot Slot, size int, v value) {
@@ -300,43 +196,4 @@ func (t *Trace) store(slot Slot, size int, v value) {
 			t.First[at] = Store{origin, t.next}
 		}
 	}
-}
-
-func (t *Trace) slotOf(operand x86asm.Arg) (Slot, bool) {
-	memory, ok := operand.(x86asm.Mem)
-	number, _, size := describe(memory.Base)
-	if !ok || size != cfi.WordSize || memory.Index != 0 || memory.Segment != 0 || !t.registers[number].isAddress {
-		return Slot{}, false
-	}
-	return t.registers[number].slot.Plus(int64(int32(memory.Disp))), true
-}
-
-// inMachineOrder has the DWARF numbers of the general registers, in the order of their encoding.
-var inMachineOrder = [16]cfi.Register{
-	cfi.RAX, cfi.RCX, cfi.RDX, cfi.RBX, cfi.RSP, cfi.RBP, cfi.RSI, cfi.RDI, cfi.R8, cfi.R9, cfi.R10, cfi.R11, cfi.R12, cfi.R13, cfi.R14, cfi.R15,
-}
-
-// describe returns which bytes of which register an operand names. The size is 0 for one that is not traced.
-func describe(r x86asm.Reg) (number cfi.Register, low, size int) {
-	switch {
-	case x86asm.AL <= r && r <= x86asm.BL:
-		return inMachineOrder[r-x86asm.AL], 0, 1
-	case x86asm.AH <= r && r <= x86asm.BH:
-		return inMachineOrder[r-x86asm.AH], 1, 1
-	case x86asm.SPB <= r && r <= x86asm.R15B:
-		return inMachineOrder[4+r-x86asm.SPB], 0, 1
-	case x86asm.AX <= r && r <= x86asm.R15W:
-		return inMachineOrder[r-x86asm.AX], 0, 2
-	case x86asm.EAX <= r && r <= x86asm.R15L:
-		return inMachineOrder[r-x86asm.EAX], 0, 4
-	case x86asm.RAX <= r && r <= x86asm.R15:
-		return inMachineOrder[r-x86asm.RAX], 0, 8
-	case x86asm.X0 <= r && r <= x86asm.X15:
-		return FirstVector + cfi.Register(r-x86asm.X0), 0, widest
-	case x86asm.Y0 <= r && r <= x86asm.Y15:
-		return FirstVector + cfi.Register(r-x86asm.Y0), 0, widest
-	case x86asm.Z0 <= r && r <= x86asm.Z15:
-		return FirstVector + cfi.Register(r-x86asm.Z0), 0, widest
-	}
-	return 0, 0, 0
 }

@@ -25,8 +25,8 @@ const (
 	Immediate
 )
 
-// Argument is one argument at one site. Registers are named as in pt_regs
-// ("ax", "r8"), and "ip" holds the site's own address.
+// Argument is one argument at one site. Registers are named as in pt_regs,
+// and the program counter holds the site's own address.
 type Argument struct {
 	// Err says why the argument cannot be read. The others may still be.
 	Err error
@@ -44,6 +44,7 @@ type Argument struct {
 // A decoder reads the arguments of a site.
 type decoder struct {
 	Site
+	syntax    syntax
 	debugFile func() *elffile.File
 }
 
@@ -53,7 +54,7 @@ type decoder struct {
 func (s Site) Arguments(debugFile func() *elffile.File) []Argument {
 	var arguments []Argument
 	for text := range strings.FieldsSeq(strings.ReplaceAll(s.arguments, ", ", ",")) {
-		a, err := decoder{s, debugFile}.parse(text)
+		a, err := decoder{s, syntaxes[s.file.Machine], debugFile}.parse(text)
 		if err != nil {
 			a = Argument{Size: 8, Err: fmt.Errorf("argument %d of %s:%s (%s) cannot be read: %w", len(arguments), s.Provider, s.Name, text, err)}
 		}
@@ -62,41 +63,29 @@ func (s Site) Arguments(debugFile func() *elffile.File) []Argument {
 	return arguments
 }
 
-var operandSyntax = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^(?:(-?)(?:([1248])|16)f?@)?(?:%(\w+)|\$(.+)|(%fs:)?([^%()]*)(?:\((?:%(\w+))?(?:,%(\w+)(?:,([1248]))?)?\))?)$`)
-})
+// A syntax is how one processor's assembler writes operands.
+type syntax interface {
+	// operand returns where an argument is.
+	operand(d decoder, text string) (Argument, error)
+	// threadLocals returns where the offsets of a relocation count from, if it is one for thread-local variables.
+	threadLocals(f *elffile.File, relocation string) (start uint64, ok bool)
+}
 
-func (d decoder) parse(text string) (a Argument, err error) {
-	m := operandSyntax().FindStringSubmatch(text)
-	if m == nil {
-		return a, errors.New("its form is unknown")
+var syntaxes = map[elf.Machine]syntax{elf.EM_X86_64: x86Syntax{}}
+
+var errUnknownForm = errors.New("its form is unknown")
+
+var sizeSyntax = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(?:(-?)(?:([1248])|16)f?@)?`) })
+
+func (d decoder) parse(text string) (Argument, error) {
+	if d.syntax == nil {
+		return Argument{}, errUnknownForm
 	}
-	sign, size, register, immediate, segment, displacement, base, index, scale := m[1], m[2], m[3], m[4], m[5], m[6], m[7], m[8], m[9]
+	m := sizeSyntax().FindStringSubmatch(text)
+	prefix, sign, size := m[0], m[1], m[2]
+	a, err := d.syntax.operand(d, text[len(prefix):])
 	a.Size, a.Signed = digit(size, 8), sign != ""
-	switch {
-	case register != "":
-		if len(register) == 2 && register[1] == 'h' {
-			a.Offset = 8
-		}
-		a.Register, err = fullRegister(register)
-		return a, err
-	case immediate != "":
-		a.Storage = Immediate
-		a.Offset, err = d.evaluate(immediate)
-		return a, err
-	case displacement == "" && base == "" && index == "":
-		return a, errors.New("it is empty")
-	}
-	a.Storage, a.Scale, a.ThreadLocal = InMemory, digit(scale, 1), segment != ""
-	var problems [3]error
-	a.Offset, problems[0] = d.evaluate(displacement)
-	a.Register, problems[1] = fullRegister(base)
-	a.Index, problems[2] = fullRegister(index)
-	if a.Register == "ip" {
-		// symbol(%rip) stands for the symbol, wherever the file is loaded.
-		a.Offset -= int64(d.Address)
-	}
-	return a, errors.Join(problems[:]...)
+	return a, err
 }
 
 func digit(text string, absent int) int {
@@ -131,16 +120,12 @@ func (d decoder) evaluate(expression string) (sum int64, err error) {
 func (d decoder) symbol(term string) (uint64, error) {
 	name, relocation, _ := strings.Cut(term, "@")
 	lookup, start := (*elffile.File).Lookup, uint64(0)
-	switch strings.ToLower(relocation) {
-	case "":
-	case "tpoff", "dtpoff":
-		lookup = (*elffile.File).ThreadLocals
-		// A program's block ends at the thread pointer, and its linker turns dtpoff into tpoff.
-		if block := d.file.Segment(elf.PT_TLS); block != nil && d.file.IsProgram() {
-			start = -(block.Memsz + -(block.Vaddr+block.Memsz)&(max(block.Align, 1)-1))
+	if relocation != "" {
+		var known bool
+		if start, known = d.syntax.threadLocals(d.file, strings.ToLower(relocation)); !known {
+			return 0, fmt.Errorf("the relocation @%s is unknown", relocation)
 		}
-	default:
-		return 0, fmt.Errorf("the relocation @%s is unknown", relocation)
+		lookup = (*elffile.File).ThreadLocals
 	}
 	symbols, _ := lookup(d.file, name)
 	if len(symbols) == 0 && d.debugFile() != nil {
@@ -150,26 +135,4 @@ func (d decoder) symbol(term string) (uint64, error) {
 		return 0, fmt.Errorf("%s has %d symbols called %s", d.file.Path, len(symbols), name)
 	}
 	return start + symbols[0].Address, nil
-}
-
-// fullRegister returns the register that a name such as eax, sil or r9d is part of.
-func fullRegister(name string) (string, error) {
-	if name == "" {
-		return "", nil
-	}
-	for _, full := range []string{"ax", "bx", "cx", "dx", "si", "di", "bp", "sp", "ip"} {
-		low, high := full+"l", ""
-		if full[1] == 'x' {
-			low, high = full[:1]+"l", full[:1]+"h"
-		}
-		if name == full || name == "r"+full || name == "e"+full || name == low || name == high {
-			return full, nil
-		}
-	}
-	for n := 8; n < 16; n++ {
-		if full := "r" + strconv.Itoa(n); strings.TrimRight(name, "dwb") == full {
-			return full, nil
-		}
-	}
-	return "", fmt.Errorf("a probe cannot see the register %s", name)
 }

@@ -15,7 +15,7 @@ import (
 	"slices"
 	"strings"
 
-	"sonde/usym/cfi"
+	"sonde/usym/arch"
 	"sonde/usym/debuginfo"
 	"sonde/usym/elffile"
 	"sonde/usym/prologue"
@@ -27,16 +27,16 @@ func (f *frame) findArrivals(parameters []parameter) {
 	for i := range parameters {
 		evidence[i] = parameters[i].asPassed(f.evidence(parameters[i]))
 	}
-	usual, spare := f.bySystemV(parameters)
+	usual, spare := f.byConvention(parameters)
 	// LLVM has no views, so its location may be that after an assignment which took no instruction.
 	mayBeAssigned := f.compiler.isLLVM() && !f.isPlain
 	if mayBeAssigned {
-		dropAssigned(evidence, usual)
+		f.dropAssigned(evidence, usual)
 	}
 	isVariadic := len(childrenWith(f.function.Abstract(), dwarf.TagUnspecifiedParameters)) > 0
 	believed := f.keepsConvention() && (isVariadic || !slices.ContainsFunc(spare, f.trace().Uses))
 	for i, p := range parameters {
-		believed = believed && !contradicts(evidence[i], usual[i], mayBeAssigned) && !f.comesByPointer(p)
+		believed = believed && !f.contradicts(evidence[i], usual[i], mayBeAssigned) && !f.comesByPointer(p)
 	}
 	for i, p := range parameters {
 		switch {
@@ -44,23 +44,23 @@ func (f *frame) findArrivals(parameters []parameter) {
 			evidence[i] = f.withoutUnused(p, usual[i])
 		case !believed && f.compiler.isGCC && !f.isPlain: // GCC may name a home that it never fills.
 			evidence[i] = slices.DeleteFunc(evidence[i], func(piece debuginfo.Piece) bool {
-				start := originOf([]debuginfo.Piece{piece}, piece.Offset)
-				return start.Register == stackPointer && isComposite(p.of) && p.size <= word && isHomeSlot(start.Offset, i)
+				start := f.originOf([]debuginfo.Piece{piece}, piece.Offset)
+				return start.Register == f.sp() && isComposite(p.of) && p.size <= word && f.abi.isHomeSlot(start.Offset, i)
 			})
 		}
 		parameters[i].arrival = evidence[i]
 	}
 }
 
-// hasSystemVTypes reports whether the function is declared in C or C++, and with no other convention that is recorded.
-func (f *frame) hasSystemVTypes() bool {
-	return (f.compiler.isC || f.compiler.isCPlusPlus) && isSystemV(number(f.function.Origin(dwarf.AttrCalling), dwarf.AttrCalling))
+// hasStandardTypes reports whether the function is declared in C or C++, and with no other convention that is recorded.
+func (f *frame) hasStandardTypes() bool {
+	return (f.compiler.isC || f.compiler.isCPlusPlus) && f.abi.isStandard(number(f.function.Origin(dwarf.AttrCalling), dwarf.AttrCalling))
 }
 
 // keepsConvention reports whether the function may have callers that the compiler did not see.
 func (f *frame) keepsConvention() bool {
 	switch {
-	case !f.hasSystemVTypes():
+	case !f.hasStandardTypes():
 		return false
 	case f.compiler.isGCC: // It gives a function that it changes a new name.
 		return !f.isCopy()
@@ -103,7 +103,7 @@ func (f *frame) evidence(p parameter) (pieces []debuginfo.Piece) {
 		base, offset := piece.Term.Split()
 		slot, inFrame := f.slotOf(piece.Term)
 		if f.statesExactly(where) && base.Op == debuginfo.Register {
-			slot, inFrame = prologue.Slot{Offset: offset}, isRegister(base, stackPointer)
+			slot, inFrame = prologue.Slot{Offset: offset - f.pushed()}, isRegister(base, f.sp())
 		}
 		switch {
 		case inFrame && piece.InMemory:
@@ -117,7 +117,7 @@ func (f *frame) evidence(p parameter) (pieces []debuginfo.Piece) {
 				}
 			}
 		case f.usesFrame(piece.Term):
-		case where.Listed || !f.isPlain && f.compiler.tracksVariables() && !isRegister(base, preserved...):
+		case where.Listed || !f.isPlain && f.compiler.tracksVariables() && !isRegister(base, f.abi.Calls.Preserved...):
 			piece.Term, _ = piece.Term.Rewrite(func(t debuginfo.Term) (debuginfo.Term, bool) { return f.resolve(t, f.start, true) })
 			pieces = append(pieces, piece)
 		}
@@ -129,7 +129,7 @@ func (f *frame) evidence(p parameter) (pieces []debuginfo.Piece) {
 func (f *frame) tracedBack(piece debuginfo.Piece, slot prologue.Slot) (pieces []debuginfo.Piece) {
 	first := f.trace().First
 	if _, stored := first[slot]; !stored && slot.IsCallers() {
-		piece.Term, piece.InMemory = register(stackPointer).Plus(slot.Offset), true
+		piece.Term, piece.InMemory = register(f.sp()).Plus(f.pushed()+slot.Offset), true
 		return []debuginfo.Piece{piece}
 	}
 	var expected prologue.Origin
@@ -139,8 +139,8 @@ func (f *frame) tracedBack(piece debuginfo.Piece, slot prologue.Slot) (pieces []
 		case !origin.Known:
 		case origin == expected:
 			pieces[len(pieces)-1].Size++
-		case origin.Register == stackPointer:
-			pieces = append(pieces, debuginfo.Piece{Offset: piece.Offset + i, Size: 1, Term: register(stackPointer).Plus(origin.Offset), InMemory: true})
+		case origin.Register == f.sp():
+			pieces = append(pieces, debuginfo.Piece{Offset: piece.Offset + i, Size: 1, Term: register(f.sp()).Plus(origin.Offset), InMemory: true})
 		case origin.Offset == 0:
 			pieces = append(pieces, debuginfo.Piece{Offset: piece.Offset + i, Size: 1, Term: register(origin.Register)})
 		default:
@@ -153,21 +153,21 @@ func (f *frame) tracedBack(piece debuginfo.Piece, slot prologue.Slot) (pieces []
 }
 
 // originOf returns where one byte of a parameter is, if that is plainly in a register or on the stack.
-func originOf(pieces []debuginfo.Piece, at int) prologue.Origin {
+func (b *Binary) originOf(pieces []debuginfo.Piece, at int) prologue.Origin {
 	for _, piece := range pieces {
 		base, offset := piece.Term.Split()
-		isPlain := base.Op == debuginfo.Register && piece.InMemory == isRegister(base, stackPointer) && (piece.InMemory || offset == 0)
+		isPlain := base.Op == debuginfo.Register && piece.InMemory == isRegister(base, b.sp()) && (piece.InMemory || offset == 0)
 		if isPlain && piece.Offset <= at && at < piece.Offset+piece.Size {
-			return prologue.Origin{Known: true, Register: cfi.Register(base.N), Offset: offset + int64(at-piece.Offset)}
+			return prologue.Origin{Known: true, Register: arch.Register(base.N), Offset: offset + int64(at-piece.Offset)}
 		}
 	}
 	return prologue.Origin{}
 }
 
-func contradicts(evidence, usual []debuginfo.Piece, mayBeAssigned bool) bool {
+func (b *Binary) contradicts(evidence, usual []debuginfo.Piece, mayBeAssigned bool) bool {
 	for _, piece := range evidence {
-		seen, expected := originOf(evidence, piece.Offset), originOf(usual, piece.Offset)
-		if mayBeAssigned && seen.Register != stackPointer && expected.Register != stackPointer {
+		seen, expected := b.originOf(evidence, piece.Offset), b.originOf(usual, piece.Offset)
+		if mayBeAssigned && seen.Register != b.sp() && expected.Register != b.sp() {
 			continue
 		}
 		if expected.Known && seen.Known && seen != expected {
@@ -191,23 +191,23 @@ func (f *frame) comesByPointer(p parameter) bool {
 
 // dropAssigned removes the evidence that may show a later value: a place that two parameters claim, or a
 // formula. But one over the register where the convention has that very piece shows that it came there.
-func dropAssigned(evidence, usual [][]debuginfo.Piece) {
+func (b *Binary) dropAssigned(evidence, usual [][]debuginfo.Piece) {
 	claims := map[prologue.Origin]int{}
 	for _, pieces := range evidence {
 		for _, piece := range pieces {
-			claims[originOf(pieces, piece.Offset)]++
+			claims[b.originOf(pieces, piece.Offset)]++
 		}
 	}
 	for i, pieces := range evidence {
 		evidence[i] = nil
 		for _, piece := range pieces {
-			origin, expected := originOf(pieces, piece.Offset), originOf(usual[i], piece.Offset)
+			origin, expected := b.originOf(pieces, piece.Offset), b.originOf(usual[i], piece.Offset)
 			used := registersIn(piece.Term)
 			switch {
 			case origin.Known && claims[origin] > 1:
 				continue
 			case origin.Known, len(used) == 0, piece.InMemory:
-			case expected.Known && expected.Register != stackPointer && slices.Equal(used, []int64{int64(expected.Register)}):
+			case expected.Known && expected.Register != b.sp() && slices.Equal(used, []int64{int64(expected.Register)}):
 				piece.Term = register(expected.Register).Apply(debuginfo.ShiftRight, debuginfo.Term{N: 8 * expected.Offset})
 			default:
 				continue

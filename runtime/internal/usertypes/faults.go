@@ -18,7 +18,7 @@ func (f *frame) locate(p parameter, at debuginfo.Point) debuginfo.Location {
 	where := p.LocationAt(at, p.declaredSize)
 	for i, piece := range where.Pieces {
 		// LLVM forgets the pointer if that is on the stack.
-		if f.compiler.isLLVM() && p.copying == byAddress && f.hasSystemVTypes() && f.isCallers(piece) {
+		if f.compiler.isLLVM() && p.copying == byAddress && f.hasStandardTypes() && f.isCallers(piece) {
 			where.Pieces[i].Term = piece.Term.Loaded(word)
 		}
 	}
@@ -30,9 +30,9 @@ func (f *frame) locate(p parameter, at debuginfo.Point) debuginfo.Location {
 		case f.compiler.isGCC && piece.InMemory: // It names a register that holds the parameter's address at some time.
 			return !where.Listed && f.isBehindRegister(piece)
 		case f.compiler.isGCC: // It may not see that a register in which a struct or a wide number came is overwritten.
-			origin := originOf([]debuginfo.Piece{piece}, piece.Offset)
+			origin := f.originOf([]debuginfo.Piece{piece}, piece.Offset)
 			return (p.declaredSize > word || isComposite(p.of)) && origin.Known &&
-				origin == originOf(p.arrival, piece.Offset) && !f.trace().Keeps(origin.Register, at.Address)
+				origin == f.originOf(p.arrival, piece.Offset) && !f.trace().Keeps(origin.Register, at.Address)
 		case !f.compiler.isLLVM():
 			return false
 		case shiftsAfterMasking(piece.Term): // It masks a register to the size of the piece, and only then shifts the piece down.
@@ -43,7 +43,7 @@ func (f *frame) locate(p parameter, at debuginfo.Point) debuginfo.Location {
 			return base.Op == debuginfo.Constant || piece.Size <= word && p.copying == byValue
 		}
 		// It forgets the pointer in other conventions too, which pass by address what fits no register.
-		mayBeByAddress := p.copying == unknownCopying || !f.hasSystemVTypes() && (p.copying == byAddress || piece.Size > word || bits.OnesCount(uint(piece.Size)) != 1)
+		mayBeByAddress := p.copying == unknownCopying || !f.hasStandardTypes() && (p.copying == byAddress || piece.Size > word || bits.OnesCount(uint(piece.Size)) != 1)
 		return mayBeByAddress && f.isCallers(piece)
 	})
 	return where

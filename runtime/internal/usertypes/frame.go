@@ -11,6 +11,7 @@ import (
 	"slices"
 	"sync"
 
+	"sonde/usym/arch"
 	"sonde/usym/cfi"
 	"sonde/usym/debuginfo"
 	"sonde/usym/elffile"
@@ -35,7 +36,7 @@ type frame struct {
 func (b *Binary) frameOf(function *debuginfo.Entry, name string, rules *cfi.Table) *frame {
 	start, end := function.Code()
 	f := &frame{Binary: b, function: function, compiler: compilerOf(function), rules: rules, start: start, body: function.Body()}
-	f.trace = sync.OnceValue(func() *prologue.Trace { return prologue.Follow(b.file, start, f.body, end) })
+	f.trace = sync.OnceValue(func() *prologue.Trace { return prologue.Follow(b.abi.Arch, b.file, start, f.body, end) })
 	f.symbols = sync.OnceValue(func() []elffile.Symbol { return b.symbolsAt(start, name) })
 	f.isPlain = (f.compiler.isC || f.compiler.isCPlusPlus) && !f.compiler.mayHaveOptimised(function)
 	if f.isPlain && !f.compiler.isGCC { // Clang's mark is missing from older and from strict DWARF.
@@ -47,12 +48,12 @@ func (b *Binary) frameOf(function *debuginfo.Entry, name string, rules *cfi.Tabl
 	return f
 }
 
-func register(r cfi.Register) debuginfo.Term {
+func register(r arch.Register) debuginfo.Term {
 	return debuginfo.Term{Op: debuginfo.Register, N: int64(r)}
 }
 
-func isRegister(t debuginfo.Term, among ...cfi.Register) bool {
-	return t.Op == debuginfo.Register && slices.ContainsFunc(among, func(r cfi.Register) bool { return t.N == int64(r) })
+func isRegister(t debuginfo.Term, among ...arch.Register) bool {
+	return t.Op == debuginfo.Register && slices.ContainsFunc(among, func(r arch.Register) bool { return t.N == int64(r) })
 }
 
 // slotOf returns the place on the stack that an address means in the body of the function.
@@ -65,13 +66,16 @@ func (f *frame) slotOf(address debuginfo.Term) (prologue.Slot, bool) {
 	}
 	switch {
 	case base.Op == debuginfo.CallFrame:
-		return prologue.Slot{Offset: word + offset}, true
+		return prologue.Slot{Offset: offset}, true
 	case base.Op == debuginfo.Register && f.isFrame(base):
-		slot, ok := f.trace().AtBody[cfi.Register(base.N)]
+		slot, ok := f.trace().AtBody[arch.Register(base.N)]
 		return slot.Plus(offset), ok
 	}
 	return prologue.Slot{}, false
 }
+
+// pushed returns how far the stack pointer is below the CFA on entry.
+func (f *frame) pushed() int64 { return int64(f.abi.Frames.Pushed()) }
 
 func (f *frame) inPrologue(address uint64) bool { return f.start <= address && address < f.body }
 
@@ -79,7 +83,7 @@ func (f *frame) inPrologue(address uint64) bool { return f.start <= address && a
 func (f *frame) placeAt(p parameter, at debuginfo.Point) (pieces []debuginfo.Piece) {
 	where := f.locate(p, at)
 	resolve := func(t debuginfo.Term) (debuginfo.Term, bool) {
-		if !where.Listed && !f.isFrame(t) && isRegister(t, preserved...) && prologue.IsEpilogue(f.file, at.Address) {
+		if !where.Listed && !f.isFrame(t) && isRegister(t, f.abi.Calls.Preserved...) && prologue.IsEpilogue(f.abi.Arch, f.file, at.Address) {
 			return t, false // It may be the caller's again.
 		}
 		return f.resolve(t, at.Address, f.statesExactly(where))
@@ -104,7 +108,7 @@ func (f *frame) filledBy(p parameter, piece debuginfo.Piece, address uint64) (fi
 	isFilled := func(slot prologue.Slot) bool {
 		store, stored := f.trace().First[slot]
 		if !stored {
-			return slot.IsCallers() && originOf(p.arrival, piece.Offset).Register == stackPointer
+			return slot.IsCallers() && f.originOf(p.arrival, piece.Offset).Register == f.sp()
 		}
 		return !p.inlined && (address < f.start || address >= store.Done) // Inlined calls share their slots.
 	}
@@ -117,7 +121,7 @@ func (f *frame) filledBy(p parameter, piece debuginfo.Piece, address uint64) (fi
 	}
 	slot, inFrame := f.slotOf(piece.Term)
 	if !inFrame || !piece.InMemory {
-		if f.isPlain || !f.compiler.tracksVariables() || f.usesFrame(piece.Term) || f.inPrologue(address) && isRegister(base, preserved...) {
+		if f.isPlain || !f.compiler.tracksVariables() || f.usesFrame(piece.Term) || f.inPrologue(address) && isRegister(base, f.abi.Calls.Preserved...) {
 			return nil
 		}
 		return []debuginfo.Piece{piece}
@@ -139,12 +143,13 @@ func (f *frame) filledBy(p parameter, piece debuginfo.Piece, address uint64) (fi
 
 // isFrame reports whether a term is one from which the frame's slots are counted.
 func (f *frame) isFrame(t debuginfo.Term) bool {
-	if isRegister(t, framePointer) {
+	framePointer, basePointer := f.abi.Frames.FP, f.abi.Calls.BasePointer
+	if isRegister(t, framePointer) { // It may also be a register like any other.
 		body, _ := f.callFrame(f.body)
 		base, _ := body.Split()
 		return isRegister(base, framePointer) || base.Op == debuginfo.Load
 	}
-	return t.Op == debuginfo.FrameBase || t.Op == debuginfo.CallFrame || isRegister(t, stackPointer) ||
+	return t.Op == debuginfo.FrameBase || t.Op == debuginfo.CallFrame || isRegister(t, f.sp()) ||
 		isRegister(t, basePointer) && f.trace().AtBody[basePointer].Aligned
 }
 
@@ -161,7 +166,7 @@ func (f *frame) resolve(t debuginfo.Term, address uint64, exact bool) (debuginfo
 			return t, false
 		}
 		if base.Op == debuginfo.Register {
-			return f.asInBody(cfi.Register(base.N), address)
+			return f.asInBody(arch.Register(base.N), address)
 		}
 		return f.callFrame(address)
 	case debuginfo.CallFrame:
@@ -170,17 +175,17 @@ func (f *frame) resolve(t debuginfo.Term, address uint64, exact bool) (debuginfo
 		return debuginfo.Term{Op: debuginfo.Register, N: t.N}, address == f.start
 	case debuginfo.Register:
 		if !exact && f.isFrame(t) {
-			return f.asInBody(cfi.Register(t.N), address)
+			return f.asInBody(arch.Register(t.N), address)
 		}
 	}
 	return t, true
 }
 
 // asInBody returns the value that a register has in the body. The prologue, the epilogue and the arguments of a call move it.
-func (f *frame) asInBody(r cfi.Register, address uint64) (debuginfo.Term, bool) {
+func (f *frame) asInBody(r arch.Register, address uint64) (debuginfo.Term, bool) {
 	here, known := f.callFrame(address)
 	if slot, ok := f.trace().AtBody[r]; ok && !slot.Aligned {
-		return here.Plus(slot.Offset - word), known
+		return here.Plus(slot.Offset), known
 	}
 	// The frame is aligned, or its prologue has a loop or a call.
 	now, nowOffset := here.Split()
@@ -189,16 +194,19 @@ func (f *frame) asInBody(r cfi.Register, address uint64) (debuginfo.Term, bool) 
 	switch {
 	case !known || f.inPrologue(address) || now.Op != then.Op || now.N != then.N:
 		return here, false
-	case isRegister(now, stackPointer) && r == stackPointer:
-		return register(r).Plus(nowOffset - thenOffset), thenOffset != word
+	case isRegister(now, f.sp()) && r == f.sp():
+		return register(r).Plus(nowOffset - thenOffset), thenOffset != f.pushed()
 	}
-	return register(r), !prologue.IsEpilogue(f.file, address)
+	return register(r), !prologue.IsEpilogue(f.abi.Arch, f.file, address)
 }
 
 // callFrame returns the canonical frame address, by the unwind rules.
 func (f *frame) callFrame(address uint64) (debuginfo.Term, bool) {
-	if depth, ok := f.trace().Depth[address]; ok && f.inPrologue(address) || address == f.start { // The rules may lag behind there.
-		return register(stackPointer).Plus(word + depth), true
+	if address == f.start {
+		return register(f.sp()).Plus(f.pushed()), true
+	}
+	if depth, ok := f.trace().Depth[address]; ok && f.inPrologue(address) { // The rules may lag behind there.
+		return register(f.sp()).Plus(depth), true
 	}
 	offset, _ := f.file.Offset(address)
 	switch rule := f.rules.Rule(offset); {
@@ -207,6 +215,6 @@ func (f *frame) callFrame(address uint64) (debuginfo.Term, bool) {
 	case rule.CFA.Computed:
 		return debuginfo.Evaluate(rule.Expression(rule.CFA.Expression))
 	default:
-		return register(rule.CFA.Register).Plus(int64(rule.CFA.Offset)), rule.CFA.Register < cfi.NumRegisters
+		return register(arch.Register(rule.CFA.Register)).Plus(int64(rule.CFA.Offset)), arch.Register(rule.CFA.Register) < f.abi.Frames.Registers
 	}
 }

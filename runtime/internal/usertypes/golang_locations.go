@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"sonde/lang/probe"
+	"sonde/usym/arch"
 	"sonde/usym/cfi"
 	"sonde/usym/debuginfo"
 )
@@ -18,41 +19,41 @@ func (b *Binary) GoSignatureWithin(point probe.AttachPoint, rules *cfi.Table, on
 		for i := range parameters {
 			p := &parameters[i]
 			if at := slices.IndexFunc(onEntry.Args, func(arg probe.Arg) bool { return arg.Name == p.Name() }); at >= 0 {
-				p.arrival = arrivalOf(onEntry.Args[at])
+				p.arrival = b.arrivalOf(onEntry.Args[at])
 			}
 			stated := p.LocationAt(debuginfo.Point{Address: f.start}, p.size).Pieces
 			for i, piece := range stated {
 				stated[i].Term, _ = piece.Term.Rewrite(func(t debuginfo.Term) (debuginfo.Term, bool) { return f.resolve(t, f.start, true) })
 			}
-			p.distrusted = p.arrival == nil || contradicts(stated, p.arrival, false)
+			p.distrusted = p.arrival == nil || b.contradicts(stated, p.arrival, false)
 		}
 	})
 }
 
-func arrivalOf(arg probe.Arg) (pieces []debuginfo.Piece) {
+func (b *Binary) arrivalOf(arg probe.Arg) (pieces []debuginfo.Piece) {
 	if arg.Storage == probe.InMemory && arg.Err == nil {
-		return []debuginfo.Piece{{Size: arg.Type.Size, InMemory: true, Term: register(stackPointer).Plus(arg.Offset)}}
+		return []debuginfo.Piece{{Size: arg.Type.Size, InMemory: true, Term: register(b.sp()).Plus(arg.Offset)}}
 	}
 	if arg.Storage == probe.InPieces {
 		pieces = []debuginfo.Piece{}
 	}
 	for _, piece := range arg.Pieces {
-		pieces = append(pieces, debuginfo.Piece{Offset: piece.Offset, Size: piece.Size, Term: register(cfi.Register(slices.Index(registerNames, piece.Value.Register)))})
+		pieces = append(pieces, debuginfo.Piece{Offset: piece.Offset, Size: piece.Size, Term: register(arch.Register(slices.Index(b.abi.Calls.Names, piece.Value.Register)))})
 	}
 	return pieces
 }
 
 // comesLater reports whether a parameter's location names a later one of the registers than it was given. That is no
 // fault of the location's: a blank parameter has taken one, and is so small that it hides in the padding of the others.
-func comesLater(function *debuginfo.Entry, arg probe.Arg, registers []string) bool {
+func (b *Binary) comesLater(function *debuginfo.Entry, arg probe.Arg) bool {
 	start, _ := function.Code()
-	given := arrivalOf(arg)
+	given := b.arrivalOf(arg)
 	place := func(pieces []debuginfo.Piece, offset int) int {
-		origin := originOf(pieces, offset)
-		if !origin.Known || int(origin.Register) >= len(registerNames) {
+		origin := b.originOf(pieces, offset)
+		if !origin.Known {
 			return -1
 		}
-		return slices.Index(registers, registerNames[origin.Register])
+		return slices.Index(b.abi.Calls.Go.Integers, origin.Register)
 	}
 	for _, p := range parameters(function) {
 		if p.Name() == arg.Name {

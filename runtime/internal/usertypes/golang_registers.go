@@ -13,22 +13,6 @@ import (
 	"sonde/usym/debuginfo"
 )
 
-// convention is what is left of the registers and the stack as parameters are given their places.
-type convention struct {
-	integers []string
-	vectors  int
-	stack    int
-}
-
-// push gives a parameter the next place on the stack.
-func (c *convention) push(size, align int) probe.Location {
-	start := roundUp(c.stack, align)
-	c.stack = start + size
-	return probe.Location{Storage: probe.InMemory, Register: "sp", Offset: int64(word + start)}
-}
-
-func roundUp(n, multiple int) int { return (n + multiple - 1) / multiple * multiple }
-
 // GoSignature is Signature for the entry of a Go function that takes registers. Its callers keep so many bytes for its
 // arguments and results. That number shows whether the debug information has them all: older compilers leave out blank ones.
 func (b *Binary) GoSignature(address uint64, argumentBytes int) (signature probe.Signature, err error) {
@@ -36,22 +20,21 @@ func (b *Binary) GoSignature(address uint64, argumentBytes int) (signature probe
 	if err != nil {
 		return signature, err
 	}
-	in := convention{integers: []string{"ax", "bx", "cx", "di", "si", "r8", "r9", "r10", "r11"}, vectors: 15}
-	out, spills := in, convention{}
-	registers, shifted := in.integers, false
+	in, out, spills := newSupply(b.abi.Calls.Go), newSupply(b.abi.Calls.Go), supply{}
+	shifted := false
 	for _, p := range b.goParameters(function) {
-		if p.Location = in.assignInGo(p.shape, p.Type.Size); p.Storage == probe.InPieces {
+		if p.Location = b.assignInGo(&in, p.shape, p.Type.Size); p.Storage == probe.InPieces {
 			spills.push(p.Type.Size, p.shape.align)
 		}
 		if p.Storage == probe.InPieces && p.shape.vectors > 0 {
 			p.Err = errInVectors
 		}
 		if isNamed(p.Name) {
-			signature.Args, shifted = append(signature.Args, p.Arg), shifted || comesLater(function, p.Arg, registers)
+			signature.Args, shifted = append(signature.Args, p.Arg), shifted || b.comesLater(function, p.Arg)
 		}
 	}
 	for _, p := range goResults(function) {
-		out.assignInGo(b.shapeOf(p), b.convert(p.Type(), 0).Size)
+		b.assignInGo(&out, b.shapeOf(p), b.convert(p.Type(), 0).Size)
 	}
 	if shifted || len(signature.Args) > 0 && roundUp(in.stack, word)+roundUp(out.stack, word)+roundUp(spills.stack, word) != roundUp(argumentBytes, word) {
 		err = fmt.Errorf("the debug information of %s leaves out some of its parameters, so the others cannot be placed; use arg0, arg1 and so on", function.Name())
@@ -74,15 +57,15 @@ func (b *Binary) goParameters(function *debuginfo.Entry) (all []goParameter) {
 	return all
 }
 
-func (c *convention) assignInGo(shape goShape, size int) probe.Location {
-	if shape.inMemory || size == 0 || len(shape.integers) > len(c.integers) || shape.vectors > c.vectors {
-		return c.push(size, shape.align)
+func (b *Binary) assignInGo(s *supply, shape goShape, size int) probe.Location {
+	if shape.inMemory || size == 0 || !s.has(len(shape.integers), shape.vectors) {
+		return b.fromStackPointer(s.push(size, shape.align))
 	}
 	location := probe.Location{Storage: probe.InPieces, Pieces: slices.Clone(shape.integers)}
 	for i := range location.Pieces {
-		location.Pieces[i].Value = probe.Term{Op: probe.Register, Register: c.integers[i]}
+		location.Pieces[i].Value = probe.Term{Op: probe.Register, Register: b.abi.Calls.Names[s.nextInteger()]}
 	}
-	c.integers, c.vectors = c.integers[len(shape.integers):], c.vectors-shape.vectors
+	s.vectors -= shape.vectors
 	return location
 }
 

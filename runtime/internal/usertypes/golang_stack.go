@@ -52,12 +52,12 @@ func (b *Binary) GoStackSignature(address uint64, argumentBytes int) (signature 
 		if s.earliest != s.latest && (!s.isResult || !strings.HasPrefix(s.Name, "~r") || s.earliest > s.latest) {
 			s.Err = fmt.Errorf("the debug information of %s does not show where %s is", function.Name(), s.Name)
 		}
-		s.Location = probe.Location{Storage: probe.InMemory, Register: "sp", Offset: int64(s.latest)}
+		s.Location = b.fromStackPointer(int64(b.abi.Calls.Go.FirstOnStack + s.latest))
 		switch {
 		case s.isResult && signature.Result == nil && s.Type.Size > 0:
+			s.Offset -= int64(b.abi.Frames.Pushed())
 			s.Type, signature.Result = types.Integer(firstNumber(s.Type), false), &s.Arg
 		case !s.isResult && isNamed(s.Name):
-			s.Offset += word // past the return address
 			signature.Args = append(signature.Args, s.Arg)
 		}
 	}

@@ -136,13 +136,13 @@ func (b *Binary) argument(p parameter, place []debuginfo.Piece, address uint64) 
 		return arg
 	}
 	if len(place) == 1 && place[0].InMemory && place[0].Offset == 0 && place[0].Size == p.size {
-		if term, ok := translate(place[0].Term, address); ok {
+		if term, ok := b.translate(place[0].Term, address); ok {
 			arg.Location, arg.Err = probe.Location{Storage: probe.AtAddress, Address: term}, nil
 			return arg
 		}
 	}
 	for _, piece := range inWords(place) {
-		if term, ok := translate(valueOf(piece), address); ok {
+		if term, ok := b.translate(valueOf(piece), address); ok {
 			arg.Pieces = append(arg.Pieces, probe.Piece{Offset: piece.Offset, Size: piece.Size, Value: term})
 		} else if piece.Term.Op == debuginfo.Register {
 			arg.Err = errInVectors
@@ -182,17 +182,17 @@ var operators = map[debuginfo.Operator]probe.Operator{
 }
 
 // translate fails for a term that needs what a probe at the address is not given.
-func translate(t debuginfo.Term, address uint64) (probe.Term, bool) {
+func (b *Binary) translate(t debuginfo.Term, address uint64) (probe.Term, bool) {
 	switch {
-	case t.Op == debuginfo.Register && uint64(t.N) < uint64(len(registerNames)):
-		return probe.Term{Op: probe.Register, Register: registerNames[t.N]}, true
+	case t.Op == debuginfo.Register && uint64(t.N) < uint64(len(b.abi.Calls.Names)):
+		return probe.Term{Op: probe.Register, Register: b.abi.Calls.Names[t.N]}, true
 	case t.Op == debuginfo.FileAddress:
 		return probe.Term{Op: probe.NearProbe, N: t.N - int64(address)}, true
 	}
 	op, ok := operators[t.Op]
 	term := probe.Term{Op: op, N: t.N}
 	for _, operand := range t.Operands {
-		translated, known := translate(operand, address)
+		translated, known := b.translate(operand, address)
 		term.Operands, ok = append(term.Operands, translated), ok && known
 	}
 	return term, ok

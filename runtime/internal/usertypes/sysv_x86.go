@@ -3,48 +3,28 @@ package usertypes
 // The System V ABI, section 3.2.3: each eight bytes of a parameter get a class, which picks their
 // kind of register. A parameter goes on the stack, whole, if it is large or oddly laid out, or if
 // too few registers are left.
-//
-// The debug information does not always settle the class: a type may be only declared, and a wide
-// vector goes by the processor that the code was built for. Such a parameter has no place, and
-// neither has a later one that depends on what it may have taken.
 
 import (
 	"debug/dwarf"
 	"slices"
 	"strings"
 
-	"sonde/usym/cfi"
+	"sonde/usym/arch"
 	"sonde/usym/debuginfo"
-	"sonde/usym/prologue"
 )
 
-const (
-	word         = cfi.WordSize
-	stackPointer = cfi.RSP
-	// framePointer may also be a register like any other.
-	framePointer = cfi.RBP
-	// basePointer is how LLVM reaches an aligned frame whose stack pointer moves.
-	basePointer     = cfi.RBX
-	vectorArguments = 8
-	widestVector    = 64
-)
+const widestVector = 64
 
-var integerArguments = []cfi.Register{cfi.RDI, cfi.RSI, cfi.RDX, cfi.RCX, cfi.R8, cfi.R9}
+// sysV is the convention of C on x86-64.
+type sysV struct{ *allocator }
 
-// registerNames are those that reg() takes, by their numbers in DWARF. A probe is given no others.
-var registerNames = []string{"ax", "dx", "cx", "bx", "si", "di", "bp", "sp", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15"}
-
-// preserved has the registers that belong to the caller until a function has saved them.
-var preserved = []cfi.Register{cfi.RBX, cfi.RBP, cfi.R12, cfi.R13, cfi.R14, cfi.R15}
-
-// isSystemV takes a function's DW_AT_calling_convention.
-func isSystemV(convention int) bool {
-	const unstated, normal, namedByLLVM = 0, 1, 0xc2
-	return convention == unstated || convention == normal || convention == namedByLLVM
+var x86ABI = &abi{
+	Arch: arch.X86, namedByLLVM: 0xc2, isHomeSlot: isMicrosoftHome,
+	classifier: func(a *allocator) classifier { return sysV{a} },
 }
 
-// isHomeSlot reports whether Microsoft's convention has the callee keep its own copy of a parameter at an offset from the stack pointer.
-func isHomeSlot(offset int64, position int) bool {
+// isMicrosoftHome reports whether Microsoft's convention has the callee keep its own copy of a parameter at an offset from the stack pointer.
+func isMicrosoftHome(offset int64, position int) bool {
 	slot := int(offset/word) - 1
 	return slot < 4 && (slot == position || slot == position+1) // The result's address may come first.
 }
@@ -59,15 +39,6 @@ const (
 	x87
 	x87Up
 	memory
-)
-
-// A doubt says what a parameter of unknown class may have taken.
-type doubt uint8
-
-const (
-	certain doubt = iota
-	vectorsOrStack
-	anything
 )
 
 // A shape is how a type is passed.
@@ -87,41 +58,7 @@ func (s *shape) count(c class) (n int) {
 	return n
 }
 
-// sysV hands out registers and stack.
-type sysV struct {
-	*Binary
-	compiler compiler
-
-	integers                             []cfi.Register
-	vectors, stack                       int
-	lostIntegers, lostVectors, lostStack bool
-}
-
-// bySystemV returns the place of each parameter on entry. It is nil where that is not known. spare has the registers that carry none.
-func (f *frame) bySystemV(parameters []parameter) (places [][]debuginfo.Piece, spare []cfi.Register) {
-	s := sysV{Binary: f.Binary, compiler: f.compiler, integers: integerArguments}
-	s.takeResult(underlying(f.function.Type()))
-	places = make([][]debuginfo.Piece, len(parameters))
-	for i, p := range parameters {
-		places[i] = s.take(p)
-		if f.isPromoted(p) {
-			places[i] = nil // It takes what a float would, but has a double's bits.
-		}
-	}
-	if s.lostIntegers {
-		return places, nil
-	}
-	return places, s.integers
-}
-
-// isPromoted recognises a float of a C function that is defined in the old style.
-func (f *frame) isPromoted(p parameter) bool {
-	return p.of != nil && number(p.of, dwarf.AttrEncoding) == encodingFloat && p.size == 4 &&
-		!f.compiler.isCPlusPlus && !f.function.Origin(dwarf.AttrPrototyped).Has(dwarf.AttrPrototyped)
-}
-
-// takeResult sets a register aside if the caller passes the address of the result.
-func (s *sysV) takeResult(of *debuginfo.Entry) {
+func (s sysV) takeResult(of *debuginfo.Entry) {
 	if of == nil {
 		return
 	}
@@ -131,15 +68,15 @@ func (s *sysV) takeResult(of *debuginfo.Entry) {
 	switch {
 	case isComplex && size > 2*word && strings.Contains(of.Name(), "long double"): // It comes back in two x87 registers.
 	case copying == byAddress:
-		s.integers = s.integers[1:]
+		s.nextInteger()
 	case copying == unknownCopying, shape.doubt != certain, isComplex && size > 2*word:
 		s.lostIntegers = true
 	case shape.count(memory) > 0:
-		s.integers = s.integers[1:]
+		s.nextInteger()
 	}
 }
 
-func (s *sysV) take(p parameter) []debuginfo.Piece {
+func (s sysV) take(p parameter) []debuginfo.Piece {
 	shape, align := shape{classes: []class{integer}}, word
 	switch p.copying {
 	case unknownCopying:
@@ -156,12 +93,11 @@ func (s *sysV) take(p parameter) []debuginfo.Piece {
 	}
 	switch {
 	case shape.doubt != certain:
-		s.lostIntegers, s.lostVectors, s.lostStack = s.lostIntegers || shape.doubt == anything, true, true
+		s.lose(shape.doubt)
 		return nil
-	case shape.count(memory)+shape.count(x87) > 0, integers > len(s.integers), s.vectors+vectors > vectorArguments:
-		return s.push(p.size, align)
-	case integers > 0 && s.lostIntegers, vectors > 0 && s.lostVectors:
-		s.lostIntegers, s.lostVectors, s.lostStack = s.lostIntegers || integers > 0, s.lostVectors || vectors > 0, true
+	case shape.count(memory)+shape.count(x87) > 0, !s.has(integers, vectors):
+		return s.onStack(p.size, align)
+	case !s.knowsNext(integers, vectors):
 		return nil
 	}
 	pieces := []debuginfo.Piece{}
@@ -169,10 +105,9 @@ func (s *sysV) take(p parameter) []debuginfo.Piece {
 		piece := debuginfo.Piece{Offset: i * word, Size: min(word, p.size-i*word)}
 		switch c {
 		case integer:
-			piece.Term, s.integers = register(s.integers[0]), s.integers[1:]
+			piece.Term = register(s.nextInteger())
 		case sse:
-			piece.Term = register(prologue.FirstVector + cfi.Register(s.vectors))
-			s.vectors++
+			piece.Term = register(s.nextVector())
 		default:
 			continue
 		}
@@ -181,15 +116,7 @@ func (s *sysV) take(p parameter) []debuginfo.Piece {
 	return pieces
 }
 
-func (s *sysV) push(size, align int) []debuginfo.Piece {
-	start := roundUp(s.stack, align)
-	if s.stack = start + size; s.lostStack {
-		return nil
-	}
-	return []debuginfo.Piece{{Size: size, InMemory: true, Term: register(stackPointer).Plus(int64(word + start))}}
-}
-
-func (s *sysV) classify(of *debuginfo.Entry, size int) shape {
+func (s sysV) classify(of *debuginfo.Entry, size int) shape {
 	if size > widestVector {
 		return shape{classes: []class{memory}}
 	}
@@ -226,7 +153,7 @@ func (s *shape) mark(offset, size int, c class) {
 }
 
 // walk adds the value at an offset in a parameter.
-func (s *sysV) walk(shape *shape, e *debuginfo.Entry, offset int) {
+func (s sysV) walk(shape *shape, e *debuginfo.Entry, offset int) {
 	if e, shape.steps = underlying(e), shape.steps-1; e == nil || shape.steps < 0 {
 		shape.doubt = anything
 		return
@@ -257,7 +184,7 @@ func (s *sysV) walk(shape *shape, e *debuginfo.Entry, offset int) {
 	}
 }
 
-func (s *sysV) walkMembers(shape *shape, e *debuginfo.Entry, offset int) {
+func (s sysV) walkMembers(shape *shape, e *debuginfo.Entry, offset int) {
 	if e.Has(dwarf.AttrDeclaration) {
 		shape.doubt = anything
 	}
@@ -281,7 +208,7 @@ func (s *shape) addVector(offset, size int, lengths []int) {
 	s.mark(offset+word, size-word, sseUp)
 }
 
-func (s *sysV) addNumber(shape *shape, e *debuginfo.Entry, offset, size int) {
+func (s sysV) addNumber(shape *shape, e *debuginfo.Entry, offset, size int) {
 	name, encoding := e.Name(), number(e, dwarf.AttrEncoding)
 	switch {
 	case strings.Contains(name, "_BitInt"), strings.Contains(name, "_ExtInt"):

@@ -10,6 +10,7 @@ import (
 
 	"sonde/lang/probe"
 	"sonde/lang/types"
+	"sonde/usym/arch"
 	"sonde/usym/debuginfo"
 	"sonde/usym/elffile"
 )
@@ -20,6 +21,8 @@ type Binary struct {
 	file, debug *elffile.File
 	// data is nil if there is no debug information.
 	data *debuginfo.Data
+	// abi is nil for a processor that sonde has no description of.
+	abi *abi
 
 	converted  map[debuginfo.Ref]*types.Type
 	copyings   map[debuginfo.Ref]copying
@@ -39,7 +42,7 @@ type sourceLine struct {
 // may be in one of folders. The file must stay open.
 func Open(file *elffile.File, folders []string) *Binary {
 	b := &Binary{
-		path: file.Path, file: file, converted: map[debuginfo.Ref]*types.Type{}, copyings: map[debuginfo.Ref]copying{},
+		path: file.Path, file: file, abi: abis[file.Machine], converted: map[debuginfo.Ref]*types.Type{}, copyings: map[debuginfo.Ref]copying{},
 		alignments: map[debuginfo.Ref]int{}, lines: map[sourceLine][]debuginfo.Statement{},
 	}
 	search := elffile.DebugSearch{View: file.View, Folders: folders}
@@ -141,6 +144,9 @@ func (b *Binary) Declarations(point probe.AttachPoint) []string {
 func (b *Binary) function(address uint64) (*debuginfo.Entry, error) {
 	if b.data == nil {
 		return nil, b.errNoDebugInfo()
+	}
+	if b.abi == nil {
+		return nil, fmt.Errorf("%s is for %s, and sonde traces programs for %s", b.path, b.file.Machine, arch.Host.Machine)
 	}
 	if function, err := b.data.Function(address); function != nil || err != nil {
 		return function, err
