@@ -2,6 +2,7 @@ package code_test
 
 import (
 	"cmp"
+	"debug/elf"
 	"fmt"
 	"slices"
 	"strings"
@@ -89,6 +90,18 @@ func TestExits(t *testing.T) {
 	}
 	if code.OpenGo(f).Holds(f.Entry) {
 		t.Error("C++ is taken for Go")
+	}
+}
+
+func TestUnknownProcessorIsNotDecoded(t *testing.T) {
+	f := fixture.Open(t, fixture.Build(t, "g++ -O2 $SRC/exits.cc -o prog", "g++"), "prog")
+	f.Machine = elf.EM_SPARCV9
+	plain := fixture.Symbol(t, f, "plain")
+	if got := exitsOf(f, plain); !strings.Contains(got, "is unknown") {
+		t.Errorf("its exits are %s", got)
+	}
+	if _, err := code.Breakpoint(cfi.New(f, nil), plain.Address); err == nil {
+		t.Error("it may have a breakpoint")
 	}
 }
 

@@ -16,7 +16,12 @@ func (x86Set) decode(text []byte, address uint64) iter.Seq[*instruction] {
 		const lockPrefix = 0xf0
 		var in instruction
 		tables := newX86Tables()
-		for at, inst := range x86.All(text, address) {
+		for at := address; ; at = in.next { // With x86.All, each instruction would be allocated here.
+			decoded, ok := x86.Decode(text[at-address:])
+			if !ok {
+				return
+			}
+			inst := &decoded
 			in = instruction{
 				at: at, next: at + uint64(inst.Len), op: x86Op(inst), padding: x86.IsPadding(inst),
 				growsStack:    inst.Op == x86asm.PUSH || inst.Op == x86asm.SUB && inst.Args[0] == x86asm.RSP,
