@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 
+	"sonde/usym/arch"
 	"sonde/usym/elffile"
 	"sonde/usym/internal/wire"
 )
@@ -15,9 +16,10 @@ import (
 // frames is an .eh_frame or .debug_frame section: a sequence of FDEs, each of
 // which describes one function, and of the CIEs that hold what FDEs share.
 type frames struct {
-	data    []byte
-	address uint64
-	debug   bool // .debug_frame, which marks and refers to CIEs in its own way
+	data     []byte
+	address  uint64
+	wordSize uint64
+	debug    bool // .debug_frame, which marks and refers to CIEs in its own way
 
 	// index is the search table of .eh_frame_hdr, or one built like it: pairs of
 	// 32-bit numbers, a function's start less startBase and its FDE's position
@@ -28,9 +30,9 @@ type frames struct {
 
 const indexEntrySize = 8
 
-func openEHFrame(file *elffile.File) source {
+func openEHFrame(file *elffile.File, layout *arch.Frames) source {
 	section := file.Section(".eh_frame")
-	f := &frames{}
+	f := &frames{wordSize: uint64(layout.WordSize)}
 	if s := file.Segment(elf.PT_GNU_EH_FRAME); s != nil {
 		header, _ := file.Read(s.Off, s.Filesz)
 		f.readHeader(header, s.Vaddr)
@@ -45,17 +47,17 @@ func openEHFrame(file *elffile.File) source {
 	return f.indexed(file)
 }
 
-func openDebugFrame(file *elffile.File) source {
+func openDebugFrame(file *elffile.File, layout *arch.Frames, runtime OpenSource) source {
 	section := file.Section(".debug_frame")
-	if section == nil || isUnreadableGo(file) {
+	if section == nil || !runtime.trustsDebugFrame(file) {
 		return nil
 	}
-	f := &frames{debug: true}
+	f := &frames{wordSize: uint64(layout.WordSize), debug: true}
 	f.data, _ = section.Data()
 	return f.indexed(file)
 }
 
-func openSeparateDebugFrame(open func() *elffile.File) source {
+func openSeparateDebugFrame(open func() *elffile.File, layout *arch.Frames, runtime OpenSource) source {
 	if open == nil {
 		return nil
 	}
@@ -64,7 +66,7 @@ func openSeparateDebugFrame(open func() *elffile.File) source {
 		return nil
 	}
 	defer file.Close()
-	return openDebugFrame(file)
+	return openDebugFrame(file, layout, runtime)
 }
 
 // readHeader takes the section's address from .eh_frame_hdr, and the search
@@ -72,12 +74,12 @@ func openSeparateDebugFrame(open func() *elffile.File) source {
 func (f *frames) readHeader(header []byte, address uint64) {
 	d := wire.Decoder{Data: header}
 	version, addressEncoding, countEncoding, tableEncoding := d.Byte(), d.Byte(), d.Byte(), d.Byte()
-	section := readPointer(&d, addressEncoding, address)
+	section := f.readPointer(&d, addressEncoding, address)
 	if version != 1 || d.Failed {
 		return
 	}
 	f.address = section
-	count := readPointer(&d, countEncoding, address)
+	count := f.readPointer(&d, countEncoding, address)
 	if tableEncoding == relativeToData|signed4 && count <= math.MaxInt32 {
 		f.index = d.Bytes(count * indexEntrySize)
 		f.startBase, f.positionBase = address, address-section
@@ -203,8 +205,8 @@ func (f *frames) fde(position uint64, c *cie) (fde, bool) {
 			return fde{}, false
 		}
 	}
-	start := readPointer(&e.Decoder, c.encoding, f.address)
-	end := start + readPointer(&e.Decoder, c.encoding&formatMask, 0)
+	start := f.readPointer(&e.Decoder, c.encoding, f.address)
+	end := start + f.readPointer(&e.Decoder, c.encoding&formatMask, 0)
 	if c.augmented {
 		e.Block()
 	}
@@ -221,7 +223,7 @@ func (f *frames) cie(position uint64) cie {
 	}
 	augmentation, _, _ := bytes.Cut(e.Data[e.Pos:min(len(e.Data), e.Pos+maxAugmentation)], []byte{0})
 	e.Bytes(uint64(len(augmentation)) + 1)
-	if version == 4 && (e.Byte() != WordSize || e.Byte() != 0) { // sizes of an address and a segment
+	if version == 4 && (uint64(e.Byte()) != f.wordSize || e.Byte() != 0) { // sizes of an address and a segment
 		return cie{}
 	}
 	c := cie{section: f, position: position, codeAlignment: e.ULEB(), dataAlignment: e.SLEB()}
@@ -243,7 +245,7 @@ func (f *frames) cie(position uint64) cie {
 		case 'L': // how exception tables are addressed
 			data.Byte()
 		case 'P': // the personality routine
-			readPointer(&data, data.Byte()&formatMask, 0)
+			f.readPointer(&data, data.Byte()&formatMask, 0)
 		default:
 			data.Fail()
 		}
@@ -271,7 +273,7 @@ const (
 )
 
 // readPointer decodes a pointer in data that is loaded at base.
-func readPointer(d *wire.Decoder, encoding byte, base uint64) (value uint64) {
+func (f *frames) readPointer(d *wire.Decoder, encoding byte, base uint64) (value uint64) {
 	switch encoding &^ formatMask {
 	case absolute:
 	case relativeToSelf:
@@ -283,7 +285,7 @@ func readPointer(d *wire.Decoder, encoding byte, base uint64) (value uint64) {
 	}
 	switch format := encoding & formatMask; format {
 	case absolute:
-		return value + d.Unsigned(WordSize)
+		return value + d.Unsigned(f.wordSize)
 	case unsignedLEB:
 		return value + d.ULEB()
 	case signedLEB:

@@ -12,6 +12,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"sonde/usym/arch/x86"
 )
 
 var update = flag.Bool("update", false, "rewrite the C header of the kinds of rule")
@@ -19,7 +21,7 @@ var update = flag.Bool("update", false, "rewrite the C header of the kinds of ru
 const (
 	headerPath    = "../../bpf/walker/c/rule_kinds.h"
 	headerCommand = "go test ./usym/cfi -run Header -update"
-	kindsPath     = "row_amd64.go"
+	kindsPath     = "row.go"
 )
 
 func TestHeaderIsCurrent(t *testing.T) {
@@ -36,7 +38,7 @@ func TestHeaderIsCurrent(t *testing.T) {
 
 enum rule_kind {
 %s};
-`, headerCommand, 1<<shiftB-1, shiftB, maxB, WordSize, shiftN, shiftRuntime, MaxRuntime, shiftN, maxRuntimeN, enumerators(t))
+`, headerCommand, 1<<shiftB-1, shiftB, maxB, x86.WordSize, shiftN, shiftRuntime, MaxRuntime, shiftN, maxRuntimeN, enumerators(t))
 	if *update {
 		if err := os.WriteFile(headerPath, []byte(current), 0o644); err != nil {
 			t.Fatal(err)

@@ -1,6 +1,9 @@
 package cfi
 
-import "sonde/usym/internal/wire"
+import (
+	"sonde/usym/arch"
+	"sonde/usym/internal/wire"
+)
 
 // The call-frame instructions (DW_CFA_*). The first three carry an operand in
 // their low six bits.
@@ -43,6 +46,7 @@ const (
 type machine struct {
 	*pass
 	wire.Decoder
+	layout   *arch.Frames
 	location uint64
 	initial  state // as the CIE left it
 }
@@ -51,11 +55,14 @@ type machine struct {
 // From a corrupt instruction on, the function counts as a gap.
 func (p *pass) evaluate(f fde) {
 	p.rule, p.remembered = Rule{Form: Called}, p.remembered[:0]
-	p.rule.CFA.Register = NumRegisters
+	p.rule.CFA.Register = arch.NoRegister
 	if p.cie.signal {
 		p.rule.Form = Trampoline
 	}
-	m := machine{pass: p, location: f.start}
+	m := machine{pass: p, layout: &p.table.arch.Frames, location: f.start}
+	if m.layout.Link != arch.NoRegister { // A file says nothing of it until it is saved.
+		p.rule.Return = entryReturn(m.layout)
+	}
 	for _, program := range [...]wire.Decoder{p.cie.program, f.program} {
 		m.Decoder, m.initial = program, p.rule.state
 		for m.More() {
@@ -68,12 +75,12 @@ func (p *pass) evaluate(f fde) {
 			break
 		}
 	}
-	p.hold(f.end)
+	p.emit(f.end)
 }
 
 // step runs one instruction, and reports whether the pass wants more.
 func (m *machine) step() bool {
-	if m.fuel--; m.fuel < 0 {
+	if m.budget--; m.budget < 0 {
 		m.Fail()
 		return true
 	}
@@ -87,7 +94,7 @@ func (m *machine) step() bool {
 	case op >= opAdvance1 && op <= opAdvance4:
 		return m.moveTo(m.location + m.Unsigned(1<<(op-opAdvance1))*m.cie.codeAlignment)
 	case op == opSetLocation:
-		return m.moveTo(readPointer(&m.Decoder, m.cie.encoding, m.cie.section.address))
+		return m.moveTo(m.cie.section.readPointer(&m.Decoder, m.cie.encoding, m.cie.section.address))
 	default:
 		m.edit(op)
 	}
@@ -100,7 +107,7 @@ func (m *machine) moveTo(location uint64) bool {
 		return true
 	}
 	m.location = location
-	return m.hold(location)
+	return m.emit(location)
 }
 
 func (m *machine) edit(op byte) {
@@ -163,32 +170,40 @@ func (m *machine) edit(op byte) {
 	}
 }
 
-// column returns where a DWARF column's rule is kept. Vector registers and
-// the like have no place: no walk needs them.
-func (m *machine) column(number uint64) (Register, bool) {
-	if number == m.cie.returnColumn {
-		return RIP, true
+// column returns where a state keeps a DWARF column's rule. Vector registers
+// and the like have no place: no walk needs them.
+func (m *machine) column(s *state, number uint64) *Column {
+	switch {
+	case number == m.cie.returnColumn:
+		return &s.Return
+	case number < uint64(m.layout.Registers) && number != uint64(m.layout.PC):
+		return &s.Columns[number]
 	}
-	return Register(number), number < uint64(RIP)
+	return nil
 }
 
 func (m *machine) set(number uint64, how How, operand int32) {
-	if register, ok := m.column(number); ok {
-		m.rule.Columns[register] = Column{how, operand}
+	if column := m.column(&m.rule.state, number); column != nil {
+		*column = Column{how, operand}
 	}
 }
 
 func (m *machine) restore(number uint64) {
-	if register, ok := m.column(number); ok {
-		m.rule.Columns[register] = m.initial.Columns[register]
+	if initial := m.column(&m.initial, number); initial != nil {
+		m.set(number, initial.How, initial.Operand)
 	}
 }
 
-func (m *machine) register() Register { return Register(min(m.ULEB(), uint64(NumRegisters))) }
+func (m *machine) register() arch.Register {
+	if number := m.ULEB(); number < uint64(m.layout.Registers) {
+		return arch.Register(number)
+	}
+	return arch.NoRegister
+}
 
 func (m *machine) expression() int32 {
 	code := m.Block()
-	if m.fuel -= len(code); m.fuel < 0 {
+	if m.budget -= len(code); m.budget < 0 {
 		m.Fail()
 		code = nil
 	}

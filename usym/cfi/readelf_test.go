@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"sonde/tests/need"
+	"sonde/usym/arch/x86"
 	"sonde/usym/elffile"
 )
 
@@ -20,7 +21,7 @@ var registerNames = strings.Fields("rax rdx rcx rbx rsi rdi rbp rsp r8 r9 r10 r1
 type readelfRow struct {
 	start, end uint64
 	cfa        string
-	columns    [NumRegisters]string // "" where readelf has no column
+	columns    [x86.NumRegisters]string // "" where readelf has no column
 }
 
 // readelfRows calls visit with every row of every FDE.
@@ -84,11 +85,11 @@ func readelfRows(t *testing.T, path string, visit func(readelfRow)) {
 }
 
 // spell writes a rule as readelf does.
-func spell(r *Rule) (cfa string, columns [NumRegisters]string) {
-	if cfa = "exp"; !r.CFA.Computed && r.CFA.Register < NumRegisters {
+func spell(r *Rule) (cfa string, columns [x86.NumRegisters]string) {
+	if cfa = "exp"; !r.CFA.Computed && r.CFA.Register < x86.NumRegisters {
 		cfa = registerNames[r.CFA.Register] + signed(r.CFA.Offset)
 	}
-	for register, c := range r.Columns {
+	for register, c := range append(r.Columns[:x86.RIP:x86.RIP], r.Return) {
 		switch c.How {
 		case AtOffset:
 			columns[register] = "c" + signed(c.Operand)
@@ -125,22 +126,22 @@ var plainCFA = regexp.MustCompile(`^(rsp|rbp)\+(\d+)$`)
 
 // compact derives the kernel's rule from the text, where the text is enough.
 func (row *readelfRow) compact() (Compact, bool) {
-	if row.columns[RIP] == "u" {
+	if row.columns[x86.RIP] == "u" {
 		return Compact(Outermost), true
 	}
 	cfa := plainCFA.FindStringSubmatch(row.cfa)
-	if holder := slices.Index([]string{"r5", "r1"}, row.columns[RIP]); holder >= 0 && cfa != nil && cfa[1] == "rsp" && len(row.columns[RBP]) <= 1 {
+	if holder := slices.Index([]string{"r5", "r1"}, row.columns[x86.RIP]); holder >= 0 && cfa != nil && cfa[1] == "rsp" && len(row.columns[x86.RBP]) <= 1 {
 		offset, _ := strconv.Atoi(cfa[2])
 		return Compact(Popped) | Compact(holder)<<4 | Compact(offset/8)<<12, true
 	}
-	if cfa == nil || row.columns[RIP] != "c-8" {
+	if cfa == nil || row.columns[x86.RIP] != "c-8" {
 		return Compact(Ask), row.cfa != "exp"
 	}
 	offset, _ := strconv.Atoi(cfa[2])
 	saved := 0
-	if text, ok := strings.CutPrefix(row.columns[RBP], "c-"); ok {
+	if text, ok := strings.CutPrefix(row.columns[x86.RBP], "c-"); ok {
 		saved, _ = strconv.Atoi(text)
-	} else if len(row.columns[RBP]) > 1 {
+	} else if len(row.columns[x86.RBP]) > 1 {
 		return Compact(Ask), true
 	}
 	if offset/8 >= 1<<20 {
@@ -154,15 +155,15 @@ func agreeWithReadelf(t *testing.T, table *Table, path string) (compared int) {
 	t.Helper()
 	rows := table.Rows()
 	checkRows(t, rows)
-	var marks []landmark
+	var boundaries []boundary
 	for _, s := range table.segments {
-		marks = append(marks, table.landmarks(s)...)
+		boundaries = append(boundaries, table.boundaries(s)...)
 	}
-	if len(marks) > 3 {
-		t.Errorf("%d landmarks override the file's rules", len(marks))
+	if len(boundaries) > 3 {
+		t.Errorf("%d boundaries override the file's rules", len(boundaries))
 	}
 	readelfRows(t, path, func(row readelfRow) {
-		if t.Failed() || slices.ContainsFunc(marks, func(m landmark) bool { return m.start < row.end && row.start < m.end }) {
+		if t.Failed() || slices.ContainsFunc(boundaries, func(m boundary) bool { return m.start < row.end && row.start < m.end }) {
 			return
 		}
 		compared++
@@ -174,7 +175,7 @@ func agreeWithReadelf(t *testing.T, table *Table, path string) (compared int) {
 		}
 		want, derived := row.compact()
 		if !derived {
-			want = rule.compact()
+			want = table.Compact(&rule)
 		}
 		for _, offset := range []uint64{first, first + row.end - row.start - 1} {
 			if got := ruleIn(rows, offset); got != want {
@@ -201,7 +202,7 @@ func TestAgreesWithReadelf(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			file := openLibrary(t, name)
-			compared := agreeWithReadelf(t, New(file, nil), file.Path)
+			compared := agreeWithReadelf(t, New(file, nil, nil), file.Path)
 			if t.Logf("%d rows", compared); compared < 10_000 {
 				t.Errorf("compared only %d rows", compared)
 			}
@@ -215,7 +216,7 @@ func BenchmarkRows(b *testing.B) {
 			file := openLibrary(b, name)
 			b.ReportAllocs()
 			for b.Loop() {
-				b.ReportMetric(float64(len(New(file, nil).Rows())), "rows")
+				b.ReportMetric(float64(len(New(file, nil, nil).Rows())), "rows")
 			}
 		})
 	}

@@ -3,6 +3,7 @@ package cfi
 import (
 	"encoding/binary"
 
+	"sonde/usym/arch"
 	"sonde/usym/internal/wire"
 )
 
@@ -15,6 +16,8 @@ type Rule struct {
 	// Start and End are the file offsets of the stretch that has no rules.
 	// They are set for Gap and Framed, where the stretch is known.
 	Start, End uint64
+	// Step is set for Custom.
+	Step Step
 
 	// expressions holds the rule's DWARF expressions, each after its length.
 	expressions []byte
@@ -29,21 +32,22 @@ const (
 	Framed                 // code without rules that keeps frame pointers
 	Called                 // an ordinary frame
 	Trampoline             // where a signal handler returns to: the caller was interrupted, on any stack
-	Injected               // a call that Go's runtime faked: the caller was interrupted
-	Switched               // Go code that has moved to another stack, whose frame is found from rbp or from a copy of rsp
-	Parked                 // the same without a frame: the goroutine has saved the place of the return address
-	CalledC                // Go's call of C: the CFA by rsp holds the frame's depth in its goroutine's stack, and then the goroutine
+	Injected               // a call that a runtime faked: the caller was interrupted
+	Switched               // code that has moved to another stack, and whose CFA leads back
+	Custom                 // a runtime's own step finds the caller, and says what the CFA and the columns mean
 )
 
 // state is one line of DWARF's table: what DW_CFA_remember_state saves.
 type state struct {
-	CFA     CFA
-	Columns [NumRegisters]Column
+	CFA CFA
+	// Return says where the return address is. The pc has no other column.
+	Return  Column
+	Columns [arch.MaxRegisters]Column
 }
 
 // CFA is a register plus Offset, or else the value of an expression.
 type CFA struct {
-	Register   Register // NumRegisters for one that a walk does not follow
+	Register   arch.Register
 	Computed   bool
 	Offset     int32
 	Expression int32 // for Rule.Expression, if Computed
@@ -73,7 +77,7 @@ const (
 func (r *Rule) HasRules() bool { return r.Form > Framed }
 
 // IsOutermost reports whether the frame has no caller.
-func (r *Rule) IsOutermost() bool { return r.HasRules() && r.Columns[RIP].How == Undefined }
+func (r *Rule) IsOutermost() bool { return r.HasRules() && r.Return.How == Undefined }
 
 // Expression returns the DWARF expression that a CFA or column refers to.
 func (r *Rule) Expression(operand int32) []byte {
@@ -88,17 +92,36 @@ func (r *Rule) addExpression(code []byte) int32 {
 	return int32(operand)
 }
 
-// frameOf returns the rule of a frame whose CFA lies size bytes above rsp,
-// with the return address just below it.
-func frameOf(size int32) Rule {
+// EntryRule returns the rule at a function's first instruction.
+func EntryRule(frames *arch.Frames) Rule {
 	r := Rule{Form: Called}
-	r.CFA = CFA{Register: RSP, Offset: size}
-	r.Columns[RIP] = Column{AtOffset, -WordSize}
+	r.CFA = CFA{Register: frames.SP, Offset: frames.Pushed()}
+	r.Return = entryReturn(frames)
 	return r
 }
 
-func outermost() Rule {
-	r := frameOf(WordSize)
-	r.Columns[RIP] = Column{How: Undefined}
+// entryReturn says where a call leaves the return address.
+func entryReturn(frames *arch.Frames) Column {
+	if frames.Link != arch.NoRegister {
+		return Column{InRegister, int32(frames.Link)}
+	}
+	return Column{AtOffset, -frames.Pushed()}
+}
+
+// OutermostRule returns the rule of a frame that has no caller.
+func OutermostRule(frames *arch.Frames) Rule {
+	r := EntryRule(frames)
+	r.Return = Column{How: Undefined}
+	return r
+}
+
+// signalRule returns the rule of the code that a signal handler returns to.
+func signalRule(frames *arch.Frames) Rule {
+	r := Rule{Form: Trampoline}
+	r.CFA = CFA{Register: frames.SP}
+	for register, offset := range frames.SignalContext {
+		r.Columns[register] = Column{AtOffset, offset}
+	}
+	r.Return, r.Columns[frames.PC] = r.Columns[frames.PC], Column{}
 	return r
 }

@@ -7,11 +7,11 @@ import (
 	"path/filepath"
 	"slices"
 	"sort"
-	"strings"
 	"sync"
 	"testing"
 
 	"sonde/tests/fixture"
+	"sonde/usym/arch/x86"
 	"sonde/usym/elffile"
 )
 
@@ -39,8 +39,8 @@ func checkBothViews(t testing.TB, table *Table) []Row {
 	checkRows(t, rows)
 	for i := 1; i < len(rows); i += 1 + len(rows)/4000 {
 		for _, offset := range []uint64{uint64(rows[i].Offset) - 1, uint64(rows[i].Offset)} {
-			if rule := table.Rule(offset); rule.compact() != ruleIn(rows, offset) {
-				t.Fatalf("at offset %#x the rule is %#x and the row %#x", offset, rule.compact(), ruleIn(rows, offset))
+			if rule := table.Rule(offset); table.Compact(&rule) != ruleIn(rows, offset) {
+				t.Fatalf("at offset %#x the rule is %#x and the row %#x", offset, table.Compact(&rule), ruleIn(rows, offset))
 			}
 		}
 	}
@@ -54,7 +54,7 @@ func open(t testing.TB, path string) *Table {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { file.Close() })
-	return New(file, func() *elffile.File { return file.DebugFile(elffile.DebugSearch{}) })
+	return New(file, func() *elffile.File { return file.DebugFile(elffile.DebugSearch{}) }, nil)
 }
 
 func read(t testing.TB, path string) []byte {
@@ -73,7 +73,7 @@ func withoutSections(t testing.TB, path string) *Table {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return New(file, nil)
+	return New(file, nil, nil)
 }
 
 // kindsIn lists the kinds of rule in a function or section, in order of appearance.
@@ -175,7 +175,7 @@ func TestKinds(t *testing.T) {
 }
 
 func TestBoostContext(t *testing.T) {
-	table := New(openLibrary(t, "libboost_context"), nil)
+	table := New(openLibrary(t, "libboost_context"), nil, nil)
 	if got := kindsIn(t, table, table.Rows(), "make_fcontext"); !slices.Equal(got, []Kind{Ask, Outermost}) {
 		t.Errorf("got kinds %v", got)
 	}
@@ -191,41 +191,8 @@ func TestLibraryHasNoEntry(t *testing.T) {
 	}
 }
 
-func TestGo(t *testing.T) {
-	const start = "cp $SRC/main.go .; CGO_ENABLED=1 go build -o program "
-	for _, flags := range []string{
-		"", "-ldflags=-linkmode=external", "-buildmode=pie '-ldflags=-linkmode=external -extldflags=-fuse-ld=lld'",
-	} {
-		t.Run(flags, func(t *testing.T) {
-			t.Parallel()
-			path := fixture.Program(t, start+flags+" main.go; objcopy --strip-all program stripped")
-			table := open(t, path)
-			rows := checkBothViews(t, table)
-			for name, kinds := range map[string][]Kind{
-				"runtime.main": {SP}, "runtime.goexit.abi0": {Outermost}, "runtime.systemstack.abi0": {SP, Switch},
-				"runtime.mcall": {SP, Outermost}, "runtime.cgocallback.abi0": {SP, Switch}, "runtime.asyncPreempt.abi0": {Ask},
-				"runtime.sigtramp.abi0": {SP}, "runtime.asmcgocall.abi0": {SP, Switch, Runtime}, "runtime.sigreturn__sigaction.abi0": {Signal, SP},
-			} {
-				if got := kindsIn(t, table, rows, name); !slices.Equal(got, kinds) {
-					t.Errorf("%s has kinds %v, want %v", name, got, kinds)
-				}
-			}
-			main, _ := table.file.Lookup("runtime.main")
-			for _, bare := range []*Table{open(t, filepath.Dir(path)+"/stripped"), withoutSections(t, path)} {
-				if bare.file.Section(".text") == nil && strings.Contains(flags, "lld") {
-					continue // its relocations are found by their section
-				}
-				offset, _ := bare.file.Offset(main[0].Address + main[0].Size/2)
-				if rule := bare.Rule(offset); rule.compact()>>shiftN < 4 || rule.Columns[RBP] != (Column{AtOffset, -16}) {
-					t.Errorf("stripped, runtime.main has the rule %+v", rule)
-				}
-			}
-		})
-	}
-}
-
 func TestConcurrentUse(t *testing.T) {
-	table := New(openLibrary(t, "libc.so.6"), nil)
+	table := New(openLibrary(t, "libc.so.6"), nil, nil)
 	var group sync.WaitGroup
 	results := make([][]Row, 4)
 	for i := range results {
@@ -250,7 +217,7 @@ func FuzzFile(f *testing.F) {
 		if err != nil {
 			return
 		}
-		table := New(file, nil)
+		table := New(file, nil, nil)
 		rows := table.Rows()
 		checkRows(t, rows)
 		for _, row := range rows[:min(len(rows), 64)] {
@@ -268,8 +235,8 @@ func FuzzSection(f *testing.F) {
 	}
 	address := file.Section(".eh_frame").Addr
 	f.Fuzz(func(t *testing.T, data []byte, debug bool) {
-		section := (&frames{data: bytes.Clone(data), address: address, debug: debug}).indexed(file)
-		table := New(file, nil)
+		section := (&frames{data: bytes.Clone(data), address: address, wordSize: x86.WordSize, debug: debug}).indexed(file)
+		table := New(file, nil, nil)
 		table.sources = []func() source{func() source { return section }}
 		checkBothViews(t, table)
 	})
@@ -278,7 +245,7 @@ func FuzzSection(f *testing.F) {
 func TestOtherMachine(t *testing.T) {
 	table := open(t, fixture.Program(t, compile))
 	table.file.Machine = elf.EM_AARCH64
-	if rows := New(table.file, nil).Rows(); len(rows) != 1 {
+	if rows := New(table.file, nil, nil).Rows(); len(rows) != 1 {
 		t.Errorf("got %d rows", len(rows))
 	}
 }

@@ -48,7 +48,7 @@ func TestCode(t *testing.T) {
 
 // exitsOf counts a function's returns, and lists where its tail calls lead.
 func exitsOf(f *elffile.File, function elffile.Symbol) string {
-	body, err := code.NewDecoder(cfi.New(f, nil)).Body(function)
+	body, err := code.NewDecoder(cfi.New(f, nil, nil)).Body(function)
 	if err != nil {
 		return err.Error()
 	}
@@ -100,14 +100,14 @@ func TestUnknownProcessorIsNotDecoded(t *testing.T) {
 	if got := exitsOf(f, plain); !strings.Contains(got, "is unknown") {
 		t.Errorf("its exits are %s", got)
 	}
-	if _, err := code.Breakpoint(cfi.New(f, nil), plain.Address); err == nil {
+	if _, err := code.Breakpoint(cfi.New(f, nil, nil), plain.Address); err == nil {
 		t.Error("it may have a breakpoint")
 	}
 }
 
 func TestBearsUretprobe(t *testing.T) {
 	check := func(f *elffile.File, want bool, names string) {
-		decoder := code.NewDecoder(cfi.New(f, nil))
+		decoder := code.NewDecoder(cfi.New(f, nil, nil))
 		for name := range strings.FieldsSeq(names) {
 			if got := decoder.BearsUretprobe(fixture.Symbol(t, f, name)); got != want {
 				t.Errorf("%s: got %v", name, got)

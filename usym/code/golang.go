@@ -10,7 +10,7 @@ import (
 
 	"sonde/usym/cfi"
 	"sonde/usym/elffile"
-	"sonde/usym/internal/pclntab"
+	"sonde/usym/pclntab"
 )
 
 // Go is the Go code of a file, stripped or not. A nil *Go has no functions.
@@ -38,7 +38,7 @@ func OpenGo(f *elffile.File) *Go {
 	if !pclntab.BuiltByGo(f) {
 		return nil
 	}
-	g := &Go{processor: processorOf(f), file: f, table: pclntab.Open(f), rules: cfi.New(f, nil)}
+	g := &Go{processor: processorOf(f), file: f, table: pclntab.Open(f), rules: cfi.New(f, nil, nil)}
 	g.convention = sync.OnceValue(g.compilersConvention)
 	return g
 }

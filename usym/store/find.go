@@ -22,6 +22,9 @@ const maxKeys = 16
 // maxTimestampLag is the slowest tick that a kernel can be built with.
 const maxTimestampLag = 10 * time.Millisecond
 
+// getInodeGeneration is FS_IOC_GETVERSION, which is the same on x86-64 and arm64.
+const getInodeGeneration = 0x80087601
+
 var errReplaced = errors.New("another file has taken its place")
 
 // Sighting is what the kernel says of a file that a process maps.

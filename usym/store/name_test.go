@@ -163,17 +163,6 @@ func TestOverwrittenDebugFileLendsNoLines(t *testing.T) {
 	}
 }
 
-func TestStrippedGo(t *testing.T) {
-	folder := fixture.Build(t, "go build -o full $SRC/hello.go; strip full -o prog", "go", "strip")
-	s := newFiles(t, store.Options{Lines: true})
-	for _, name := range []string{"full", "prog"} {
-		frame := store.Frame{File: s.Find(sighting(t, folder, name)), Offset: offsetOf(t, folder, "main.hidden")}
-		if got := show(s.Name(frame, 1)); got != "main.hidden+0@hello.go:4" {
-			t.Errorf("%s: got %s", name, got)
-		}
-	}
-}
-
 func TestAliasesInLibc(t *testing.T) {
 	folder := fixture.Build(t, "cp $(gcc -print-file-name=libc.so.6) full", "gcc")
 	s := newFiles(t, store.Options{})

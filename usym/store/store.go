@@ -15,8 +15,10 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
+	"sonde/usym/cfi"
 	"sonde/usym/elffile"
 	"sonde/usym/internal/debuginfod"
+	"sonde/usym/internal/symindex"
 	"sonde/usym/procfs"
 )
 
@@ -38,12 +40,19 @@ type Options struct {
 	Lines bool
 	// DebugFolders are searched for separate debug files.
 	DebugFolders []string
+	// Names and Rules open the tables that a language's runtime keeps in a file. Either
+	// may be nil, or return nil. Rules tell where functions start that have no name.
+	Names func(*elffile.File) Namer
+	Rules cfi.OpenSource
 	// Warn is told once of each file that a name was wanted from and that could
 	// not be read, and of downloads that fail.
 	Warn func(message string)
 	// MaxOpen bounds the open files, each of which may have debug files open too. Zero is the default.
 	MaxOpen int
 }
+
+// A Namer is the table in which a language's runtime keeps the names of a file's functions.
+type Namer = symindex.Namer
 
 // Store holds files and their names.
 type Store struct {

@@ -72,7 +72,7 @@ func (f *File) readTables() error {
 	if err != nil {
 		return err
 	}
-	symbols, problem := symindex.New(image, f.debug)
+	symbols, problem := symindex.New(image, f.debug, symindex.Runtime{Names: f.store.options.Names, Rules: f.store.options.Rules})
 	problem = cmp.Or(problem, f.debugProblem)
 	if _, err := f.contents(); err != nil {
 		return err // it changed while it was being read
@@ -141,9 +141,9 @@ func (f *File) lookUp(at place) (name Name) {
 }
 
 func (f *File) addLines(name *Name, address uint64) {
-	frames := f.tables.symbols.GoFrames(address)
+	frames := f.tables.symbols.RuntimeFrames(address)
 	if f.tables.lines != nil {
-		// DWARF has the fuller names, but before Go 1.18 it leaves out some inlined calls.
+		// DWARF has the fuller names, but some compilers leave inlined calls out of it.
 		if described := f.tables.lines.Frames(address); len(described) >= len(frames) {
 			frames = described
 		}

@@ -1,6 +1,7 @@
 package unwind
 
 import (
+	"sonde/usym/arch"
 	"sonde/usym/cfi"
 	"sonde/usym/internal/wire"
 )
@@ -92,21 +93,22 @@ func binaryOperation(op byte, a, b uint64) (result uint64, ok bool) {
 
 // evaluator computes what a rule refers to in one frame.
 type evaluator struct {
+	layout    *arch.Frames
 	process   Process
 	registers *Registers
 	code      Code
 }
 
 func (e *evaluator) register(number uint64) (uint64, Outcome) {
-	if number >= uint64(cfi.NumRegisters) || !e.registers.has(cfi.Register(number)) {
+	if number >= uint64(e.layout.Registers) || !e.registers.has(arch.Register(number)) {
 		return 0, UnknownRegister
 	}
-	return e.registers.Values[number], stepped
+	return e.registers.Values[number], Stepped
 }
 
 func (e *evaluator) load(address uint64) (uint64, Outcome) {
 	if value, ok := e.process.Word(address); ok {
-		return value, stepped
+		return value, Stepped
 	}
 	return 0, Unreadable
 }
@@ -117,12 +119,12 @@ func (e *evaluator) column(rule *cfi.Rule, column cfi.Column, cfa uint64) (uint6
 	case cfi.AtOffset:
 		return e.load(cfa + uint64(column.Operand))
 	case cfi.IsOffset:
-		return cfa + uint64(column.Operand), stepped
+		return cfa + uint64(column.Operand), Stepped
 	case cfi.InRegister:
 		return e.register(uint64(column.Operand))
 	case cfi.AtExpression, cfi.IsExpression:
 		value, outcome := e.evaluate(rule.Expression(column.Operand), cfa)
-		if outcome == stepped && column.How == cfi.AtExpression {
+		if outcome == Stepped && column.How == cfi.AtExpression {
 			return e.load(value)
 		}
 		return value, outcome
@@ -132,9 +134,9 @@ func (e *evaluator) column(rule *cfi.Rule, column cfi.Column, cfa uint64) (uint6
 
 // evaluate runs an expression on a stack that holds the initial values.
 func (e *evaluator) evaluate(expression []byte, initial ...uint64) (uint64, Outcome) {
-	m := stackMachine{evaluator: *e, Decoder: wire.Decoder{Data: expression}, outcome: stepped}
+	m := stackMachine{evaluator: *e, Decoder: wire.Decoder{Data: expression}, outcome: Stepped}
 	m.depth = copy(m.stack[:], initial)
-	for budget := maxOperations; m.More() && m.outcome == stepped; budget-- {
+	for budget := maxOperations; m.More() && m.outcome == Stepped; budget-- {
 		if m.step(m.Byte()); budget == 0 {
 			m.Fail()
 		}
@@ -204,7 +206,7 @@ func (m *stackMachine) stepSingle(op byte) {
 	switch op {
 	case opNop:
 	case opAddress:
-		m.push(m.Unsigned(cfi.WordSize) + m.loadBias())
+		m.push(m.Unsigned(uint64(m.layout.WordSize)) + m.loadBias())
 	case opConstU:
 		m.push(m.ULEB())
 	case opConstS:
@@ -216,7 +218,7 @@ func (m *stackMachine) stepSingle(op byte) {
 	case opDeref:
 		m.push(m.checked(m.load(m.pop())))
 	case opDerefSize:
-		size := min(m.Byte(), cfi.WordSize)
+		size := min(m.Byte(), wordBytes)
 		m.push(m.checked(m.load(m.pop())) & (1<<(8*size) - 1))
 
 	case opDup:
@@ -262,7 +264,7 @@ func (m *stackMachine) stepSingle(op byte) {
 
 // loadBias returns how far the file was loaded from its stated addresses.
 func (m *stackMachine) loadBias() uint64 {
-	const pageMask = 1<<12 - 1 // the code's offset may be that of the byte before the pc
 	stated, _ := m.code.Table.File().Address(m.code.Offset)
-	return (m.registers.Values[cfi.RIP] - stated) &^ pageMask
+	// The code's offset may be that of the byte before the pc. A bias is whole pages, of whatever size.
+	return (m.registers.Values[m.layout.PC] - stated) &^ 1
 }

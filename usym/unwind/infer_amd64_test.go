@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/arch/x86/x86asm"
 
+	"sonde/usym/arch"
 	"sonde/usym/arch/x86"
 	"sonde/usym/cfi"
 	"sonde/usym/elffile"
@@ -28,8 +29,10 @@ func TestInferAgreesWithTheCompiler(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	table := cfi.New(file, nil)
-	n := inference{table: table, rows: []cfi.Row{{}}}
+	table := cfi.New(file, nil, nil)
+	walker := &Walker{Arch: arch.X86}
+	walker.prepare()
+	n := inference{table: table, walker: walker.processor.(*x86Walker), rows: []cfi.Row{{}}}
 	n.add(text.Offset, code)
 	compiled, inferred := table.Rows(), n.run()
 	var calls, agreed int

@@ -4,33 +4,6 @@ package unwind
 
 import "sonde/usym/cfi"
 
-// Registers is a thread's state, indexed by cfi.Register.
-type Registers struct {
-	Values [cfi.NumRegisters]uint64
-	Known  uint32 // bit r is set if Values[r] is known
-	// AfterCall says that the pc is a return address, as when a walk is resumed.
-	AfterCall bool
-	// GoroutineSP is the stack pointer of the goroutine that a thread on Go's system stack works for, or 0.
-	GoroutineSP uint64
-}
-
-// AllKnown is the mask of a full register set.
-const AllKnown = 1<<cfi.NumRegisters - 1
-
-// Set records a register's value.
-func (r *Registers) Set(register cfi.Register, value uint64) {
-	r.Values[register] = value
-	r.Known |= 1 << register
-}
-
-func (r *Registers) has(register cfi.Register) bool { return r.Known&(1<<register) != 0 }
-
-func (r *Registers) get(register cfi.Register) (value uint64, known bool) {
-	return r.Values[register], r.has(register)
-}
-
-func (r *Registers) forget(register cfi.Register) { r.Known &^= 1 << register }
-
 // Process is what a walk sees of the traced process.
 type Process interface {
 	// Word reads the 8 bytes at an address, which need not be aligned.
@@ -53,6 +26,22 @@ type Frame struct {
 	Exact bool
 }
 
+// Place returns an address within the frame's current instruction. After a
+// call that never returns, the return address is in some other function.
+func (f Frame) Place() uint64 {
+	if f.Exact {
+		return f.Address
+	}
+	return f.Address - 1
+}
+
+// A Step is a runtime's own way from a frame to its caller, which a rule of the form Custom carries.
+type Step interface {
+	cfi.Step
+	// Caller returns at least the caller's pc and stack pointer and Stepped, or else why the walk ends.
+	Caller(rule *cfi.Rule, callee *Registers, process Process) (Registers, Outcome)
+}
+
 // Outcome says how a walk ended.
 type Outcome uint8
 
@@ -67,6 +56,9 @@ const (
 	UnknownRegister                // a rule needs a register whose value is lost
 	BadRule                        // a rule cannot be evaluated
 	NumOutcomes
+
+	// Stepped is what one step gives when it has found the caller. No walk ends with it.
+	Stepped = NumOutcomes
 )
 
 var outcomeNames = [NumOutcomes]string{

@@ -1,14 +1,18 @@
 package unwind
 
 import (
+	"cmp"
 	"math"
 
+	"sonde/usym/arch"
 	"sonde/usym/cfi"
 )
 
-// Walker walks stacks, one at a time. The zero value is ready. It caches the
-// rules that it has used, and allocates only for those that it has not.
+// Walker walks stacks, one at a time. The zero value is ready, and must not be copied once
+// it has walked. It caches the rules that it has used, and allocates only for those that it has not.
 type Walker struct {
+	// Arch is the processor of the threads that it walks, and is not to be changed after the first. Nil means the host's.
+	Arch *arch.Arch
 	// Learn, if set, is told of each rule that has been found for code that has none: one that holds
 	// whenever a frame is at that place. For generated code it can only be FramePointer.
 	Learn func(frame Frame, rule cfi.Compact)
@@ -17,69 +21,65 @@ type Walker struct {
 	// OwnStack is the stack that the thread was started on, if that is known.
 	OwnStack struct{ From, To uint64 }
 
+	layout    *arch.Frames
+	processor processor
+
 	process   Process
 	registers Registers
-	exact     bool // the pc is not a return address
-
-	goroutineSP uint64
+	// caller is where a step by a rule builds its result.
+	caller  Registers
+	exact   bool // the pc is not a return address
+	savedSP uint64
 
 	// switches counts the steps that did not lead up the stack.
 	switches int
-	// byFramePointer says that the last step followed rbp.
+	// byFramePointer says that the last step followed the frame pointer.
 	byFramePointer bool
 	// afterGenerated says that it did so out of generated code.
 	afterGenerated bool
 
 	stackPointers []uint64
 
-	cache  *[cacheSize]cachedRule
-	code   codeReader
-	tracer tracer
+	rules placeCache[cfi.Rule]
+	code  codeReader
 }
 
-const (
-	cacheBits = 11
-	cacheSize = 1 << cacheBits
+// maxSwitches is far more stacks than a thread nests. It ends a cycle.
+const maxSwitches = 64
 
-	// maxSwitches is far more stacks than a thread nests. It ends a cycle.
-	maxSwitches = 64
-
-	// stepped is what a step returns when it has found the caller.
-	stepped = NumOutcomes
-)
-
-type cachedRule struct {
-	table  *cfi.Table
-	offset uint64
-	rule   cfi.Rule
-	// For a call in code without rules, the prologue saves reading the code again.
-	prologue prologue
-	searched bool // for the prologue
-	seen     bool // by an earlier reading of the code
+// prepare reports whether the walker knows its processor.
+func (w *Walker) prepare() bool {
+	if w.processor == nil {
+		w.Arch = cmp.Or(w.Arch, arch.Host)
+		if create := processors[w.Arch]; create != nil {
+			w.layout, w.processor = &w.Arch.Frames, create(w)
+		}
+	}
+	return w.processor != nil
 }
 
 // Walk appends at most limit frames, innermost first, starting with that of
 // the registers themselves. It needs at least the pc and the stack pointer.
 func (w *Walker) Walk(frames []Frame, registers Registers, process Process, limit int) ([]Frame, Outcome) {
 	w.stackPointers = w.stackPointers[:0]
-	if !registers.has(cfi.RIP) || !registers.has(cfi.RSP) {
+	if !w.prepare() || !registers.has(w.layout.PC) || !registers.has(w.layout.SP) {
 		return frames, UnknownRegister
 	}
 	w.process, w.registers, w.exact = process, registers, !registers.AfterCall
 	w.switches, w.byFramePointer, w.afterGenerated, w.code.budget = 0, false, false, maxDecoded
-	w.goroutineSP = registers.GoroutineSP
+	w.savedSP = registers.SavedSP
 	defer func() { w.process = nil }()
 	for depth := 0; ; depth++ {
-		frame := Frame{w.registers.Values[cfi.RIP], w.exact}
-		w.stackPointers = append(w.stackPointers, w.registers.Values[cfi.RSP])
-		code := process.Locate(frame.place())
+		frame := Frame{w.registers.Values[w.layout.PC], w.exact}
+		w.stackPointers = append(w.stackPointers, w.registers.Values[w.layout.SP])
+		code := process.Locate(frame.Place())
 		switch {
 		case !code.Mapped && !frame.Exact && depth > 0:
 			return frames, Unmapped
 		case depth >= limit:
 			return frames, Limit
 		case !code.Mapped:
-			if frames = append(frames, frame); !w.leaveWildCall() {
+			if frames = append(frames, frame); !w.processor.leaveWildCall() {
 				return frames, Unmapped
 			}
 			continue
@@ -90,9 +90,9 @@ func (w *Walker) Walk(frames []Frame, registers Registers, process Process, limi
 		if rule.HasRules() {
 			outcome = w.stepByRule(rule, code)
 		} else {
-			outcome = w.stepWithoutRules(code, gapAround(frame.place(), code, rule))
+			outcome = w.processor.stepWithoutRules(code, gapAround(frame.Place(), code, rule))
 		}
-		if outcome != stepped {
+		if outcome != Stepped {
 			return frames, outcome
 		}
 		w.afterGenerated = w.byFramePointer && code.Table == nil
@@ -103,14 +103,8 @@ func (w *Walker) Walk(frames []Frame, registers Registers, process Process, limi
 // then that of their caller if it was found. It is valid until the next Walk.
 func (w *Walker) StackPointers() []uint64 { return w.stackPointers }
 
-// place returns an address within the frame's current instruction. After a
-// call that never returns, the return address is in some other function.
-func (f Frame) place() uint64 {
-	if f.Exact {
-		return f.Address
-	}
-	return f.Address - 1
-}
+// Registers returns those of the frame at which the last Walk ended.
+func (w *Walker) Registers() Registers { return w.registers }
 
 // anonymous is the rule for code that has no file.
 var anonymous = cfi.Rule{Form: cfi.Framed}
@@ -120,104 +114,70 @@ func (w *Walker) rule(code Code) *cfi.Rule {
 	if code.Table == nil {
 		return &anonymous
 	}
-	return &w.cached(code).rule
-}
-
-func (w *Walker) cached(code Code) *cachedRule {
-	if w.cache == nil {
-		w.cache = new([cacheSize]cachedRule)
+	rule, found := w.rules.at(code)
+	if !found && code.Table.Arch() == w.Arch { // Another processor's code counts as a gap.
+		*rule = code.Table.Rule(code.Offset)
 	}
-	const goldenRatio = 0x9e3779b97f4a7c15
-	slot := &w.cache[code.Offset*goldenRatio>>(64-cacheBits)]
-	if slot.table != code.Table || slot.offset != code.Offset {
-		*slot = cachedRule{table: code.Table, offset: code.Offset, rule: code.Table.Rule(code.Offset)}
-	}
-	return slot
+	return rule
 }
 
 func (w *Walker) stepByRule(rule *cfi.Rule, code Code) Outcome {
 	if rule.IsOutermost() {
 		return Whole
 	}
-	var caller Registers
+	caller := &w.caller
 	var outcome Outcome
-	switch rule.Form {
-	case cfi.Parked:
-		caller, outcome = w.returnToGoroutine()
-	case cfi.CalledC:
-		caller, outcome = w.returnFromC(rule)
-	default:
-		caller, outcome = w.apply(rule, code, &w.registers)
+	if rule.Form == cfi.Custom {
+		*caller, outcome = w.applyCustom(rule)
+	} else {
+		outcome = w.apply(rule, code, &w.registers, caller)
 	}
-	if outcome != stepped {
+	if outcome != Stepped {
 		return outcome
 	}
-	pc := caller.Values[cfi.RIP]
-	if sp := caller.Values[cfi.RSP]; pc == 0 && rule.Form != cfi.Trampoline && (sp <= w.OwnStack.From || sp >= w.OwnStack.To) {
+	pc := caller.Values[w.layout.PC]
+	if sp := caller.Values[w.layout.SP]; pc == 0 && rule.Form != cfi.Trampoline && (sp <= w.OwnStack.From || sp >= w.OwnStack.To) {
 		// Those who make a stack by hand end it so. On a thread's own stack, it is damage.
 		return Whole
 	}
 	if rule.Form == cfi.Called && !w.process.Locate(pc-1).Mapped {
 		// Hand-written assembly often has rules that leave out its pushes.
-		if read, outcome := w.traceForward(gap{end: math.MaxUint64}); outcome == stepped {
-			caller = read
+		if read, outcome := w.processor.runForward(gap{end: math.MaxUint64}); outcome == Stepped {
+			*caller = read
 		}
 	}
-	if caller.Values[cfi.RSP] <= w.registers.Values[cfi.RSP] && !w.maySwitch(rule, &caller) {
+	if caller.Values[w.layout.SP] <= w.registers.Values[w.layout.SP] && !w.maySwitch(rule, caller) {
 		return NoProgress
 	}
-	w.registers, w.byFramePointer = caller, false
+	w.registers = *caller
+	w.byFramePointer = false
 	w.exact = rule.Form == cfi.Trampoline || rule.Form == cfi.Injected
-	return stepped
+	return Stepped
 }
 
 // maySwitch reports whether the caller's frame can be believed not to lie
 // above the callee's, as when the two are on different stacks.
 func (w *Walker) maySwitch(rule *cfi.Rule, caller *Registers) bool {
-	pc := caller.Values[cfi.RIP]
-	if w.switches++; w.switches > maxSwitches || pc == w.registers.Values[cfi.RIP] && caller.Values[cfi.RSP] == w.registers.Values[cfi.RSP] {
+	pc := caller.Values[w.layout.PC]
+	if w.switches++; w.switches > maxSwitches || pc == w.registers.Values[w.layout.PC] && caller.Values[w.layout.SP] == w.registers.Values[w.layout.SP] {
 		return false
 	}
 	return rule.Form != cfi.Called || w.isReturnAddress(pc)
 }
 
-// returnToGoroutine steps out of Go's assembly that has left a goroutine's stack, and has no frame.
-func (w *Walker) returnToGoroutine() (caller Registers, outcome Outcome) {
-	if w.goroutineSP == 0 {
-		return caller, UnknownRegister
-	}
-	pc, ok := w.process.Word(w.goroutineSP)
+func (w *Walker) applyCustom(rule *cfi.Rule) (Registers, Outcome) {
+	step, ok := rule.Step.(Step)
 	if !ok {
-		return caller, Unreadable
+		return Registers{}, BadRule
 	}
-	caller.Set(cfi.RIP, pc)
-	caller.Set(cfi.RSP, w.goroutineSP+cfi.WordSize)
-	return caller, stepped
-}
-
-// returnFromC finds the frame that called C as Go itself will, wherever its stack has moved.
-func (w *Walker) returnFromC(rule *cfi.Rule) (caller Registers, outcome Outcome) {
-	const stackHighField = 8
-	notes := w.registers.Values[cfi.RSP] + uint64(rule.CFA.Offset)
-	frame, known := w.process.Word(notes)
-	// Without a goroutine, the call came from the system stack and the depth is an address.
-	if goroutine, _ := w.process.Word(notes + cfi.WordSize); goroutine != 0 {
-		high, hasHigh := w.process.Word(goroutine + stackHighField)
-		frame, known = high-frame, known && hasHigh
-	}
-	if !known {
-		return caller, Unreadable
-	}
-	if rule.Columns[cfi.RBP].How == cfi.Same { // before Go 1.21
-		frame -= cfi.WordSize
-	}
-	return w.popFrame(frame)
+	w.registers.SavedSP = w.savedSP
+	return step.Caller(rule, &w.registers, w.process)
 }
 
 // apply computes the caller's registers by a rule. A register that cannot be
 // had is left unknown, which matters only if a later rule needs it.
-func (w *Walker) apply(rule *cfi.Rule, code Code, callee *Registers) (caller Registers, outcome Outcome) {
-	e := evaluator{process: w.process, registers: callee, code: code}
+func (w *Walker) apply(rule *cfi.Rule, code Code, callee, caller *Registers) (outcome Outcome) {
+	e := evaluator{layout: w.layout, process: w.process, registers: callee, code: code}
 	var cfa uint64
 	if rule.CFA.Computed {
 		cfa, outcome = e.evaluate(rule.Expression(rule.CFA.Expression))
@@ -225,26 +185,29 @@ func (w *Walker) apply(rule *cfi.Rule, code Code, callee *Registers) (caller Reg
 		cfa, outcome = e.register(uint64(rule.CFA.Register))
 		cfa += uint64(rule.CFA.Offset)
 	}
-	if outcome != stepped {
-		return caller, outcome
+	if outcome != Stepped {
+		return outcome
 	}
-	if rule.Columns[cfi.RIP].How == cfi.Same {
-		return caller, BadRule
+	if rule.Return.How == cfi.Same {
+		return BadRule
 	}
-	caller = *callee
-	caller.Set(cfi.RSP, cfa)
-	for register := range cfi.NumRegisters {
-		if rule.Columns[register].How == cfi.Same {
+	*caller = *callee
+	caller.Set(w.layout.SP, cfa)
+	for i, column := range rule.Columns[:w.layout.Registers] {
+		if column.How == cfi.Same {
 			continue
 		}
-		switch value, outcome := e.column(rule, rule.Columns[register], cfa); {
-		case outcome == stepped:
+		register := arch.Register(i)
+		switch value, outcome := e.column(rule, column, cfa); {
+		case outcome == Stepped:
 			caller.Set(register, value)
-		case register == cfi.RIP || register == cfi.RSP:
-			return caller, outcome
+		case register == w.layout.SP:
+			return outcome
 		default:
 			caller.forget(register)
 		}
 	}
-	return caller, stepped
+	pc, outcome := e.column(rule, rule.Return, cfa)
+	caller.Set(w.layout.PC, pc)
+	return outcome
 }

@@ -7,14 +7,17 @@ import (
 	"testing"
 
 	"sonde/tests/fixture"
+	"sonde/usym/arch"
+	"sonde/usym/arch/x86"
 	"sonde/usym/cfi"
 	"sonde/usym/elffile"
 )
 
 const (
-	loadAddress = 0x5500_0000_0000
-	stackBase   = 0x7000_0000
-	generated   = 0x6000_0000 // a page of anonymous code
+	loadAddress   = 0x5500_0000_0000
+	stackBase     = 0x7000_0000
+	generated     = 0x6000_0000 // anonymous code
+	generatedSize = 0x1000
 )
 
 // madeUp is a process that maps testdata/frames.s and has an array for a stack.
@@ -38,7 +41,7 @@ func (m *madeUp) Locate(address uint64) Code {
 	if address-loadAddress < m.table.File().Size() {
 		return Code{true, m.table, address - loadAddress}
 	}
-	return Code{Mapped: address-generated < pageSize}
+	return Code{Mapped: address-generated < generatedSize}
 }
 
 // slot returns the address of a word of the stack.
@@ -57,14 +60,14 @@ func loadFrames(t testing.TB) (*cfi.Table, map[string]uint64) {
 		offset, _ := file.Offset(s.Address)
 		labels[s.Name] = loadAddress + offset
 	}
-	return cfi.New(file, nil), labels
+	return cfi.New(file, nil, nil), labels
 }
 
 func TestMadeUpStacks(t *testing.T) {
 	table, at := loadFrames(t)
 	start := at["start_back"]
 	context := func(pc, sp uint64) []uint64 { return append(make([]uint64, 20), sp, pc) }
-	type set = map[cfi.Register]uint64
+	type set = map[arch.Register]uint64
 	for name, c := range map[string]struct {
 		frames    string // the first is the pc; "!" marks a later one that is exact
 		stack     []uint64
@@ -85,17 +88,17 @@ func TestMadeUpStacks(t *testing.T) {
 		"restored rbx": {frames: "leaf pushes_back by_rbx_back start_back",
 			stack: []uint64{0, at["pushes_back"], slot(6), at["by_rbx_back"], hole, hole, 0, start}},
 		"lost rbx": {frames: "loses_rbx by_rbx_back", stack: []uint64{0, at["by_rbx_back"], 0, start},
-			registers: set{cfi.RBX: slot(2)}, outcome: UnknownRegister},
+			registers: set{x86.RBX: slot(2)}, outcome: UnknownRegister},
 		"values":                   {frames: "by_values by_rbx_back start_back", stack: []uint64{0, at["by_rbx_back"], 0, 0, start}},
 		"call at a function's end": {frames: "leaf follows start_back", stack: []uint64{0, at["follows"], 1, 2, 3, start}},
-		"address in a register":    {frames: "in_register start_back", registers: set{cfi.RDI: start}},
+		"address in a register":    {frames: "in_register start_back", registers: set{x86.RDI: start}},
 		"endless expression":       {frames: "endless_expression", outcome: BadRule},
 		"frame that is its own caller": {frames: "by_rbp by_rbp_back", stack: []uint64{0, 0, slot(2), at["by_rbp_back"]},
-			registers: set{cfi.RBP: slot(2)}, outcome: NoProgress},
+			registers: set{x86.RBP: slot(2)}, outcome: NoProgress},
 		"down to another stack": {frames: "by_rbp pushes_back start_back", stack: []uint64{0, at["pushes_back"], 0, start},
-			registers: set{cfi.RBP: slot(0), cfi.RSP: slot(100)}},
+			registers: set{x86.RBP: slot(0), x86.RSP: slot(100)}},
 		"down, but not to a call": {frames: "by_rbp", stack: []uint64{0, at["pushes"] + 1, 0, start},
-			registers: set{cfi.RBP: slot(0), cfi.RSP: slot(100)}, outcome: NoProgress},
+			registers: set{x86.RBP: slot(0), x86.RSP: slot(100)}, outcome: NoProgress},
 		"signal at a function's start": {frames: "leaf restorer! follows! start_back",
 			stack: append([]uint64{start, at["restorer"]}, context(at["follows"], slot(0))...)},
 
@@ -104,20 +107,20 @@ func TestMadeUpStacks(t *testing.T) {
 		"no rules, restoring rbx": {frames: "leaf bare_back by_rbx_back start_back",
 			stack: []uint64{0, at["bare_back"], start, slot(6), start, at["by_rbx_back"], 0, start}},
 		"no rules, not after a call":         {frames: "bare", stack: []uint64{0, at["pushes"] + 1, 0, start}, outcome: NoRules},
-		"no rules, a switch is no tail call": {frames: "bare_switch", stack: []uint64{0, 0, 0, 77}, registers: set{cfi.RSP: slot(3), cfi.RBP: start}, outcome: NoRules},
+		"no rules, a switch is no tail call": {frames: "bare_switch", stack: []uint64{0, 0, 0, 77}, registers: set{x86.RSP: slot(3), x86.RBP: start}, outcome: NoRules},
 		"no rules, no return":                {frames: "leaf bare_loop_back start_back", stack: []uint64{0, at["bare_loop_back"], at["pushes_back"], 0, 0, start}},
 		"no rules, stale address":            {frames: "leaf bare_aborts_back start_back", stack: []uint64{0, at["bare_aborts_back"], at["pushes_back"], start}},
 		"no rules, by rbp": {frames: "opaque calls_opaque_back start_back", stack: []uint64{0, 0, 0, at["calls_opaque_back"], 0, start},
-			registers: set{cfi.RBP: slot(2)}},
-		"no rules, the caller's rbp": {frames: "opaque", stack: []uint64{0, 0, 0, start}, registers: set{cfi.RBP: slot(2)}, outcome: NoRules},
-		"no rules, rbp is zero":      {frames: "opaque", stack: []uint64{0, 0}, registers: set{cfi.RBP: 0}, outcome: NoRules},
+			registers: set{x86.RBP: slot(2)}},
+		"no rules, the caller's rbp": {frames: "opaque", stack: []uint64{0, 0, 0, start}, registers: set{x86.RBP: slot(2)}, outcome: NoRules},
+		"no rules, rbp is zero":      {frames: "opaque", stack: []uint64{0, 0}, registers: set{x86.RBP: 0}, outcome: NoRules},
 
-		"frame pointers to their end": {frames: "framed_back framed_back", stack: []uint64{0, 1, 0, at["framed_back"]}, registers: set{cfi.RBP: slot(2)}},
+		"frame pointers to their end": {frames: "framed_back framed_back", stack: []uint64{0, 1, 0, at["framed_back"]}, registers: set{x86.RBP: slot(2)}},
 		"generated code": {frames: "generated generated start_back", stack: []uint64{0, 0, slot(4), at["generated"], 0, start},
-			registers: set{cfi.RBP: slot(2)}},
-		"generated, rbp is zero": {frames: "generated generated", stack: []uint64{0, 0, 0, at["generated"]}, registers: set{cfi.RBP: slot(2)}, outcome: NoRules},
-		"generated, rbp below":   {frames: "generated", stack: []uint64{0, start}, registers: set{cfi.RBP: slot(0)}, outcome: NoRules},
-		"generated, not code":    {frames: "generated", stack: []uint64{0, 0, 0, 77}, registers: set{cfi.RBP: slot(2)}, outcome: NoRules},
+			registers: set{x86.RBP: slot(2)}},
+		"generated, rbp is zero": {frames: "generated generated", stack: []uint64{0, 0, 0, at["generated"]}, registers: set{x86.RBP: slot(2)}, outcome: NoRules},
+		"generated, rbp below":   {frames: "generated", stack: []uint64{0, start}, registers: set{x86.RBP: slot(0)}, outcome: NoRules},
+		"generated, not code":    {frames: "generated", stack: []uint64{0, 0, 0, 77}, registers: set{x86.RBP: slot(2)}, outcome: NoRules},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var want []Frame
@@ -126,8 +129,8 @@ func TestMadeUpStacks(t *testing.T) {
 				want = append(want, Frame{at[label], exact || i == 0})
 			}
 			var registers Registers
-			registers.Set(cfi.RIP, want[0].Address)
-			registers.Set(cfi.RSP, slot(1))
+			registers.Set(x86.RIP, want[0].Address)
+			registers.Set(x86.RSP, slot(1))
 			for register, value := range c.registers {
 				registers.Set(register, value)
 			}
@@ -153,10 +156,10 @@ func TestExpressions(t *testing.T) {
 	table, at := loadFrames(t)
 	process := &madeUp{table, []uint64{0x1122334455667788}}
 	var registers Registers
-	registers.Set(cfi.RSP, stackBase)
-	registers.Set(cfi.RIP, at["leaf"])
+	registers.Set(x86.RSP, stackBase)
+	registers.Set(x86.RIP, at["leaf"])
 	evaluate := func(expression string) (uint64, Outcome) {
-		e := evaluator{process, &registers, process.Locate(at["leaf"] - 1)}
+		e := evaluator{&arch.X86.Frames, process, &registers, process.Locate(at["leaf"] - 1)}
 		return e.evaluate([]byte(expression))
 	}
 	const minus7, two, three = "\x09\xf9", "\x32", "\x33"
@@ -176,7 +179,7 @@ func TestExpressions(t *testing.T) {
 		two + two + "\x29": 1, minus7 + two + "\x2a": 0, two + minus7 + "\x2b": 1, two + two + "\x2c": 1, minus7 + two + "\x2d": 1, two + two + "\x2e": 0,
 		two + "\x2f\x01\x00" + three: 2, two + "\x31\x28\x01\x00" + three: 2, two + "\x30\x28\x01\x00" + three: 3,
 	} {
-		if got, outcome := evaluate(expression); int64(got) != want || outcome != stepped {
+		if got, outcome := evaluate(expression); int64(got) != want || outcome != Stepped {
 			t.Errorf("% x gives %d (%d), want %d", expression, int64(got), outcome, want)
 		}
 	}
@@ -196,8 +199,9 @@ func FuzzExpression(f *testing.F) {
 	f.Add([]byte("\x77\x08\x80\x00\x3f\x1a\x3b\x2a\x33\x24\x22"))
 	f.Fuzz(func(t *testing.T, expression []byte) {
 		process := &madeUp{table, []uint64{stackBase}}
-		e := evaluator{process, &Registers{Known: AllKnown}, process.Locate(at["leaf"])}
-		if _, outcome := e.evaluate(expression, stackBase); !slices.Contains([]Outcome{stepped, BadRule, Unreadable, UnknownRegister}, outcome) {
+		registers := RegistersOf(make([]uint64, x86.NumRegisters))
+		e := evaluator{&arch.X86.Frames, process, &registers, process.Locate(at["leaf"])}
+		if _, outcome := e.evaluate(expression, stackBase); !slices.Contains([]Outcome{Stepped, BadRule, Unreadable, UnknownRegister}, outcome) {
 			t.Errorf("ended with %v", outcome)
 		}
 	})
@@ -217,7 +221,7 @@ func FuzzWalk(f *testing.F) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		process := &madeUp{table: cfi.New(file, nil)}
+		process := &madeUp{table: cfi.New(file, nil, nil)}
 		for ; len(words) >= 2; words = words[2:] {
 			if word := binary.LittleEndian.Uint16(words); word < 1<<15 {
 				process.stack = append(process.stack, loadAddress+uint64(word))
@@ -225,8 +229,8 @@ func FuzzWalk(f *testing.F) {
 				process.stack = append(process.stack, slot(int(word%64)))
 			}
 		}
-		registers := Registers{Known: AllKnown}
-		registers.Values[cfi.RIP], registers.Values[cfi.RSP], registers.Values[cfi.RBP] = at["bare"]+uint64(start), slot(1), slot(4)
+		registers := RegistersOf(make([]uint64, x86.NumRegisters))
+		registers.Values[x86.RIP], registers.Values[x86.RSP], registers.Values[x86.RBP] = at["bare"]+uint64(start), slot(1), slot(4)
 		frames, outcome := new(Walker).Walk(nil, registers, process, limit)
 		if len(frames) == 0 || len(frames) > limit || outcome >= NumOutcomes {
 			t.Errorf("%d frames, outcome %d", len(frames), outcome)

@@ -4,6 +4,7 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"sonde/bpf/walker"
+	"sonde/runtime/internal/runtimes/golang"
 	"sonde/usym/cfi"
 	"sonde/usym/store"
 )
@@ -134,7 +135,7 @@ func (c *codeFiles) rules(file *store.File) *cfi.Table {
 	if err != nil {
 		return nil
 	}
-	table := cfi.New(image, file.OpenDebug)
+	table := cfi.New(image, file.OpenDebug, golang.Rules)
 	c.open.Add(file, &openRules{table: table})
 	return table
 }

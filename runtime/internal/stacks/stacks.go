@@ -21,6 +21,7 @@ import (
 	"sonde/bpf/walker"
 	"sonde/lang/config"
 	"sonde/runtime/internal/ksyms"
+	"sonde/runtime/internal/runtimes/golang"
 	"sonde/runtime/internal/sideband"
 	"sonde/usym/elffile"
 	"sonde/usym/perfmap"
@@ -183,6 +184,7 @@ func (s *Service) startHistory() {
 	s.files = store.New(store.Options{
 		Cache: cache, Demangle: settings.CppDemangle, Lines: settings.ShowDebugInfo,
 		DebugFolders: s.options.DebugFolders, Warn: s.options.Warn,
+		Names: golang.Names, Rules: golang.Rules,
 	})
 	s.code = newCodeFiles(s.walker)
 	if settings.PerfMaps {

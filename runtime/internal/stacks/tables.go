@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sonde/bpf/walker"
+	"sonde/runtime/internal/runtimes/golang"
 	"sonde/usym/cfi"
 	"sonde/usym/elffile"
 	"sonde/usym/python"
@@ -195,7 +196,7 @@ func compile(image, debug *elffile.File, infer bool) walker.Table {
 	if debug != nil {
 		holdDebug = debug.Hold
 	}
-	rules := cfi.New(image, holdDebug)
+	rules := cfi.New(image, holdDebug, golang.Rules)
 	rows := rules.Rows()
 	if infer {
 		rows = unwind.Infer(rules, rows)

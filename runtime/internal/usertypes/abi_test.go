@@ -45,7 +45,7 @@ func TestUnknownProcessorHasNoSignatures(t *testing.T) {
 	f.Machine = elf.EM_SPARCV9
 	b := Open(f, nil)
 	defer b.Close()
-	if _, err := b.Signature(entryOf(t, f, "plain"), cfi.New(f, nil)); err == nil || !strings.Contains(err.Error(), "is for EM_SPARCV9") {
+	if _, err := b.Signature(entryOf(t, f, "plain"), cfi.New(f, nil, nil)); err == nil || !strings.Contains(err.Error(), "is for EM_SPARCV9") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -21,7 +21,7 @@ func entryOf(t testing.TB, f *elffile.File, function string) probe.AttachPoint {
 
 // places lists those of the parameters that have one.
 func places(t *testing.T, b *Binary, f *elffile.File, function string) string {
-	signature, err := b.Signature(entryOf(t, f, function), cfi.New(f, nil))
+	signature, err := b.Signature(entryOf(t, f, function), cfi.New(f, nil, nil))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -141,7 +141,7 @@ func TestDamagedFile(t *testing.T) {
 		}
 		b, point := Open(file, nil), probe.AttachPoint{Address: function.Address + random.Uint64N(2)*random.Uint64N(function.Size)}
 		b.Declarations(point)
-		signature, _ := b.Signature(point, cfi.New(file, nil))
+		signature, _ := b.Signature(point, cfi.New(file, nil, nil))
 		described += min(1, len(signature.Args))
 		for _, arg := range signature.Args {
 			for _, piece := range arg.Pieces {
@@ -170,7 +170,7 @@ func FuzzBinary(f *testing.F) {
 		if node := b.Type("struct node"); node != nil {
 			layout(node)
 		}
-		signature, _ := b.Signature(probe.AttachPoint{Address: address}, cfi.New(file, nil))
+		signature, _ := b.Signature(probe.AttachPoint{Address: address}, cfi.New(file, nil, nil))
 		asGo, _ := b.GoSignature(address, 0)
 		onStack, _ := b.GoStackSignature(address, 64)
 		asGo.Args = append(asGo.Args, onStack.Args...)

@@ -1,7 +1,7 @@
 // Package symindex finds the symbol that holds an address of an ELF file.
 //
 // A symbol with a size comes first, from .symtab, .dynsym, the debug file or
-// MiniDebugInfo. Then come Go's own table and the linker's stubs. A symbol
+// MiniDebugInfo. Then come the table of a language's runtime, and the linker's stubs. A symbol
 // without a size, as in hand-written assembly, is the last resort, and reaches
 // only as far as nothing shows that another function has begun.
 package symindex
@@ -19,7 +19,6 @@ import (
 	"sonde/usym/code"
 	"sonde/usym/debuginfo"
 	"sonde/usym/elffile"
-	"sonde/usym/internal/pclntab"
 )
 
 // maxCandidates bounds the aliases and enclosed labels that one search steps over.
@@ -29,14 +28,30 @@ const maxCandidates = 256
 type Index struct {
 	names   []elffile.Names
 	entries []entry
-	golang  func() *pclntab.Table
-	// strippedGo says that names come from golang too.
-	strippedGo bool
+	// namer gives nil if no runtime has a table in the file.
+	namer func() Namer
+	// stripped says that there is a namer and no .symtab, so that names come from the namer too.
+	stripped bool
 
 	file *elffile.File
 	// stubs and rules read the file when they are asked. They are nil once it has changed.
 	stubs *code.Stubs
 	rules *cfi.Table
+}
+
+// A Namer is the table in which a language's runtime keeps the names of a file's functions.
+type Namer interface {
+	// Function returns the function that holds an address. It must not read the file, which may have been overwritten.
+	Function(address uint64) (name string, start uint64, ok bool)
+	// Frames returns the functions and lines at an address, innermost first. All but the last were inlined.
+	Frames(address uint64) []debuginfo.Frame
+}
+
+// Runtime opens what a language's runtime keeps in a file. Either function may be nil, or return nil.
+type Runtime struct {
+	Names func(*elffile.File) Namer
+	// Rules tell where functions start that have no name.
+	Rules cfi.OpenSource
 }
 
 // Match is the symbol or function that holds an address.
@@ -48,16 +63,19 @@ type Match struct {
 
 // New reads the symbols of a file and of its debug file, which may be nil. It
 // returns what it could read along with any error.
-func New(file, debug *elffile.File) (*Index, error) {
-	x := &Index{file: file, stubs: code.NewStubs(file), rules: cfi.New(file, nil)}
-	x.golang = sync.OnceValue(func() *pclntab.Table { return pclntab.Open(file) })
+func New(file, debug *elffile.File, runtime Runtime) (*Index, error) {
+	x := &Index{file: file, stubs: code.NewStubs(file), rules: cfi.New(file, nil, runtime.Rules)}
+	x.namer = sync.OnceValue(func() Namer {
+		if runtime.Names == nil {
+			return nil
+		}
+		return runtime.Names(file)
+	})
 	problems := []error{file.Damage, x.add(file), x.add(debug)}
 	if file.Section(".symtab") == nil && (debug == nil || debug.Section(".symtab") == nil) {
 		mini, err := file.MiniDebugInfo()
 		problems = append(problems, err, x.add(mini))
-		if x.strippedGo = x.golang() != nil; x.strippedGo {
-			x.golang().Func(0).Name() // reads all names, while the file is as it was
-		}
+		x.stripped = x.namer() != nil
 	}
 	return x, cmp.Or(problems...)
 }
@@ -123,9 +141,9 @@ func (x *Index) Find(address uint64) (Match, bool) {
 	if s := x.holding(address); s.Name != "" {
 		return Match{s.Name, s.Address}, true
 	}
-	if x.strippedGo {
-		if f, ok := x.golang().Find(address); ok {
-			return Match{string(f.Name()), f.Entry}, true
+	if x.stripped {
+		if name, start, ok := x.namer().Function(address); ok {
+			return Match{name, start}, true
 		}
 	}
 	if x.stubs == nil {
@@ -155,17 +173,12 @@ func (x *Index) StartsLabel(address uint64) string {
 	return ""
 }
 
-// GoFrames returns what Go's own table has of the functions and lines at an address, innermost first.
-func (x *Index) GoFrames(address uint64) (frames []debuginfo.Frame) {
-	if x.stubs == nil || x.golang() == nil {
+// RuntimeFrames returns what a runtime's table has of the functions and lines at an address, innermost first.
+func (x *Index) RuntimeFrames(address uint64) []debuginfo.Frame {
+	if x.stubs == nil || x.namer() == nil {
 		return nil
 	}
-	if f, ok := x.golang().Find(address); ok {
-		for _, frame := range f.Frames(address) {
-			frames = append(frames, debuginfo.Frame(frame))
-		}
-	}
-	return frames
+	return x.namer().Frames(address)
 }
 
 func (x *Index) functionStart(address uint64) (uint64, bool) {

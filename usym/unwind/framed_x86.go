@@ -13,33 +13,33 @@ import (
 )
 
 // ownsFramePointer reports whether the stack or the bytes of the code show that rbp is the present frame's.
-func (w *Walker) ownsFramePointer(code Code) bool {
-	pc := w.registers.Values[cfi.RIP]
+func (w *x86Walker) ownsFramePointer(code Code) bool {
+	pc := w.registers.Values[x86.RIP]
 	if code.Table == nil && slices.Contains(w.Framed, pc) {
 		return true
 	}
 	owns := w.holdsNoCaller() || !w.frameMayBeUnset() && (w.looksFramed() || w.goesOnToUseFrame())
 	if owns {
-		w.teachFramePointer()
+		w.reportFramePointer()
 	}
 	return owns
 }
 
-func (w *Walker) teachFramePointer() {
+func (w *x86Walker) reportFramePointer() {
 	if w.Learn != nil {
-		w.Learn(Frame{w.registers.Values[cfi.RIP], w.exact}, cfi.Compact(cfi.FramePointer))
+		w.Learn(Frame{w.registers.Values[x86.RIP], w.exact}, cfi.Compact(cfi.FramePointer))
 	}
 }
 
 // holdsNoCaller reports whether nothing below rbp could be the return address of a skipped
 // frame. The converse says little, since frames are strewn with those of earlier calls.
-func (w *Walker) holdsNoCaller() bool {
+func (w *x86Walker) holdsNoCaller() bool {
 	const maxFrame = 16 << 10
-	pc, sp, rbp := w.registers.Values[cfi.RIP], w.registers.Values[cfi.RSP], w.registers.Values[cfi.RBP]
+	pc, sp, rbp := w.registers.Values[x86.RIP], w.registers.Values[x86.RSP], w.registers.Values[x86.RBP]
 	if rbp-sp > maxFrame {
 		return false
 	}
-	for ; sp < rbp; sp += cfi.WordSize {
+	for ; sp < rbp; sp += x86.WordSize {
 		word, _ := w.process.Word(sp)
 		// Interpreters push return addresses that follow no call, and adapters leave copies of them.
 		if code := w.process.Locate(word - 1); code.Mapped && word != pc && (code.Table == nil || w.isReturnAddress(word)) {
@@ -58,12 +58,12 @@ const (
 	opensNone      // the function may have started, and rsp has not been lowered since
 )
 
-func (w *Walker) looksFramed() bool { return w.nearestSign(true) == setsUp }
+func (w *x86Walker) looksFramed() bool { return w.nearestSign(true) == setsUp }
 
 // nearestSign searches the code backwards as bpf/walker/c/framed_amd64.h does. Uses of the frame pointer may be left aside.
-func (w *Walker) nearestSign(uses bool) sign {
+func (w *x86Walker) nearestSign(uses bool) sign {
 	const reach, prologueReach = 32 << 10, 32
-	pc := w.registers.Values[cfi.RIP]
+	pc := w.registers.Values[x86.RIP]
 	var bytes uint32          // the lowest is the one at the address
 	var opened, pushed uint64 // where rsp is lowered, and where a function may start
 	for at := pc - 1; pc-at <= reach; at-- {
@@ -89,9 +89,9 @@ func (w *Walker) nearestSign(uses bool) sign {
 }
 
 // goesOnToUseFrame reports whether the code that follows takes rbp for its frame, before it changes rbp or leaves.
-func (w *Walker) goesOnToUseFrame() bool {
+func (w *x86Walker) goesOnToUseFrame() bool {
 	const reach = 256
-	pc := w.registers.Values[cfi.RIP]
+	pc := w.registers.Values[x86.RIP]
 	for range reach {
 		inst, ok := w.decode(pc)
 		if slices.ContainsFunc(inst.Args[:], isLocal) || inst.Op == x86asm.LEAVE || inst.Args[0] == x86asm.RSP && inst.Args[1] == x86asm.RBP {
@@ -99,7 +99,7 @@ func (w *Walker) goesOnToUseFrame() bool {
 		}
 		target, direct := x86.Target(&inst, pc)
 		switch register, _, named := registerOf(inst.Args[0]); {
-		case !ok, named && register == cfi.RBP, inst.Op == x86asm.RET, inst.Op == x86asm.INT, inst.Op == x86asm.HLT, inst.Op == x86asm.JMP && !direct:
+		case !ok, named && register == x86.RBP, inst.Op == x86asm.RET, inst.Op == x86asm.INT, inst.Op == x86asm.HLT, inst.Op == x86asm.JMP && !direct:
 			return false
 		// A short jump within the code is likelier than the long one that it passes over, which may leave the function.
 		case inst.Op == x86asm.JMP, direct && inst.Op != x86asm.CALL && target-pc < 16:
@@ -118,15 +118,15 @@ func isLocal(operand x86asm.Arg) bool {
 
 // leaveUnopened steps out of code that has opened no frame, or has only just saved rbp, where reading
 // it leads nowhere. Such are the stubs that a runtime passes through on its way to a function.
-func (w *Walker) leaveUnopened() (caller Registers, ok bool) {
-	caller, sp := w.registers, w.registers.Values[cfi.RSP]
+func (w *x86Walker) leaveUnopened() (caller Registers, ok bool) {
+	caller, sp := w.registers, w.registers.Values[x86.RSP]
 	pc, _ := w.process.Word(sp)
-	if pc == w.registers.Values[cfi.RBP] {
-		sp += cfi.WordSize
+	if pc == w.registers.Values[x86.RBP] {
+		sp += x86.WordSize
 		pc, _ = w.process.Word(sp)
 	}
-	caller.Set(cfi.RIP, pc)
-	caller.Set(cfi.RSP, sp+cfi.WordSize)
+	caller.Set(x86.RIP, pc)
+	caller.Set(x86.RSP, sp+x86.WordSize)
 	return caller, w.exact && w.isReturnAddress(pc) && w.nearestSign(false) == opensNone
 }
 
@@ -145,10 +145,10 @@ func pushesSaved(bytes uint32) bool {
 
 // frameMayBeUnset reports whether the function seems to be in its prologue or
 // epilogue, or to have none. Then rbp is its caller's, and would skip a frame.
-func (w *Walker) frameMayBeUnset() bool {
+func (w *x86Walker) frameMayBeUnset() bool {
 	if !w.exact {
 		return false
 	}
-	top, ok := w.process.Word(w.registers.Values[cfi.RSP])
-	return ok && (top == w.registers.Values[cfi.RBP] || w.process.Locate(top-1).Mapped)
+	top, ok := w.process.Word(w.registers.Values[x86.RSP])
+	return ok && (top == w.registers.Values[x86.RBP] || w.process.Locate(top-1).Mapped)
 }

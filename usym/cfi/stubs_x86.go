@@ -5,38 +5,17 @@ import (
 	"cmp"
 	"slices"
 
+	"sonde/usym/arch"
+	"sonde/usym/arch/x86"
 	"sonde/usym/elffile"
 )
 
-// framePrologue is "push %rbp; mov %rsp,%rbp".
-const framePrologue = "\x55\x48\x89\xe5"
-
-// gapRule returns the rule for code that no source covers, between two file
-// offsets. Following rbp through code that does not keep it would skip
-// callers, so that is advised only where the code is seen to set up frames.
-func (t *Table) gapRule(start, end uint64) Rule {
-	const (
-		minSize       = 256
-		sampleSize    = 32 << 10
-		bytesPerFrame = 2 << 10
-		minFrames     = 3
-	)
-	rule := Rule{Form: Gap, Start: start, End: end}
-	if end-start >= minSize {
-		sample, _ := t.file.Read(start, min(end-start, sampleSize))
-		if bytes.Count(sample, []byte(framePrologue)) >= max(minFrames, len(sample)/bytesPerFrame) {
-			rule.Form = Framed
-		}
-	}
-	return rule
-}
-
-// stubs are the sections that the linker makes. lld and static links leave
+// x86Stubs are the sections that the linker makes. lld and static links leave
 // the PLT without FDEs. .init and .fini never have any, nor a frame pointer,
 // whatever the code beside them has.
-type stubs []stubSection
+type x86Stubs []x86StubSection
 
-type stubSection struct {
+type x86StubSection struct {
 	address, size uint64
 	// pushed is how far into an entry the symbol's number has been pushed for
 	// lazy binding. It is 0 if entries only jump.
@@ -50,15 +29,15 @@ const (
 	pushLength   = 6 // of the "push GOT+8(%rip)" that opens a lazy PLT's first entry
 )
 
-func openStubs(file *elffile.File) source {
-	var found stubs
+func (x86Processor) stubs(file *elffile.File) source {
+	var found x86Stubs
 	for _, name := range []string{".plt", ".plt.sec", ".plt.got", ".iplt", ".init", ".fini"} {
 		section := file.Section(name)
 		if section == nil {
 			continue
 		}
 		code, _ := file.ReadAddress(section.Addr, 2*pltEntrySize)
-		stub := stubSection{address: section.Addr, size: section.Size}
+		stub := x86StubSection{address: section.Addr, size: section.Size}
 		jump := bytes.TrimPrefix(bytes.TrimPrefix(code, []byte(endbr)), []byte("\xf2")) // bnd
 		lazy := len(code) == 2*pltEntrySize && bytes.HasPrefix(code, []byte("\xff\x35"))
 		switch {
@@ -77,30 +56,37 @@ func openStubs(file *elffile.File) source {
 	if found == nil {
 		return nil
 	}
-	slices.SortFunc(found, func(a, b stubSection) int { return cmp.Compare(a.address, b.address) })
+	slices.SortFunc(found, func(a, b x86StubSection) int { return cmp.Compare(a.address, b.address) })
 	return found
 }
 
-func (s stubs) count() int         { return len(s) }
-func (s stubs) start(i int) uint64 { return s[i].address }
+func (s x86Stubs) count() int         { return len(s) }
+func (s x86Stubs) start(i int) uint64 { return s[i].address }
 
-func (s stubs) describe(i int, p *pass) uint64 {
+func (s x86Stubs) describe(i int, p *pass) uint64 {
 	stub, end := s[i], s[i].address+s[i].size
 	p.stop = min(p.stop, end)
 	if stub.pushed == 0 {
-		if p.rule = frameOf(WordSize); stub.ordinary {
+		if p.rule = x86Frame(0); stub.ordinary {
 			p.rule = Rule{Form: Gap}
 		}
-		p.hold(end)
+		p.emit(end)
 		return end
 	}
-	if p.rule = frameOf(2 * WordSize); !p.hold(stub.address + pushLength) {
+	if p.rule = x86Frame(1); !p.emit(stub.address + pushLength) {
 		return end
 	}
-	if p.rule = frameOf(3 * WordSize); !p.hold(stub.address + pltEntrySize) {
+	if p.rule = x86Frame(2); !p.emit(stub.address + pltEntrySize) {
 		return end
 	}
 	p.rule.CFA = CFA{Computed: true, Expression: p.rule.addExpression(pltExpression(stub.pushed))}
-	p.hold(end)
+	p.emit(end)
 	return end
+}
+
+// x86Frame returns the rule of code that has pushed some words since it was called.
+func x86Frame(pushed int32) Rule {
+	r := EntryRule(&arch.X86.Frames)
+	r.CFA.Offset += pushed * x86.WordSize
+	return r
 }

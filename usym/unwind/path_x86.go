@@ -3,7 +3,8 @@ package unwind
 import (
 	"golang.org/x/arch/x86/x86asm"
 
-	"sonde/usym/cfi"
+	"sonde/usym/arch"
+	"sonde/usym/arch/x86"
 )
 
 // A path is one way in which code may go on. It tracks the instructions that
@@ -37,20 +38,20 @@ type store struct {
 }
 
 // dwarfOrder maps the order in which instructions number registers to DWARF's.
-var dwarfOrder = [...]cfi.Register{
-	cfi.RAX, cfi.RCX, cfi.RDX, cfi.RBX, cfi.RSP, cfi.RBP, cfi.RSI, cfi.RDI,
-	cfi.R8, cfi.R9, cfi.R10, cfi.R11, cfi.R12, cfi.R13, cfi.R14, cfi.R15,
+var dwarfOrder = [...]arch.Register{
+	x86.RAX, x86.RCX, x86.RDX, x86.RBX, x86.RSP, x86.RBP, x86.RSI, x86.RDI,
+	x86.R8, x86.R9, x86.R10, x86.R11, x86.R12, x86.R13, x86.R14, x86.R15,
 }
 
 // Registers that instructions write without naming them.
 const (
-	lostToSyscall  = 1<<cfi.RAX | 1<<cfi.RCX | 1<<cfi.R11
-	lostImplicitly = 1<<cfi.RAX | 1<<cfi.RCX | 1<<cfi.RDX | 1<<cfi.RSI | 1<<cfi.RDI
-	lostToCall     = lostImplicitly | 1<<cfi.R8 | 1<<cfi.R9 | 1<<cfi.R10 | 1<<cfi.R11
+	lostToSyscall  = 1<<x86.RAX | 1<<x86.RCX | 1<<x86.R11
+	lostImplicitly = 1<<x86.RAX | 1<<x86.RCX | 1<<x86.RDX | 1<<x86.RSI | 1<<x86.RDI
+	lostToCall     = lostImplicitly | 1<<x86.R8 | 1<<x86.R9 | 1<<x86.R10 | 1<<x86.R11
 )
 
 // registerOf returns the general register that an operand is all or part of.
-func registerOf(operand x86asm.Arg) (register cfi.Register, whole, ok bool) {
+func registerOf(operand x86asm.Arg) (register arch.Register, whole, ok bool) {
 	r, _ := operand.(x86asm.Reg)
 	switch {
 	case r >= x86asm.AX && r <= x86asm.R15: // 16 each of 2, 4 and 8 bytes
@@ -80,8 +81,8 @@ func (p *path) execute(inst *x86asm.Inst) {
 	case x86asm.POP, x86asm.POPFQ:
 		p.write(to, p.pop())
 	case x86asm.LEAVE:
-		p.assign(cfi.RSP, p.register(cfi.RBP))
-		p.assign(cfi.RBP, p.pop())
+		p.assign(x86.RSP, p.register(x86.RBP))
+		p.assign(x86.RBP, p.pop())
 	case x86asm.MOV:
 		p.write(to, p.read(from))
 	case x86asm.LEA:
@@ -97,7 +98,7 @@ func (p *path) execute(inst *x86asm.Inst) {
 	case x86asm.TEST, x86asm.CMP:
 		if inst.Op == x86asm.TEST && to == from || inst.Op == x86asm.CMP && from == x86asm.Imm(0) {
 			if p.compared = p.read(to); to == x86asm.EAX {
-				p.compared = value{uint64(uint32(p.Values[cfi.RAX])), p.has(cfi.RAX)}
+				p.compared = value{uint64(uint32(p.Values[x86.RAX])), p.has(x86.RAX)}
 			}
 		}
 	default:
@@ -116,7 +117,7 @@ func (p *path) lose(inst *x86asm.Inst) {
 		p.Known &^= lostImplicitly
 		return
 	case x86asm.CPUID:
-		p.Known &^= lostImplicitly | 1<<cfi.RBX
+		p.Known &^= lostImplicitly | 1<<x86.RBX
 	default:
 		p.Known &^= lostImplicitly
 	}
@@ -143,11 +144,11 @@ func (p *path) takes(op x86asm.Op) bool {
 	return p.compared.known && (op == x86asm.JE && zero || op == x86asm.JNE && !zero)
 }
 
-func (r *Registers) register(register cfi.Register) value {
+func (r *Registers) register(register arch.Register) value {
 	return value{r.Values[register], r.has(register)}
 }
 
-func (r *Registers) assign(register cfi.Register, v value) {
+func (r *Registers) assign(register arch.Register, v value) {
 	if r.Set(register, v.bits); !v.known {
 		r.forget(register)
 	}
@@ -212,12 +213,12 @@ func (p *path) store(address, v value) {
 }
 
 func (p *path) push(v value) {
-	p.Values[cfi.RSP] -= cfi.WordSize
-	p.store(p.register(cfi.RSP), v)
+	p.Values[x86.RSP] -= x86.WordSize
+	p.store(p.register(x86.RSP), v)
 }
 
 func (p *path) pop() value {
-	top := p.load(p.register(cfi.RSP))
-	p.Values[cfi.RSP] += cfi.WordSize
+	top := p.load(p.register(x86.RSP))
+	p.Values[x86.RSP] += x86.WordSize
 	return top
 }

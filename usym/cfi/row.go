@@ -1,7 +1,5 @@
 package cfi
 
-import "slices"
-
 // Row holds from its file offset up to the next row's.
 type Row struct {
 	Offset uint32
@@ -9,10 +7,12 @@ type Row struct {
 }
 
 // Compact is a rule as the kernel's walker reads it: the kind in bits 0-3,
-// B in bits 4-11 and N in bits 12-31. Unless the kind says otherwise, the
-// return address is at CFA-8 and the caller's rbp at CFA-8B, or unchanged
-// if B is 0. In the kinds that belong to a runtime, N has only bits 12-27,
-// and bits 28-31 hold the runtime's number.
+// B in bits 4-11 and N in bits 12-31. In the kinds that belong to a runtime,
+// N has only bits 12-27, and bits 28-31 hold the runtime's number.
+//
+// N and B count words. Unless the kind says otherwise, the caller's frame
+// pointer is saved B below the CFA, or unchanged if B is 0. Where the return
+// address is depends on the processor, whose compact method has the details.
 type Compact uint32
 
 // Kind says how a compact rule finds the caller's frame.
@@ -21,17 +21,17 @@ type Kind uint8
 // The kinds of compact rule.
 const (
 	Ask          Kind = iota // only the user-space walker can tell
-	SP                       // CFA = rsp + 8N
-	BP                       // CFA = rbp + 8N
+	SP                       // the CFA is N above the stack pointer
+	BP                       // the CFA is N above the frame pointer
 	Outermost                // there is no caller: the walk is whole
-	PLT                      // CFA = rsp + 8, and 8 more if pc&15 >= N
-	Signal                   // the kernel's ucontext is at rsp
-	Realigned                // CFA = *(rbp - 8N), and the caller's rbp = *rbp
-	FramePointer             // no rules: try rbp, and check the result
-	Switch                   // as BP, but the CFA may lie on another stack; if N is 0, it is 8 above the rsp that the goroutine has saved
+	PLT                      // the CFA depends on the place in a lazy PLT's entry
+	Signal                   // the kernel's context for a signal is on the stack
+	Realigned                // the CFA is stored N below the frame pointer, which points to the caller's
+	FramePointer             // no rules: try the frame pointer, and check the result
+	Switch                   // as BP, but the CFA may lie on another stack; if N is 0, the return address is at the stack pointer that the runtime saved
 	Runtime                  // the file's runtime finds the caller; B and N are its own
-	Popped                   // only for the innermost frame: CFA = rsp + 8N, and the return address is in rdi, or in rdx if B is 1, as in vfork
-	Cloned                   // only for the innermost frame, just after clone: outermost if rax is 0, and else CFA = rsp + 8
+	Popped                   // only for the innermost frame: as SP, but B names a register that has the return address, as in vfork
+	Cloned                   // only for the innermost frame, just after clone: outermost in the new thread, and else as on entry
 
 	InterpreterSP Kind = 13 // as SP, once a runtime has added the frames that this one interprets
 	InterpreterBP Kind = 14 // as BP, likewise
@@ -55,15 +55,10 @@ func Pack(kind Kind, n, b int64) Compact {
 	return Compact(kind) | Compact(b)<<shiftB | Compact(n)<<shiftN
 }
 
-// PackPopped builds a rule of that kind, or Ask for another register.
-func PackPopped(holder Register, n int64) Compact {
-	return Pack(Popped, n, int64(slices.Index([]Register{RDI, RDX}, holder)))
-}
-
 // Kind returns the rule's kind.
 func (c Compact) Kind() Kind { return Kind(c & (1<<shiftB - 1)) }
 
-// SameCFA reports whether two rules differ at most in where rbp is saved.
+// SameCFA reports whether two rules differ at most in where the frame pointer is saved.
 func (c Compact) SameCFA(other Compact) bool { return (c^other)&^(maxB<<shiftB) == 0 }
 
 func (c Compact) b() int64 { return int64(c >> shiftB & maxB) }

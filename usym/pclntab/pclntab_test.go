@@ -26,7 +26,7 @@ func TestAgreesWithRuntime(t *testing.T) {
 	table := Open(file)
 	var bias uint64
 	for i := range table.Len() {
-		if f := table.Func(i); string(f.Name()) == "sonde/usym/internal/pclntab.Open" {
+		if f := table.Func(i); string(f.Name()) == "sonde/usym/pclntab.Open" {
 			bias = uint64(reflect.ValueOf(Open).Pointer()) - f.Entry
 		}
 	}

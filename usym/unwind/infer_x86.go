@@ -1,7 +1,7 @@
 package unwind
 
-// Infer works out rules for code that has none, ahead of any stack that could bear them out. It
-// runs the code as traceFromEntry does, and gives each instruction the prologue on the way to it.
+// Inference works out rules for code that has none, ahead of any stack that could bear them out. It
+// runs the code as runFromEntry does, and gives each instruction the prologue on the way to it.
 //
 // Where a function starts, whether a call returns and where a switch leads are all guesses. So
 // code is taken in stretches, each of which ends at its calls, and one is kept only on evidence:
@@ -20,6 +20,7 @@ import (
 
 	"golang.org/x/arch/x86/x86asm"
 
+	"sonde/usym/arch"
 	"sonde/usym/arch/x86"
 	"sonde/usym/cfi"
 )
@@ -33,22 +34,13 @@ const (
 	decodesPerByte = 2
 )
 
-// A region is a gap's code, and what is known of each byte.
-type region struct {
-	start uint64
-	code  []byte
-	rules []cfi.Compact
-	// owners has the number of the stretch that starts an instruction there, or its negative within one.
-	owners []int32
-}
-
 type inference struct {
-	table   *cfi.Table
-	rows    []cfi.Row
-	walker  Walker
-	bytes   uint64
-	regions []*region
-	budget  int
+	table  *cfi.Table
+	rows   []cfi.Row
+	walker *x86Walker
+	bytes  uint64
+	regions
+	budget int
 	// stretches counts them, and root is the first of those that may yet be dropped together.
 	stretches, root int32
 	// proven has the stretches that are known to lead to a return.
@@ -68,9 +60,8 @@ type call struct {
 	target uint64
 }
 
-// Infer returns a table's rows, with rules for as much of the code without any as it can be sure of.
-func Infer(table *cfi.Table, rows []cfi.Row) []cfi.Row {
-	n := inference{rows: rows, table: table}
+func (w *x86Walker) infer(table *cfi.Table, rows []cfi.Row) []cfi.Row {
+	n := inference{rows: rows, table: table, walker: w}
 	for _, segment := range table.Code() {
 		for i, row := range rows {
 			end := min(segment.Off+segment.Filesz, math.MaxUint32)
@@ -113,7 +104,7 @@ func isPadding(inst *x86asm.Inst, code []byte) bool { return x86.IsPadding(inst)
 
 // Word and Locate make the file a Process, whose stack has only the return address.
 func (n *inference) Word(address uint64) (uint64, bool) {
-	return token(cfi.RIP), address == token(cfi.RSP)
+	return token(x86.RIP), address == token(x86.RSP)
 }
 
 func (n *inference) Locate(offset uint64) Code {
@@ -140,7 +131,7 @@ func (n *inference) run() []cfi.Row {
 			}
 		}
 	}
-	return n.merged()
+	return n.layOver(n.rows)
 }
 
 // endOfBlock returns the next place that no instruction leads on to, so that no guess starts within a prologue.
@@ -158,12 +149,12 @@ func (n *inference) guess(address uint64) (kept bool) {
 	if kept = n.try(n.entryAt(address), stretch{likely: true}); !kept {
 		var nearest path
 		for i := range n.switches[max(0, len(n.switches)-maxStretchDepth):] {
-			if p := &n.switches[len(n.switches)-1-i]; p.Values[cfi.RIP] <= address && p.Values[cfi.RIP] > nearest.Values[cfi.RIP] {
+			if p := &n.switches[len(n.switches)-1-i]; p.Values[x86.RIP] <= address && p.Values[x86.RIP] > nearest.Values[x86.RIP] {
 				nearest = *p
 			}
 		}
 		if nearest.symbolic {
-			nearest.Values[cfi.RIP] = address
+			nearest.Values[x86.RIP] = address
 			kept = n.try(nearest, stretch{})
 		}
 	}
@@ -185,10 +176,10 @@ func (n *inference) guess(address uint64) (kept bool) {
 
 func (n *inference) entryAt(address uint64) path {
 	p := path{process: n, symbolic: true}
-	for register := range cfi.NumRegisters {
+	for register := range arch.Register(x86.NumRegisters) {
 		p.Set(register, token(register))
 	}
-	p.Values[cfi.RIP] = address
+	p.Values[x86.RIP] = address
 	return p
 }
 
@@ -223,8 +214,8 @@ func (n *inference) take(s *stretch) (kept bool) {
 	}
 	aligned := len(s.calls) > 0 || s.depth > 0
 	for _, c := range s.calls {
-		aligned = aligned && c.has(cfi.RSP) && c.Values[cfi.RSP]%stackAlignment == 0
-		start := cfi.Row{Offset: uint32(c.Values[cfi.RIP]), Rule: prologueOf(&c.path).compact()}
+		aligned = aligned && c.has(x86.RSP) && c.Values[x86.RSP]%x86.StackAlignment == 0
+		start := cfi.Row{Offset: uint32(c.Values[x86.RIP]), Rule: prologueOf(&c.path).compact()}
 		if next := (stretch{depth: s.depth + 1, pending: []path{c.path}}); !s.refuted && s.depth < maxStretchDepth && !n.dropped[start] && n.take(&next) {
 			s.reaches = min(s.reaches, next.reaches)
 		} else if n.dropped[start] = true; !next.refuted {
@@ -251,9 +242,9 @@ func (n *inference) take(s *stretch) (kept bool) {
 
 // step takes one instruction, and reports whether the path goes on.
 func (n *inference) step(s *stretch, p *path) bool {
-	pc, rule := p.Values[cfi.RIP], prologueOf(p).compact()
+	pc, rule := p.Values[x86.RIP], prologueOf(p).compact()
 	r, at := n.locate(pc)
-	popped := p.has(cfi.RSP) && p.Values[cfi.RSP] > token(cfi.RSP)
+	popped := p.has(x86.RSP) && p.Values[x86.RSP] > token(x86.RSP)
 	if popped {
 		rule = poppedRule(p)
 	}
@@ -269,7 +260,7 @@ func (n *inference) step(s *stretch, p *path) bool {
 	if !ok || !n.own(s, pc, &inst, rule) {
 		return false
 	}
-	p.Values[cfi.RIP] += uint64(inst.Len)
+	p.Values[x86.RIP] += uint64(inst.Len)
 
 	switch target, direct := x86.Target(&inst, pc); {
 	case inst.Op == x86asm.HLT || inst.Op == x86asm.UD2 || inst.Op == x86asm.INT:
@@ -277,7 +268,7 @@ func (n *inference) step(s *stretch, p *path) bool {
 	case inst.Op == x86asm.RET:
 		s.meet(rule, onEntry, 0)
 		return false
-	case inst.Op == x86asm.CALL && (popped || p.Values[cfi.RSP] == token(cfi.RSP)):
+	case inst.Op == x86asm.CALL && (popped || p.Values[x86.RSP] == token(x86.RSP)):
 		// If it does not return, the next function would seem to bear this one out.
 		s.refuted = s.refuted || !s.certain
 		return false
@@ -291,7 +282,7 @@ func (n *inference) step(s *stretch, p *path) bool {
 		s.calls = append(s.calls, call{*p, target})
 		return false
 	case inst.Op == x86asm.JMP && !direct:
-		if p.Values[cfi.RSP] != token(cfi.RSP) {
+		if p.Values[x86.RSP] != token(x86.RSP) {
 			n.switches = append(n.switches, *p)
 		}
 		return false
@@ -303,7 +294,7 @@ func (n *inference) step(s *stretch, p *path) bool {
 		if inst.Op != x86asm.JMP {
 			s.pending = append(s.pending, *p)
 		}
-		if p.Values[cfi.RIP] = target; rule == onEntry && p.Values[cfi.RSP] == token(cfi.RSP) {
+		if p.Values[x86.RIP] = target; rule == onEntry && p.Values[x86.RSP] == token(x86.RSP) {
 			p.numStores = 0 // After a tail call, what was saved is stale.
 		}
 	default:
@@ -314,16 +305,16 @@ func (n *inference) step(s *stretch, p *path) bool {
 
 // poppedRule is for a path that has taken the return address off the stack, as vfork does.
 func poppedRule(p *path) cfi.Compact {
-	holder := cfi.Register(slices.Index(p.Values[:], token(cfi.RIP)))
-	if p.Values[cfi.RSP] != token(cfi.RSP)+cfi.WordSize || holder >= cfi.RIP || !p.has(holder) {
+	holder := arch.Register(slices.Index(p.Values[:x86.NumRegisters], token(x86.RIP)))
+	if p.Values[x86.RSP] != token(x86.RSP)+x86.WordSize || holder >= x86.RIP || !p.has(holder) {
 		return cfi.Compact(cfi.Ask)
 	}
-	return cfi.PackPopped(holder, 0)
+	return cfi.PackPoppedX86(holder, 0)
 }
 
 // startsThread reports whether the system call before a path is a clone onto a new stack.
 func (n *inference) startsThread(r *region, p *path) bool {
-	w := &n.walker
+	w := n.walker
 	w.process, w.registers, w.exact, w.code.budget = n, p.Registers, true, maxCloneInstructions
 	return w.followsClone(gap{start: r.start, end: r.start + uint64(len(r.code))})
 }
@@ -333,7 +324,7 @@ func (n *inference) takeClone(s *stretch, r *region, p *path, rule cfi.Compact) 
 	if rule != onEntry {
 		return false
 	}
-	from := p.Values[cfi.RIP]
+	from := p.Values[x86.RIP]
 	for pc, inst := range x86.All(r.code[from-r.start:], from) {
 		if !n.own(s, pc, inst, cfi.Compact(cfi.Cloned)) {
 			break
@@ -342,12 +333,12 @@ func (n *inference) takeClone(s *stretch, r *region, p *path, rule cfi.Compact) 
 		case x86asm.TEST, x86asm.CMP:
 		case x86asm.JL, x86asm.JS:
 			s.pending = append(s.pending, *p)
-			s.pending[len(s.pending)-1].Values[cfi.RIP] = target
+			s.pending[len(s.pending)-1].Values[x86.RIP] = target
 		case x86asm.JE:
-			p.Values[cfi.RIP] = pc + uint64(inst.Len)
+			p.Values[x86.RIP] = pc + uint64(inst.Len)
 			return true
 		case x86asm.JNE:
-			p.Values[cfi.RIP] = target
+			p.Values[x86.RIP] = target
 			return true
 		default:
 			s.refuted = true
@@ -392,44 +383,4 @@ func (s *stretch) meet(rule, want cfi.Compact, other int32) {
 		s.reaches = min(s.reaches, other)
 	}
 	s.refuted = s.refuted || rule.Kind() != cfi.Ask && !rule.SameCFA(want)
-}
-
-func (n *inference) locate(address uint64) (*region, int) {
-	i := sort.Search(len(n.regions), func(i int) bool { return n.regions[i].start > address }) - 1
-	if i < 0 || address-n.regions[i].start >= uint64(len(n.regions[i].code)) {
-		return nil, 0
-	}
-	return n.regions[i], int(address - n.regions[i].start)
-}
-
-// merged lays the regions' rules over the rows.
-func (n *inference) merged() []cfi.Row {
-	merged, rest := make([]cfi.Row, 0, len(n.rows)), n.rows
-	add := func(offset uint64, rule cfi.Compact) {
-		if last := len(merged) - 1; last >= 0 && uint64(merged[last].Offset) == offset {
-			merged = merged[:last]
-		}
-		if len(merged) == 0 || merged[len(merged)-1].Rule != rule {
-			merged = append(merged, cfi.Row{Offset: uint32(offset), Rule: rule})
-		}
-	}
-	var under cfi.Compact
-	addUpTo := func(offset uint64) {
-		for ; len(rest) > 0 && uint64(rest[0].Offset) <= offset; rest = rest[1:] {
-			under = rest[0].Rule
-			add(uint64(rest[0].Offset), under)
-		}
-	}
-	for _, r := range n.regions {
-		addUpTo(r.start)
-		for at, rule := range r.rules {
-			if r.owners[at] == 0 || rule.Kind() == cfi.Ask {
-				rule = under
-			}
-			add(r.start+uint64(at), rule)
-		}
-		add(r.start+uint64(len(r.code)), under)
-	}
-	addUpTo(math.MaxUint32)
-	return merged
 }

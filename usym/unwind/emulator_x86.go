@@ -5,13 +5,14 @@ import (
 
 	"golang.org/x/arch/x86/x86asm"
 
+	"sonde/usym/arch"
 	"sonde/usym/arch/x86"
 	"sonde/usym/cfi"
 )
 
-// A tracer finds the caller of code that has no rules, by working out what the
+// An emulator finds the caller of code that has no rules, by working out what the
 // code would do from here on. Whatever a function has done to the stack, it
-// undoes before it returns, on every path. So the tracer follows paths depth
+// undoes before it returns, on every path. So the emulator follows paths depth
 // first, stepping over calls and tracking the registers, until one returns,
 // which uncovers the return address and the saved registers, or reaches code
 // that has rules, which then apply.
@@ -23,7 +24,7 @@ import (
 // A result counts only if the return address follows a call. A path that runs
 // on past a call which never returns, into the next function, is given away by
 // the stack's alignment: it is a word off.
-type tracer struct {
+type emulator struct {
 	pending []path
 	visited map[uint64]bool // the targets of jumps
 }
@@ -31,13 +32,12 @@ type tracer struct {
 const (
 	maxInstructions = 4096
 	maxPending      = 64
-	stackAlignment  = 16
 )
 
-// search is the state of one trace.
+// search is the state of one run.
 type search struct {
-	*tracer
-	walker *Walker
+	*emulator
+	walker *x86Walker
 	gap    gap
 	steps  int // those left
 	// goal, if not 0, is an address to be reached in place of a return.
@@ -48,14 +48,14 @@ type search struct {
 	refuted bool
 }
 
-// traceForward returns the caller's registers, or Whole, or NoRules.
-func (w *Walker) traceForward(g gap) (Registers, Outcome) {
-	s := search{tracer: &w.tracer, walker: w, gap: g, steps: maxInstructions}
+// runForward returns the caller's registers, or Whole, or NoRules.
+func (w *x86Walker) runForward(g gap) (Registers, Outcome) {
+	s := search{emulator: &w.emulator, walker: w, gap: g, steps: maxInstructions}
 	p := path{Registers: w.registers, process: w.process, called: !w.exact}
 	if outcome := s.explore(&p); outcome != NoRules || s.tailCall.Known == 0 || s.refuted {
 		return p.Registers, outcome
 	}
-	return s.tailCall, stepped
+	return s.tailCall, Stepped
 }
 
 // explore tries the paths that branch from p, and leaves in it the one that succeeded.
@@ -77,13 +77,13 @@ func (s *search) explore(p *path) Outcome {
 // follow runs one path to its end.
 func (s *search) follow(p *path) Outcome {
 	for ; s.steps > 0; s.steps-- {
-		pc := p.Values[cfi.RIP]
+		pc := p.Values[x86.RIP]
 		code := p.process.Locate(pc)
 		switch {
 		case !code.Mapped, s.goal != 0 && pc-s.gap.start > s.gap.end-s.gap.start:
 			return NoRules
 		case pc == s.goal:
-			return stepped
+			return Stepped
 		case s.goal == 0 && !s.gap.holds(pc):
 			rule := s.walker.rule(code)
 			if rule.HasRules() {
@@ -92,12 +92,12 @@ func (s *search) follow(p *path) Outcome {
 			s.gap = gapAround(pc, code, rule)
 		}
 		inst, ok := s.walker.decode(pc)
-		p.Values[cfi.RIP] += uint64(inst.Len)
+		p.Values[x86.RIP] += uint64(inst.Len)
 		switch target, direct := x86.Target(&inst, pc); {
 		case !ok || inst.Op == x86asm.HLT || inst.Op == x86asm.UD2 || inst.Op == x86asm.INT:
 			return NoRules
 		case inst.Op == x86asm.RET:
-			p.assign(cfi.RIP, p.pop())
+			p.assign(x86.RIP, p.pop())
 			return s.accept(p)
 		case inst.Op == x86asm.JMP && !direct:
 			s.jumpThroughPointer(p)
@@ -119,22 +119,22 @@ func (s *search) follow(p *path) Outcome {
 // branch sends a path the likelier way and keeps the other for later. It
 // reports whether the path leads anywhere new.
 func (s *search) branch(p *path, op x86asm.Op, target uint64) bool {
-	first, second := p.Values[cfi.RIP], target
+	first, second := p.Values[x86.RIP], target
 	if op == x86asm.JMP || p.takes(op) {
 		first, second = second, first
 	}
 	if op != x86asm.JMP && len(s.pending) < maxPending && s.visit(second) {
-		p.Values[cfi.RIP] = second
+		p.Values[x86.RIP] = second
 		s.pending = append(s.pending, *p)
 	}
-	p.Values[cfi.RIP] = first
+	p.Values[x86.RIP] = first
 	return s.visit(first)
 }
 
 // startsThread recognises the branch of a clone's child, whose landmark may lie within the gap.
 func (s *search) startsThread(p *path) bool {
 	return s.goal == 0 && !p.called && !p.assumed && p.compared == value{0, true} &&
-		s.walker.rule(p.process.Locate(p.Values[cfi.RIP])).IsOutermost()
+		s.walker.rule(p.process.Locate(p.Values[x86.RIP])).IsOutermost()
 }
 
 func (s *search) visit(address uint64) (isNew bool) {
@@ -146,11 +146,11 @@ func (s *search) jumpThroughPointer(p *path) {
 	p.assumed = true
 	if p.pushedFromGOT {
 		// A lazy PLT has put two words over the return address.
-		p.Values[cfi.RSP] += 2 * cfi.WordSize
-	} else if s.goal == 0 && len(s.pending) < maxPending && s.visit(p.Values[cfi.RIP]) {
+		p.Values[x86.RSP] += 2 * x86.WordSize
+	} else if s.goal == 0 && len(s.pending) < maxPending && s.visit(p.Values[x86.RIP]) {
 		s.pending = slices.Insert(s.pending, 0, *p)
 	}
-	if p.assign(cfi.RIP, p.pop()); s.tailCall.Known == 0 && s.accept(p) == stepped {
+	if p.assign(x86.RIP, p.pop()); s.tailCall.Known == 0 && s.accept(p) == Stepped {
 		s.tailCall = p.Registers
 	}
 }
@@ -162,31 +162,35 @@ func (s *search) enterRules(p *path, rule *cfi.Rule, code Code) Outcome {
 	case rule.IsOutermost() || rule.Form != cfi.Called:
 		return NoRules
 	}
-	caller, outcome := s.walker.apply(rule, code, &p.Registers)
-	if outcome != stepped {
+	var caller Registers
+	if s.walker.apply(rule, code, &p.Registers, &caller) != Stepped {
 		return NoRules
 	}
 	// What the path itself pushed is not in the copy of the stack.
-	for register, column := range rule.Columns {
-		if column.How == cfi.AtOffset && rule.Columns[cfi.RSP].How == cfi.Same {
-			caller.assign(cfi.Register(register), p.load(caller.register(cfi.RSP).plus(uint64(column.Operand))))
+	reload := func(register arch.Register, column cfi.Column) {
+		if column.How == cfi.AtOffset && rule.Columns[x86.RSP].How == cfi.Same {
+			caller.assign(register, p.load(caller.register(x86.RSP).plus(uint64(column.Operand))))
 		}
 	}
+	for register := range arch.Register(x86.NumRegisters) {
+		reload(register, rule.Columns[register])
+	}
+	reload(x86.RIP, rule.Return)
 	p.Registers = caller
 	return s.accept(p)
 }
 
 // accept judges a path that has returned.
 func (s *search) accept(p *path) Outcome {
-	sp, start := p.Values[cfi.RSP], s.walker.registers.Values[cfi.RSP]
+	sp, start := p.Values[x86.RSP], s.walker.registers.Values[x86.RSP]
 	// The two are equal in vfork, which keeps its return address in a register.
 	above := sp > start || sp == start && s.walker.exact
-	if s.goal != 0 || !p.has(cfi.RSP) || !above || (p.called || p.assumed) && sp%stackAlignment != 0 || p.assumed && s.refuted {
+	if s.goal != 0 || !p.has(x86.RSP) || !above || (p.called || p.assumed) && sp%x86.StackAlignment != 0 || p.assumed && s.refuted {
 		return NoRules
 	}
-	if !p.has(cfi.RIP) || !s.walker.isReturnAddress(p.Values[cfi.RIP]) {
+	if !p.has(x86.RIP) || !s.walker.isReturnAddress(p.Values[x86.RIP]) {
 		s.refuted = s.refuted || !p.assumed
 		return NoRules
 	}
-	return stepped
+	return Stepped
 }

@@ -1,4 +1,8 @@
-package unwind
+// Package stepping runs real programs one instruction at a time, and walks their stacks.
+//
+// At each instruction the stack must be whole, and must follow from the one before: a
+// call adds its return address, a return removes it, and nothing else changes the callers.
+package stepping
 
 import (
 	"encoding/binary"
@@ -9,9 +13,10 @@ import (
 
 	"sonde/usym/cfi"
 	"sonde/usym/elffile"
+	"sonde/usym/unwind"
 )
 
-const pageSize = 4096
+var pageSize = uint64(os.Getpagesize())
 
 // liveProcess is a stopped child of the test.
 type liveProcess struct {
@@ -22,6 +27,7 @@ type liveProcess struct {
 	mappings []mapping
 	symbols  map[*elffile.File][]elffile.Symbol
 	tables   map[string]*cfi.Table
+	rules    cfi.OpenSource
 }
 
 type mapping struct {
@@ -29,13 +35,13 @@ type mapping struct {
 	table              *cfi.Table
 }
 
-func newLiveProcess(t *testing.T, pid int, tables map[string]*cfi.Table) *liveProcess {
+func newLiveProcess(t *testing.T, pid int, tables map[string]*cfi.Table, rules cfi.OpenSource) *liveProcess {
 	memory, err := os.Open(fmt.Sprintf("/proc/%d/mem", pid))
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { memory.Close() })
-	p := &liveProcess{t: t, pid: pid, memory: memory, pages: map[uint64][]byte{}, tables: tables, symbols: map[*elffile.File][]elffile.Symbol{}}
+	p := &liveProcess{t: t, pid: pid, memory: memory, pages: map[uint64][]byte{}, tables: tables, rules: rules, symbols: map[*elffile.File][]elffile.Symbol{}}
 	p.readMappings()
 	return p
 }
@@ -68,7 +74,7 @@ func (p *liveProcess) table(path string, m mapping) *cfi.Table {
 		p.t.Fatal(err)
 	}
 	p.t.Cleanup(func() { file.Close() })
-	p.tables[path] = cfi.New(file, nil)
+	p.tables[path] = cfi.New(file, nil, p.rules)
 	return p.tables[path]
 }
 
@@ -87,13 +93,13 @@ func (p *liveProcess) Word(address uint64) (uint64, bool) {
 	return binary.LittleEndian.Uint64(page[address-base:]), true
 }
 
-func (p *liveProcess) Locate(address uint64) Code {
+func (p *liveProcess) Locate(address uint64) unwind.Code {
 	for _, m := range p.mappings {
 		if address >= m.start && address < m.end {
-			return Code{true, m.table, address - m.start + m.offset}
+			return unwind.Code{Mapped: true, Table: m.table, Offset: address - m.start + m.offset}
 		}
 	}
-	return Code{}
+	return unwind.Code{}
 }
 
 // function names the symbol at or before an address.
@@ -116,7 +122,7 @@ func (p *liveProcess) function(address uint64) string {
 	return fmt.Sprintf("%s+%#x", best.Name, address-best.Address)
 }
 
-func (p *liveProcess) spell(frames []Frame) string {
+func (p *liveProcess) spell(frames []unwind.Frame) string {
 	var names []string
 	for _, frame := range frames {
 		names = append(names, p.function(frame.Address))
