@@ -16,7 +16,6 @@ import (
 	"iter"
 	"slices"
 
-	"sonde/usym/arch"
 	"sonde/usym/cfi"
 	"sonde/usym/elffile"
 )
@@ -184,7 +183,7 @@ func (s *exitSearch) scan(p part) error {
 			}
 			last = in.op
 		}
-		if in.switchesStack && arch.Register(s.rule(in.at).CFA.Register) != s.Frames.FP { // With a frame pointer, it frees a variable-length array.
+		if in.switchesStack && s.rule(in.at).CFA.Register != s.Frames.FP { // With a frame pointer, it frees a variable-length array.
 			s.Switches = true
 		}
 		s.locks, s.pushes = s.locks || in.locks, s.pushes || in.growsStack

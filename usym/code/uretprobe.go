@@ -237,13 +237,13 @@ func (p *proof) looksForCallers(in *instruction, onTop bool) bool {
 	case in.op == opPop && onTop:
 		return !p.hasFrame(in.at)
 	case in.op == opMove && in.source == frames.FP && in.result != frames.SP:
-		return arch.Register(p.rule(in.at).CFA.Register) == frames.FP
+		return p.rule(in.at).CFA.Register == frames.FP
 	case operand.base == arch.NoRegister || operand.indexed || operand.offset < 0 || in.op == opNop:
 		return false
 	}
 	rule := p.rule(in.at)
-	saved := rule.Columns[frames.PC]
+	saved := rule.Return
 	isReturnAddress := saved.How == cfi.AtOffset && operand.offset == rule.CFA.Offset+saved.Operand
 	isCallersFrame := operand.base == frames.FP && uint64(operand.offset) == frames.Record.FP
-	return rule.CFA.Computed || arch.Register(rule.CFA.Register) == operand.base && (onTop && isReturnAddress || isCallersFrame)
+	return rule.CFA.Computed || rule.CFA.Register == operand.base && (onTop && isReturnAddress || isCallersFrame)
 }

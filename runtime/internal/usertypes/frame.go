@@ -215,6 +215,6 @@ func (f *frame) callFrame(address uint64) (debuginfo.Term, bool) {
 	case rule.CFA.Computed:
 		return debuginfo.Evaluate(rule.Expression(rule.CFA.Expression))
 	default:
-		return register(arch.Register(rule.CFA.Register)).Plus(int64(rule.CFA.Offset)), arch.Register(rule.CFA.Register) < f.abi.Frames.Registers
+		return register(rule.CFA.Register).Plus(int64(rule.CFA.Offset)), rule.CFA.Register < f.abi.Frames.Registers
 	}
 }
