@@ -1,32 +1,32 @@
 /*
- * Trails that end in the caller, for tail calls whose callee is not known in advance.
+ * Tracking a call until it is back in its caller, for tail calls whose callee is not known in advance.
  *
- * The caller has a breakpoint on its call, which leaves a fresh mark, and one at the return
- * address. So a tail call that finds such a mark knows that its return will be caught. One that
- * does not asks sonde to set those breakpoints, and where programs may sleep it waits for that.
- * Each breakpoint at a return address ends one call, so tail calls that go round ask for more.
+ * The caller has a breakpoint on its call, which adds a fresh record, and one at the return
+ * address. So a tail call that finds such a record knows that its return will be caught. One that
+ * does not sends sonde a request for those breakpoints, and where programs may sleep it waits for the response.
+ * Each breakpoint at a return address ends one call, so tail calls that go round request more.
  */
 #pragma once
 
-#include "trails_amd64.h"
+#include "tailcalls_amd64.h"
 
 #define MAX_WAIT_NS 1000000000
 #define MAX_LOOP_TURNS (1 << 23)
 
 /* These are described in routines.go. */
-enum departure { FOLLOWED, ASKED, MISSED };
+enum outcome { TRACKED, REQUESTED, MISSED };
 
 struct caller {
 	u64 return_address;
-	u32 process, trail;
+	u32 process, group;
 };
 
-struct question {
+struct request {
 	struct caller caller;
 	u64 calls;
 };
 
-struct answer {
+struct response {
 	u64 deadline;
 	u32 calls;
 	u16 final, padding;
@@ -35,14 +35,14 @@ struct answer {
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 	__uint(max_entries, 65536);
-} sonde_questions SEC(".maps");
+} sonde_requests SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
 	__uint(max_entries, 8192);
 	__uint(key_size, sizeof(struct caller));
-	__uint(value_size, sizeof(struct answer));
-} sonde_answers SEC(".maps");
+	__uint(value_size, sizeof(struct response));
+} sonde_responses SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -51,23 +51,23 @@ struct {
 	__uint(value_size, sizeof(u64));
 } sonde_overdue SEC(".maps");
 
-INLINE bool returns_to(struct trail *mark, u64 address)
+INLINE bool returns_to(struct tracked_call *tracked, u64 address)
 {
-	return mark && address - mark->caller - 1 < MAX_CALL_BYTES;
+	return tracked && address - tracked->caller - 1 < MAX_CALL_BYTES;
 }
 
-GLOBAL int sonde_note_call(u32 trail, u64 call, u64 address)
+GLOBAL int sonde_note_call(u32 group, u64 call, u64 address)
 {
-	FIND_MARK(trail, call);
-	struct trail fresh = {.caller = address};
+	FIND_TRACKED(group, call);
+	struct tracked_call fresh = {.caller = address};
 
 	/* This call may come straight after one whose return is yet to be seen, at the same address. */
-	if (returns_to(mark, address) && mark->calls)
+	if (returns_to(tracked, address) && tracked->calls)
 		return 0;
-	return bpf_map_update_elem(&sonde_trails, &key, &fresh, BPF_ANY);
+	return bpf_map_update_elem(&sonde_tracked, &key, &fresh, BPF_ANY);
 }
 
-/* The process may have run another program since the answer. */
+/* The process may have run another program since the response. */
 INLINE bool has_breakpoint(u64 address)
 {
 	u8 opcode = 0;
@@ -76,55 +76,66 @@ INLINE bool has_breakpoint(u64 address)
 	return opcode == BREAKPOINT;
 }
 
-INLINE enum departure ask(struct question *question)
+/* Until sonde responds, so many calls can end at the caller. */
+INLINE enum outcome send_request(struct request *request, u32 calls)
 {
-	struct answer *answer = bpf_map_lookup_elem(&sonde_answers, &question->caller);
-	struct answer awaited = {.deadline = bpf_ktime_get_ns() + MAX_WAIT_NS};
+	struct response awaited = {.deadline = bpf_ktime_get_ns() + MAX_WAIT_NS, .calls = calls};
 
-	if (answer) {
-		if (answer->calls >= question->calls && has_breakpoint(question->caller.return_address + answer->padding))
-			return FOLLOWED;
-		if (answer->final)
-			return MISSED;
-		if (answer->deadline)
-			return ASKED;
-		awaited.calls = answer->calls;
-	}
-	bpf_map_update_elem(&sonde_answers, &question->caller, &awaited, BPF_ANY);
-	if (!bpf_ringbuf_output(&sonde_questions, question, sizeof(*question), BPF_RB_FORCE_WAKEUP))
-		return ASKED;
-	bpf_map_delete_elem(&sonde_answers, &question->caller);
+	bpf_map_update_elem(&sonde_responses, &request->caller, &awaited, BPF_ANY);
+	if (!bpf_ringbuf_output(&sonde_requests, request, sizeof(*request), BPF_RB_FORCE_WAKEUP))
+		return REQUESTED;
+	bpf_map_delete_elem(&sonde_responses, &request->caller);
 	return MISSED;
 }
 
-GLOBAL int sonde_depart(u32 trail, u64 call, u64 function, u64 return_address, u32 process)
+GLOBAL int sonde_request(u32 group, u64 address, u32 process, u64 value)
 {
-	FIND_MARK(trail, call);
-	bool noted = returns_to(mark, return_address);
-	struct trail next = {.function = function, .caller = return_address - 1, .calls = noted ? mark->calls + 1 : 1};
+	struct request request = {{address, process, group}, value};
+
+	return send_request(&request, 0);
+}
+
+INLINE enum outcome ensure_breakpoints(struct request *request)
+{
+	struct response *response = bpf_map_lookup_elem(&sonde_responses, &request->caller);
+
+	if (!response)
+		return send_request(request, 0);
+	if (response->calls >= request->calls && has_breakpoint(request->caller.return_address + response->padding))
+		return TRACKED;
+	if (response->final)
+		return MISSED;
+	return response->deadline ? REQUESTED : send_request(request, response->calls);
+}
+
+GLOBAL int sonde_track_to_caller(u32 group, u64 call, u64 function, u64 return_address, u32 process)
+{
+	FIND_TRACKED(group, call);
+	bool noted = returns_to(tracked, return_address);
+	struct tracked_call next = {.function = function, .caller = return_address - 1, .calls = noted ? tracked->calls + 1 : 1};
 
 	if (!noted || next.calls > 1) {
-		struct question question = {{return_address, process, trail}, next.calls};
-		enum departure departure = ask(&question);
+		struct request request = {{return_address, process, group}, next.calls};
+		enum outcome outcome = ensure_breakpoints(&request);
 
-		if (departure != FOLLOWED)
-			return departure;
+		if (outcome != TRACKED)
+			return outcome;
 	}
-	return bpf_map_update_elem(&sonde_trails, &key, &next, BPF_ANY) ? MISSED : FOLLOWED;
+	return bpf_map_update_elem(&sonde_tracked, &key, &next, BPF_ANY) ? MISSED : TRACKED;
 }
 
 /* Returns whether the wait is over. */
 STATIC long wait_turn(u32 turn, struct caller *caller)
 {
-	struct answer *answer = bpf_map_lookup_elem(&sonde_answers, caller);
+	struct response *response = bpf_map_lookup_elem(&sonde_responses, caller);
 	u32 first = 0;
 	u64 *overdue = bpf_map_lookup_elem(&sonde_overdue, &first);
 	u8 opcode;
 
-	if (!answer || !overdue || *overdue)
+	if (!response || !overdue || *overdue)
 		return true;
 
-	u64 deadline = READ_ONCE(answer->deadline);
+	u64 deadline = READ_ONCE(response->deadline);
 
 	if (!deadline)
 		return true;
@@ -137,23 +148,23 @@ STATIC long wait_turn(u32 turn, struct caller *caller)
 	return false;
 }
 
-GLOBAL int sonde_await_caller(u32 trail, u64 return_address, u32 process)
+GLOBAL int sonde_await_response(u32 group, u64 return_address, u32 process)
 {
-	struct caller caller = {return_address, process, trail};
+	struct caller caller = {return_address, process, group};
 
 	bpf_loop(MAX_LOOP_TURNS, wait_turn, &caller, 0);
 	return 0;
 }
 
-GLOBAL int sonde_back_in_caller(u32 trail, u64 call, u64 address)
+GLOBAL int sonde_back_in_caller(u32 group, u64 call, u64 address)
 {
-	FIND_MARK(trail, call);
+	FIND_TRACKED(group, call);
 
 	/* The next call may be at this address, and have been noted already. */
-	if (!mark || mark->caller == address)
+	if (!tracked || tracked->caller == address)
 		return false;
-	if (mark->calls)
+	if (tracked->calls)
 		return true;
-	bpf_map_delete_elem(&sonde_trails, &key);
+	bpf_map_delete_elem(&sonde_tracked, &key);
 	return false;
 }

@@ -12,7 +12,7 @@
 #include "extremes.h"
 #include "goroutine_amd64.h"
 #include "scratch.h"
-#include "trails_amd64.h"
+#include "tailcalls_amd64.h"
 
 /* MaxBytes of routines.go. */
 #define MAX_BYTES 32768
@@ -133,8 +133,8 @@ int sonde_routines(u64 *args)
 	u64 a = args[0], b = args[1], c = args[2], d = args[3];
 
 	return (sonde_claim((void *)a) != NULL) + sonde_search(a, b, c, d) + sonde_goroutine_id(a) + sonde_thread_goroutine(a) +
-	       sonde_go_call_id(a, b) + sonde_jumps(a, b) + sonde_trail_leave(a, b, c) + sonde_trail_arrive(a, b) +
-	       sonde_trail_pass(a, b) + sonde_trail_origin(a, b) + sonde_trail_end(a, b) + sonde_note_call(a, b, c) +
-	       sonde_depart(a, b, c, d, args[4]) + sonde_await_caller(a, b, c) + sonde_back_in_caller(a, b, c) + sonde_raise(args, a) +
-	       sonde_digest(a, b, c, d);
+	       sonde_go_call_id(a, b) + sonde_jumps(a, b) + sonde_track_call(a, b, c) + sonde_confirm_jump(a, b) +
+	       sonde_expect_jump(a, b) + sonde_tracked_function(a, b) + sonde_untrack_call(a, b) + sonde_note_call(a, b, c) +
+	       sonde_track_to_caller(a, b, c, d, args[4]) + sonde_request(a, b, c, d) + sonde_await_response(a, b, c) +
+	       sonde_back_in_caller(a, b, c) + sonde_raise(args, a) + sonde_digest(a, b, c, d);
 }

@@ -4,7 +4,6 @@ package routines
 //go:generate sh ../include/compile routines routines.c
 
 import (
-	"slices"
 	"sync"
 
 	"sonde/bpf/loader"
@@ -36,60 +35,63 @@ const (
 	Jumps = "sonde_jumps"
 )
 
-// The functions of trails_amd64.h. Each takes the number of a trail and the id of a call.
+// The functions of tailcalls_amd64.h. Each takes the number of a group of breakpoints and the id of a call.
 const (
-	// TrailLeave also takes the function's address.
-	TrailLeave  = "sonde_trail_leave"
-	TrailArrive = "sonde_trail_arrive"
-	TrailPass   = "sonde_trail_pass"
-	// TrailOrigin returns the function's address, or 0 if the call has not come from there.
-	TrailOrigin = "sonde_trail_origin"
-	// TrailEnd returns, in 32 bits, whether there was a trail.
-	TrailEnd = "sonde_trail_end"
+	// TrackCall also takes the function's address.
+	TrackCall = "sonde_track_call"
+	// ExpectJump is for a callee's own tail call, and ConfirmJump for a callee's entry.
+	ExpectJump  = "sonde_expect_jump"
+	ConfirmJump = "sonde_confirm_jump"
+	// TrackedFunction returns the function's address, or 0 if the call has not come from there.
+	TrackedFunction = "sonde_tracked_function"
+	// UntrackCall returns, in 32 bits, whether the call was tracked.
+	UntrackCall = "sonde_untrack_call"
 )
 
-// The functions of callers.h. Their results have 32 bits.
+// The functions of callers.h. Each takes the number of a group first. Their results have 32 bits.
 const (
-	// NoteCall takes a trail, the id of a call and the address of its instruction.
+	// NoteCall also takes the id of a call and the address of its instruction.
 	NoteCall = "sonde_note_call"
-	// Depart takes a trail, the id of a call, the function's address, the return address and the
-	// process's id. It returns 0, or else the return will be missed; after Asked, unless it is called again.
-	Depart = "sonde_depart"
-	// AwaitCaller takes the trail, the return address and the process's id. It is for sleepable programs.
-	AwaitCaller = "sonde_await_caller"
-	// BackInCaller takes a trail, the id of a call and the return address. It returns whether the trail ends there.
+	// TrackToCaller also takes the id of a call, the function's address, the return address and the
+	// process's id. It returns 0, or else the return will be missed; after Requested, unless it is called again.
+	TrackToCaller = "sonde_track_to_caller"
+	// SendRequest also takes the ReturnAddress, Process and Calls of a Request, and sends it whatever the last response was.
+	SendRequest = "sonde_request"
+	// AwaitResponse also takes the return address and the process's id. It is for sleepable programs.
+	AwaitResponse = "sonde_await_response"
+	// BackInCaller also takes the id of a call and the return address. It returns whether a tracked call ends there.
 	BackInCaller = "sonde_back_in_caller"
 
-	// Asked is what Depart returns while sonde has yet to answer.
-	Asked = 1
+	// Requested is what TrackToCaller returns while sonde has yet to respond.
+	Requested = 1
 )
 
 // The maps of callers.h.
 const (
-	// Questions is a ring buffer of Question.
-	Questions = "sonde_questions"
-	// Answers has an Answer for each Caller.
-	Answers = "sonde_answers"
+	// Requests is a ring buffer of Request.
+	Requests = "sonde_requests"
+	// Responses has a Response for each Caller.
+	Responses = "sonde_responses"
 	// Overdue has one word, which is not 0 if a thread has given up waiting. No other waits until it is cleared.
 	Overdue = "sonde_overdue"
 )
 
-// A Caller is a return address in a process, at which a trail may end.
+// A Caller is a return address in a process, at which the calls that a group tracks may end.
 type Caller struct {
 	ReturnAddress  uint64
-	Process, Trail uint32
+	Process, Group uint32
 }
 
-// A Question asks for breakpoints at a Caller.
-type Question struct {
+// A Request asks for breakpoints at a Caller.
+type Request struct {
 	Caller
 	// Calls is how many calls are to end there in one return.
 	Calls uint64
 }
 
-// An Answer says how many calls can end at a Caller in one return.
-type Answer struct {
-	// Deadline is 0 once sonde has answered.
+// A Response says how many calls can end at a Caller in one return.
+type Response struct {
+	// Deadline is 0 once sonde has responded.
 	Deadline uint64
 	Calls    uint32
 	// Final is not 0 if there is no use in asking for more.
@@ -105,10 +107,15 @@ const (
 	MaxBytes = 32768
 )
 
-// Used reports whether any of the library's functions is among those called.
-func Used(calls map[string]bool) bool {
-	all := []string{Claim, Raise, Compare, Search, Digest, GoroutineID, ThreadGoroutine, GoCallID, TrailLeave, TrailArrive, TrailPass, TrailOrigin, TrailEnd, NoteCall, Depart}
-	return slices.ContainsFunc(all, func(name string) bool { return calls[name] })
+// Used reports whether any of the library's functions is among those called. With no calls it does not read the library.
+func Used(calls map[string]bool) (bool, error) {
+	for name := range calls {
+		graph, err := CallGraph()
+		if _, has := graph[name]; has || err != nil {
+			return has, err
+		}
+	}
+	return false, nil
 }
 
 // Spec returns the library, for a loader. All callers share it.

@@ -16,10 +16,10 @@ import (
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
-	routinesMapSondeAnswers   = "sonde_answers"
 	routinesMapSondeOverdue   = "sonde_overdue"
-	routinesMapSondeQuestions = "sonde_questions"
-	routinesMapSondeTrails    = "sonde_trails"
+	routinesMapSondeRequests  = "sonde_requests"
+	routinesMapSondeResponses = "sonde_responses"
+	routinesMapSondeTracked   = "sonde_tracked"
 	routinesProgSondeRoutines = "sonde_routines"
 )
 
@@ -72,10 +72,10 @@ type routinesProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type routinesMapSpecs struct {
-	SondeAnswers   *ebpf.MapSpec `ebpf:"sonde_answers"`
 	SondeOverdue   *ebpf.MapSpec `ebpf:"sonde_overdue"`
-	SondeQuestions *ebpf.MapSpec `ebpf:"sonde_questions"`
-	SondeTrails    *ebpf.MapSpec `ebpf:"sonde_trails"`
+	SondeRequests  *ebpf.MapSpec `ebpf:"sonde_requests"`
+	SondeResponses *ebpf.MapSpec `ebpf:"sonde_responses"`
+	SondeTracked   *ebpf.MapSpec `ebpf:"sonde_tracked"`
 }
 
 // routinesVariableSpecs contains global variables before they are loaded into the kernel.
@@ -104,18 +104,18 @@ func (o *routinesObjects) Close() error {
 //
 // It can be passed to loadRoutinesObjects or ebpf.CollectionSpec.LoadAndAssign.
 type routinesMaps struct {
-	SondeAnswers   *ebpf.Map `ebpf:"sonde_answers"`
 	SondeOverdue   *ebpf.Map `ebpf:"sonde_overdue"`
-	SondeQuestions *ebpf.Map `ebpf:"sonde_questions"`
-	SondeTrails    *ebpf.Map `ebpf:"sonde_trails"`
+	SondeRequests  *ebpf.Map `ebpf:"sonde_requests"`
+	SondeResponses *ebpf.Map `ebpf:"sonde_responses"`
+	SondeTracked   *ebpf.Map `ebpf:"sonde_tracked"`
 }
 
 func (m *routinesMaps) Close() error {
 	return _RoutinesClose(
-		m.SondeAnswers,
 		m.SondeOverdue,
-		m.SondeQuestions,
-		m.SondeTrails,
+		m.SondeRequests,
+		m.SondeResponses,
+		m.SondeTracked,
 	)
 }
 

@@ -39,7 +39,7 @@ type Unit struct {
 	Exact []*checked.Probe
 	// Switches take walker.Exactly, which makes the stacks of earlier units exact. Until then
 	// those may have put provisional identities in the Provisional maps.
-	Switches  []Word
+	Switches    []Word
 	Provisional []*Map
 }
 

@@ -6,20 +6,20 @@ package probe
 // The kernel's uretprobe can harm a program, so a uretprobe is usually a target for each of the
 // function's exits. Where an exit is a tail call, the return comes later, and is caught in the
 // callee or back in the caller. Only the calls that went that way must count there, so each
-// leaves a trail, from the jump to the return.
+// is tracked, from the jump to the return.
 type Breakpoint struct {
 	Role Role
 	// Shift is its distance from the target's Address, unless it lies elsewhere.
 	Shift int64
-	// Trail, if not 0, is the number that the breakpoints along one function's trails share.
-	Trail uint32
-	// Arrives is set at the start of a callee, where a trail either goes on or turns out to be stale.
-	Arrives bool
+	// Group, if not 0, is the number that the breakpoints which track one function's calls share.
+	Group uint32
+	// ConfirmsJump is set at the start of a callee, where a tracked call either goes on or turns out to have been abandoned.
+	ConfirmsJump bool
 	// Condition is 0, or the code of the condition under which a jump is taken.
 	Condition uint8
 	// NeedsEntry is set at an exit that counts only if the call has passed a breakpoint that Enters.
 	NeedsEntry bool
-	// Waits is set if a breakpoint that Departs may sleep until sonde has probed the caller.
+	// Waits is set if a breakpoint that TracksToCaller may sleep until sonde has probed the caller.
 	Waits bool
 	// Extra is set in all but the first of the targets that make up one probe.
 	Extra bool
@@ -30,15 +30,15 @@ type Role uint8
 
 // The roles.
 const (
-	Usual    Role = iota // it runs the block, unless a trail shows that a loop has jumped there
-	AtReturn             // it runs the block as if its return instruction had been executed; with a Trail, only at a trail's end
-	AtCaller             // it runs the block just after a call, if a trail ends there
-	Enters               // it notes that a call has begun while the probes were live
-	Leaves               // it starts a trail that ends in a callee
-	Passes               // it carries a trail on, at a callee's own tail call
-	Departs              // it starts a trail that ends in the caller
-	Calls                // it notes that the call which is about to be made will return to a breakpoint
-	Skips                // it removes a stale trail, at a jump to where a call returns
+	Usual          Role = iota // it runs the block, unless the call is tracked, which shows that a loop has jumped there
+	AtReturn                   // it runs the block as if its return instruction had been executed; with a Group, only for a tracked call
+	AtCaller                   // it runs the block just after a call, if that was tracked
+	Enters                     // it notes that a call has begun while the probes were live
+	TracksToCallee             // it starts to track a call, which will return from a callee
+	AtNextTailCall             // it goes on tracking a call, at a callee's own tail call
+	TracksToCaller             // it starts to track a call, whose return will be caught in the caller
+	AtCall                     // it notes that the call which is about to be made will return to a breakpoint
+	JumpsPastCall              // it forgets an abandoned call, at a jump to where a call returns
 	Idle
 )
 
@@ -47,8 +47,10 @@ func (b Breakpoint) RunsBlock() bool { return b.Role <= AtCaller }
 
 // LiesElsewhere reports whether it may be in another function than the probed one.
 func (b Breakpoint) LiesElsewhere() bool {
-	return b.Trail != 0 && b.Role != Usual && b.Role != Leaves && b.Role != Departs
+	return b.Group != 0 && b.Role != Usual && b.Role != TracksToCallee && b.Role != TracksToCaller
 }
 
 // InCaller reports whether it is in the function's caller, where the return address is not on the stack.
-func (b Breakpoint) InCaller() bool { return b.Role == AtCaller || b.Role == Calls || b.Role == Skips }
+func (b Breakpoint) InCaller() bool {
+	return b.Role == AtCaller || b.Role == AtCall || b.Role == JumpsPastCall
+}

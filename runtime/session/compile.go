@@ -62,7 +62,9 @@ func (c *compiler) declare(unit *plan.Unit) error {
 	for _, spec := range unit.Specs {
 		c.kernel.loader.Declare(spec)
 	}
-	if routines.Used(unit.Calls) {
+	if used, err := routines.Used(unit.Calls); err != nil {
+		return err
+	} else if used {
 		library, err := routines.Spec()
 		if err != nil {
 			return err

@@ -130,7 +130,7 @@ func (s *Session) closeShared() error {
 	s.tracees.UnblockLoads()
 	err := errors.Join(s.output.close(), s.stacks.close())
 	s.stopper.awaitDetached()
-	s.probes.StopAnswering()
+	s.probes.StopServing()
 	return errors.Join(err, s.kernel.closeObjects())
 }
 

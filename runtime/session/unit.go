@@ -79,7 +79,7 @@ func (u *Unit) hasLastingProbe() bool {
 
 // watchesExec reports whether the unit has a probe that the command's exec would fire.
 func (u *Unit) watchesExec() bool {
-	return slices.ContainsFunc(u.plan.Programs, func(p *plan.Program) bool { return slices.ContainsFunc(p.Targets, probes.WatchesExec) })
+	return slices.ContainsFunc(u.plan.Programs, func(p *plan.Program) bool { return slices.ContainsFunc(p.Targets, probes.FiresDuringExec) })
 }
 
 func (u *Unit) countAttached() { u.attached = u.triggers.Len() + int(u.attachment.Live.Load()) }

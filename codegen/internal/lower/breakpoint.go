@@ -20,11 +20,11 @@ import (
 
 var userProbes = []probe.Kind{probe.Uprobe, probe.Uretprobe, probe.USDT}
 
-// byDuty divides targets into those whose breakpoints need the same code, but for its constants.
-func byDuty(targets []probe.Target) [][]probe.Target {
+// byRole divides targets into those whose breakpoints need the same code, but for its constants.
+func byRole(targets []probe.Target) [][]probe.Target {
 	return groupBy(targets, func(t probe.Target) probe.Breakpoint {
 		b := t.Breakpoint
-		b.Trail, b.Condition, b.Shift, b.Extra = min(b.Trail, 1), min(b.Condition, 1), 0, false
+		b.Group, b.Condition, b.Shift, b.Extra = min(b.Group, 1), min(b.Condition, 1), 0, false
 		return b
 	})
 }
@@ -45,22 +45,22 @@ func groupBy[Key comparable](targets []probe.Target, keyOf func(probe.Target) Ke
 type breakpointConstant func(probe.Breakpoint) int64
 
 func shiftOf(b probe.Breakpoint) int64     { return b.Shift }
-func trailOf(b probe.Breakpoint) int64     { return int64(b.Trail) }
+func groupOf(b probe.Breakpoint) int64     { return int64(b.Group) }
 func conditionOf(b probe.Breakpoint) int64 { return int64(b.Condition) }
 
 func (of breakpointConstant) differs(targets []probe.Target) bool {
 	return slices.ContainsFunc(targets, func(t probe.Target) bool { return of(t.Breakpoint) != of(targets[0].Breakpoint) })
 }
 
-// byConstants divides targets of one duty into those whose code need not ask which of them has fired.
+// byConstants divides targets of one role into those whose code need not ask which of them has fired.
 func byConstants(targets []probe.Target, needsAddress, needsName bool) [][]probe.Target {
 	type constants struct {
 		probe.Breakpoint
 		name string
 	}
 	return groupBy(targets, func(t probe.Target) (c constants) {
-		c.Trail, c.Condition = t.Breakpoint.Trail, t.Breakpoint.Condition
-		if role := t.Breakpoint.Role; needsAddress || role == probe.Leaves || role == probe.Departs {
+		c.Group, c.Condition = t.Breakpoint.Group, t.Breakpoint.Condition
+		if role := t.Breakpoint.Role; needsAddress || role == probe.TracksToCallee || role == probe.TracksToCaller {
 			c.Shift = t.Breakpoint.Shift
 		}
 		if needsName {
@@ -84,7 +84,7 @@ func (l *lowerer) constantOf(of breakpointConstant) ir.Value {
 	return l.Load(l.Track(entry), layout.WordSize)
 }
 
-// breakpoint returns one that has the program's duty.
+// breakpoint returns one that has the program's role.
 func (p *program) breakpoint() probe.Breakpoint { return p.plan.Targets[0].Breakpoint }
 
 // register reads one as the kernel saved it.
@@ -108,7 +108,7 @@ func (l *lowerer) afterReturn(offset int) (value ir.Value, changes bool) {
 func (l *lowerer) probedFunction() ir.Value {
 	b := l.breakpoint()
 	if b.LiesElsewhere() {
-		return l.Call(routines.TrailOrigin, l.constantOf(trailOf), l.callID(nil))
+		return l.Call(routines.TrackedFunction, l.constantOf(groupOf), l.callID(nil))
 	}
 	address := l.register(instructionPointer)
 	if l.plan.Probe.Kind == probe.Uretprobe && b.Role == probe.Usual {

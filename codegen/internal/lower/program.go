@@ -161,7 +161,7 @@ func (l *lowerer) main(body []checked.Stmt) {
 	if l.visits() {
 		body = l.startVisit(body)
 	}
-	if l.followTrail(); !l.breakpoint().RunsBlock() {
+	if l.trackCall(); !l.breakpoint().RunsBlock() {
 		l.finish(ir.Value{})
 		return
 	}
@@ -260,7 +260,7 @@ func (u *Unit) Programs(p *checked.Probe) (programs []*plan.Program) {
 	hasCookies := slices.Contains(takeCookies, p.Kind) && u.Host.Has(features.Cookies)
 	needsName, needsAddress := walk.Calls(p.Body, checked.ProbeName), walk.Calls(p.Body, checked.FuncAddress)
 	lacksAddress := needsAddress && !slices.Contains(userProbes, p.Kind) && !u.Host.Has(features.FuncIP)
-	for _, targets := range byDuty(p.Targets) {
+	for _, targets := range byRole(p.Targets) {
 		runsBlock := targets[0].Breakpoint.RunsBlock()
 		groups := byConstants(targets, needsAddress && runsBlock, needsName && runsBlock || lacksAddress)
 		needsCookie := len(groups) > 1 && hasCookies && !lacksAddress

@@ -111,7 +111,7 @@ func (s *Set) Attach(programs []Program, a *Attachment) error {
 			return err
 		}
 	}
-	return s.callers.listen()
+	return s.serveRequests()
 }
 
 // returnOrder puts the returns that one instruction may stand for in the order in which they happen.
@@ -119,7 +119,7 @@ func returnOrder(p Program) int {
 	switch b := p.Targets[0].Breakpoint; {
 	case b.Role == probe.AtCaller:
 		return 0
-	case b.Trail == 0:
+	case b.Group == 0:
 		return 1
 	}
 	return 2

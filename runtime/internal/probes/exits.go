@@ -8,10 +8,10 @@ package probes
 // Elsewhere each exit gets the first of these that is possible:
 //
 //  1. a breakpoint on the return instruction
-//  2. a trail through the callee of a tail call, and through whatever that tail-calls in turn (trail.go)
-//  3. a trail back to the caller (callers.go)
+//  2. tracking the call through the callee of a tail call, and through whatever that tail-calls in turn (callees.go)
+//  3. tracking it back to the caller (callers.go)
 //
-// Where the exits cannot be told, or other calls end at them too, the trail starts at the entry.
+// Where the exits cannot be told, or other calls end at them too, tracking starts at the entry.
 
 import (
 	"fmt"
@@ -59,8 +59,8 @@ type location struct {
 type place struct {
 	location
 	probe.Breakpoint
-	// dormant is set if it is only there for its program, which later places will use.
-	dormant bool
+	// isTemplate is set if it is only there for its program, which later places will use.
+	isTemplate bool
 }
 
 func (f function) isGo() bool { return f.binary.Go().Holds(f.Address) }
@@ -82,18 +82,19 @@ func (f function) hasProbeableEntry() bool {
 	return err == nil
 }
 
-func (s *Set) newTrail() uint32 {
-	s.trails++
-	return s.trails
+// newGroup returns a number for breakpoints that work together.
+func (s *Set) newGroup() uint32 {
+	s.groups++
+	return s.groups
 }
 
 func (u uprobe) entryOf(f function) []place {
 	places := []place{f.at(f.entry(), probe.Breakpoint{})}
 	for _, loop := range f.binary.Code().Loops(f.Symbol, f.entry()) {
-		if places[0].Trail == 0 {
-			places[0].Trail = u.newTrail()
+		if places[0].Group == 0 {
+			places[0].Group = u.newGroup()
 		}
-		places = append(places, f.at(loop.Address, probe.Breakpoint{Role: probe.Leaves, Trail: places[0].Trail, Condition: loop.Condition}))
+		places = append(places, f.at(loop.Address, probe.Breakpoint{Role: probe.TracksToCallee, Group: places[0].Group, Condition: loop.Condition}))
 	}
 	return places
 }
@@ -106,16 +107,16 @@ func (u uprobe) returnsOf(f function) (places []place) {
 	case err != nil, body.Switches && !f.isGo(), shared && slices.ContainsFunc(body.Exits, leaves):
 		return u.fromEntry(f)
 	case shared:
-		number := u.newTrail()
-		places = []place{f.at(f.entry(), probe.Breakpoint{Role: probe.Leaves, Trail: number})}
+		group := u.newGroup()
+		places = []place{f.at(f.entry(), probe.Breakpoint{Role: probe.TracksToCallee, Group: group})}
 		for _, exit := range body.Exits {
 			if !exit.TailCall {
-				places = append(places, f.at(exit.Address, probe.Breakpoint{Role: probe.AtReturn, Trail: number}))
+				places = append(places, f.at(exit.Address, probe.Breakpoint{Role: probe.AtReturn, Group: group}))
 			}
 		}
 		return places
 	}
-	callees := trail{number: u.newTrail(), origin: f}
+	callees := calleeTracking{group: u.newGroup(), origin: f}
 	var unfollowed []code.Jump
 	for _, exit := range body.Exits {
 		switch {
@@ -128,7 +129,7 @@ func (u uprobe) returnsOf(f function) (places []place) {
 	// A cold part that was taken for a callee leads back to the function's own exits.
 	own := slices.Clip(places)
 	for _, p := range callees.places {
-		if p.Arrives || !slices.ContainsFunc(own, func(q place) bool { return q.location == p.location }) {
+		if p.ConfirmsJump || !slices.ContainsFunc(own, func(q place) bool { return q.location == p.location }) {
 			places = append(places, p)
 		}
 	}
@@ -141,12 +142,12 @@ func (u uprobe) returnsOf(f function) (places []place) {
 	return places
 }
 
-// fromEntry returns the places for a trail from the function's entry to its callers.
+// fromEntry returns the places that track a call from the function's entry to its callers.
 func (u uprobe) fromEntry(f function) []place {
 	places := u.toCallers(f, []code.Jump{{Address: f.entry()}})
-	// A loop drops the trail, which the entry then starts anew. Otherwise each turn would add a return.
+	// A loop ends the tracking, which the entry then starts anew. Otherwise each turn would add a return.
 	for _, loop := range f.binary.Code().Loops(f.Symbol, f.entry()) {
-		places = append(places, f.at(loop.Address, probe.Breakpoint{Role: probe.Idle, Trail: places[0].Trail, Arrives: true, Condition: loop.Condition}))
+		places = append(places, f.at(loop.Address, probe.Breakpoint{Role: probe.Idle, Group: places[0].Group, ConfirmsJump: true, Condition: loop.Condition}))
 	}
 	return places
 }
@@ -190,8 +191,8 @@ func (p place) of(target probe.Target) probe.Target {
 	detail := siteOf(target)
 	detail.host, detail.refusal = p.binary, nil
 	detail.offset, _ = p.binary.Offset(p.address)
-	if p.dormant {
-		detail.refusal = errDormant
+	if p.isTemplate {
+		detail.refusal = errTemplate
 	}
 	target.Breakpoint, target.Detail = p.Breakpoint, detail
 	return target

@@ -68,11 +68,13 @@ type Set struct {
 	providers map[probe.Kind]provider
 	binaries  *binaries
 	callers   *callers
+	requests  requestServer
 	warned    map[string]bool
 	// literal has the points whose stars have turned out to be C++'s own.
 	literal map[probe.AttachPoint]bool
-	trails  uint32
-	// lateSemaphores has the USDTs whose gaps have been reported, on the goroutine of callers.
+	// groups counts the numbers that newGroup has given.
+	groups uint32
+	// lateSemaphores has the USDTs whose gaps have been reported, on the goroutine of requests.
 	lateSemaphores sync.Map
 	traceable      func() (functionList, error)
 }
@@ -93,7 +95,7 @@ func (s *Set) Reopen(options Options) {
 func (s *Set) open(options Options) {
 	*s = Set{Options: options, warned: map[string]bool{}, literal: map[probe.AttachPoint]bool{}}
 	s.binaries = &binaries{Options: &s.Options, found: map[string][]*Binary{}}
-	s.callers = &callers{Set: s, files: binaries{Options: &s.Options}}
+	s.callers = &callers{Set: s, files: binaries{Options: &s.Options}, groups: map[uint32]*callerGroup{}}
 	s.traceable = sync.OnceValues(s.readTraceable)
 	s.providers = map[probe.Kind]provider{
 		probe.Profile:       profile{},
@@ -116,7 +118,8 @@ func (s *Set) open(options Options) {
 
 // Close releases the files that targets refer to.
 func (s *Set) Close() {
-	s.callers.close()
+	s.StopServing()
+	s.callers.files.close()
 	s.binaries.close()
 }
 
@@ -176,11 +179,6 @@ func (s *Set) Declarations(target probe.Target) ([]string, error) {
 
 // Unfiltered reports whether the script exempts a target from -p, --follow and --cgroup.
 func Unfiltered(target probe.Target) bool { return target.Label == "unfiltered" }
-
-// WatchesExec reports whether a target is in the kernel's path of exec.
-func WatchesExec(target probe.Target) bool {
-	return BinaryOf(target) == nil && (strings.Contains(target.Name, "exec") || strings.Contains(target.Name, "bprm"))
-}
 
 // ListedName returns a target as -l shows it, with a count left for the user to fill in.
 func (s *Set) ListedName(target probe.Target) string {

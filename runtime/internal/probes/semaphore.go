@@ -1,6 +1,6 @@
 package probes
 
-// Where the kernel would miscount a USDT's semaphore (see usdt.Miscount), a pause goes on the first
+// Where the kernel would miscount a USDT's semaphore (see usdt.Miscount), a request probe goes on the first
 // code that the file runs, and sonde writes the count that the kernel should have. From then on
 // the kernel finds the right place, and lowers the count itself however sonde ends.
 //
@@ -61,7 +61,7 @@ func (u staticProbe) attach(j *job) error {
 	return u.uprobe.attach(j)
 }
 
-// correct attaches the pause of a correction.
+// correct attaches the request probe of a correction.
 func (u staticProbe) correct(j job, c *correction) error {
 	binary := BinaryOf(c.target)
 	if c.first = binary.FirstCode(); !binary.IsCode(c.first) {
@@ -77,7 +77,7 @@ func (u staticProbe) correct(j job, c *correction) error {
 	}
 	hook := c.target
 	hook.Detail = site{binary: binary, host: binary, offset: c.offset}
-	return u.attachPause(j, []probe.Target{hook}, code, func(question routines.Question) { u.serve(c, question) })
+	return u.attachRequestProbe(j, []probe.Target{hook}, code, func(request routines.Request) { u.serve(c, request) })
 }
 
 // stopCommand returns code that stops the process in R7 if it is the command, and then leaves 1 in R8. A command with
@@ -108,13 +108,13 @@ func (s *Set) stopCommand() asm.Instructions {
 		})
 }
 
-func (u staticProbe) serve(c *correction, question routines.Question) {
-	pid, stopped := int(question.Process), question.Calls != 0
-	raised, err := c.apply(pid, question.ReturnAddress)
+func (u staticProbe) serve(c *correction, request routines.Request) {
+	pid, stopped := int(request.Process), request.Calls != 0
+	raised, err := c.apply(pid, request.ReturnAddress)
 	if stopped {
 		_ = unix.Kill(pid, unix.SIGCONT) // It fails only if the command has ended.
 	}
-	if err == nil && (!raised || stopped || u.isWaiting(question)) {
+	if err == nil && (!raised || stopped || u.isWaiting(request)) {
 		return
 	}
 	if _, again := u.lateSemaphores.LoadOrStore(c.target.String(), true); again {

@@ -1,7 +1,7 @@
 package probes
 
 // When another thread than the bound one calls exec, a process gets its new program with no breakpoints
-// in it. So that thread pauses at the function that makes the call, until the probes are bound to it too.
+// in it. So that thread waits at the function that makes the call, until the probes are bound to it too.
 
 import (
 	"slices"
@@ -19,12 +19,12 @@ import (
 // execFunctions are those of the C library, and Go's.
 var execFunctions = []string{"execve", "execveat", "fexecve", "syscall.runtime_BeforeExec"}
 
-// ExpectExec sets those pauses, in the processes of -p that have the means to call exec.
+// ExpectExec sets request probes there, in the processes of -p that have the means to call exec.
 func (s *Set) ExpectExec(a *Attachment) error {
 	if a.bindings == nil || !s.anyImports("exec") {
 		return nil
 	}
-	// The pause gives a thread's id in the outermost namespace.
+	// The request gives a thread's id in the outermost namespace.
 	if outermost, err := scope.InOutermostNamespace(); !outermost || !s.Features.Has(features.SleepableUprobes) || !s.Features.Has(features.UprobeMulti) {
 		return err
 	}
@@ -52,19 +52,19 @@ func (s *Set) ExpectExec(a *Attachment) error {
 		asm.Mov.Reg32(asm.R7, asm.R0),
 		asm.Mov.Reg(asm.R8, asm.R0),
 		asm.RSh.Imm(asm.R8, 32),
-		asm.JEq.Reg(asm.R7, asm.R8, pausePassed),
+		asm.JEq.Reg(asm.R7, asm.R8, noRequest),
 	}
-	serve := func(question routines.Question) { s.beforeExec(a, question) }
-	if err := (uprobe{Set: s}).attachPause(job{into: a, features: s.Features}, targets, ifNotMain, serve); err != nil {
+	serve := func(request routines.Request) { s.beforeExec(a, request) }
+	if err := (uprobe{Set: s}).attachRequestProbe(job{into: a, features: s.Features}, targets, ifNotMain, serve); err != nil {
 		return err
 	}
-	return s.callers.listen()
+	return s.serveRequests()
 }
 
-func (s *Set) beforeExec(a *Attachment, question routines.Question) {
+func (s *Set) beforeExec(a *Attachment, request routines.Request) {
 	a.Lock()
 	defer a.Unlock()
-	at, thread := a.bindingIn(int(question.Calls)), int(question.Process)
+	at, thread := a.bindingIn(int(request.Calls)), int(request.Process)
 	if at == nil || slices.Contains(at.ready, thread) || !s.linksOutliveThread() || !procfs.IsLive(thread) {
 		return
 	}
@@ -74,7 +74,7 @@ func (s *Set) beforeExec(a *Attachment, question routines.Question) {
 			thread = 0
 		}
 	}
-	if at.idle = append(at.idle, also.idle...); s.isWaiting(question) {
+	if at.idle = append(at.idle, also.idle...); s.isWaiting(request) {
 		at.ready = append(at.ready, thread)
 	}
 }

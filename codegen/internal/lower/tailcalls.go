@@ -16,8 +16,8 @@ import (
 	"sonde/lang/probe"
 )
 
-// followTrail does a breakpoint's own work, and leaves the program if the block is not due.
-func (l *lowerer) followTrail() {
+// trackCall does a breakpoint's own work, and leaves the program if the block is not due.
+func (l *lowerer) trackCall() {
 	b, finish := l.breakpoint(), l.finish
 	leaveIf := func(cond ir.Cond, value ir.Value) { l.If(cond, value, ir.Value{}, func() { finish(ir.Value{}) }) }
 	if b.Condition != 0 {
@@ -29,47 +29,49 @@ func (l *lowerer) followTrail() {
 	if b.NeedsEntry {
 		leaveIf(ir.Eq, l.hasEntered())
 	}
-	if b.Trail == 0 {
+	if b.Group == 0 {
 		return
 	}
-	trail, call := l.constantOf(trailOf), l.callID(nil)
-	if b.Arrives {
-		l.Call(routines.TrailArrive, trail, call)
+	group, call := l.constantOf(groupOf), l.callID(nil)
+	if b.ConfirmsJump {
+		l.Call(routines.ConfirmJump, group, call)
 	}
 	switch b.Role {
 	case probe.Usual:
-		leaveIf(ir.Ne, l.call32(routines.TrailEnd, trail, call))
+		leaveIf(ir.Ne, l.call32(routines.UntrackCall, group, call))
 	case probe.AtReturn:
 		leaveIf(ir.Eq, l.probedFunction())
 	case probe.AtCaller:
-		leaveIf(ir.Eq, l.call32(routines.BackInCaller, trail, call, l.register(instructionPointer)))
-	case probe.Leaves:
-		l.Call(routines.TrailLeave, trail, call, l.probedFunction())
-	case probe.Passes:
-		l.Call(routines.TrailPass, trail, call)
-	case probe.Departs:
-		l.depart(trail, call)
-	case probe.Calls:
-		l.Call(routines.NoteCall, trail, call, l.register(instructionPointer))
-	case probe.Skips:
-		l.Call(routines.TrailArrive, trail, call)
+		leaveIf(ir.Eq, l.call32(routines.BackInCaller, group, call, l.register(instructionPointer)))
+	case probe.TracksToCallee:
+		l.Call(routines.TrackCall, group, call, l.probedFunction())
+	case probe.AtNextTailCall:
+		l.Call(routines.ExpectJump, group, call)
+	case probe.TracksToCaller:
+		l.trackToCaller(group, call)
+	case probe.AtCall:
+		l.Call(routines.NoteCall, group, call, l.register(instructionPointer))
+	case probe.JumpsPastCall:
+		l.Call(routines.ConfirmJump, group, call)
 	}
 	if b.Role == probe.AtReturn || b.Role == probe.AtCaller {
 		l.finish = func(result ir.Value) {
-			l.Call(routines.TrailEnd, trail, l.callID(nil))
+			l.Call(routines.UntrackCall, group, l.callID(nil))
 			finish(result)
 		}
 	}
 }
 
-func (l *lowerer) depart(trail, call ir.Value) {
+func (l *lowerer) trackToCaller(group, call ir.Value) {
 	function, process := l.probedFunction(), inNamespace(walker.ProcessID, highHalf)(l, nil)
 	returnAddress := l.returnAddress()
-	try := func() ir.Value { return l.call32(routines.Depart, trail, call, function, returnAddress, process) }
+	try := func() ir.Value {
+		return l.call32(routines.TrackToCaller, group, call, function, returnAddress, process)
+	}
 	failed := l.Copy(try())
 	if l.breakpoint().Waits {
-		l.Rarely(ir.Eq, failed, ir.Const(routines.Asked), func() {
-			l.Call(routines.AwaitCaller, trail, returnAddress, process)
+		l.Rarely(ir.Eq, failed, ir.Const(routines.Requested), func() {
+			l.Call(routines.AwaitResponse, group, returnAddress, process)
 			l.Set(failed, try())
 		})
 	}
