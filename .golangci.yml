@@ -30,6 +30,9 @@ linters:
         codegen:
           files: ["${base-path}/codegen/**"]
           deny: [{pkg: sonde/usym}, {pkg: sonde/runtime}]
+        x86:
+          files: ["$all", "!$test", "!**/*x86.go", "!**/*_amd64.go", "!**/x86/**"]
+          deny: [{pkg: golang.org/x/arch/x86}, {pkg: sonde/usym/arch/x86}]
         cmd:
           files: ["${base-path}/cmd/**"]
           deny: [{pkg: sonde/bpf}, {pkg: sonde/usym}, {pkg: sonde/codegen}]

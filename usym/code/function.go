@@ -5,7 +5,6 @@ import (
 	"sort"
 	"strings"
 
-	"sonde/usym/arch"
 	"sonde/usym/cfi"
 	"sonde/usym/elffile"
 )
@@ -23,7 +22,7 @@ func IsCalled(rules *cfi.Table, function elffile.Symbol) bool {
 
 // isAsOnEntry reports whether the stack pointer is where a call leaves it.
 func (p processor) isAsOnEntry(cfa cfi.CFA) bool {
-	return !cfa.Computed && arch.Register(cfa.Register) == p.Frames.SP && cfa.Offset == p.Frames.Pushed()
+	return !cfa.Computed && cfa.Register == p.Frames.SP && cfa.Offset == p.Frames.Pushed()
 }
 
 // FunctionAt returns the nameless function around an address, as far as its unwind rules reach.

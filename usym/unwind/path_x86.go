@@ -37,12 +37,6 @@ type store struct {
 	value   value
 }
 
-// dwarfOrder maps the order in which instructions number registers to DWARF's.
-var dwarfOrder = [...]arch.Register{
-	x86.RAX, x86.RCX, x86.RDX, x86.RBX, x86.RSP, x86.RBP, x86.RSI, x86.RDI,
-	x86.R8, x86.R9, x86.R10, x86.R11, x86.R12, x86.R13, x86.R14, x86.R15,
-}
-
 // Registers that instructions write without naming them.
 const (
 	lostToSyscall  = 1<<x86.RAX | 1<<x86.RCX | 1<<x86.R11
@@ -52,16 +46,11 @@ const (
 
 // registerOf returns the general register that an operand is all or part of.
 func registerOf(operand x86asm.Arg) (register arch.Register, whole, ok bool) {
-	r, _ := operand.(x86asm.Reg)
-	switch {
-	case r >= x86asm.AX && r <= x86asm.R15: // 16 each of 2, 4 and 8 bytes
-		return dwarfOrder[(r-x86asm.AX)%16], r >= x86asm.RAX, true
-	case r >= x86asm.AH && r <= x86asm.R15B:
-		return dwarfOrder[r-x86asm.AH], false, true
-	case r >= x86asm.AL && r <= x86asm.BL:
-		return dwarfOrder[r-x86asm.AL], false, true
+	number, _, size := x86.Describe(operand)
+	if size == 0 || size > x86.WordSize {
+		return 0, false, false
 	}
-	return 0, false, false
+	return arch.Register(number), size == x86.WordSize, true
 }
 
 // execute runs an instruction that is not a jump or a return.
