@@ -11,7 +11,7 @@ const (
 	attrGNUAllCallSites dwarf.Attr = 0x2117
 )
 
-// Code returns the stretch of a function's code that starts at its entry. A cold part lies elsewhere.
+// Code returns the range of a function's code that starts at its entry. A cold part lies elsewhere.
 func (e *Entry) Code() (start, end uint64) {
 	var ranges spans
 	if ranges.addRanges(e, 0); len(ranges) == 0 {

@@ -1,6 +1,6 @@
 package debuginfo
 
-// A variable has one location for its whole scope, or a list that gives one for each stretch of code.
+// A variable has one location for its whole scope, or a list that gives one for each range of code.
 // An optimiser leaves many statements with no instruction of their own, so GCC also numbers the
 // views of each address: one for each row that the line table has there.
 
@@ -48,8 +48,8 @@ func (e *Entry) LocationAt(at Point, size int) Location {
 	if f.bytes != nil {
 		return Location{Pieces: e.unit.pieces(f.bytes, size)}
 	}
-	for _, s := range e.stretches(f) {
-		// Without views, a stretch of no length is how GCC says where a parameter arrives.
+	for _, s := range e.locationList(f) {
+		// Without views, a range of no length is how GCC says where a parameter arrives.
 		arrives := !s.hasViews && at.View == 0 && s.start.Address == at.Address && s.end.Address == at.Address
 		if arrives || !at.before(s.start) && at.before(s.end) {
 			return Location{e.unit.pieces(s.code, size), true}
@@ -64,8 +64,8 @@ func (e *Entry) AllPieces(size int) (pieces []Piece) {
 	if f == nil || f.bytes != nil {
 		return e.LocationAt(Point{}, size).Pieces
 	}
-	for _, s := range e.stretches(f) {
-		if pieces = append(pieces, e.unit.pieces(s.code, size)...); len(pieces) > maxStretches {
+	for _, s := range e.locationList(f) {
+		if pieces = append(pieces, e.unit.pieces(s.code, size)...); len(pieces) > maxListEntries {
 			break
 		}
 	}
@@ -90,16 +90,16 @@ func (e *Entry) FrameBase() (Term, bool) {
 	return pieces[0].Term, true
 }
 
-const maxStretches = 1 << 16
+const maxListEntries = 1 << 16
 
-type stretch struct {
+type listEntry struct {
 	start, end Point
 	hasViews   bool
 	code       []byte
 }
 
-// stretches reads the list that an attribute refers to.
-func (e *Entry) stretches(f *field) []stretch {
+// locationList reads the list that an attribute refers to.
+func (e *Entry) locationList(f *field) []listEntry {
 	u := e.unit
 	list, decode := &u.data.loc, u.readOldLocations
 	if u.version >= 5 || u.data.split != nil {
@@ -108,21 +108,21 @@ func (e *Entry) stretches(f *field) []stretch {
 	if u.version >= 5 {
 		list = &u.data.loclists
 	}
-	offset := u.share.locations + f.number
+	offset := u.contribution.locations + f.number
 	if f.form == formLoclistx {
 		offset = u.locationsBase + list.number(u.locationsBase+f.number*u.offsetSize, u.offsetSize)
 	}
-	var all []stretch
+	var all []listEntry
 	list.scan(offset, func(d *wire.Decoder) {
 		all = all[:0]
 		decode(d, func(start, end uint64, code []byte) {
-			if len(all) < maxStretches && !d.Failed {
-				all = append(all, stretch{start: Point{Address: start}, end: Point{Address: end}, code: code})
+			if len(all) < maxListEntries && !d.Failed {
+				all = append(all, listEntry{start: Point{Address: start}, end: Point{Address: end}, code: code})
 			}
 		})
 	})
 	if views, ok := e.Number(attrGNULocViews); ok {
-		list.scan(u.share.locations+views, func(d *wire.Decoder) {
+		list.scan(u.contribution.locations+views, func(d *wire.Decoder) {
 			for i := range all {
 				all[i].start.View, all[i].end.View, all[i].hasViews = int(uint32(d.ULEB())), int(uint32(d.ULEB())), true
 			}
@@ -168,10 +168,10 @@ func (u *unit) readLocations(d *wire.Decoder, add func(start, end uint64, code [
 			start, end = u.indexedAddress(d.ULEB()), u.indexedAddress(d.ULEB())
 		case locationIndexLength:
 			start = u.indexedAddress(d.ULEB())
-			end = start + uint64(int32(number(4))) // GCC may end an empty stretch before its start.
+			end = start + uint64(int32(number(4))) // GCC may end an empty range before its start.
 		case locationOffsets:
 			start, end = base+d.ULEB(), base+d.ULEB()
-		case locationDefault: // No compiler writes one. It is left an empty stretch.
+		case locationDefault: // No compiler writes one. It is left an empty range.
 		case locationStartEnd:
 			start, end = d.Unsigned(u.addressSize), d.Unsigned(u.addressSize)
 		case locationStartLength:

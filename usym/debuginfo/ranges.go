@@ -70,7 +70,7 @@ func (s *spans) addRanges(e *Entry, owner uint64) {
 	// DWARF 4 leaves a split unit's lists in the main file.
 	list, offset, decode := &u.data.main().ranges, u.rangesBase+f.number, u.readRanges
 	if u.version >= 5 {
-		list, offset, decode = &u.data.rnglists, u.share.ranges+f.number, u.readRangeList
+		list, offset, decode = &u.data.rnglists, u.contribution.ranges+f.number, u.readRangeList
 	}
 	if f.form == formRnglistx {
 		offset = u.rangesBase + list.number(u.rangesBase+f.number*u.offsetSize, u.offsetSize)

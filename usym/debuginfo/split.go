@@ -2,7 +2,7 @@ package debuginfo
 
 // With -gsplit-dwarf the program keeps only a skeleton of each unit: its lines, its addresses, and
 // the name and id of the split unit that has its entries. That is in a .dwo file of its own, or with
-// all the others in a .dwp file, whose index says which share of each section is whose. Both are
+// all the others in a .dwp file, whose index says which contribution to each section is whose. Both are
 // read as a Data of their own. A file is taken only if it has a unit with the id.
 //
 // A program can have thousands of .dwo files, so only the last few stay open. The others keep
@@ -55,15 +55,15 @@ type splitFile struct {
 	data *Data
 	// units has the offset of each compilation unit, by its id, and skeletons that of its skeleton.
 	units, skeletons map[uint64]uint64
-	// shares is the index of a .dwp file, by the offsets of its units.
-	shares map[uint64]share
+	// contributions is the index of a .dwp file, by the offsets of its units.
+	contributions map[uint64]contribution
 
 	find           func(accept func(*elffile.File) bool) *elffile.File
 	closed, isGone bool
 }
 
-// A share has where one unit's part of each section starts.
-type share struct{ abbreviations, strings, locations, ranges uint64 }
+// A contribution has where one unit's part of each section starts.
+type contribution struct{ abbreviations, strings, locations, ranges uint64 }
 
 // FindSplitFiles lets d read the .dwo and .dwp files of a program or library, which must stay open.
 func (d *Data) FindSplitFiles(program *elffile.File, search elffile.DebugSearch) {
@@ -117,11 +117,11 @@ func (u *unit) skeleton() *unit {
 
 // setSplitBases fills in what a split unit does not state: its tables start after their headers, and its addresses are the skeleton's.
 func (u *unit) setSplitBases() {
-	u.stringsBase = u.share.strings
+	u.stringsBase = u.contribution.strings
 	if u.version >= 5 {
 		lengthSize := 2*u.offsetSize - 4
 		u.stringsBase += lengthSize + 4
-		u.rangesBase, u.locationsBase = u.share.ranges+lengthSize+8, u.share.locations+lengthSize+8
+		u.rangesBase, u.locationsBase = u.contribution.ranges+lengthSize+8, u.contribution.locations+lengthSize+8
 	}
 	if skeleton := u.skeleton(); skeleton != nil {
 		u.addressesBase, u.lowPC = skeleton.addressesBase, skeleton.lowPC
@@ -155,7 +155,7 @@ func (s *splitFiles) holding(id uint64, folder, name string) *splitFile {
 
 func (s *splitFiles) openFile(find func(func(*elffile.File) bool) *elffile.File, wanted func(*splitFile) bool) (found *splitFile) {
 	file := find(func(candidate *elffile.File) bool {
-		found = &splitFile{of: s, find: find, units: map[uint64]uint64{}, skeletons: map[uint64]uint64{}, shares: map[uint64]share{}}
+		found = &splitFile{of: s, find: find, units: map[uint64]uint64{}, skeletons: map[uint64]uint64{}, contributions: map[uint64]contribution{}}
 		found.data = &Data{split: found, starts: []uint64{0}}
 		found.data.use(candidate, ".dwo")
 		found.listUnits()
@@ -230,7 +230,7 @@ func (f *splitFile) readIndex(index *elffile.Section, units map[uint64]uint64) {
 			}
 		}
 		units[id] = starts[columnInfo]
-		f.shares[starts[columnInfo]] = share{starts[columnAbbreviations], starts[columnStrings], starts[columnLocations], starts[columnRanges]}
+		f.contributions[starts[columnInfo]] = contribution{starts[columnAbbreviations], starts[columnStrings], starts[columnLocations], starts[columnRanges]}
 	}
 }
 

@@ -39,8 +39,8 @@ type unit struct {
 	root          Entry
 	// id ties a skeleton to its split unit.
 	id uint64
-	// share has where a unit of a .dwp file starts in the other sections.
-	share share
+	// contribution has where a unit of a .dwp file starts in the other sections.
+	contribution contribution
 
 	// The bases of the unit's parts of other sections, and of its addresses.
 	stringsBase, addressesBase, rangesBase, locationsBase, lowPC uint64
@@ -167,7 +167,7 @@ func (d *Data) readUnit(offset, limit uint64) *unit {
 		return nil
 	}
 	if d.split != nil {
-		u.share = d.split.shares[offset]
+		u.contribution = d.split.contributions[offset]
 	}
 	c := u.cursor(h.rootAt)
 	var only uint64
@@ -175,7 +175,7 @@ func (d *Data) readUnit(offset, limit uint64) *unit {
 		peek := c.Decoder
 		only = peek.ULEB()
 	}
-	d.abbrev.scan(u.share.abbreviations+h.abbreviations, func(a *wire.Decoder) { u.abbreviations = readAbbreviations(a, only) })
+	d.abbrev.scan(u.contribution.abbreviations+h.abbreviations, func(a *wire.Decoder) { u.abbreviations = readAbbreviations(a, only) })
 	if !c.decode(&u.root) || u.root.Tag == 0 {
 		if size <= limit {
 			d.corrupt("a unit", offset)

@@ -30,9 +30,9 @@ func stampOf(info fs.FileInfo) Stamp {
 
 func (s Stamp) size() int64 { return int64(s >> stampSizeShift) }
 
-// A look is a time, by CLOCK_MONOTONIC, by which the map had been written up to a position.
+// A checkpoint is a time, by CLOCK_MONOTONIC, by which the map had been written up to a position.
 // Positions go on counting when a map is written anew.
-type look struct {
+type checkpoint struct {
 	time     uint64
 	position int64
 }
@@ -45,7 +45,7 @@ func (m *Map) At(eventTime uint64, stamp Stamp) Moment {
 	if m.watchedAt == 0 || eventTime < m.watchedAt {
 		stamp = 0 // it is that of an earlier process with this pid
 	}
-	if (stamp == 0 || stamp != m.stamp) && m.lookedAt <= eventTime {
+	if (stamp == 0 || stamp != m.stamp) && m.checkedAt <= eventTime {
 		m.Refresh()
 	}
 	end := m.latest.position
@@ -71,7 +71,7 @@ type Use unique.Handle[function]
 // UseAt returns what an address held at an event. The caller then holds the address, unless it does already.
 func (m *Map) UseAt(address uint64, at Moment) Use {
 	if _, held := m.held[address]; !held {
-		m.held[address] = holding{from: at.to}
+		m.held[address] = heldAddress{from: at.to}
 	}
 	if m.dumps {
 		return Use{}
@@ -99,7 +99,7 @@ func (m *Map) UseAt(address uint64, at Moment) Use {
 // first returns the first use of a held address, and keeps it once nothing that is still to come can change it.
 func (m *Map) first(address uint64) function {
 	h, held := m.held[address]
-	if h.name != "" || h.untold {
+	if h.name != "" || h.ambiguous {
 		return h.function
 	}
 	if !m.dumps {
@@ -116,14 +116,14 @@ func (m *Map) first(address uint64) function {
 
 // noteReuse looks for held addresses to which a new entry gives another name.
 func (m *Map) noteReuse(e entry) {
-	check := func(address uint64, h holding) {
+	check := func(address uint64, h heldAddress) {
 		old := m.index.lastUpTo(address, e.position)
 		if old.name == "" || old.function == e.function {
 			return
 		}
 		// A writer that buffers its lines names several uses of an address at once, after their events.
 		if m.reused = true; h.name == "" && old.position > m.latest.position && m.index.lastUpTo(address, m.latest.position).name == "" {
-			h.untold = true
+			h.ambiguous = true
 			m.held[address] = h
 		}
 	}

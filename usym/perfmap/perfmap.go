@@ -73,7 +73,7 @@ func New(warn func(message string)) *Maps {
 func (s *Maps) Of(pid int, space uint64) *Map {
 	m, ok := s.followed.Get(process{pid, space})
 	if !ok {
-		m = &Map{maps: s, pid: pid, held: map[uint64]holding{}}
+		m = &Map{maps: s, pid: pid, held: map[uint64]heldAddress{}}
 		if m.owner, ok = findOwner(pid); !ok {
 			m.owner = owner{pid: pid, user: anyUser, started: s.started}
 		}
@@ -161,7 +161,7 @@ type Map struct {
 	pid   int
 	owner owner
 	// held has the addresses that will be asked for.
-	held          map[uint64]holding
+	held          map[uint64]heldAddress
 	found, closed bool
 	gone          int
 
@@ -179,20 +179,20 @@ type Map struct {
 	base        int64
 	rewrittenAt uint64
 	formerStamp Stamp
-	// latest and previous are the last two looks that found a change, and lookedAt is when the last of all began.
-	latest, previous look
-	lookedAt         uint64
+	// latest and previous are the last two checks that found a change, and checkedAt is when the last of all began.
+	latest, previous checkpoint
+	checkedAt        uint64
 
 	// grown and reused say what has happened since the last Publish.
 	grown, reused         bool
 	generation, watchedAt uint64
 }
 
-// A holding has the first use of its address, once that is known.
-type holding struct {
+// A heldAddress has the first use of its address, once that is known.
+type heldAddress struct {
 	function
-	// untold says that it never will be.
-	untold bool
+	// ambiguous says that it never will be.
+	ambiguous bool
 	// from is how far the map had been written when the address was first seen.
 	from    int64
 	holders int
@@ -247,7 +247,7 @@ func (m *Map) open() {
 
 // Refresh reads what the process has written since the last call.
 func (m *Map) Refresh() {
-	m.lookedAt = procfs.Now()
+	m.checkedAt = procfs.Now()
 	if m.open(); m.file == nil {
 		return
 	}
@@ -266,7 +266,7 @@ func (m *Map) Refresh() {
 	m.stamp, m.modified = stampOf(info), info.ModTime()
 	m.readLines()
 	m.tail = m.readTail()
-	m.previous, m.latest = m.latest, look{now, m.base + m.read}
+	m.previous, m.latest = m.latest, checkpoint{now, m.base + m.read}
 	m.grown, m.maps.changed[m] = true, true
 }
 

@@ -202,16 +202,16 @@ func parseList(text io.Reader) *list {
 // symbol of the kernel or a module.
 const maxSymbolSize = 32 << 10
 
-type finding uint8
+type confidence uint8
 
 const (
-	absent finding = iota
+	absent confidence = iota
 	// likely holds if nothing has been loaded since the list was read. Other code may lie between and after a module's parts.
 	likely
 	certain
 )
 
-func (l *list) resolve(address uint64) (Symbol, finding) {
+func (l *list) resolve(address uint64) (Symbol, confidence) {
 	next := sort.Search(len(l.entries), func(i int) bool { return l.entries[i].address > address })
 	if next == 0 || address < kernelStart || l.entries[next-1].address < kernelStart {
 		return Symbol{}, absent

@@ -43,7 +43,7 @@ func TestResolve(t *testing.T) {
 
 func TestOnlyAModulesOwnPagesAreCertain(t *testing.T) {
 	l := parseList(strings.NewReader(listing))
-	for address, want := range map[uint64]finding{
+	for address, want := range map[uint64]confidence{
 		0xffffffffc0003000: likely, 0xffffffffc0008fff: certain, 0xffffffffc0009000: likely, 0xffffffffc000a000: certain,
 		0xffffffffc000afff: certain, 0xffffffffc000b000: absent, 0xffffffffc0100008: likely,
 	} {
