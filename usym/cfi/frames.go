@@ -144,7 +144,7 @@ func (f *frames) describe(i int, p *pass) uint64 {
 	}
 	if p.at < fde.end {
 		p.stop = min(p.stop, fde.end)
-		p.evaluate(fde)
+		p.evaluate(&fde)
 	}
 	return fde.end
 }

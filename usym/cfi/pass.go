@@ -28,7 +28,8 @@ type pass struct {
 	compiling bool
 	rows      []Row
 
-	cie        cie // the last one used
+	cie        cie   // the last one used
+	initial    state // as that left it
 	remembered []state
 }
 
@@ -44,15 +45,18 @@ func (p *pass) cover(sources []func() source, lo, hi, stop uint64) {
 	if p.at >= stop {
 		return
 	}
-	for len(sources) > 0 && sources[0]() == nil {
-		sources = sources[1:]
+	var s source
+	for ; s == nil && len(sources) > 0; sources = sources[1:] {
+		s = sources[0]()
 	}
-	if len(sources) == 0 {
-		p.rule, p.stop = p.table.gapRule(lo+p.toOffset, hi+p.toOffset), stop
+	if s == nil {
+		start, end := lo+p.toOffset, hi+p.toOffset
+		form := p.table.gapForm(start, end)
+		p.rule = Rule{Form: form, Start: start, End: end}
+		p.stop = stop
 		p.emit(hi)
 		return
 	}
-	s := sources[0]()
 	count := s.count()
 	for i := sort.Search(count, func(i int) bool { return s.start(i) > p.at }) - 1; p.at < stop; i++ {
 		from, next := lo, hi
@@ -63,7 +67,7 @@ func (p *pass) cover(sources []func() source, lo, hi, stop uint64) {
 			from = max(lo, s.describe(i, p))
 			p.function, p.inFunction = s.start(i), p.at >= stop
 		}
-		p.cover(sources[1:], min(from, p.at), next, stop)
+		p.cover(sources, min(from, p.at), next, stop)
 	}
 }
 

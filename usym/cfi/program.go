@@ -48,34 +48,42 @@ type machine struct {
 	wire.Decoder
 	layout   *arch.Frames
 	location uint64
-	initial  state // as the CIE left it
+	inCIE    bool
 }
 
 // evaluate gives the pass the rules of one FDE, whose CIE the pass holds.
 // From a corrupt instruction on, the function counts as a gap.
-func (p *pass) evaluate(f fde) {
-	p.rule, p.remembered = Rule{Form: Called}, p.remembered[:0]
-	p.rule.CFA.Register = arch.NoRegister
+func (p *pass) evaluate(f *fde) {
+	p.rule = Rule{Form: Called}
+	p.rule.CFA.Register, p.remembered = arch.NoRegister, p.remembered[:0]
 	if p.cie.signal {
 		p.rule.Form = Trampoline
 	}
-	m := machine{pass: p, layout: &p.table.arch.Frames, location: f.start}
+	m := machine{pass: p, layout: &p.table.arch.Frames, location: f.start, inCIE: true}
 	if m.layout.Link != arch.NoRegister { // A file says nothing of it until it is saved.
 		p.rule.Return = entryReturn(m.layout)
 	}
-	for _, program := range [...]wire.Decoder{p.cie.program, f.program} {
-		m.Decoder, m.initial = program, p.rule.state
-		for m.More() {
-			if !m.step() {
-				return
-			}
-		}
-		if m.Failed {
-			p.rule = Rule{Form: Gap}
-			break
+	if !m.run(&p.cie.program, f.end) {
+		return
+	}
+	p.initial = p.rule.state
+	if m.inCIE = false; m.run(&f.program, f.end) {
+		p.emit(f.end)
+	}
+}
+
+// run runs a program of the function that ends at an address, and reports whether the pass wants more.
+func (m *machine) run(program *wire.Decoder, end uint64) bool {
+	for m.Decoder = *program; m.More(); {
+		if !m.step() {
+			return false
 		}
 	}
-	p.emit(f.end)
+	if m.Failed {
+		m.rule = Rule{Form: Gap}
+		m.emit(end)
+	}
+	return !m.Failed
 }
 
 // step runs one instruction, and reports whether the pass wants more.
@@ -189,7 +197,9 @@ func (m *machine) set(number uint64, how How, operand int32) {
 }
 
 func (m *machine) restore(number uint64) {
-	if initial := m.column(&m.initial, number); initial != nil {
+	if m.inCIE {
+		m.set(number, Same, 0)
+	} else if initial := m.column(&m.initial, number); initial != nil {
 		m.set(number, initial.How, initial.Operand)
 	}
 }

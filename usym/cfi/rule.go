@@ -19,6 +19,7 @@ type Rule struct {
 	// Step is set for Custom.
 	Step Step
 
+	changed uint64
 	// expressions holds the rule's DWARF expressions, each after its length.
 	expressions []byte
 }
@@ -78,6 +79,9 @@ func (r *Rule) HasRules() bool { return r.Form > Framed }
 
 // IsOutermost reports whether the frame has no caller.
 func (r *Rule) IsOutermost() bool { return r.HasRules() && r.Return.How == Undefined }
+
+// Changed has a bit for each register whose column is not Same, in a rule that a table gave.
+func (r *Rule) Changed() uint64 { return r.changed }
 
 // Expression returns the DWARF expression that a CFA or column refers to.
 func (r *Rule) Expression(operand int32) []byte {

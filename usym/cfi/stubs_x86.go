@@ -65,7 +65,9 @@ func (s x86Stubs) start(i int) uint64 { return s[i].address }
 
 func (s x86Stubs) describe(i int, p *pass) uint64 {
 	stub, end := s[i], s[i].address+s[i].size
-	p.stop = min(p.stop, end)
+	if p.stop = min(p.stop, end); p.at >= end {
+		return end
+	}
 	if stub.pushed == 0 {
 		if p.rule = x86Frame(0); stub.ordinary {
 			p.rule = Rule{Form: Gap}

@@ -90,15 +90,22 @@ func (t *Table) Code() []elf.ProgHeader { return t.segments }
 
 // Rule returns the rule at a file offset. It evaluates one function's
 // instructions, so a caller that repeats itself should keep the answer.
-func (t *Table) Rule(offset uint64) Rule {
+func (t *Table) Rule(offset uint64) (rule Rule) {
 	segment, address, ok := t.locate(offset)
 	if !ok {
 		return Rule{Form: Gap}
 	}
 	if b, ok := t.boundaryAt(segment, address); ok {
-		return b.rule(&t.arch.Frames)
+		rule = b.rule(&t.arch.Frames)
+	} else {
+		rule = t.passOver(segment, address).rule
 	}
-	return t.passOver(segment, address).rule
+	for register, column := range rule.Columns[:t.arch.Frames.Registers] {
+		if column.How != Same {
+			rule.changed |= 1 << register
+		}
+	}
+	return rule
 }
 
 // Function returns the file offset at which the function that holds an offset
@@ -167,24 +174,23 @@ func (t *Table) Rows() []Row {
 	return p.rows
 }
 
-// gapRule returns the rule for code that no source covers, between two file offsets.
+// gapForm returns the form of code that no source covers, between two file offsets.
 // Following the frame pointer through code that does not keep it would skip
 // callers, so that is advised only where the code is seen to set up frames.
-func (t *Table) gapRule(start, end uint64) Rule {
+func (t *Table) gapForm(start, end uint64) Form {
 	const (
 		minSize       = 256
 		sampleSize    = 32 << 10
 		bytesPerFrame = 2 << 10
 		minFrames     = 3
 	)
-	rule := Rule{Form: Gap, Start: start, End: end}
 	if end-start >= minSize {
 		sample, _ := t.file.Read(start, min(end-start, sampleSize))
 		if t.processor.countFramePrologues(sample) >= max(minFrames, len(sample)/bytesPerFrame) {
-			rule.Form = Framed
+			return Framed
 		}
 	}
-	return rule
+	return Gap
 }
 
 // Compact returns a rule as the kernel reads it, or Ask if that would lead to another caller.

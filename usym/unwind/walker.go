@@ -3,6 +3,7 @@ package unwind
 import (
 	"cmp"
 	"math"
+	"math/bits"
 
 	"sonde/usym/arch"
 	"sonde/usym/cfi"
@@ -193,12 +194,9 @@ func (w *Walker) apply(rule *cfi.Rule, code Code, callee, caller *Registers) (ou
 	}
 	*caller = *callee
 	caller.Set(w.layout.SP, cfa)
-	for i, column := range rule.Columns[:w.layout.Registers] {
-		if column.How == cfi.Same {
-			continue
-		}
-		register := arch.Register(i)
-		switch value, outcome := e.column(rule, column, cfa); {
+	for changed := rule.Changed(); changed != 0; changed &= changed - 1 {
+		register := arch.Register(bits.TrailingZeros64(changed))
+		switch value, outcome := e.column(rule, rule.Columns[register], cfa); {
 		case outcome == Stepped:
 			caller.Set(register, value)
 		case register == w.layout.SP:

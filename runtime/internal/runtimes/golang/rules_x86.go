@@ -35,6 +35,7 @@ func (g x86Rules) Describe(i int, out cfi.Output) uint64 {
 	if !sizes.Next() { // C code that Go's linker has placed
 		return function.Entry
 	}
+	var rule cfi.Rule
 	var buffer [4]phase
 	phases := g.phases(buffer[:0], function)
 	for at, opened := function.Entry, false; ; {
@@ -45,7 +46,7 @@ func (g x86Rules) Describe(i int, out cfi.Output) uint64 {
 		if len(phases) > 1 {
 			until = min(until, phases[1].from)
 		}
-		rule := phases[0].rule(sizes.Value)
+		phases[0].setRule(&rule, sizes.Value)
 		if !opened && sizes.Value > x86.WordSize {
 			// A frame that is opened by a subtraction, not a push, stores rbp next.
 			until, rule.Columns[x86.RBP] = min(until, at+1), cfi.Column{}
@@ -61,18 +62,27 @@ func (g x86Rules) Describe(i int, out cfi.Output) uint64 {
 	}
 }
 
-func (p phase) rule(frameSize int32) cfi.Rule {
-	if p.ends {
-		return cfi.OutermostRule(&arch.X86.Frames)
-	}
-	if p.form == cfi.Gap || frameSize < 0 {
-		return cfi.Rule{Form: cfi.Gap}
-	}
+// x86Entry is the rule at a function's first instruction.
+var x86Entry = func() cfi.Rule {
 	r := cfi.EntryRule(&arch.X86.Frames)
-	r.CFA.Offset += frameSize
 	for _, register := range [...]arch.Register{x86.RBX, x86.R12, x86.R13, x86.R14, x86.R15} {
 		r.Columns[register].How = cfi.Undefined
 	}
+	return r
+}()
+
+// setRule works in place, since a rule is large and a file has very many.
+func (p phase) setRule(r *cfi.Rule, frameSize int32) {
+	if p.ends {
+		*r = cfi.OutermostRule(&arch.X86.Frames)
+		return
+	}
+	if p.form == cfi.Gap || frameSize < 0 {
+		*r = cfi.Rule{Form: cfi.Gap}
+		return
+	}
+	*r = x86Entry
+	r.CFA.Offset += frameSize
 	if frameSize > 0 {
 		r.Columns[x86.RBP] = cfi.Column{How: cfi.AtOffset, Operand: -2 * x86.WordSize}
 	}
@@ -86,7 +96,6 @@ func (p phase) rule(frameSize int32) cfi.Rule {
 	case p.form != cfi.Switched:
 		r.Form, r.Step = p.form, p.step
 	}
-	return r
 }
 
 // phases appends a function's phases, of which there is at least one.
