@@ -172,7 +172,7 @@ func (h *History) spanOf(thread int, p *process, r *Record) span {
 	case r.Inode == 0 || isAnonymous(r.Path):
 		return m
 	default:
-		m.seen = &store.Sighting{
+		m.seen = &store.Mapping{
 			Thread: thread, Start: r.Start, End: r.End, Path: strings.Clone(strings.TrimSuffix(r.Path, procfs.Deleted)),
 			Device: r.Device, Inode: r.Inode, Generation: r.Generation, Time: r.Time,
 		}

@@ -37,7 +37,7 @@ type span struct {
 	Mapping
 	since, until uint64
 	// seen tells the store where to find the file again.
-	seen *store.Sighting
+	seen *store.Mapping
 }
 
 // space is one address space of a process, from a fork or exec to the next.

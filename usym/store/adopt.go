@@ -15,11 +15,11 @@ func (s *Store) Adopt(thread int, opened *os.File) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	descriptor, at, err := openStamped(link)
+	descriptor, at, err := openWithVersion(link)
 	if err != nil {
 		return nil, err
 	}
-	seen := Sighting{Thread: thread, Path: strings.TrimSuffix(path, procfs.Deleted), Inode: at.inode}
+	seen := Mapping{Thread: thread, Path: strings.TrimSuffix(path, procfs.Deleted), Inode: at.inode}
 	f := s.adopt(descriptor, at, &File{Path: seen.Path, store: s, seen: seen})
 	f.searchContainer(seen)
 	return f, nil

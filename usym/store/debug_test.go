@@ -91,7 +91,7 @@ func nameThrough(t *testing.T, url, folder string) (name string, warnings []stri
 	t.Setenv("DEBUGINFOD_URLS", url)
 	t.Setenv("DEBUGINFOD_CACHE_PATH", filepath.Join(folder, "cache"))
 	s := newFiles(t, store.Options{Lines: true})
-	frame := store.Frame{File: s.Find(sighting(t, folder, "prog")), Offset: offsetOf(t, folder, "hidden") + 5}
+	frame := store.Frame{File: s.Find(mapping(t, folder, "prog")), Offset: offsetOf(t, folder, "hidden") + 5}
 	s.Hold(frame)
 	s.Name(frame, 1)
 	var terminal bytes.Buffer

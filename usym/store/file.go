@@ -17,15 +17,15 @@ type File struct {
 	Path string
 
 	store *Store
-	// stamp is zero for a file that could never be opened.
-	stamp   stamp
+	// version is zero for a file that could never be opened.
+	version version
 	buildID string
-	// validFrom is a time since which the open file is known to have had its stamp.
+	// validFrom is a time since which the open file is known to have had its version.
 	validFrom uint64
 	// seen is where to look for the file when it is closed, unless that was tried.
-	seen  Sighting
+	seen  Mapping
 	tried bool
-	keys  []sightingKey
+	keys  []mappingKey
 
 	descriptor  *guarded.File
 	image       *elffile.File
@@ -39,10 +39,10 @@ type File struct {
 	debugSought  bool
 	tables       *tables
 
-	held           map[place]promise
+	held           map[place]heldFrame
 	wanted, warned bool
-	// retiring keeps a file that is being closed from becoming recently used.
-	retiring bool
+	// evicting keeps a file that is being closed from becoming recently used.
+	evicting bool
 }
 
 // Open returns the file's contents, which the caller must close. It fails if
@@ -91,7 +91,7 @@ func (f *File) BuildID() string {
 }
 
 // Seen says where the file can be found now, in case it has been closed.
-func (f *File) Seen(s Sighting) {
+func (f *File) Seen(s Mapping) {
 	if f.descriptor == nil && f.image == nil && s != f.seen {
 		f.seen, f.tried = s, false
 	}
@@ -131,32 +131,32 @@ func (f *File) check() error {
 	if f == f.store.vdso {
 		return nil
 	}
-	now, err := stampFrom(f.descriptor.Stat())
-	if err != nil || now == f.stamp {
+	now, err := versionFrom(f.descriptor.Stat())
+	if err != nil || now == f.version {
 		return err
 	}
 	// Renaming or deleting a file moves only its change time, but so can a copy that keeps times.
-	if now.size != f.stamp.size || now.modified != f.stamp.modified || f.image != nil && f.image.BuildID() != f.buildID {
+	if now.size != f.version.size || now.modified != f.version.modified || f.image != nil && f.image.BuildID() != f.buildID {
 		return errOverwritten
 	}
-	f.stamp = now
-	f.store.byStamp.Add(now, f)
+	f.version = now
+	f.store.byVersion.Add(now, f)
 	return nil
 }
 
-// retire reads the names that are still owed, and closes the file.
-func (f *File) retire() {
+// evict reads the names that are still owed, and closes the file.
+func (f *File) evict() {
 	if _, probed := f.store.probed[f]; probed {
 		return
 	}
-	f.retiring = true
+	f.evicting = true
 	for at, p := range f.held {
 		if p.name == nil {
 			read := f.readName(at)
-			f.held[at] = promise{p.holds, &read}
+			f.held[at] = heldFrame{p.holds, &read}
 		}
 	}
-	f.retiring = false
+	f.evicting = false
 	f.release()
 	f.store.counters.closed++
 }
@@ -175,8 +175,8 @@ func (f *File) release() {
 	f.tables.close()
 	// With the descriptor gone, the kernel may give its numbers to another file.
 	for _, key := range f.keys {
-		if f.store.bySighting[key] == f {
-			delete(f.store.bySighting, key)
+		if f.store.byMapping[key] == f {
+			delete(f.store.byMapping, key)
 		}
 	}
 	f.descriptor, f.image, f.debug, f.shared = nil, nil, nil, nil

@@ -27,8 +27,8 @@ const getInodeGeneration = 0x80087601
 
 var errReplaced = errors.New("another file has taken its place")
 
-// Sighting is what the kernel says of a file that a process maps.
-type Sighting struct {
+// Mapping is what the kernel says of a file that a process maps.
+type Mapping struct {
 	// Thread is the thread that has the mapping.
 	Thread int
 	// Ancestors are the nearest parents, whose views stand in once the process is gone.
@@ -44,54 +44,54 @@ type Sighting struct {
 	Time uint64
 }
 
-type sightingKey struct {
+type mappingKey struct {
 	device, inode, generation uint64
 	path                      string
 }
 
-func (s Sighting) key() sightingKey { return sightingKey{s.Device, s.Inode, s.Generation, s.Path} }
+func (s Mapping) key() mappingKey { return mappingKey{s.Device, s.Inode, s.Generation, s.Path} }
 
-// stamp identifies one version of a file.
-type stamp struct {
+// A version tells one content of a file from another.
+type version struct {
 	device, inode           uint64
 	size, modified, changed int64
 }
 
-// stampFrom takes the results of a Stat.
-func stampFrom(info fs.FileInfo, err error) (stamp, error) {
+// versionFrom takes the results of a Stat.
+func versionFrom(info fs.FileInfo, err error) (version, error) {
 	if err != nil {
-		return stamp{}, err
+		return version{}, err
 	}
 	stat := info.Sys().(*syscall.Stat_t)
-	return stamp{stat.Dev, stat.Ino, stat.Size, stat.Mtim.Nano(), stat.Ctim.Nano()}, nil
+	return version{stat.Dev, stat.Ino, stat.Size, stat.Mtim.Nano(), stat.Ctim.Nano()}, nil
 }
 
-// openStamped opens a path as sonde sees it.
-func openStamped(path string) (*guarded.File, stamp, error) {
+// openWithVersion opens a path as sonde sees it.
+func openWithVersion(path string) (*guarded.File, version, error) {
 	descriptor, err := (*elffile.View)(nil).OpenRegular(path)
 	if err != nil {
-		return nil, stamp{}, err
+		return nil, version{}, err
 	}
-	at, err := stampFrom(descriptor.Stat())
+	at, err := versionFrom(descriptor.Stat())
 	if err != nil {
 		descriptor.Close()
-		return nil, stamp{}, err
+		return nil, version{}, err
 	}
 	return descriptor, at, nil
 }
 
 // Find returns the file behind a mapping. One that cannot be had is a File
 // too, with a path and no names.
-func (s *Store) Find(seen Sighting) *File {
+func (s *Store) Find(seen Mapping) *File {
 	key := seen.key()
-	if f := s.bySighting[key]; f != nil && f.matches(seen) {
+	if f := s.byMapping[key]; f != nil && f.matches(seen) {
 		s.touch(f)
 		return f
 	}
-	// A file that eluded an earlier sighting is filled in, if it has not changed since.
+	// A file that could not be had at an earlier mapping is filled in, if it has not changed since.
 	f, sought := s.missing.Get(key)
 	descriptor, at, err := open(seen)
-	if !sought || f.stamp != (stamp{}) || err == nil && seen.Time != 0 && since(at.changed, f.seen.Time) {
+	if !sought || f.version != (version{}) || err == nil && seen.Time != 0 && since(at.changed, f.seen.Time) {
 		f = &File{Path: seen.Path, store: s, seen: seen}
 	}
 	if err != nil {
@@ -105,8 +105,8 @@ func (s *Store) Find(seen Sighting) *File {
 	if seen.Time != 0 {
 		f.validFrom = min(f.validFrom, seen.Time)
 	}
-	if len(f.keys) < maxKeys && s.bySighting[key] != f {
-		f.keys, s.bySighting[key] = append(f.keys, key), f
+	if len(f.keys) < maxKeys && s.byMapping[key] != f {
+		f.keys, s.byMapping[key] = append(f.keys, key), f
 	}
 	f.searchContainer(seen)
 	if seen.Time != 0 {
@@ -115,24 +115,24 @@ func (s *Store) Find(seen Sighting) *File {
 	return f
 }
 
-// matches reports whether an open file with a sighting's numbers is the file that was seen.
-func (f *File) matches(seen Sighting) bool {
+// matches reports whether an open file with a mapping's numbers is the file that was seen.
+func (f *File) matches(seen Mapping) bool {
 	switch {
 	case !f.unchanged():
 		return false
 	case seen.Time != 0:
-		return f.validFrom <= seen.Time || !since(f.stamp.changed, seen.Time)
+		return f.validFrom <= seen.Time || !since(f.version.changed, seen.Time)
 	case unix.Major(seen.Device) != 0:
 		return true
 	}
 	// /proc has no generations, and btrfs and overlayfs can repeat inode numbers on one such device.
-	mapped, err := stampFrom(guarded.Stat(procfs.MappedFile(seen.Thread, seen.Start, seen.End)))
-	return err != nil || mapped == f.stamp
+	mapped, err := versionFrom(guarded.Stat(procfs.MappedFile(seen.Thread, seen.Start, seen.End)))
+	return err != nil || mapped == f.version
 }
 
-// adopt gives an open descriptor to the File that has its stamp, or else to fresh.
-func (s *Store) adopt(descriptor *guarded.File, at stamp, fresh *File) *File {
-	f, known := s.byStamp.Get(at)
+// adopt gives an open descriptor to the File that has its version, or else to fresh.
+func (s *Store) adopt(descriptor *guarded.File, at version, fresh *File) *File {
+	f, known := s.byVersion.Get(at)
 	if !known {
 		f = fresh
 	}
@@ -140,19 +140,19 @@ func (s *Store) adopt(descriptor *guarded.File, at stamp, fresh *File) *File {
 	return f
 }
 
-func (s *Store) install(f *File, descriptor *guarded.File, at stamp) {
+func (s *Store) install(f *File, descriptor *guarded.File, at version) {
 	if f.descriptor != nil {
 		descriptor.Close()
 	} else {
-		f.descriptor, f.stamp, f.problem, f.validFrom = descriptor, at, nil, procfs.Now()
+		f.descriptor, f.version, f.problem, f.validFrom = descriptor, at, nil, procfs.Now()
 		s.counters.opened++
 	}
-	s.byStamp.Add(at, f)
+	s.byVersion.Add(at, f)
 	s.touch(f)
 }
 
 func (s *Store) touch(f *File) {
-	if _, probed := s.probed[f]; !probed && !f.retiring {
+	if _, probed := s.probed[f]; !probed && !f.evicting {
 		f.wanted = true
 		s.open.Add(f, struct{}{})
 	}
@@ -161,22 +161,22 @@ func (s *Store) touch(f *File) {
 // reopen tries once to open a closed file where it was last seen.
 func (s *Store) reopen(f *File) {
 	f.tried = true
-	if f.stamp == (stamp{}) && f.seen.Time == 0 {
+	if f.version == (version{}) && f.seen.Time == 0 {
 		return // there is nothing to check a candidate against
 	}
 	seen := f.seen
-	if f.stamp != (stamp{}) {
-		seen.Time = 0 // the stamp is the better check
+	if f.version != (version{}) {
+		seen.Time = 0 // the version is the better check
 	}
 	if seen.Path == "" {
-		seen.Path, seen.Inode = f.Path, f.stamp.inode
+		seen.Path, seen.Inode = f.Path, f.version.inode
 	}
 	descriptor, at, err := open(seen)
 	if err != nil {
 		f.problem = err
 		return
 	}
-	if f.stamp != (stamp{}) && !f.sameVersion(descriptor, at) {
+	if f.version != (version{}) && !f.sameVersion(descriptor, at) {
 		descriptor.Close()
 		f.problem = fmt.Errorf("%s: %w", f.Path, errReplaced)
 		return
@@ -186,11 +186,11 @@ func (s *Store) reopen(f *File) {
 }
 
 // sameVersion reports whether a descriptor has the contents that f had before it was closed.
-func (f *File) sameVersion(descriptor *guarded.File, at stamp) bool {
-	if at.size != f.stamp.size || at.modified != f.stamp.modified {
+func (f *File) sameVersion(descriptor *guarded.File, at version) bool {
+	if at.size != f.version.size || at.modified != f.version.modified {
 		return false
 	}
-	if at.changed == f.stamp.changed || f.buildID == "" {
+	if at.changed == f.version.changed || f.buildID == "" {
 		return true
 	}
 	image, err := elffile.New(descriptor, f.Path)
@@ -198,11 +198,11 @@ func (f *File) sameVersion(descriptor *guarded.File, at stamp) bool {
 }
 
 // searchContainer finds the debug file of a file that was seen in another view than sonde's.
-func (f *File) searchContainer(seen Sighting) {
+func (f *File) searchContainer(seen Mapping) {
 	if f.debugSought {
 		return
 	}
-	if ours, _ := stampFrom(guarded.Stat(f.Path)); ours == f.stamp && !hasOwnRoot(seen.Thread) {
+	if ours, _ := versionFrom(guarded.Stat(f.Path)); ours == f.version && !hasOwnRoot(seen.Thread) {
 		return
 	}
 	for view := range views(seen) {
@@ -217,12 +217,12 @@ func hasOwnRoot(thread int) bool {
 	return err == nil && !os.SameFile(ours, theirs)
 }
 
-// open finds the file of a sighting, and returns it only if it is the one that was mapped.
-func open(seen Sighting) (*guarded.File, stamp, error) {
+// open finds the file of a mapping, and returns it only if it is the one that was mapped.
+func open(seen Mapping) (*guarded.File, version, error) {
 	var problem error
 	for c := range candidates(seen) {
 		if c.err == nil {
-			var at stamp
+			var at version
 			if at, c.err = verify(c, seen); c.err == nil {
 				return c.file, at, nil
 			}
@@ -235,13 +235,13 @@ func open(seen Sighting) (*guarded.File, stamp, error) {
 			c.file.Close()
 		}
 		if errors.Is(c.err, guarded.ErrStalled) { // The other places are ways to the same file.
-			return nil, stamp{}, fmt.Errorf("%s: %w", seen.Path, guarded.ErrStalled)
+			return nil, version{}, fmt.Errorf("%s: %w", seen.Path, guarded.ErrStalled)
 		}
 		if problem == nil && !c.mapped {
 			problem = c.err
 		}
 	}
-	return nil, stamp{}, problem
+	return nil, version{}, problem
 }
 
 type candidate struct {
@@ -252,7 +252,7 @@ type candidate struct {
 }
 
 // candidates opens each place where a file may be, the surest first.
-func candidates(seen Sighting) iter.Seq[candidate] {
+func candidates(seen Mapping) iter.Seq[candidate] {
 	return func(yield func(candidate) bool) {
 		try := func(view *elffile.View, path string, mapped bool) bool {
 			file, err := view.OpenRegular(path)
@@ -280,8 +280,8 @@ func candidates(seen Sighting) iter.Seq[candidate] {
 	}
 }
 
-// views lists the views of a sighting's process and ancestors, those that are alive.
-func views(seen Sighting) iter.Seq[*elffile.View] {
+// views lists the views of a mapping's process and ancestors, those that are alive.
+func views(seen Mapping) iter.Seq[*elffile.View] {
 	return func(yield func(*elffile.View) bool) {
 		for _, pid := range append([]int{seen.Thread}, seen.Ancestors[:]...) {
 			view, err := elffile.OpenView(pid)
@@ -297,15 +297,15 @@ func views(seen Sighting) iter.Seq[*elffile.View] {
 	}
 }
 
-func verify(c candidate, seen Sighting) (stamp, error) {
-	at, err := stampFrom(c.file.Stat())
+func verify(c candidate, seen Mapping) (version, error) {
+	at, err := versionFrom(c.file.Stat())
 	switch {
 	case err != nil:
 		return at, err
 	case at.inode != seen.Inode && (!c.mapped || !stillMapped(seen)), !sameGeneration(c.file, seen.Generation):
 		return at, fmt.Errorf("%s: %w", seen.Path, errReplaced)
 	// Deleting or renaming a file moves only its change time. And a process that
-	// still maps a file, now that it has been stamped, runs the stamped contents.
+	// still maps a file, now that its version has been read, runs that version.
 	case seen.Time != 0 && since(at.changed, seen.Time) && (!c.mapped || since(at.modified, seen.Time)) && !stillMapped(seen):
 		return at, fmt.Errorf("%s: %w", seen.Path, errOverwritten)
 	}
@@ -314,7 +314,7 @@ func verify(c candidate, seen Sighting) (stamp, error) {
 
 // stillMapped asks the process. Its answer also serves file systems whose stat
 // shows other inode numbers than their mappings do, such as some overlays.
-func stillMapped(seen Sighting) bool {
+func stillMapped(seen Mapping) bool {
 	_, regions := procfs.Maps(seen.Thread)
 	for _, r := range regions {
 		if r.Holds(seen.Start) {

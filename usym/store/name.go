@@ -62,8 +62,8 @@ type Inline struct {
 	Source
 }
 
-// A promise is a frame that will be asked for.
-type promise struct {
+// A heldFrame is one that will be asked for.
+type heldFrame struct {
 	holds int
 	// name is nil until the file is closed.
 	name *Name
@@ -74,7 +74,7 @@ type promise struct {
 func (s *Store) Hold(frame Frame) {
 	f, at := frame.File, place{frame.Offset, frame.Kind}
 	if f.held == nil {
-		f.held = map[place]promise{}
+		f.held = map[place]heldFrame{}
 	}
 	p := f.held[at]
 	p.holds++
@@ -87,7 +87,7 @@ func (s *Store) Hold(frame Frame) {
 func (s *Store) Release(frame Frame) {
 	f, at := frame.File, place{frame.Offset, frame.Kind}
 	if p := f.held[at]; p.holds > 1 {
-		f.held[at] = promise{p.holds - 1, p.name}
+		f.held[at] = heldFrame{p.holds - 1, p.name}
 	} else if delete(f.held, at); len(f.held) == 0 {
 		f.held = nil // An emptied map keeps its memory, and thousands of files are remembered.
 	}

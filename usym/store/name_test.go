@@ -32,8 +32,8 @@ func newFiles(t testing.TB, options store.Options) *files {
 	return s
 }
 
-// sighting is what the kernel would record of a process that maps a file now, and exits.
-func sighting(t testing.TB, folder, name string) store.Sighting {
+// mapping is what the kernel would record of a process that maps a file now, and exits.
+func mapping(t testing.TB, folder, name string) store.Mapping {
 	path := filepath.Join(folder, name)
 	var stat unix.Stat_t
 	if err := unix.Stat(path, &stat); err != nil {
@@ -41,7 +41,7 @@ func sighting(t testing.TB, folder, name string) store.Sighting {
 	}
 	// A file that changed within a tick before it was mapped may as well have changed after.
 	time.Sleep(time.Until(time.Unix(stat.Ctim.Unix()).Add(11 * time.Millisecond)))
-	return store.Sighting{Path: path, Device: stat.Dev, Inode: stat.Ino, Time: procfs.Now()}
+	return store.Mapping{Path: path, Device: stat.Dev, Inode: stat.Ino, Time: procfs.Now()}
 }
 
 // offsetOf returns the file offset of a symbol in the unstripped build.
@@ -100,7 +100,7 @@ func TestSourcesOfNames(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			folder := fixture.Build(t, "cp "+base+"/full .; "+c.script)
 			s := newFiles(t, store.Options{Lines: true, DebugFolders: []string{"+extra"}})
-			frame := store.Frame{File: s.Find(sighting(t, folder, "prog")), Offset: offsetOf(t, base, "hidden") + 5}
+			frame := store.Frame{File: s.Find(mapping(t, folder, "prog")), Offset: offsetOf(t, base, "hidden") + 5}
 			if got := show(s.Name(frame, 1)); got != c.want || s.warnings != nil {
 				t.Errorf("got %s, want %s; warnings: %q", got, c.want, s.warnings)
 			}
@@ -111,7 +111,7 @@ func TestSourcesOfNames(t *testing.T) {
 func TestPartlyStrippedSymtabFallsBackOnDynsym(t *testing.T) {
 	folder := fixture.Build(t, "gcc -O2 -rdynamic $SRC/prog.c -o full; strip -K hidden full -o prog", "gcc", "strip")
 	s := newFiles(t, store.Options{})
-	file := s.Find(sighting(t, folder, "prog"))
+	file := s.Find(mapping(t, folder, "prog"))
 	for _, name := range []string{"hidden", "main"} {
 		if got := s.Name(store.Frame{File: file, Offset: offsetOf(t, folder, name)}, 1).Symbol; got != name {
 			t.Errorf("%s is named %q", name, got)
@@ -122,7 +122,7 @@ func TestPartlyStrippedSymtabFallsBackOnDynsym(t *testing.T) {
 func TestEdgesOfSymbols(t *testing.T) {
 	folder := fixture.Build(t, buildFull+"strip -g -N follower full -o prog", "gcc", "strip")
 	s := newFiles(t, store.Options{})
-	file, full := s.Find(sighting(t, folder, "prog")), fixture.Open(t, folder, "full")
+	file, full := s.Find(mapping(t, folder, "prog")), fixture.Open(t, folder, "full")
 	end := offsetOf(t, folder, "hidden") + fixture.Symbol(t, full, "hidden").Size
 	for want, frame := range map[string]store.Frame{
 		"sizeless+2": {Offset: offsetOf(t, folder, "sizeless") + 2},
@@ -143,7 +143,7 @@ func TestLabelEndsWithItsInstructions(t *testing.T) {
 	// Without unwind rules, only the code shows that the start-up files' last label has ended.
 	folder := fixture.Build(t, "gcc -fno-asynchronous-unwind-tables $SRC/prog.c -o full; strip -N hidden full -o prog", "gcc", "strip")
 	s := newFiles(t, store.Options{})
-	file := s.Find(sighting(t, folder, "prog"))
+	file := s.Find(mapping(t, folder, "prog"))
 	for symbol, want := range map[string]string{"frame_dummy": "frame_dummy", "hidden": ""} {
 		if got := s.Name(store.Frame{File: file, Offset: offsetOf(t, folder, symbol) + 4}, 1); got.Symbol != want {
 			t.Errorf("%s: got %s", symbol, show(got))
@@ -155,7 +155,7 @@ func TestOverwrittenDebugFileLendsNoLines(t *testing.T) {
 	folder := fixture.Build(t, buildFull+`objcopy --only-keep-debug full debug; objcopy -S --add-gnu-debuglink=debug full prog
 		(echo; cat $SRC/prog.c) >prog.c; gcc -O2 -g prog.c -o decoy; objcopy --only-keep-debug decoy`, "gcc", "objcopy")
 	s := newFiles(t, store.Options{Lines: true})
-	frame := store.Frame{File: s.Find(sighting(t, folder, "prog")), Offset: offsetOf(t, folder, "hidden") + 5}
+	frame := store.Frame{File: s.Find(mapping(t, folder, "prog")), Offset: offsetOf(t, folder, "hidden") + 5}
 	s.Hold(frame)
 	fixture.Run(t, folder, "cp decoy debug")
 	if got := show(s.Name(frame, 1)); got != "hidden+5" || len(s.warnings) > 0 {
@@ -166,7 +166,7 @@ func TestOverwrittenDebugFileLendsNoLines(t *testing.T) {
 func TestAliasesInLibc(t *testing.T) {
 	folder := fixture.Build(t, "cp $(gcc -print-file-name=libc.so.6) full", "gcc")
 	s := newFiles(t, store.Options{})
-	file := s.Find(sighting(t, folder, "full"))
+	file := s.Find(mapping(t, folder, "full"))
 	for _, want := range []string{"malloc", "free", "write", "puts", "__libc_start_main"} {
 		if got := s.Name(store.Frame{File: file, Offset: offsetOf(t, folder, want)}, 1).Symbol; got != want {
 			t.Errorf("got %s, want %s", got, want)
@@ -188,7 +188,7 @@ func TestBadFilesCostOneWarning(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			folder := fixture.Build(t, "FULL="+base+"/full; "+script)
 			s := newFiles(t, store.Options{Lines: true})
-			seen := sighting(t, folder, "prog")
+			seen := mapping(t, folder, "prog")
 			if s.Find(seen); s.warnings != nil {
 				t.Errorf("warned before any frame: %q", s.warnings)
 			}
@@ -217,11 +217,11 @@ func TestHeldFramesOutliveTheirFile(t *testing.T) {
 			t.Run(fmt.Sprint(name, ", closed ", closed), func(t *testing.T) {
 				folder := fixture.Build(t, fmt.Sprintf("cp %s/* .; cp full prog; touch -d yesterday prog", base))
 				s := newFiles(t, store.Options{Lines: true, MaxOpen: 1})
-				frame := store.Frame{File: s.Find(sighting(t, folder, "prog")), Offset: offsetOf(t, base, "hidden") + 5}
+				frame := store.Frame{File: s.Find(mapping(t, folder, "prog")), Offset: offsetOf(t, base, "hidden") + 5}
 				s.Hold(frame)
 				fixture.Run(t, folder, c.script)
 				if closed {
-					s.Find(sighting(t, folder, "full"))
+					s.Find(mapping(t, folder, "full"))
 				}
 				if got := show(s.Name(frame, 1)); got != c.want || (s.counter("files.closed") == 1) != closed {
 					t.Errorf("got %s, want %s; closed %d", got, c.want, s.counter("files.closed"))
@@ -234,7 +234,7 @@ func TestHeldFramesOutliveTheirFile(t *testing.T) {
 func TestReleasedFramesAreForgotten(t *testing.T) {
 	folder := fixture.Build(t, buildFull+"cp full prog", "gcc")
 	s := newFiles(t, store.Options{MaxOpen: 1})
-	twice := store.Frame{File: s.Find(sighting(t, folder, "prog")), Offset: offsetOf(t, folder, "hidden")}
+	twice := store.Frame{File: s.Find(mapping(t, folder, "prog")), Offset: offsetOf(t, folder, "hidden")}
 	once := store.Frame{File: twice.File, Offset: twice.Offset + 1}
 	s.Hold(twice)
 	for _, frame := range []store.Frame{once, twice} {
@@ -242,7 +242,7 @@ func TestReleasedFramesAreForgotten(t *testing.T) {
 		s.Release(frame)
 	}
 	fixture.Run(t, folder, "rm prog")
-	s.Find(sighting(t, folder, "full"))
+	s.Find(mapping(t, folder, "full"))
 	if kept, released := s.Name(twice, 1).Symbol, s.Name(once, 1).Symbol; kept != "hidden" || released != "" {
 		t.Errorf("got %q and %q", kept, released)
 	}
@@ -251,7 +251,7 @@ func TestReleasedFramesAreForgotten(t *testing.T) {
 func TestLongNamesDoNotFillTheCache(t *testing.T) {
 	folder := fixture.Build(t, `name=$(printf %060000d 0 | tr 0 a); echo "$name: .fill 2000; .size $name, 2000" | gcc -shared -nostdlib -xassembler - -o long`, "gcc")
 	s := newFiles(t, store.Options{})
-	file, start := s.Find(sighting(t, folder, "long")), fixture.Open(t, folder, "long").Section(".text").Offset
+	file, start := s.Find(mapping(t, folder, "long")), fixture.Open(t, folder, "long").Section(".text").Offset
 	for i := range uint64(2000) {
 		if name := s.Name(store.Frame{File: file, Offset: start + i}, 1); len(name.Symbol) != 60000 {
 			t.Fatalf("a name of %d bytes", len(name.Symbol))
@@ -268,11 +268,11 @@ func TestAnotherFileLendsNoNames(t *testing.T) {
 		for _, opened := range []bool{false, true} {
 			folder := fixture.Build(t, fmt.Sprintf("cp %s/* .; cp full prog", base))
 			s := newFiles(t, store.Options{MaxOpen: 1})
-			seen := sighting(t, folder, "prog")
+			seen := mapping(t, folder, "prog")
 			var file *store.File
 			if opened {
 				file = s.Find(seen)
-				s.Find(sighting(t, folder, "full"))
+				s.Find(mapping(t, folder, "full"))
 			}
 			if fixture.Run(t, folder, script); !opened {
 				file = s.Find(seen)
@@ -280,7 +280,7 @@ func TestAnotherFileLendsNoNames(t *testing.T) {
 			if got := s.Name(store.Frame{File: file, Offset: offsetOf(t, base, "hidden")}, 1); got.Symbol != "" {
 				t.Errorf("%s, opened before %v: got %s", script, opened, got.Symbol)
 			}
-			if now := s.Find(sighting(t, folder, "prog")); s.Name(store.Frame{File: now, Offset: offsetOf(t, base, "hidden")}, 1).Symbol != "wrong" {
+			if now := s.Find(mapping(t, folder, "prog")); s.Name(store.Frame{File: now, Offset: offsetOf(t, base, "hidden")}, 1).Symbol != "wrong" {
 				t.Errorf("%s, opened before %v: the new file is not named", script, opened)
 			}
 		}
@@ -295,11 +295,11 @@ func TestDescriptorsAreBounded(t *testing.T) {
 		return len(entries)
 	}
 	before, s := descriptors(), newFiles(t, store.Options{MaxOpen: 4})
-	first := s.Find(sighting(t, folder, "1"))
+	first := s.Find(mapping(t, folder, "1"))
 	for i := 1; i <= 40; i++ {
-		s.Hold(store.Frame{File: s.Find(sighting(t, folder, fmt.Sprint(i))), Offset: offset})
+		s.Hold(store.Frame{File: s.Find(mapping(t, folder, fmt.Sprint(i))), Offset: offset})
 	}
-	if name := s.Name(store.Frame{File: first, Offset: offset + 1}, 1); name.Symbol != "hidden" || s.Find(sighting(t, folder, "1")) != first {
+	if name := s.Name(store.Frame{File: first, Offset: offset + 1}, 1); name.Symbol != "hidden" || s.Find(mapping(t, folder, "1")) != first {
 		t.Errorf("a closed file was not found again: %v", name)
 	}
 	if open := descriptors() - before; open != 4 {
@@ -320,7 +320,7 @@ func TestCacheModes(t *testing.T) {
 	type counts struct{ hits, kept, keptAfterExit uint64 }
 	for mode, want := range map[string]counts{"PER_PID": {2, 2, 1}, "PER_PROGRAM": {3, 1, 1}, "NONE": {}} {
 		s := newFiles(t, store.Options{Cache: cacheModes[mode], Lines: true})
-		frame := store.Frame{File: s.Find(sighting(t, folder, "full")), Offset: offsetOf(t, folder, "hidden") + 5}
+		frame := store.Frame{File: s.Find(mapping(t, folder, "full")), Offset: offsetOf(t, folder, "hidden") + 5}
 		for _, pid := range []int{1, 1, 2, 2} {
 			if got := show(s.Name(frame, pid)); got != withLines {
 				t.Errorf("%s: got %s", mode, got)
@@ -340,7 +340,7 @@ func BenchmarkCacheModes(b *testing.B) {
 	for name, mode := range cacheModes {
 		b.Run(name, func(b *testing.B) {
 			s := newFiles(b, store.Options{Cache: mode, Lines: true})
-			file, start := s.Find(sighting(b, folder, "full")), offsetOf(b, folder, "hidden")
+			file, start := s.Find(mapping(b, folder, "full")), offsetOf(b, folder, "hidden")
 			for i := 0; b.Loop(); i++ {
 				s.Name(store.Frame{File: file, Offset: start + uint64(i%16)}, 1+i/160)
 			}

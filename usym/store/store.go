@@ -58,12 +58,12 @@ type Namer = symindex.Namer
 type Store struct {
 	options Options
 	// open holds the files with a descriptor, except those of probes.
-	open       *simplelru.LRU[*File, struct{}]
-	probed     map[*File]struct{}
-	bySighting map[sightingKey]*File
-	byStamp    *simplelru.LRU[stamp, *File]
-	missing    *simplelru.LRU[sightingKey, *File]
-	vdso       *File
+	open      *simplelru.LRU[*File, struct{}]
+	probed    map[*File]struct{}
+	byMapping map[mappingKey]*File
+	byVersion *simplelru.LRU[version, *File]
+	missing   *simplelru.LRU[mappingKey, *File]
+	vdso      *File
 	// server is nil unless debuginfod is in use.
 	server   *debuginfod.Client
 	cache    nameCache
@@ -84,22 +84,22 @@ func New(options Options) *Store {
 		options.MaxOpen = defaultMaxOpen
 	}
 	s := &Store{
-		options:    options,
-		probed:     map[*File]struct{}{},
-		bySighting: map[sightingKey]*File{},
-		server:     debuginfod.FromEnvironment(),
-		cache:      nameCache{mode: options.Cache},
+		options:   options,
+		probed:    map[*File]struct{}{},
+		byMapping: map[mappingKey]*File{},
+		server:    debuginfod.FromEnvironment(),
+		cache:     nameCache{mode: options.Cache},
 	}
 	// NewLRU fails only for a size below one.
-	s.open, _ = simplelru.NewLRU(options.MaxOpen, func(f *File, _ struct{}) { f.retire() })
-	s.byStamp, _ = simplelru.NewLRU[stamp, *File](maxRemembered, nil)
-	s.missing, _ = simplelru.NewLRU[sightingKey, *File](maxRemembered, nil)
+	s.open, _ = simplelru.NewLRU(options.MaxOpen, func(f *File, _ struct{}) { f.evict() })
+	s.byVersion, _ = simplelru.NewLRU[version, *File](maxRemembered, nil)
+	s.missing, _ = simplelru.NewLRU[mappingKey, *File](maxRemembered, nil)
 	return s
 }
 
 // Add takes in the file of a probe, which then stays open. The caller keeps its own hold on image.
 func (s *Store) Add(image *elffile.File) (*File, error) {
-	descriptor, at, err := openStamped(image.KernelPath())
+	descriptor, at, err := openWithVersion(image.KernelPath())
 	if err != nil {
 		return nil, err
 	}

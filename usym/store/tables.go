@@ -83,7 +83,7 @@ func (f *File) readTables() error {
 		f.tables.lines.FindSplitFiles(image, f.store.debugSearch(nil))
 	}
 	f.store.counters.tables++
-	if !f.retiring {
+	if !f.evicting {
 		f.store.trimTables(f)
 	}
 	return problem

@@ -10,8 +10,8 @@ import (
 
 // A function that never returns shows its frame only in its prologue. So
 // runFromEntry tries each place before the pc where a function could start,
-// and runs the code from there to the pc with a token in each
-// register. That tells how large the frame is and where the tokens were saved.
+// and runs the code from there to the pc with a placeholder in each
+// register. That tells how large the frame is and where the placeholders were saved.
 //
 // The ABI's alignment tells an entry from a block within the function: only on
 // entry is rsp an odd number of words from where it is at a call.
@@ -27,7 +27,7 @@ func (w *x86Walker) runFromEntry(g gap) (found prologue, caller Registers) {
 			}
 			p := path{process: w.process, symbolic: true}
 			for register := range arch.Register(x86.NumRegisters) {
-				p.Set(register, token(register))
+				p.Set(register, entryValue(register))
 			}
 			p.Values[x86.RIP], s.steps = place-back, maxInstructions
 			if s.explore(&p) != Stepped {
@@ -42,9 +42,11 @@ func (w *x86Walker) runFromEntry(g gap) (found prologue, caller Registers) {
 	return prologue{}, Registers{}
 }
 
-// token stands for the value that a register had on entry. It is no address,
+// entryValue stands for the value that a register had on entry. It is no address,
 // and is aligned as rsp is then.
-func token(register arch.Register) uint64 { return 0xbad<<48 | uint64(register)<<32 | x86.WordSize }
+func entryValue(register arch.Register) uint64 {
+	return 0xbad<<48 | uint64(register)<<32 | x86.WordSize
+}
 
 var calleeSaved = [...]arch.Register{x86.RBX, x86.RBP, x86.R12, x86.R13, x86.R14, x86.R15}
 
@@ -60,7 +62,7 @@ type prologue struct {
 
 const untouched, lost = 0, -1
 
-// prologueOf sums up a path that started with tokens.
+// prologueOf sums up a path that started with placeholders.
 func prologueOf(p *path) prologue {
 	const maxFrame = 1 << 30
 	result := prologue{base: x86.RSP}
@@ -68,15 +70,15 @@ func prologueOf(p *path) prologue {
 	if frame := p.register(x86.RBP); !p.has(x86.RSP) || frame.known && p.savedAt(x86.RBP) == frame {
 		result.base = x86.RBP
 	}
-	depth := token(x86.RSP) - p.Values[result.base]
+	depth := entryValue(x86.RSP) - p.Values[result.base]
 	result.depth = uint32(depth)
 	result.known = p.has(result.base) && depth < maxFrame && (depth > 0 || !p.called)
 	for i, register := range calleeSaved {
 		// A copy that has not been popped is preferred, since another path may have changed the register.
-		at, intact := p.savedAt(register), p.register(register) == value{token(register), true}
+		at, intact := p.savedAt(register), p.register(register) == value{entryValue(register), true}
 		switch popped := p.has(x86.RSP) && at.bits < p.Values[x86.RSP]; {
 		case at.known && (!intact || !popped):
-			result.saved[i] = int32(token(x86.RSP) - at.bits)
+			result.saved[i] = int32(entryValue(x86.RSP) - at.bits)
 		case !intact:
 			result.saved[i] = lost
 		}
@@ -84,10 +86,10 @@ func prologueOf(p *path) prologue {
 	return result
 }
 
-// savedAt returns where a path first stored a register's token.
+// savedAt returns where a path first stored a register's placeholder.
 func (p *path) savedAt(register arch.Register) value {
 	for _, s := range p.stores[:p.numStores] {
-		if s.value == (value{token(register), true}) {
+		if s.value == (value{entryValue(register), true}) {
 			return value{s.address, true}
 		}
 	}

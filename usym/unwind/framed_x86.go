@@ -49,19 +49,19 @@ func (w *x86Walker) holdsNoCaller() bool {
 	return true
 }
 
-// A sign is what the code before the pc says of its frame.
-type sign uint8
+// Evidence is what the code before the pc says of its frame.
+type evidence uint8
 
 const (
-	unclear   sign = iota
-	setsUp         // a frame pointer is set, or used
-	opensNone      // the function may have started, and rsp has not been lowered since
+	unclear   evidence = iota
+	setsUp             // a frame pointer is set, or used
+	opensNone          // the function may have started, and rsp has not been lowered since
 )
 
-func (w *x86Walker) looksFramed() bool { return w.nearestSign(true) == setsUp }
+func (w *x86Walker) looksFramed() bool { return w.nearestEvidence(true) == setsUp }
 
-// nearestSign searches the code backwards as bpf/walker/c/framed_amd64.h does. Uses of the frame pointer may be left aside.
-func (w *x86Walker) nearestSign(uses bool) sign {
+// nearestEvidence searches the code backwards as the kernel's walker does. Uses of the frame pointer may be left aside.
+func (w *x86Walker) nearestEvidence(uses bool) evidence {
 	const reach, prologueReach = 32 << 10, 32
 	pc := w.registers.Values[x86.RIP]
 	var bytes uint32          // the lowest is the one at the address
@@ -127,7 +127,7 @@ func (w *x86Walker) leaveUnopened() (caller Registers, ok bool) {
 	}
 	caller.Set(x86.RIP, pc)
 	caller.Set(x86.RSP, sp+x86.WordSize)
-	return caller, w.exact && w.isReturnAddress(pc) && w.nearestSign(false) == opensNone
+	return caller, w.exact && w.isReturnAddress(pc) && w.nearestEvidence(false) == opensNone
 }
 
 // partsFunctions recognises an epilogue or padding. toPush is the distance to the next aligned push of a saved register.

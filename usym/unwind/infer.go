@@ -21,7 +21,7 @@ type region struct {
 	start uint64
 	code  []byte
 	rules []cfi.Compact
-	// owners has the number of the stretch that starts an instruction there, or its negative within one.
+	// owners has the number of the fragment that starts an instruction there, or its negative within one.
 	owners []int32
 }
 

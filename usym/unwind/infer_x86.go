@@ -4,9 +4,9 @@ package unwind
 // runs the code as runFromEntry does, and gives each instruction the prologue on the way to it.
 //
 // Where a function starts, whether a call returns and where a switch leads are all guesses. So
-// code is taken in stretches, each of which ends at its calls, and one is kept only on evidence:
+// code is taken in fragments, each of which ends at its calls, and one is kept only on evidence:
 //
-//   - it, or a stretch that follows it, returns with rsp as it was on entry, or joins code that has the same rule;
+//   - it, or a fragment that follows it, returns with rsp as it was on entry, or joins code that has the same rule;
 //   - or else it starts a function, or follows a call of one that returns, and all its calls are
 //     aligned as the ABI demands. They cannot be in a block that was taken for a function;
 //   - or else it starts where code that was kept calls.
@@ -27,10 +27,10 @@ import (
 
 const (
 	// These bound the cost of one file.
-	maxInferredBytes, maxStretchDepth = 2 << 20, 512
+	maxInferredBytes, maxFragmentDepth = 2 << 20, 512
 	// maxCloneInstructions is how far from a system call a new thread's start is sought.
 	maxCloneInstructions = 8
-	// decodesPerByte allows for stretches that are dropped, and read again.
+	// decodesPerByte allows for fragments that are dropped, and read again.
 	decodesPerByte = 2
 )
 
@@ -41,15 +41,15 @@ type inference struct {
 	bytes  uint64
 	regions
 	budget int
-	// stretches counts them, and root is the first of those that may yet be dropped together.
-	stretches, root int32
-	// proven has the stretches that are known to lead to a return.
+	// fragments counts them, and root is the first of those that may yet be dropped together.
+	fragments, root int32
+	// proven has the fragments that are known to lead to a return.
 	proven map[int32]bool
-	// dropped has the starts of stretches that followed a call in vain, with their rules.
+	// dropped has the starts of fragments that followed a call in vain, with their rules.
 	dropped map[cfi.Row]bool
-	// taken has the instructions of the present root's stretches, and called the targets of their calls.
+	// taken has the instructions of the present root's fragments, and called the targets of their calls.
 	taken, called []uint64
-	// doubtful are calls after which a stretch was dropped, and switches are jumps through a pointer.
+	// doubtful are calls after which a fragment was dropped, and switches are jumps through a pointer.
 	doubtful []call
 	switches []path
 }
@@ -104,7 +104,7 @@ func isPadding(inst *x86asm.Inst, code []byte) bool { return x86.IsPadding(inst)
 
 // Word and Locate make the file a Process, whose stack has only the return address.
 func (n *inference) Word(address uint64) (uint64, bool) {
-	return token(x86.RIP), address == token(x86.RSP)
+	return entryValue(x86.RIP), address == entryValue(x86.RSP)
 }
 
 func (n *inference) Locate(offset uint64) Code {
@@ -146,29 +146,29 @@ func (r *region) endOfBlock(from int) int {
 
 // guess takes an address for a function's entry, or else for a case of the switch before it.
 func (n *inference) guess(address uint64) (kept bool) {
-	if kept = n.try(n.entryAt(address), stretch{likely: true}); !kept {
+	if kept = n.try(n.entryAt(address), fragment{likely: true}); !kept {
 		var nearest path
-		for i := range n.switches[max(0, len(n.switches)-maxStretchDepth):] {
+		for i := range n.switches[max(0, len(n.switches)-maxFragmentDepth):] {
 			if p := &n.switches[len(n.switches)-1-i]; p.Values[x86.RIP] <= address && p.Values[x86.RIP] > nearest.Values[x86.RIP] {
 				nearest = *p
 			}
 		}
 		if nearest.symbolic {
 			nearest.Values[x86.RIP] = address
-			kept = n.try(nearest, stretch{})
+			kept = n.try(nearest, fragment{})
 		}
 	}
 	for len(n.called)+len(n.doubtful) > 0 {
 		if len(n.called) > 0 {
 			target := n.called[0]
 			n.called = n.called[1:]
-			n.try(n.entryAt(target), stretch{certain: true})
+			n.try(n.entryAt(target), fragment{certain: true})
 			continue
 		}
 		c := n.doubtful[0]
 		n.doubtful = n.doubtful[1:]
 		if r, at := n.locate(c.target); c.target == 0 || r != nil && n.proven[r.owners[at]] {
-			n.try(c.path, stretch{likely: true, depth: 1})
+			n.try(c.path, fragment{likely: true, depth: 1})
 		}
 	}
 	return kept
@@ -177,34 +177,34 @@ func (n *inference) guess(address uint64) (kept bool) {
 func (n *inference) entryAt(address uint64) path {
 	p := path{process: n, symbolic: true}
 	for register := range arch.Register(x86.NumRegisters) {
-		p.Set(register, token(register))
+		p.Set(register, entryValue(register))
 	}
 	p.Values[x86.RIP] = address
 	return p
 }
 
-// try takes a root: a stretch that follows from no other.
-func (n *inference) try(p path, root stretch) (kept bool) {
-	n.root, n.taken, root.pending = n.stretches+1, n.taken[:0], []path{p}
+// try takes a root: a fragment that follows from no other.
+func (n *inference) try(p path, root fragment) (kept bool) {
+	n.root, n.taken, root.pending = n.fragments+1, n.taken[:0], []path{p}
 	return n.take(&root)
 }
 
-// A stretch is the code that can be reached from one place without coming back from a call.
-type stretch struct {
+// A fragment is the code that can be reached from one place without coming back from a call.
+type fragment struct {
 	number  int32
 	depth   int
 	pending []path
 	calls   []call
-	// reaches is the earliest stretch that it agrees with, or 0 for a return or for code that has rules.
+	// reaches is the earliest fragment that it agrees with, or 0 for a return or for code that has rules.
 	reaches int32
 	// certain and likely are about its start.
 	certain, likely, refuted bool
 }
 
-// take keeps or drops a stretch, with all that follow from it.
-func (n *inference) take(s *stretch) (kept bool) {
-	n.stretches++
-	s.number, s.reaches = n.stretches, n.stretches
+// take keeps or drops a fragment, with all that follow from it.
+func (n *inference) take(s *fragment) (kept bool) {
+	n.fragments++
+	s.number, s.reaches = n.fragments, n.fragments
 	taken, called, doubtful, switches := len(n.taken), len(n.called), len(n.doubtful), len(n.switches)
 	for len(s.pending) > 0 && !s.refuted {
 		p := s.pending[len(s.pending)-1]
@@ -216,7 +216,7 @@ func (n *inference) take(s *stretch) (kept bool) {
 	for _, c := range s.calls {
 		aligned = aligned && c.has(x86.RSP) && c.Values[x86.RSP]%x86.StackAlignment == 0
 		start := cfi.Row{Offset: uint32(c.Values[x86.RIP]), Rule: prologueOf(&c.path).compact()}
-		if next := (stretch{depth: s.depth + 1, pending: []path{c.path}}); !s.refuted && s.depth < maxStretchDepth && !n.dropped[start] && n.take(&next) {
+		if next := (fragment{depth: s.depth + 1, pending: []path{c.path}}); !s.refuted && s.depth < maxFragmentDepth && !n.dropped[start] && n.take(&next) {
 			s.reaches = min(s.reaches, next.reaches)
 		} else if n.dropped[start] = true; !next.refuted {
 			n.doubtful = append(n.doubtful, c)
@@ -241,10 +241,10 @@ func (n *inference) take(s *stretch) (kept bool) {
 }
 
 // step takes one instruction, and reports whether the path goes on.
-func (n *inference) step(s *stretch, p *path) bool {
+func (n *inference) step(s *fragment, p *path) bool {
 	pc, rule := p.Values[x86.RIP], prologueOf(p).compact()
 	r, at := n.locate(pc)
-	popped := p.has(x86.RSP) && p.Values[x86.RSP] > token(x86.RSP)
+	popped := p.has(x86.RSP) && p.Values[x86.RSP] > entryValue(x86.RSP)
 	if popped {
 		rule = poppedRule(p)
 	}
@@ -268,7 +268,7 @@ func (n *inference) step(s *stretch, p *path) bool {
 	case inst.Op == x86asm.RET:
 		s.meet(rule, onEntry, 0)
 		return false
-	case inst.Op == x86asm.CALL && (popped || p.Values[x86.RSP] == token(x86.RSP)):
+	case inst.Op == x86asm.CALL && (popped || p.Values[x86.RSP] == entryValue(x86.RSP)):
 		// If it does not return, the next function would seem to bear this one out.
 		s.refuted = s.refuted || !s.certain
 		return false
@@ -282,7 +282,7 @@ func (n *inference) step(s *stretch, p *path) bool {
 		s.calls = append(s.calls, call{*p, target})
 		return false
 	case inst.Op == x86asm.JMP && !direct:
-		if p.Values[x86.RSP] != token(x86.RSP) {
+		if p.Values[x86.RSP] != entryValue(x86.RSP) {
 			n.switches = append(n.switches, *p)
 		}
 		return false
@@ -294,7 +294,7 @@ func (n *inference) step(s *stretch, p *path) bool {
 		if inst.Op != x86asm.JMP {
 			s.pending = append(s.pending, *p)
 		}
-		if p.Values[x86.RIP] = target; rule == onEntry && p.Values[x86.RSP] == token(x86.RSP) {
+		if p.Values[x86.RIP] = target; rule == onEntry && p.Values[x86.RSP] == entryValue(x86.RSP) {
 			p.numStores = 0 // After a tail call, what was saved is stale.
 		}
 	default:
@@ -305,8 +305,8 @@ func (n *inference) step(s *stretch, p *path) bool {
 
 // poppedRule is for a path that has taken the return address off the stack, as vfork does.
 func poppedRule(p *path) cfi.Compact {
-	holder := arch.Register(slices.Index(p.Values[:x86.NumRegisters], token(x86.RIP)))
-	if p.Values[x86.RSP] != token(x86.RSP)+x86.WordSize || holder >= x86.RIP || !p.has(holder) {
+	holder := arch.Register(slices.Index(p.Values[:x86.NumRegisters], entryValue(x86.RIP)))
+	if p.Values[x86.RSP] != entryValue(x86.RSP)+x86.WordSize || holder >= x86.RIP || !p.has(holder) {
 		return cfi.Compact(cfi.Ask)
 	}
 	return cfi.PackPoppedX86(holder, 0)
@@ -320,7 +320,7 @@ func (n *inference) startsThread(r *region, p *path) bool {
 }
 
 // takeClone takes the instructions that both threads run, up to where they part, and goes on as the old one.
-func (n *inference) takeClone(s *stretch, r *region, p *path, rule cfi.Compact) bool {
+func (n *inference) takeClone(s *fragment, r *region, p *path, rule cfi.Compact) bool {
 	if rule != onEntry {
 		return false
 	}
@@ -349,7 +349,7 @@ func (n *inference) takeClone(s *stretch, r *region, p *path, rule cfi.Compact) 
 }
 
 // own gives an instruction its rule, unless it overlaps another.
-func (n *inference) own(s *stretch, pc uint64, inst *x86asm.Inst, rule cfi.Compact) bool {
+func (n *inference) own(s *fragment, pc uint64, inst *x86asm.Inst, rule cfi.Compact) bool {
 	r, at := n.locate(pc)
 	if slices.ContainsFunc(r.owners[at:at+inst.Len], func(owner int32) bool { return owner != 0 }) {
 		return false
@@ -364,7 +364,7 @@ func (n *inference) own(s *stretch, pc uint64, inst *x86asm.Inst, rule cfi.Compa
 var onEntry = cfi.Pack(cfi.SP, 1, 0)
 
 // join judges a path that has come to code with a rule.
-func (n *inference) join(s *stretch, pc uint64, rule cfi.Compact) {
+func (n *inference) join(s *fragment, pc uint64, rule cfi.Compact) {
 	there, owner := n.rows[sort.Search(len(n.rows), func(i int) bool { return uint64(n.rows[i].Offset) > pc })-1].Rule, int32(0)
 	if r, at := n.locate(pc); r != nil {
 		there, owner = r.rules[at], r.owners[at]
@@ -377,8 +377,8 @@ func (n *inference) join(s *stretch, pc uint64, rule cfi.Compact) {
 	}
 }
 
-// meet compares a path's rule with the one that another stretch gives its place.
-func (s *stretch) meet(rule, want cfi.Compact, other int32) {
+// meet compares a path's rule with the one that another fragment gives its place.
+func (s *fragment) meet(rule, want cfi.Compact, other int32) {
 	if rule == want {
 		s.reaches = min(s.reaches, other)
 	}

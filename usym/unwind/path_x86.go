@@ -20,7 +20,7 @@ type path struct {
 
 	called        bool  // the path has come back from a call
 	assumed       bool  // it has passed a jump through a pointer
-	symbolic      bool  // it started with tokens in the registers
+	symbolic      bool  // it started with placeholders in the registers
 	compared      value // what the last instruction compared with zero
 	pushedFromGOT bool  // the last instruction pushed a word of the program's data
 }
@@ -82,7 +82,7 @@ func (p *path) execute(inst *x86asm.Inst) {
 		p.write(from, a)
 	case x86asm.ADD, x86asm.SUB, x86asm.AND:
 		result := calculate(inst.Op, p.read(to), p.read(from))
-		// How far a token is rounded down says nothing of a real address.
+		// How far a placeholder is rounded down says nothing of a real address.
 		p.write(to, value{result.bits, result.known && (!p.symbolic || inst.Op != x86asm.AND)})
 	case x86asm.TEST, x86asm.CMP:
 		if inst.Op == x86asm.TEST && to == from || inst.Op == x86asm.CMP && from == x86asm.Imm(0) {

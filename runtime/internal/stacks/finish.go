@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"sonde/bpf/walker"
+	"sonde/usym/arch"
 	"sonde/usym/cfi"
 	"sonde/usym/space"
 	"sonde/usym/store"
@@ -126,7 +127,7 @@ func (s *Service) teach(frame unwind.Frame, rule cfi.Compact) {
 			return
 		}
 	} else if offset = address; frame.Exact {
-		code, _ := f.Word(address &^ (cfi.WordSize - 1))
+		code, _ := f.Word(address &^ uint64(arch.Host.Frames.WordSize-1))
 		key += code
 	}
 	_ = s.walker.Learn(key, offset, uint32(rule)) // without it, they go on taking snapshots

@@ -6,7 +6,7 @@ import (
 	"weak"
 
 	"sonde/tests/fixture"
-	"sonde/usym/cfi"
+	"sonde/usym/arch"
 	"sonde/usym/store"
 	"sonde/usym/unwind"
 )
@@ -23,8 +23,8 @@ func TestIdleRulesLeaveMemory(t *testing.T) {
 	f := &s.finisher
 	f.snapshot, f.last.End, f.lastCode = new(arrival), 1<<63, unwind.Code{Mapped: true, Table: rules.Value()}
 	var registers unwind.Registers
-	registers.Set(cfi.RIP, 0x2000)
-	registers.Set(cfi.RSP, 0)
+	registers.Set(arch.Host.Frames.PC, 0x2000)
+	registers.Set(arch.Host.Frames.SP, 0)
 	f.walker.Walk(nil, registers, f, 1)
 
 	for round := 0; round <= idleRounds; round++ {
