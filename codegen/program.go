@@ -63,7 +63,7 @@ func optimise(lowered *lower.Result, zero ir.Value) error {
 		if err := opt.Run(f); err != nil {
 			return err
 		}
-		opt.Blur(f, zero)
+		opt.HideValues(f, zero)
 	}
 	lowered.Funcs = opt.Reachable(lowered.Funcs)
 	return nil

@@ -171,7 +171,7 @@ func (c *commandLine) runScript(s *session.Session, script *diag.File) (int, err
 	switch {
 	case !passed:
 		status = 1
-	case c.test: // A test's exit() has been judged already.
+	case c.test: // A test's exit() has already passed or failed it.
 		status = 0
 	}
 	return status, cmp.Or(err, finishErr)

@@ -8,10 +8,10 @@ import (
 )
 
 // A jump's offset has 16 bits, and the kernel makes code several times longer when it inlines
-// helpers. So a long function is cut into stretches, with a relay between each two: a run of
-// plain jumps, which the code around it skips. A jump that would pass more than one relay goes
+// helpers. So a long function is cut into segments, with a branch island between each two: a run of
+// plain jumps, which the code around it skips. A jump that would pass more than one island goes
 // to its place in the nearest, and on from there.
-const stretch = 3000
+const segmentLines = 3000
 
 // A label names a place in a listing. The first ones are the indexes of the blocks.
 type label int
@@ -64,8 +64,8 @@ func slots(l line) int { return int(l.instruction.Size() / asm.InstructionSize) 
 
 // resolve returns the instructions with their offsets and sources.
 func (l *listing) resolve() asm.Instructions {
-	if len(l.lines) > stretch {
-		l.addRelays()
+	if len(l.lines) > segmentLines {
+		l.addIslands()
 	}
 	places := l.places(slots)
 	instructions := make(asm.Instructions, len(l.lines))
@@ -84,32 +84,32 @@ func (l *listing) resolve() asm.Instructions {
 	return instructions
 }
 
-func (l *listing) addRelays() {
+func (l *listing) addIslands() {
 	places := l.places(func(line) int { return 1 })
-	stretches := slices.Collect(slices.Chunk(l.lines, stretch))
-	// Relay i lies before stretch i.
-	relays := make([][]line, len(stretches))
+	segments := slices.Collect(slices.Chunk(l.lines, segmentLines))
+	// Island i lies before segment i.
+	islands := make([][]line, len(segments))
 	stops := map[[2]int]label{}
 	var route func(from int, target label) label
 	route = func(from int, target label) label {
-		to := places[target] / stretch
-		relay, next := from+1, from+1
+		to := places[target] / segmentLines
+		island, next := from+1, from+1
 		switch {
 		case to < from-1:
-			relay, next = from, from-1
+			island, next = from, from-1
 		case to <= from+1:
 			return target
 		}
-		stop, found := stops[[2]int{relay, int(target)}]
+		stop, found := stops[[2]int{island, int(target)}]
 		if !found {
 			stop = l.newLabel()
-			stops[[2]int{relay, int(target)}] = stop
+			stops[[2]int{island, int(target)}] = stop
 			onward := route(next, target)
-			relays[relay] = append(relays[relay], line{marks: []label{stop}, instruction: unconditional, target: onward})
+			islands[island] = append(islands[island], line{marks: []label{stop}, instruction: unconditional, target: onward})
 		}
 		return stop
 	}
-	for from, lines := range stretches {
+	for from, lines := range segments {
 		for i := range lines {
 			if lines[i].target != nowhere {
 				lines[i].target = route(from, lines[i].target)
@@ -117,16 +117,16 @@ func (l *listing) addRelays() {
 		}
 	}
 	l.lines = nil
-	for i, lines := range stretches {
-		l.addRelay(relays[i])
+	for i, lines := range segments {
+		l.addIsland(islands[i])
 		for _, line := range lines {
 			l.add(line)
 		}
 	}
 }
 
-func (l *listing) addRelay(relay []line) {
-	if len(relay) == 0 {
+func (l *listing) addIsland(island []line) {
+	if len(island) == 0 {
 		return
 	}
 	// The verifier would refuse a jump that nothing runs into.
@@ -135,5 +135,5 @@ func (l *listing) addRelay(relay []line) {
 		l.add(line{instruction: unconditional, target: past})
 		defer l.mark(past)
 	}
-	l.lines = append(l.lines, relay...)
+	l.lines = append(l.lines, island...)
 }

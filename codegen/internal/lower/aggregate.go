@@ -90,17 +90,17 @@ func (l *lowerer) aggregate(s *checked.Aggregate) {
 	args := []ir.Value{l.key(m, s.Key, bucket), sample, epoch, l.newMapLosses(m)}
 	l.shared("feed_"+m.Main, args, func(l *lowerer, args []ir.Value) ir.Value {
 		u := update{m: m, key: args[0], sample: args[1], epoch: args[2], losses: args[3], done: new(ir.Block)}
-		l.feed(u, l.cellIn(u, l.row(m, u.key, u.losses, u.done)))
+		l.addSample(u, l.cellIn(u, l.row(m, u.key, u.losses, u.done)))
 		l.Enter(u.done)
 		return ir.Value{}
 	})
 }
 
-func (l *lowerer) feed(u update, cell ir.Value) {
+func (l *lowerer) addSample(u update, cell ir.Value) {
 	value := cell.Plus(layout.CellValue)
 	switch u.m.Function() {
 	case types.Min, types.Max:
-		l.feedExtreme(u, cell)
+		l.addToExtreme(u, cell)
 		return
 	case types.Sum, types.Avg, types.Stats:
 		l.AtomicAdd(value, u.sample)

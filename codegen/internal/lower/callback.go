@@ -15,10 +15,10 @@ import (
 // What a function returns to the helper, or to the function, that calls it for each turn.
 var goOn, stop = ir.Const(0), ir.Const(1)
 
-// surroundings is what a function inherits from the one that calls it.
-type surroundings struct {
-	// watch is that of the outermost loop, or nil outside all loops.
-	watch *watch
+// callerState is what a function inherits from the one that calls it.
+type callerState struct {
+	// watchdog is that of the outermost loop, or nil outside all loops.
+	watchdog *watchdog
 	// stacksWalked is set if the main function has walked every stack that this code names.
 	stacksWalked bool
 	// checkedEachTurn is set if the verifier follows this code again for each turn of a loop.
@@ -46,7 +46,7 @@ func (l *lowerer) makeEnvironment(context ir.Value) {
 
 func (l *lowerer) newCallee() *lowerer {
 	f := l.newFunction(l.uniqueName("loop"), l.span)
-	f.depth, f.surroundings = l.depth+1, l.surroundings
+	f.depth, f.callerState = l.depth+1, l.callerState
 	return f
 }
 

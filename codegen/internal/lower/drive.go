@@ -47,7 +47,7 @@ func (l *lowerer) runMachine(code walk.Node, body func(l *lowerer)) {
 			l.Rarely(ir.Ne, l.Load(l.addressOf(state), layout.WordSize), ended, func() {
 				l.AtomicAdd(l.newLoss(plan.LoopTooLong, l.span, nil), ir.Const(1))
 				l.Plan.Losses[len(l.Plan.Losses)-1].Turns = calls
-				l.Store(l.watch.endless, layout.WordSize, ir.Const(1))
+				l.Store(l.watchdog.endless, layout.WordSize, ir.Const(1))
 			})
 		}
 	})
@@ -153,11 +153,11 @@ func (l *lowerer) driveGlobal(j job) (calls int) {
 // The verifier checks all of it again at each call. The calls are written out: in a loop it would
 // forget the states that it has seen, and follow each branch through all the turns that remain.
 func (l *lowerer) driveEachTurn(j job) (calls int) {
-	before := l.effort()
+	before := l.verifierCost()
 	machine, _ := l.newCallback(1)
 	machine.checkedEachTurn = true
 	j.build(machine)
-	each := l.effort() - before
+	each := l.verifierCost() - before
 	calls = min(j.needed, max(1, maxRechecked/len(l.limits.WithContext)/each))
 	l.rechecked += (calls - 1) * each
 	stopped := new(ir.Block)

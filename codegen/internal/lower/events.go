@@ -138,7 +138,7 @@ func (l *lowerer) join(call *checked.Call) {
 	pointer := l.temporary(layout.WordSize)
 	// A string that is cut has its NUL in what follows it.
 	event := l.newEvent(&plan.Event{Action: plan.Join, Span: call.At, Format: call.Text}, types.Uint64, types.ArrayOf(types.StringOf(size), maxJoined), types.Uint8)
-	l.send(event, func(count ir.Value, _ fidelity) {
+	l.send(event, func(count ir.Value, _ padding) {
 		texts, done, results := count.Plus(layout.WordSize), new(ir.Block), l.Track(l.Copy(ir.Value{}))
 		get := func(helper asm.BuiltinFunc, to ir.Value, size int, from ir.Value) {
 			l.Set(results, l.Binary(ir.Or, results, l.Helper(helper, to, ir.Const(size), from)))

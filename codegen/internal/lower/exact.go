@@ -75,8 +75,8 @@ func (l *lowerer) userStack(call *checked.Call) ir.Value {
 	})
 }
 
-// skipUnsettled is for a threads probe, whose stack is final unless there was no room to send or keep it.
-func (l *lowerer) skipUnsettled(call *checked.Call, identity ir.Value) {
+// skipUnlessFinal is for a threads probe, whose stack is final unless there was no room to send or keep it.
+func (l *lowerer) skipUnlessFinal(call *checked.Call, identity ir.Value) {
 	if demand := l.demandOf(call); demand != nil {
 		l.skipIf(ir.Eq, identity, uint64(walker.NoScratch), demand.noScratch)
 		l.skipIf(ir.Eq, identity, uint64(walker.NoRoom), demand.noRule)

@@ -21,7 +21,7 @@ func (l *lowerer) extremeOf(m *layout.Map, cell ir.Value) ir.Value {
 	return l.Binary(ir.And, l.Binary(ir.Xor, l.Load(cell.Plus(layout.CellValue), layout.WordSize), ir.Const(m.RankMask())), present)
 }
 
-func (l *lowerer) feedExtreme(u update, cell ir.Value) {
+func (l *lowerer) addToExtreme(u update, cell ir.Value) {
 	rank := l.Binary(ir.Xor, u.sample, ir.Const(u.m.RankMask()))
 	// Most samples change nothing. A cell's first beats any rank, since its count less one is all ones.
 	bid := l.Binary(ir.Or, rank, l.Binary(ir.Sub, l.Load(cell.Plus(layout.CellCount), layout.WordSize), ir.Const(1)))

@@ -15,16 +15,16 @@ import (
 	"sonde/lang/types"
 )
 
-// A hold is the variables in which an event keeps the low halves of a map's Generation and Since.
-type hold struct {
+// A generationSnapshot is the variables in which an event keeps the low halves of a map's Generation and Since.
+type generationSnapshot struct {
 	m                 *layout.Map
 	generation, since *checked.Var
 }
 
 // generations is what one program knows of them.
 type generations struct {
-	holds  []*hold
-	holdOf map[*layout.Map]*hold
+	snapshots  []*generationSnapshot
+	snapshotOf map[*layout.Map]*generationSnapshot
 	// moveOn has the maps that the probe updates after it has cleared or zeroed them. Of any
 	// other it goes on reading what it cleared, as a script for bpftrace may expect.
 	moveOn map[*checked.Map]bool
@@ -32,9 +32,9 @@ type generations struct {
 	printedEarly map[*checked.Map]bool
 }
 
-// holdGenerations comes before the predicate.
-func (l *lowerer) holdGenerations(body []checked.Stmt) {
-	l.holdOf, l.moveOn = map[*layout.Map]*hold{}, layout.UpdatedAfter(body, checked.Clear, checked.Zero)
+// snapshotGenerations comes before the predicate.
+func (l *lowerer) snapshotGenerations(body []checked.Stmt) {
+	l.snapshotOf, l.moveOn = map[*layout.Map]*generationSnapshot{}, layout.UpdatedAfter(body, checked.Clear, checked.Zero)
 	l.printedEarly = layout.UpdatedAfter(body, checked.PrintMap)
 	walk.Each(body, func(node walk.Node) bool {
 		used, _ := walk.Map(node)
@@ -46,36 +46,36 @@ func (l *lowerer) holdGenerations(body []checked.Stmt) {
 		if used == nil || isCall && call.Fn == checked.PrintMap {
 			return true
 		}
-		if m := l.Maps[used]; m.HasGenerations() && !m.Accumulated && l.holdOf[m] == nil {
-			h := &hold{m, &checked.Var{Type: types.Uint32}, &checked.Var{Type: types.Uint32}}
-			l.holds, l.holdOf[m] = append(l.holds, h), h
-			l.renew(h)
+		if m := l.Maps[used]; m.HasGenerations() && !m.Accumulated && l.snapshotOf[m] == nil {
+			s := &generationSnapshot{m, &checked.Var{Type: types.Uint32}, &checked.Var{Type: types.Uint32}}
+			l.snapshots, l.snapshotOf[m] = append(l.snapshots, s), s
+			l.takeSnapshot(s)
 		}
 		return true
 	})
 }
 
-func (l *lowerer) renew(h *hold) {
-	generation := l.Load(address(h.m.Generation), layout.WordSize)
-	l.setVariable(h.generation, l.Extend(generation, 4, false))
-	if h.m.HasKeyRows() {
+func (l *lowerer) takeSnapshot(s *generationSnapshot) {
+	generation := l.Load(address(s.m.Generation), layout.WordSize)
+	l.setVariable(s.generation, l.Extend(generation, 4, false))
+	if s.m.HasKeyRows() {
 		// A clear may come between the two loads. The lesser of them keeps this event out of what follows it.
-		ahead := l.Binary(ir.Sub, l.Load(address(h.m.Since), layout.WordSize), generation)
+		ahead := l.Binary(ir.Sub, l.Load(address(s.m.Since), layout.WordSize), generation)
 		since := l.Binary(ir.Add, generation, l.Binary(ir.And, ahead, l.Binary(ir.Sar, ahead, ir.Const(63))))
-		l.setVariable(h.since, l.Extend(since, 4, false))
+		l.setVariable(s.since, l.Extend(since, 4, false))
 	}
 }
 
-// shareGenerations moves the holds to scratch memory, where the probe's other functions can see them.
+// shareGenerations moves the snapshots to scratch memory, where the probe's other functions can see them.
 func (l *lowerer) shareGenerations() {
 	share := func(v *checked.Var) {
 		value := l.variable(v)
 		l.homes[v] = l.reserveScratch(v.Type.Size)
 		l.setVariable(v, value)
 	}
-	for _, h := range l.holds {
-		if share(h.generation); h.m.HasKeyRows() {
-			share(h.since)
+	for _, s := range l.snapshots {
+		if share(s.generation); s.m.HasKeyRows() {
+			share(s.since)
 		}
 	}
 }
@@ -83,8 +83,8 @@ func (l *lowerer) shareGenerations() {
 // generation returns what goes into the tag of a row.
 func (l *lowerer) generation(m *layout.Map) ir.Value {
 	switch {
-	case l.holdOf[m] != nil:
-		return l.variable(l.holdOf[m].generation)
+	case l.snapshotOf[m] != nil:
+		return l.variable(l.snapshotOf[m].generation)
 	case m.HasGenerations():
 		return l.Load(address(m.Generation), 4)
 	}
@@ -92,7 +92,7 @@ func (l *lowerer) generation(m *layout.Map) ir.Value {
 }
 
 // since returns what goes into the tag of a key row.
-func (l *lowerer) since(m *layout.Map) ir.Value { return l.variable(l.holdOf[m].since) }
+func (l *lowerer) since(m *layout.Map) ir.Value { return l.variable(l.snapshotOf[m].since) }
 
 // presentRows returns what builds a jump unless the row of a kernel key stands for one of the keys that the map has
 // now. So a loop goes on over the same rows if its body clears the map.
@@ -162,8 +162,8 @@ func (l *lowerer) endGeneration(subject *checked.Map, action plan.Action) ir.Val
 		l.Store(address(m.Since), layout.WordSize, l.Binary(ir.Add, generation, ir.Const(1)))
 	}
 	l.AtomicAdd(address(m.Generation), ir.Const(1))
-	if h := l.holdOf[m]; h != nil && l.moveOn[subject] {
-		l.renew(h)
+	if s := l.snapshotOf[m]; s != nil && l.moveOn[subject] {
+		l.takeSnapshot(s)
 	}
 	return generation
 }

@@ -39,8 +39,8 @@ func (l *lowerer) forRange(s *checked.ForRange) {
 	})
 }
 
-// A watch times an outermost loop, with all those in it.
-type watch struct {
+// A watchdog times an outermost loop, with all those in it.
+type watchdog struct {
 	// turns counts those of all the loops since the clock was read. Until it first is, deadline is zero.
 	turns, deadline home
 	// endless is the address of a word that is 1 for good once the loop has been stopped.
@@ -53,7 +53,7 @@ var overdue = ir.Const(1)
 // runLoops surrounds the code that calls the functions of some loops.
 func (l *lowerer) runLoops(loops walk.Node, build func()) {
 	l.passingOnReturn(func() {
-		if l.watch != nil {
+		if l.watchdog != nil {
 			build()
 			return
 		}
@@ -61,12 +61,12 @@ func (l *lowerer) runLoops(loops walk.Node, build func()) {
 		if l.limits.Thrift >= StacksAhead || !l.Host.Has(features.Loop) {
 			l.walkStacksAhead(loops)
 		}
-		w := &watch{l.reserveScratch(layout.WordSize), l.reserveScratch(layout.WordSize), address(l.State.NewWord())}
+		w := &watchdog{l.reserveScratch(layout.WordSize), l.reserveScratch(layout.WordSize), address(l.State.NewWord())}
 		l.Store(l.addressOf(w.turns), layout.WordSize, ir.Value{})
 		l.Store(l.addressOf(w.deadline), layout.WordSize, ir.Value{})
-		l.watch = w
+		l.watchdog = w
 		build()
-		l.surroundings = surroundings{}
+		l.callerState = callerState{}
 		l.Rarely(ir.Eq, l.Load(l.addressOf(w.deadline), layout.WordSize), overdue, func() {
 			l.Store(w.endless, layout.WordSize, ir.Const(1))
 			l.AtomicAdd(l.newLoss(plan.LoopTooSlow, l.span, nil), ir.Const(1))
@@ -79,19 +79,19 @@ const untimedTurns = 1024
 
 // countTurn does nothing outside loops.
 func (l *lowerer) countTurn() {
-	if l.watch != nil {
-		turns := l.addressOf(l.watch.turns)
+	if l.watchdog != nil {
+		turns := l.addressOf(l.watchdog.turns)
 		l.Store(turns, layout.WordSize, l.Binary(ir.Add, l.Load(turns, layout.WordSize), ir.Const(1)))
 	}
 }
 
 // stopIfOverdue looks at the clock, if enough turns have been counted since the last time.
 func (l *lowerer) stopIfOverdue(end *ir.Block) {
-	turns, deadline := l.addressOf(l.watch.turns), l.addressOf(l.watch.deadline)
+	turns, deadline := l.addressOf(l.watchdog.turns), l.addressOf(l.watchdog.deadline)
 	l.Rarely(ir.Gt, l.Load(turns, layout.WordSize), ir.Const(untimedTurns), func() {
 		now := l.Helper(asm.FnKtimeGetNs)
 		l.If(ir.Eq, l.Load(deadline, layout.WordSize), ir.Value{}, func() {
-			forfeited := l.Binary(ir.Mul, l.Load(l.watch.endless, layout.WordSize), ir.Const(int64(plan.LoopTime-plan.EndlessLoopTime)))
+			forfeited := l.Binary(ir.Mul, l.Load(l.watchdog.endless, layout.WordSize), ir.Const(int64(plan.LoopTime-plan.EndlessLoopTime)))
 			l.Store(deadline, layout.WordSize, l.Binary(ir.Add, now, l.Binary(ir.Sub, ir.Const(int64(plan.LoopTime)), forfeited)))
 		})
 		l.If(ir.Ge, now, l.Load(deadline, layout.WordSize), func() {

@@ -84,7 +84,7 @@ func (l *lowerer) entry(m *layout.Map, t *types.Type, key, row ir.Value) writer 
 	sought := l.temporary(m.KeySize)
 	l.copy(sought, key, m.TagOffset)
 	l.Store(sought.Plus(m.TagOffset), layout.WordSize, l.generation(m))
-	return l.compose(t, []writer{whole, func(to ir.Value, how fidelity) {
+	return l.compose(t, []writer{whole, func(to ir.Value, how padding) {
 		l.withRow(m, sought, func(cell ir.Value) { l.cellValue(m, cell, valueType)(to, how) }, func() { l.zero(to, valueType.Size) })
 	}})
 }
@@ -110,7 +110,7 @@ func (l *lowerer) mapScalar(x *checked.MapGet) ir.Value {
 func (l *lowerer) mapValue(x *checked.MapGet) writer {
 	m := l.Maps[x.Map]
 	key := l.key(m, x.Key, ir.Value{})
-	return func(to ir.Value, _ fidelity) {
+	return func(to ir.Value, _ padding) {
 		l.withRow(m, key, func(cell ir.Value) { l.copy(to, cell, x.T.Size) }, func() {
 			l.warnOfAbsentKey(x, key)
 			l.zero(to, x.T.Size)

@@ -54,20 +54,20 @@ func groupNests(body []checked.Stmt) int {
 // isCut reports whether any two statements may be in different functions.
 func (p *program) isCut() bool { return p.partNodes > 0 || p.groupNests > 0 }
 
-// isTied reports whether a statement must stay in the function of the code around it.
-func isTied(stmt checked.Stmt) (tied bool) {
+// mustStayInline reports whether a statement must stay in the function of the code around it.
+func mustStayInline(stmt checked.Stmt) (inline bool) {
 	walk.Each(stmt, func(node walk.Node) bool {
 		switch n := node.(type) {
 		case *checked.Break, *checked.Continue:
-			tied = true
+			inline = true
 		case *checked.Call:
-			tied = tied || n.Fn == awaitUserStacks
+			inline = inline || n.Fn == awaitUserStacks
 		case *checked.ForRange:
-			tied = tied || isTied(&checked.Eval{X: n.Start}) || isTied(&checked.Eval{X: n.End})
+			inline = inline || mustStayInline(&checked.Eval{X: n.Start}) || mustStayInline(&checked.Eval{X: n.End})
 		}
 		return !walk.IsLoop(node)
 	})
-	return tied
+	return inline
 }
 
 // nextGroup returns how many of the first statements belong together, and whether they share a machine.
@@ -76,7 +76,7 @@ func (l *lowerer) nextGroup(list []checked.Stmt) (count int, isGroup bool) {
 		return len(list), false
 	}
 	nests := 0
-	for ; count < len(list) && nests < l.groupNests && !isTied(list[count]); count++ {
+	for ; count < len(list) && nests < l.groupNests && !mustStayInline(list[count]); count++ {
 		nests += nestsIn(list[count])
 	}
 	return max(count, 1), nests > 1
@@ -94,7 +94,7 @@ func (l *lowerer) nextPart(list []checked.Stmt) (count int, isPart bool) {
 		if walk.Any(stmt, func(node walk.Node) bool {
 			nodes++
 			return nodes > l.partNodes || needsFunction(node)
-		}) || isTied(stmt) {
+		}) || mustStayInline(stmt) {
 			return i + 1, false
 		}
 		if total += nodes; total >= l.partNodes {

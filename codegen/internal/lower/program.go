@@ -91,7 +91,7 @@ type lowerer struct {
 	loop          loop
 	// machine is set if this function is one.
 	machine *machine
-	surroundings
+	callerState
 }
 
 // Lower lowers a program, which takes its scratch memory from the named pool. The result is
@@ -167,7 +167,7 @@ func (l *lowerer) main(body []checked.Stmt) {
 	}
 	l.placeVariables(body, hasCallbacks)
 	l.shareStacks(body)
-	l.holdGenerations(body)
+	l.snapshotGenerations(body)
 
 	if predicate, ok := only[*checked.If](body); ok && len(predicate.Else) == 0 && l.limits.Claim != AtEntry && !walk.Any(predicate.Cond, l.usesLastingScratch) {
 		l.at(predicate.Span())

@@ -96,7 +96,7 @@ func (l *lowerer) readOfCall(call *checked.Call) read {
 
 func (l *lowerer) loadRaw(x *checked.Load) writer {
 	r := l.readOfLoad(x)
-	return func(to ir.Value, _ fidelity) { l.readBytes(r, to, ir.Const(x.T.Size)) }
+	return func(to ir.Value, _ padding) { l.readBytes(r, to, ir.Const(x.T.Size)) }
 }
 
 // readString is stringOf for a read of sonde's own, in the kernel's memory.
@@ -107,7 +107,7 @@ func (l *lowerer) readString(from ir.Value, size int, span diag.Span) writer {
 // stringOf reads up to size characters. A string that has more is left without a NUL,
 // which is how it is known to have been cut.
 func (l *lowerer) stringOf(r read, size int) writer {
-	return func(to ir.Value, how fidelity) {
+	return func(to ir.Value, how padding) {
 		if how == exact {
 			l.zero(to, size)
 		}
@@ -131,7 +131,7 @@ func (l *lowerer) str(call *checked.Call) writer {
 		return l.stringOf(r, size)
 	}
 	limit := l.scalar(call.Args[1])
-	return func(to ir.Value, how fidelity) {
+	return func(to ir.Value, how padding) {
 		if how == exact {
 			l.zero(to, size)
 		} else {
@@ -158,7 +158,7 @@ func (l *lowerer) buf(call *checked.Call) writer {
 }
 
 func (l *lowerer) readBuffer(r read, length ir.Value, t *types.Type) writer {
-	return func(to ir.Value, how fidelity) {
+	return func(to ir.Value, how padding) {
 		if how == exact {
 			l.zero(to, t.Size)
 		}
@@ -238,7 +238,7 @@ func (l *lowerer) path(call *checked.Call) writer {
 			l.Set(start, l.Binary(ir.Add, l.Opaque(at), l.Binary(ir.Sub, length, l.Clamp(length, size))))
 		})
 	})
-	return func(to ir.Value, _ fidelity) {
+	return func(to ir.Value, _ padding) {
 		l.zero(to, size)
 		l.Helper(asm.FnProbeReadKernelStr, to, ir.Const(size), start)
 	}

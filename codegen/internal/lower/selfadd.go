@@ -46,8 +46,8 @@ func withoutOldValue(sum checked.Expr, s *checked.MapSet) checked.Expr {
 	return nil
 }
 
-// steadyIntrinsics give one value for the same arguments throughout an event.
-var steadyIntrinsics = []checked.Intrinsic{
+// invariantIntrinsics give one value for the same arguments throughout an event.
+var invariantIntrinsics = []checked.Intrinsic{
 	checked.PID, checked.TID, checked.InitPID, checked.InitTID, checked.ChildPID, checked.GoID, checked.UID, checked.GID, checked.Comm,
 	checked.Task, checked.Cgroup, checked.CPU, checked.NUMANode, checked.ContextAddress, checked.ProbeName, checked.FuncAddress,
 	checked.UStack, checked.KStack, checked.USym, checked.Str, checked.Buf,
@@ -90,7 +90,7 @@ func detailOf(node checked.Expr) (detail any, isSteady bool) {
 	case *checked.Binary:
 		return n.Op, true
 	case *checked.Call:
-		return [3]any{n.Fn, n.Space, len(n.Args)}, slices.Contains(steadyIntrinsics, n.Fn)
+		return [3]any{n.Fn, n.Space, len(n.Args)}, slices.Contains(invariantIntrinsics, n.Fn)
 	}
 	return nil, false
 }

@@ -139,7 +139,7 @@ func (l *lowerer) concatenate(call *checked.Call) writer {
 	joined := l.addressOf(l.reserveScratch(first + second + 1))
 	length := l.Clamp(l.copyText(joined, parts[0], first), first)
 	l.copyText(l.Track(l.Binary(ir.Add, joined, length)), parts[1], second)
-	return func(to ir.Value, how fidelity) {
+	return func(to ir.Value, how padding) {
 		if how == exact {
 			l.zero(to, call.T.Size)
 		}

@@ -49,7 +49,7 @@ func (l *lowerer) comm(call *checked.Call) writer {
 	if l.visits() {
 		return l.readString(l.kernelField(l.visitedTask(), "task_struct", "comm"), call.T.Size, call.At)
 	}
-	return func(to ir.Value, how fidelity) {
+	return func(to ir.Value, how padding) {
 		if how == exact { // From Linux 5.17 to 6.3 the helper does not pad the name.
 			l.zero(to, call.T.Size)
 		}

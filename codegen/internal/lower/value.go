@@ -13,17 +13,17 @@ import (
 
 // A writer builds the code that puts a value in memory. Its operands are already evaluated,
 // so it has no effects and never leaves the probe, and may fill a record of the ring.
-type writer func(to ir.Value, how fidelity)
+type writer func(to ir.Value, how padding)
 
-// A fidelity says what becomes of padding, and of the bytes after a string's NUL.
-type fidelity bool
+// A padding says what becomes of the bytes between fields, and of the bytes after a string's NUL.
+type padding bool
 
 const (
 	// exact makes them zero, so that equal values have equal bytes. Variables, maps and
 	// temporaries hold only exact values.
-	exact fidelity = true
+	exact padding = true
 	// printable leaves them as they are.
-	printable fidelity = false
+	printable padding = false
 )
 
 // prepare evaluates the operands of an expression of any type.
@@ -69,7 +69,7 @@ func (l *lowerer) prepareInMemory(expr checked.Expr) writer {
 		return l.copier(l.place(expr), size)
 	}
 	l.fail("internal error: no code for the expression %T", expr)
-	return func(ir.Value, fidelity) {}
+	return func(ir.Value, padding) {}
 }
 
 // isCString reports whether the part is a char array, which may have anything after its NUL.
@@ -156,21 +156,21 @@ func (l *lowerer) places(x, y checked.Expr) [2]ir.Value {
 	return [2]ir.Value{l.place(x), l.place(y)}
 }
 
-func always(how fidelity, write writer) writer {
-	return func(to ir.Value, _ fidelity) { write(to, how) }
+func always(how padding, write writer) writer {
+	return func(to ir.Value, _ padding) { write(to, how) }
 }
 
 func (l *lowerer) scalarWriter(value ir.Value, size int) writer {
-	return func(to ir.Value, _ fidelity) { l.storeScalar(to, size, value) }
+	return func(to ir.Value, _ padding) { l.storeScalar(to, size, value) }
 }
 
 func (l *lowerer) copier(from ir.Value, size int) writer {
-	return func(to ir.Value, _ fidelity) { l.copy(to, from, size) }
+	return func(to ir.Value, _ padding) { l.copy(to, from, size) }
 }
 
 // constant writes a string, padded to size.
 func (l *lowerer) constant(data string, size int) writer {
-	return func(to ir.Value, how fidelity) {
+	return func(to ir.Value, how padding) {
 		written := min(size, layout.Align(len(data)+1))
 		for _, part := range accesses(written, to) {
 			l.Store(to.Plus(part.offset), part.size, wordOf(data[min(part.offset, len(data)):], part.size))
@@ -193,7 +193,7 @@ func (l *lowerer) tableEntry(table []string, index ir.Value, size int) writer {
 }
 
 func (l *lowerer) compose(t *types.Type, parts []writer) writer {
-	return func(to ir.Value, how fidelity) {
+	return func(to ir.Value, how padding) {
 		end := 0
 		pad := func(next int) {
 			if how == exact {
@@ -232,7 +232,7 @@ func (l *lowerer) reinterpret(x *checked.Reinterpret) writer {
 		// Other bytes need not be zero after their first NUL.
 		write = l.readString(l.Opaque(l.materialise(write, kept)), kept, x.At)
 	}
-	return func(to ir.Value, how fidelity) {
+	return func(to ir.Value, how padding) {
 		write(to, how)
 		if rest := size - kept; how == printable && x.T.Kind == types.String {
 			l.zero(to.Plus(kept), min(rest, 1))

@@ -77,7 +77,7 @@ func (l *lowerer) visitedScalar(call *checked.Call) (value ir.Value, differs boo
 		})
 	case checked.UStack:
 		value = l.Call(walker.VisitedUserStack, ir.Const(slices.Index(l.visitStacks, call.T.Stack)))
-		l.skipUnsettled(call, value)
+		l.skipUnlessFinal(call, value)
 	case checked.KStack:
 		value = walkedBy(walker.VisitedKernelStack)(l, call)
 	case checked.Task:

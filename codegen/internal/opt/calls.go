@@ -8,14 +8,14 @@ import (
 	"sonde/codegen/internal/ir"
 )
 
-// steadyHelpers take no argument, and give the same result throughout one run of a program.
-var steadyHelpers = map[asm.BuiltinFunc]bool{
+// invariantHelpers take no argument, and give the same result throughout one run of a program.
+var invariantHelpers = map[asm.BuiltinFunc]bool{
 	asm.FnGetCurrentPidTgid: true,
 	asm.FnGetCurrentTask:    true,
 	asm.FnGetSmpProcessorId: true,
 }
 
-// reuseCalls replaces a call of a steady helper by the result of one that always comes first.
+// reuseCalls replaces a call of an invariant helper by the result of one that always comes first.
 //
 // It finds those by taking the blocks in order: a block knows what all its predecessors
 // know. A jump back to a loop's head can be ignored, as it knows at least what the head does.
@@ -27,7 +27,7 @@ func reuseCalls(f *ir.Func) {
 		here := known[block.Index]
 		for i := range block.Instrs {
 			switch call := &block.Instrs[i]; {
-			case call.Op != ir.Call || !steadyHelpers[call.Helper]:
+			case call.Op != ir.Call || !invariantHelpers[call.Helper]:
 			case here[call.Helper] != 0:
 				call.Op, call.Args = ir.Move, []ir.Value{{Kind: ir.Register, Reg: here[call.Helper]}}
 			case definitions[call.Dst] == 1:

@@ -1,9 +1,9 @@
-// Package regalloc gives each virtual register one home for its whole life: a machine
+// Package regalloc gives each virtual register one home for its whole live range: a machine
 // register, a slot in the frame, or a slot in scratch memory.
 //
 // The method is linear scan. Instructions are numbered in the order of their blocks, and a
 // register lives from its first mention to its last, or to the end of a loop that it enters
-// alive. That covers every path, because all other jumps go forwards. Lives are then taken
+// alive. That covers every path, because all other jumps go forwards. Live ranges are then taken
 // in order of their start. One that spans a call needs R6 to R9, and any other may also have
 // R1 to R4. When none is free, whichever candidate lives longest is spilled:
 //
@@ -63,34 +63,34 @@ func (a Assignment) Overflows(reg ir.Reg) bool {
 // Allocate assigns the function's registers. If it has an Overflow, its frame keeps to
 // frameBytes as far as it can.
 func Allocate(f *ir.Func, frameBytes int) Assignment {
-	lives := findLives(f)
+	ranges := findLiveRanges(f)
 	s := scan{homes: make([]Home, len(f.Tracked))}
-	if base := slices.IndexFunc(lives, func(l *life) bool { return l.reg == f.Overflow.Reg }); base >= 0 {
-		for _, l := range lives[base+1:] {
+	if base := slices.IndexFunc(ranges, func(l *liveRange) bool { return l.reg == f.Overflow.Reg }); base >= 0 {
+		for _, l := range ranges[base+1:] {
 			l.mayOverflow = !f.Tracked[l.reg]
 		}
 		// The base of the spills must itself stay in a register throughout.
-		lives = slices.Delete(lives, base, base+1)
-		s.take(asm.R9, &life{reg: f.Overflow.Reg, end: forever})
+		ranges = slices.Delete(ranges, base, base+1)
+		s.take(asm.R9, &liveRange{reg: f.Overflow.Reg, end: forever})
 	}
-	for _, l := range lives {
+	for _, l := range ranges {
 		s.place(l)
 	}
-	slices.SortStableFunc(s.spilled, func(a, b *life) int { return cmp.Compare(a.start, b.start) })
+	slices.SortStableFunc(s.spilled, func(a, b *liveRange) int { return cmp.Compare(a.start, b.start) })
 	return assignSlots(f, frameBytes, s.spilled, s.homes)
 }
 
 type scan struct {
 	homes   []Home
-	holders [asm.R10]*life
-	spilled []*life
+	holders [asm.R10]*liveRange
+	spilled []*liveRange
 }
 
-func (s *scan) take(reg asm.Register, l *life) {
+func (s *scan) take(reg asm.Register, l *liveRange) {
 	s.holders[reg], s.homes[l.reg] = l, Home{Reg: reg}
 }
 
-func (s *scan) place(l *life) {
+func (s *scan) place(l *liveRange) {
 	choices := all
 	if l.spansCall {
 		choices = preserved

@@ -10,8 +10,8 @@ import (
 
 const slotBytes = 8
 
-// assignSlots gives a slot to each spilled life. They are in order of their start.
-func assignSlots(f *ir.Func, frameBytes int, spilled []*life, homes []Home) Assignment {
+// assignSlots gives a slot to each spilled range. They are in order of their start.
+func assignSlots(f *ir.Func, frameBytes int, spilled []*liveRange, homes []Home) Assignment {
 	result := Assignment{Homes: homes, FrameBytes: f.ObjectBytes}
 	// Those that have nowhere but the frame to go come first.
 	for _, mayOverflow := range []bool{false, true} {
@@ -23,7 +23,7 @@ func assignSlots(f *ir.Func, frameBytes int, spilled []*life, homes []Home) Assi
 			home := Home{Reg: asm.RFP, Spilled: true}
 			switch {
 			case len(taken) > 0 && taken[0].end <= l.start:
-				home = homes[heap.Pop(&taken).(*life).reg]
+				home = homes[heap.Pop(&taken).(*liveRange).reg]
 			case !mayOverflow || result.FrameBytes+slotBytes <= frameBytes:
 				result.FrameBytes += slotBytes
 				home.Offset = -result.FrameBytes
@@ -38,13 +38,13 @@ func assignSlots(f *ir.Func, frameBytes int, spilled []*life, homes []Home) Assi
 	return result
 }
 
-// slots is a heap of the latest life in each slot, by its end.
-type slots []*life
+// slots is a heap of the latest range in each slot, by its end.
+type slots []*liveRange
 
 func (s slots) Len() int           { return len(s) }
 func (s slots) Less(i, j int) bool { return s[i].end < s[j].end }
 func (s slots) Swap(i, j int)      { s[i], s[j] = s[j], s[i] }
-func (s *slots) Push(l any)        { *s = append(*s, l.(*life)) }
+func (s *slots) Push(l any)        { *s = append(*s, l.(*liveRange)) }
 
 func (s *slots) Pop() any {
 	last := (*s)[len(*s)-1]

@@ -16,9 +16,9 @@ import (
 // the very file whose symbols were read.
 type binaries struct {
 	*Options
-	// found and target hold for one unit, and the rest for the run.
-	found  map[string][]*Binary
-	target target
+	// found and tracees are for one unit, and the rest for the run.
+	found   map[string][]*Binary
+	tracees traceeFiles
 	// offering is set while found has only a file that has come late.
 	offering bool
 
@@ -30,8 +30,8 @@ type binaries struct {
 
 // Refresh makes the next unit look for its files anew.
 func (s *Set) Refresh() {
-	closeAll(s.binaries.target.files)
-	s.binaries.found, s.binaries.target = map[string][]*Binary{}, target{}
+	closeAll(s.binaries.tracees.files)
+	s.binaries.found, s.binaries.tracees = map[string][]*Binary{}, traceeFiles{}
 }
 
 func (b *binaries) close() {
@@ -39,7 +39,7 @@ func (b *binaries) close() {
 		types.Close()
 	}
 	closeAll(b.opened)
-	closeAll(b.target.files)
+	closeAll(b.tracees.files)
 	for _, view := range b.views {
 		view.Close()
 	}
@@ -50,7 +50,7 @@ func (b *binaries) find(name string) ([]*Binary, error) {
 	if found := b.found[name]; found != nil || b.offering {
 		return found, nil
 	}
-	if err := b.lookAtTarget(); err != nil {
+	if err := b.openViews(); err != nil {
 		return nil, err
 	}
 	files, err := b.search(name)

@@ -33,7 +33,7 @@ func (b *Binary) Symbol(name string) (elffile.Symbol, error) {
 		return elffile.Symbol{}, err
 	}
 	if len(symbols) == 0 {
-		return elffile.Symbol{}, absent("%s has no symbol %s", b.Name, name)
+		return elffile.Symbol{}, missingf("%s has no symbol %s", b.Name, name)
 	}
 	return symbols[0], nil
 }

@@ -49,7 +49,7 @@ func (u uprobe) toCallers(f function, jumps []code.Jump) (places []place) {
 		}
 	}
 	add(f.binary, f.Address)
-	for _, program := range u.binaries.ofTarget(func(file *elffile.File) bool { return file.IsProgram() && !file.Same(f.binary.File) }) {
+	for _, program := range u.binaries.ofTracees(func(file *elffile.File) bool { return file.IsProgram() && !file.Same(f.binary.File) }) {
 		add(u.binaries.adopt(program), 0)
 	}
 	return places

@@ -32,7 +32,7 @@ const maxTrampolineArguments = 12
 
 func (f fentry) expand(point probe.AttachPoint) ([]probe.Target, error) {
 	if !f.Features.Has(features.Fentry) {
-		return nil, lacking(point.Kind, "CONFIG_DEBUG_INFO_BTF and CONFIG_FUNCTION_TRACER, or it refuses them", f.otherwise(features.Kprobes, "kprobe, kretprobe"))
+		return nil, unsupported(point.Kind, "CONFIG_DEBUG_INFO_BTF and CONFIG_FUNCTION_TRACER, or it refuses them", f.substitutes(features.Kprobes, "kprobe, kretprobe"))
 	}
 	if point.Group == bpfModule {
 		return expandPrograms(point)
@@ -49,7 +49,7 @@ func (f fentry) expand(point probe.AttachPoint) ([]probe.Target, error) {
 		case fitsTrampoline(prototype) && !f.isShadowed(function) && (function.name != nestingFunction || !f.trampolinesRecurse()):
 			targets = append(targets, matched(point, function.module, function.name))
 		case !point.HasWildcard():
-			return nil, absent("%s cannot probe %s; use a kprobe instead", point.Kind, function.name)
+			return nil, missingf("%s cannot probe %s; use a kprobe instead", point.Kind, function.name)
 		}
 	}
 	slices.SortStableFunc(targets, func(a, b probe.Target) int { return strings.Compare(a.Group, b.Group) })

@@ -48,7 +48,7 @@ func (it Iterator) Run(w io.Writer) error {
 
 func (it iterator) expand(point probe.AttachPoint) ([]probe.Target, error) {
 	if !it.Features.Has(features.Iterators) {
-		return nil, lacking(point.Kind, "CONFIG_DEBUG_INFO_BTF, or it refuses them", "the files of /proc")
+		return nil, unsupported(point.Kind, "CONFIG_DEBUG_INFO_BTF, or it refuses them", "the files of /proc")
 	}
 	var targets []probe.Target
 	for symbol := range it.Symbols.All() {

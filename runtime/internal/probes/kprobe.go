@@ -24,7 +24,7 @@ type kprobe struct {
 
 func (k kprobe) expand(point probe.AttachPoint) ([]probe.Target, error) {
 	if !k.Features.Has(features.Kprobes) {
-		return nil, lacking(point.Kind, "CONFIG_KPROBE_EVENTS", k.otherwise(features.Fentry, "fentry, fexit"))
+		return nil, unsupported(point.Kind, "CONFIG_KPROBE_EVENTS", k.substitutes(features.Fentry, "fentry, fexit"))
 	}
 	if point.Name == "" {
 		if !k.Unsafe {
@@ -52,7 +52,7 @@ func (k kprobe) expand(point probe.AttachPoint) ([]probe.Target, error) {
 	case k.TraceableFunctions == "" || !k.functionSymbols(point.Name).has(point.Group, point.Name):
 		return nil, nil
 	case !k.Unsafe:
-		return nil, absent("%s is not traceable, says %s; --unsafe tries it all the same", point.Name, k.TraceableFunctions)
+		return nil, missingf("%s is not traceable, says %s; --unsafe tries it all the same", point.Name, k.TraceableFunctions)
 	}
 	return []probe.Target{matched(point, point.Group, point.Name)}, nil
 }

@@ -165,7 +165,7 @@ func (s *Set) CommandMayLoadMore() bool {
 
 // anyImports reports whether the chosen processes may call a function of the C library with one of these parts in its name.
 func (s *Set) anyImports(parts ...string) bool {
-	files := s.binaries.ofTarget(func(file *elffile.File) bool { return !file.GoesBy("libc") && !strings.HasPrefix(file.Soname(), "ld-") })
+	files := s.binaries.ofTracees(func(file *elffile.File) bool { return !file.GoesBy("libc") && !strings.HasPrefix(file.Soname(), "ld-") })
 	defer closeAll(files)
 	return slices.ContainsFunc(files, func(file *elffile.File) bool {
 		section := file.Section(".dynstr")

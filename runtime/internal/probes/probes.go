@@ -143,7 +143,7 @@ func (s *Set) Expand(point probe.AttachPoint) ([]probe.Target, error) {
 	}
 	targets, err := s.expandName(provider, point)
 	if len(targets) == 0 && err == nil && !point.HasWildcard() && !point.HasAlternatives() && point.Name != "" && !s.binaries.offering {
-		return nil, nearMiss(provider, point)
+		return nil, suggestName(provider, point)
 	}
 	return targets, err
 }

@@ -161,9 +161,9 @@ func (s *sampler) Close() (err error) {
 	return err
 }
 
-func (s *sampler) disable() error { return s.turn(false, descriptor.disable) }
+func (s *sampler) disable() error { return s.setEnabled(false, descriptor.disable) }
 
-func (s *sampler) turn(on bool, apply func(descriptor) error) (err error) {
+func (s *sampler) setEnabled(on bool, apply func(descriptor) error) (err error) {
 	s.all.Lock()
 	defer s.all.Unlock()
 	s.enabled = on
@@ -178,7 +178,7 @@ func (s *sampler) turn(on bool, apply func(descriptor) error) (err error) {
 func (a *Attachment) StartClocks() (err error) {
 	for _, s := range a.sampling.samplers {
 		if isClock(s.target) {
-			err = errors.Join(err, s.turn(true, descriptor.enable))
+			err = errors.Join(err, s.setEnabled(true, descriptor.enable))
 		}
 	}
 	return err

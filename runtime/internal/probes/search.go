@@ -72,7 +72,7 @@ func looksLikeLibrary(name string) bool {
 func (b *binaries) searchOne(name string) (files []*elffile.File, err error) {
 	switch {
 	case isEveryFile(name) && b.Processes != nil:
-		return b.ofTarget(func(*elffile.File) bool { return true }), nil
+		return b.ofTracees(func(*elffile.File) bool { return true }), nil
 	case name == "":
 		return nil, errors.New("name the file, or give a process with -p or -c")
 	case name == "*":
@@ -86,7 +86,7 @@ func (b *binaries) searchOne(name string) (files []*elffile.File, err error) {
 	}
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, absent("file '%s' does not exist", name)
+		return nil, missingf("file '%s' does not exist", name)
 	case errors.Is(err, elffile.ErrNotELF) && !strings.Contains(name, elffile.MemberMark):
 		if !b.Unsafe {
 			return nil, fmt.Errorf("%w; --unsafe probes an offset in it all the same", err)
@@ -120,7 +120,7 @@ func (b *binaries) openPath(path string) ([]*elffile.File, error) {
 	}
 	var running []*elffile.File
 	if filepath.IsAbs(path) && !b.Suspended() { // The file that one of them runs may since have been replaced.
-		running = b.ofTarget(func(file *elffile.File) bool { return file.Path == path })
+		running = b.ofTracees(func(file *elffile.File) bool { return file.Path == path })
 	}
 	if len(running) > 0 && b.OnlyPID && len(b.PIDs) == 1 {
 		return running, nil
@@ -134,7 +134,7 @@ func (b *binaries) openPath(path string) ([]*elffile.File, error) {
 
 func (b *binaries) openInViews(path string, open func(*elffile.View, string) (*elffile.File, error)) (files []*elffile.File, err error) {
 	if filepath.IsAbs(path) && !strings.HasPrefix(path, "/proc/") {
-		for _, view := range b.target.views {
+		for _, view := range b.tracees.views {
 			if file, refusal := open(view, path); refusal == nil {
 				files = append(files, file)
 			} else if !errors.Is(refusal, fs.ErrNotExist) {
@@ -162,7 +162,7 @@ func commandPaths(name string) (paths []string) {
 }
 
 func (b *binaries) openCommand(name string) ([]*elffile.File, error) {
-	running := b.ofTarget(func(file *elffile.File) bool { return filepath.Base(file.Path) == name })
+	running := b.ofTracees(func(file *elffile.File) bool { return filepath.Base(file.Path) == name })
 	if len(running) > 0 && b.OnlyPID {
 		return running, nil
 	}
@@ -175,14 +175,14 @@ func (b *binaries) openCommand(name string) ([]*elffile.File, error) {
 }
 
 func (b *binaries) openLibrary(name string) ([]*elffile.File, error) {
-	files := b.ofTarget(func(file *elffile.File) bool { return file.GoesBy(name) })
+	files := b.ofTracees(func(file *elffile.File) bool { return file.GoesBy(name) })
 	if files != nil {
 		return files, nil
 	}
-	for _, view := range b.target.views {
+	for _, view := range b.tracees.views {
 		files = append(files, view.OpenCopies(name, libraryPath()...)...)
 	}
-	if b.target.views == nil {
+	if b.tracees.views == nil {
 		files = (*elffile.View)(nil).OpenCopies(name, libraryPath()...)
 	}
 	return someOrAbsent(files)
@@ -203,7 +203,7 @@ func matchesGlob(pattern, path string) bool {
 
 // glob matches paths, or for a pattern without a slash the commands and the target's files.
 func (b *binaries) glob(pattern string) []*elffile.File {
-	files := b.ofTarget(func(file *elffile.File) bool { return matchesGlob(pattern, file.Path) })
+	files := b.ofTracees(func(file *elffile.File) bool { return matchesGlob(pattern, file.Path) })
 	patterns := []string{pattern}
 	if !strings.Contains(pattern, "/") {
 		patterns = commandPaths(pattern)

@@ -29,7 +29,7 @@ func (s *Set) ExpectExec(a *Attachment) error {
 		return err
 	}
 	var targets []probe.Target
-	for _, file := range s.binaries.ofTarget(func(file *elffile.File) bool {
+	for _, file := range s.binaries.ofTracees(func(file *elffile.File) bool {
 		return file.GoesBy("libc") || file.IsProgram() && (file.Interpreter() == "" || file.Section(".go.buildinfo") != nil)
 	}) {
 		binary := s.binaries.adopt(file)

@@ -42,7 +42,7 @@ func (v ThreadIterator) Run(resume func() (bool, error)) error {
 
 func (t threads) expand(point probe.AttachPoint) ([]probe.Target, error) {
 	if !t.Features.Has(features.Iterators) {
-		return nil, lacking(point.Kind, "CONFIG_DEBUG_INFO_BTF, or it refuses iterators", "the files of /proc")
+		return nil, unsupported(point.Kind, "CONFIG_DEBUG_INFO_BTF, or it refuses iterators", "the files of /proc")
 	}
 	var targets []probe.Target
 	for _, moment := range []probe.Kind{probe.Begin, probe.End} {

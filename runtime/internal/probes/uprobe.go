@@ -23,7 +23,7 @@ func (u uprobe) expand(point probe.AttachPoint) ([]probe.Target, error) {
 	if u.Processes == nil { // A USDT may go in the files of all processes, but functions are too common.
 		named := slices.DeleteFunc(strings.Split(point.Path, "|"), func(path string) bool { return path == "*" })
 		if len(named) == 0 {
-			return nil, absent("a uprobe in every file needs a process: give -p, -c or --cgroup")
+			return nil, missingf("a uprobe in every file needs a process: give -p, -c or --cgroup")
 		}
 		point.Path = strings.Join(named, "|")
 	}
@@ -55,7 +55,7 @@ func makeSafe(target *probe.Target) {
 // one that cannot be probed is an error only if no other has a target.
 func (s *Set) expandInFiles(point probe.AttachPoint, expand func(*Binary, probe.AttachPoint) ([]probe.Target, error)) ([]probe.Target, error) {
 	if !s.Features.Has(features.Uprobes) {
-		return nil, lacking(point.Kind, "CONFIG_UPROBE_EVENTS", "profile or a system call's tracepoint")
+		return nil, unsupported(point.Kind, "CONFIG_UPROBE_EVENTS", "profile or a system call's tracepoint")
 	}
 	files, err := s.binaries.find(point.Path)
 	var targets []probe.Target

@@ -45,8 +45,8 @@ type Console struct {
 	pending []byte
 	// frame is the text below the output that :watch redraws.
 	frame string
-	// tidying is set while a call of tidy is due.
-	tidying bool
+	// flushDue is set while a call of flushPartial is due.
+	flushDue bool
 	// prompted is set while a prompt for a pipe is the last thing on stderr.
 	prompted bool
 }
@@ -91,7 +91,7 @@ func (s *stream) Write(text []byte) (int, error) {
 
 // show writes the pending lines, and replaces the frame below them.
 func (c *Console) show(frame string) error {
-	defer c.scheduleTidy()
+	defer c.scheduleFlush()
 	if len(c.pending) == 0 && frame == c.frame || c.editorIsBusy() {
 		return nil
 	}
@@ -119,20 +119,20 @@ func (c *Console) endLine() {
 	c.ending = true
 }
 
-// tidyDelay is how long the start of a line waits for its end.
-const tidyDelay = 250 * time.Millisecond
+// flushDelay is how long the start of a line waits for its end.
+const flushDelay = 250 * time.Millisecond
 
-func (c *Console) scheduleTidy() {
+func (c *Console) scheduleFlush() {
 	for _, s := range c.streams {
-		if !c.tidying && (len(c.pending) > 0 || len(s.partial) > 0 || s.limit.isCutting()) {
-			c.tidying = true
-			time.AfterFunc(tidyDelay, func() { c.tidy(func() { c.tidying = false }) })
+		if !c.flushDue && (len(c.pending) > 0 || len(s.partial) > 0 || s.limit.isCutting()) {
+			c.flushDue = true
+			time.AfterFunc(flushDelay, func() { c.flushPartial(func() { c.flushDue = false }) })
 		}
 	}
 }
 
-// tidy makes a change, and then shows all that is waiting: unfinished lines as they are.
-func (c *Console) tidy(change func()) {
+// flushPartial makes a change, and then shows all that is waiting: unfinished lines as they are.
+func (c *Console) flushPartial(change func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if change(); c.screen == nil {
@@ -149,7 +149,7 @@ func (c *Console) tidy(change func()) {
 
 // setEditing also gives the limits a fresh start, so that a flood does not cost an entry its output.
 func (c *Console) setEditing(editing bool) {
-	c.tidy(func() {
+	c.flushPartial(func() {
 		c.editing = false
 		for _, s := range c.streams {
 			c.pending = append(c.pending, s.limit.restart()...)

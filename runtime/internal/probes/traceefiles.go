@@ -12,18 +12,18 @@ import (
 	"sonde/usym/procfs"
 )
 
-// target is what the chosen processes have. It is read once for each unit.
-type target struct {
+// traceeFiles is what the chosen processes have. It is read once for each unit.
+type traceeFiles struct {
 	read bool
 	// views has one of each of their file systems.
 	views []*elffile.View
-	// files is nil until ofTarget needs it.
+	// files is nil until ofTracees needs it.
 	files []*elffile.File
 }
 
-// lookAtTarget fails if a process of -p cannot be looked into. The others come and go.
-func (b *binaries) lookAtTarget() error {
-	if b.target.read || b.Processes == nil || b.Suspended() {
+// openViews fails if a process of -p cannot be looked into. The others come and go.
+func (b *binaries) openViews() error {
+	if b.tracees.read || b.Processes == nil || b.Suspended() {
 		return nil
 	}
 	for _, pid := range b.Processes() {
@@ -39,27 +39,27 @@ func (b *binaries) lookAtTarget() error {
 		} else {
 			b.views = append(b.views, view)
 		}
-		if !slices.Contains(b.target.views, view) {
-			b.target.views = append(b.target.views, view)
+		if !slices.Contains(b.tracees.views, view) {
+			b.tracees.views = append(b.tracees.views, view)
 		}
 	}
-	b.target.read = true
+	b.tracees.read = true
 	return nil
 }
 
-// ofTarget returns those of the chosen processes' files that are wanted, for the caller to close.
-func (b *binaries) ofTarget(wanted func(*elffile.File) bool) (files []*elffile.File) {
+// ofTracees returns those of the chosen processes' files that are wanted, for the caller to close.
+func (b *binaries) ofTracees(wanted func(*elffile.File) bool) (files []*elffile.File) {
 	if b.Processes == nil {
 		return nil
 	}
-	if b.target.files == nil {
-		b.target.files = elffile.OpenMapped(b.Processes()...)
-		if b.Suspended() && b.target.files != nil {
-			b.target.files = append(b.target.files, b.toBeLoaded(b.target.files[0])...)
+	if b.tracees.files == nil {
+		b.tracees.files = elffile.OpenMapped(b.Processes()...)
+		if b.Suspended() && b.tracees.files != nil {
+			b.tracees.files = append(b.tracees.files, b.toBeLoaded(b.tracees.files[0])...)
 		}
-		b.target.files = distinct(b.target.files)
+		b.tracees.files = distinct(b.tracees.files)
 	}
-	for _, file := range b.target.files {
+	for _, file := range b.tracees.files {
 		if wanted(file) {
 			files = append(files, file.Hold())
 		}
@@ -67,8 +67,8 @@ func (b *binaries) ofTarget(wanted func(*elffile.File) bool) (files []*elffile.F
 	return files
 }
 
-// wrapped returns the words that may name files which will be traced.
-func (b *binaries) wrapped() string {
+// commandWords returns the words that may name files which will be traced.
+func (b *binaries) commandWords() string {
 	if b.OnlyPID {
 		return ""
 	}
@@ -94,7 +94,7 @@ func (b *binaries) toBeLoaded(first *elffile.File) (files []*elffile.File) {
 	}
 	files = append(files, own.OpenLoaded(program, launch)...)
 	// A wrapper such as env or sh -c may go on to what its words name.
-	for word := range strings.FieldsFuncSeq(b.wrapped(), func(r rune) bool { return strings.ContainsRune(" \t\n'\";&|()=:", r) }) {
+	for word := range strings.FieldsFuncSeq(b.commandWords(), func(r rune) bool { return strings.ContainsRune(" \t\n'\";&|()=:", r) }) {
 		paths := []string{word}
 		if !strings.Contains(word, "/") {
 			paths = commandPaths(word)

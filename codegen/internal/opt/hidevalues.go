@@ -2,14 +2,14 @@ package opt
 
 import "sonde/codegen/internal/ir"
 
-// harmlessReassignments is how many a function may have before Blur acts. Each can double
+// harmlessReassignments is how many a function may have before HideValues acts. Each can double
 // the number of states that the verifier tells apart.
 const harmlessReassignments = 6
 
-// Blur keeps the verifier from following every value that a variable can take: after n
+// HideValues keeps the verifier from following every value that a variable can take: after n
 // statements like "if (...) { $x += 1 << i; }" there are 2^n, and it gives up. Adding a
 // zero that is read from memory makes them all the same unknown number.
-func Blur(f *ir.Func, zero ir.Value) {
+func HideValues(f *ir.Func, zero ir.Value) {
 	definitions := f.Definitions()
 	varies := func(r ir.Reg) bool { return r != 0 && definitions[r] > 1 && !f.Tracked[r] }
 	reassignments := 0
@@ -22,16 +22,16 @@ func Blur(f *ir.Func, zero ir.Value) {
 		return
 	}
 	for _, block := range f.Blocks {
-		var blurred []ir.Instr
+		var rewritten []ir.Instr
 		for _, instr := range block.Instrs {
-			blurred = append(blurred, instr)
+			rewritten = append(rewritten, instr)
 			if varies(instr.Dst) {
 				unknown := f.NewReg(false)
-				blurred = append(blurred,
+				rewritten = append(rewritten,
 					ir.Instr{Op: ir.Load, Size: 8, Dst: unknown.Reg, Args: []ir.Value{zero}, Source: instr.Source},
 					ir.Instr{Op: ir.Xor, Dst: instr.Dst, Args: []ir.Value{{Kind: ir.Register, Reg: instr.Dst}, unknown}, Source: instr.Source})
 			}
 		}
-		block.Instrs = blurred
+		block.Instrs = rewritten
 	}
 }

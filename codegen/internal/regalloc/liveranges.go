@@ -11,9 +11,9 @@ import (
 
 const forever = math.MaxInt
 
-// A life is the span of positions over which a register holds a value. An instruction reads
-// its operands before it writes, so one life may start where another ends.
-type life struct {
+// A liveRange is the span of positions over which a register holds a value. An instruction reads
+// its operands before it writes, so one range may start where another ends.
+type liveRange struct {
 	reg        ir.Reg
 	start, end int
 	spansCall  bool
@@ -24,17 +24,17 @@ type life struct {
 	source ir.Reg
 }
 
-type lifeFinder struct {
-	byReg   []*life
-	ordered []*life
+type rangeFinder struct {
+	byReg   []*liveRange
+	ordered []*liveRange
 	// calls has the positions of the calls, and loops the first and last position of each loop.
 	calls []int
 	loops [][2]int
 }
 
-// findLives returns the lives in order of their start.
-func findLives(f *ir.Func) []*life {
-	finder := lifeFinder{byReg: make([]*life, len(f.Tracked))}
+// findLiveRanges returns them in order of their start.
+func findLiveRanges(f *ir.Func) []*liveRange {
+	finder := rangeFinder{byReg: make([]*liveRange, len(f.Tracked))}
 	for i, param := range f.Params {
 		finder.mention(param, 0).wanted = asm.R1 + asm.Register(i)
 	}
@@ -62,7 +62,7 @@ func findLives(f *ir.Func) []*life {
 	return finder.ordered
 }
 
-func (f *lifeFinder) instr(instr *ir.Instr, position int) {
+func (f *rangeFinder) instr(instr *ir.Instr, position int) {
 	f.read(instr.Args, position)
 	if instr.Op == ir.Call {
 		f.calls = append(f.calls, position)
@@ -83,7 +83,7 @@ func (f *lifeFinder) instr(instr *ir.Instr, position int) {
 	}
 }
 
-func (f *lifeFinder) read(operands []ir.Value, position int) {
+func (f *rangeFinder) read(operands []ir.Value, position int) {
 	for _, operand := range operands {
 		if operand.Kind == ir.Register {
 			f.mention(operand.Reg, position)
@@ -91,9 +91,9 @@ func (f *lifeFinder) read(operands []ir.Value, position int) {
 	}
 }
 
-func (f *lifeFinder) mention(reg ir.Reg, position int) *life {
+func (f *rangeFinder) mention(reg ir.Reg, position int) *liveRange {
 	if f.byReg[reg] == nil {
-		f.byReg[reg] = &life{reg: reg, start: position}
+		f.byReg[reg] = &liveRange{reg: reg, start: position}
 		f.ordered = append(f.ordered, f.byReg[reg])
 	}
 	// Parameters all arrive at once, so even an unused one may not share a register.
@@ -102,7 +102,7 @@ func (f *lifeFinder) mention(reg ir.Reg, position int) *life {
 }
 
 // extendOverLoops relies on the loops being in order of their end, so inner ones come first.
-func (f *lifeFinder) extendOverLoops(l *life) {
+func (f *rangeFinder) extendOverLoops(l *liveRange) {
 	first, _ := slices.BinarySearchFunc(f.loops, l.end, func(loop [2]int, end int) int { return loop[1] - end })
 	for _, loop := range f.loops[first:] {
 		if l.start < loop[0] && loop[0] <= l.end {

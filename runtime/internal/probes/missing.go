@@ -10,31 +10,31 @@ import (
 	"sonde/lang/probe"
 )
 
-// An absence is an error that says why an attach point has no target.
-type absence string
+// A missingError says why an attach point has no target.
+type missingError string
 
-func absent(format string, args ...any) error { return absence(fmt.Sprintf(format, args...)) }
+func missingf(format string, args ...any) error { return missingError(fmt.Sprintf(format, args...)) }
 
-func (a absence) Error() string { return string(a) }
+func (m missingError) Error() string { return string(m) }
 
-func (absence) Is(target error) bool { return target == fs.ErrNotExist }
+func (missingError) Is(target error) bool { return target == fs.ErrNotExist }
 
-// lacking reports a probe type that the kernel was built without.
-func lacking(kind probe.Kind, option, instead string) error {
-	return absent("this kernel has no %s probes (%s); use %s instead", kind, option, instead)
+// unsupported reports a probe type that the kernel was built without.
+func unsupported(kind probe.Kind, option, instead string) error {
+	return missingf("this kernel has no %s probes (%s); use %s instead", kind, option, instead)
 }
 
-// otherwise names what can stand in for a probe on a kernel function: the other kinds only if the kernel has them.
-func (s *Set) otherwise(other features.Feature, kinds string) string {
+// substitutes names what can stand in for a probe on a kernel function: the other kinds only if the kernel has them.
+func (s *Set) substitutes(other features.Feature, kinds string) string {
 	if s.Features.Has(other) {
 		return kinds + " or a tracepoint"
 	}
 	return "a tracepoint"
 }
 
-// nearMiss returns an absence with a hint, if some target has nearly the name that was asked for.
+// suggestName returns a missingError with a hint, if some target has nearly the name that was asked for.
 // It tries only those that start alike, since describing all the kernel's functions takes long.
-func nearMiss(provider provider, point probe.AttachPoint) error {
+func suggestName(provider provider, point probe.AttachPoint) error {
 	pattern := point
 	pattern.Name, pattern.Offset = point.Name[:min(3, len(point.Name)/2)]+"*", 0
 	targets, _ := provider.expand(pattern)
@@ -53,5 +53,5 @@ func nearMiss(provider provider, point probe.AttachPoint) error {
 	if miss.Hint == "" {
 		return nil
 	}
-	return fmt.Errorf("%w%w", miss, absence(""))
+	return fmt.Errorf("%w%w", miss, missingError(""))
 }
