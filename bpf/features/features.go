@@ -31,6 +31,7 @@ const (
 	LargeKeys     Feature = "large_keys"
 	GrowingMaps   Feature = "growing_maps"
 	SmallFrames   Feature = "small_frames"
+	TailCalls     Feature = "tail_call"
 	Fanotify      Feature = "fanotify"
 
 	Uretprobes       Feature = "kernel_uretprobe"

@@ -49,6 +49,7 @@ func Trials() []Trial {
 		{LargeKeys, "map keys of over 512 bytes", largeKeys},
 		{GrowingMaps, "maps that take memory as they fill", growingMaps},
 		{SmallFrames, "BPF stack frames in steps of 16 bytes, not 32", smallFrames},
+		{TailCalls, "the code for a runtime's frames is loaded only if it is needed", tailCalls},
 		{Fanotify, "the command of -c can wait at each file that it loads", permissionEvents},
 	}
 }
@@ -157,6 +158,24 @@ func smallFrames() error {
 	return loads(ebpf.ProgramSpec{Type: ebpf.RawTracepoint},
 		asm.StoreImm(asm.RFP, 16-loader.MaxStackBytes, 0, asm.Word), asm.Call.Label("callee"), asm.Return(),
 		asm.StoreImm(asm.RFP, -16, 0, asm.Word).WithSymbol("callee"))
+}
+
+// tailCalls makes one from a function, which takes a compiler that has been taught to.
+func tailCalls() error {
+	programs, err := ebpf.NewMap(&ebpf.MapSpec{Type: ebpf.ProgramArray, KeySize: 4, ValueSize: 4, MaxEntries: 1})
+	if err != nil {
+		return err
+	}
+	defer programs.Close()
+	// The kernel allows it only in a program whose functions have types.
+	program, err := loader.New().Load(&ebpf.ProgramSpec{Name: "sonde_trial", Type: ebpf.RawTracepoint, License: "GPL", Instructions: asm.Instructions{
+		asm.Call.Label("callee"), asm.Return(),
+		asm.LoadMapPtr(asm.R2, programs.FD()).WithSymbol("callee"), asm.Mov.Imm(asm.R3, 0), asm.FnTailCall.Call(), asm.Mov.Imm(asm.R0, 0), asm.Return(),
+	}})
+	if err != nil {
+		return err
+	}
+	return program.Close()
 }
 
 // MayCall reports whether programs of a type may call the kernel function with this BTF id.

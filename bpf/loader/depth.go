@@ -17,6 +17,9 @@ const (
 	MaxCalls      = 8
 )
 
+// tailCallBytes is what a function with a tail call counts for, as its callers must take less than half of the stack.
+const tailCallBytes = MaxStackBytes/2 + 1
+
 // A Depth is the most bytes, and the most functions, in any of some chains of calls.
 type Depth struct{ Bytes, Calls int }
 
@@ -57,6 +60,8 @@ func frameOf(body asm.Instructions) Frame {
 		switch ins, class := &body[i], body[i].OpCode.Class(); {
 		case ins.IsFunctionReference():
 			callees[ins.Reference()] = true
+		case ins.IsBuiltinCall() && ins.Constant == int64(asm.FnTailCall):
+			lowest = min(lowest, -tailCallBytes)
 		case class == asm.LdXClass && ins.Src == asm.RFP, class.IsStore() && ins.Dst == asm.RFP:
 			lowest = min(lowest, int64(ins.Offset))
 		case class.IsALU():

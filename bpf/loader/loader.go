@@ -25,6 +25,8 @@ type Loader struct {
 	functions map[string]asm.Instructions
 	declared  map[string]*ebpf.MapSpec
 	created   map[string]*ebpf.Map
+
+	tailCalls tailCalls
 }
 
 // New returns a loader with no functions and no maps.
@@ -33,6 +35,7 @@ func New() *Loader {
 		functions: map[string]asm.Instructions{},
 		declared:  map[string]*ebpf.MapSpec{},
 		created:   map[string]*ebpf.Map{},
+		tailCalls: tailCalls{entries: map[string]map[uint32]asm.Instructions{}, arrays: map[arrayKey]*programArray{}},
 	}
 }
 
@@ -103,9 +106,13 @@ func (l *Loader) Link(main asm.Instructions) (asm.Instructions, error) {
 // Load links a program and loads it. The caller closes it. If the verifier refuses the
 // program, the error is a *Refusal.
 func (l *Loader) Load(spec *ebpf.ProgramSpec) (*ebpf.Program, error) {
-	linked, main := *spec, onTaskStack(spec.Type, spec.Instructions)
+	return l.load(spec, onTaskStack(spec.Type, spec.Instructions))
+}
+
+func (l *Loader) load(spec *ebpf.ProgramSpec, main asm.Instructions) (*ebpf.Program, error) {
+	linked := *spec
 	var err error
-	if linked.Instructions, err = l.bind(main); err != nil {
+	if linked.Instructions, err = l.bind(spec, main); err != nil {
 		return nil, fmt.Errorf("link %s: %w", spec.Name, err)
 	}
 	program, err := NewProgram(&linked, l.Options)
@@ -132,10 +139,8 @@ func countMaps(program asm.Instructions) int {
 }
 
 // bind links the instructions and gives them their maps.
-func (l *Loader) bind(main asm.Instructions) (asm.Instructions, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	linked, err := l.link(main)
+func (l *Loader) bind(spec *ebpf.ProgramSpec, main asm.Instructions) (asm.Instructions, error) {
+	linked, err := l.Link(main)
 	if err != nil {
 		return nil, err
 	}
@@ -144,7 +149,7 @@ func (l *Loader) bind(main asm.Instructions) (asm.Instructions, error) {
 		if !ins.IsLoadFromMap() || ins.Reference() == "" || ins.Map() != nil {
 			continue
 		}
-		m, err := l.create(ins.Reference())
+		m, err := l.mapFor(spec, ins.Reference())
 		if err != nil {
 			return nil, err
 		}
@@ -155,11 +160,21 @@ func (l *Loader) bind(main asm.Instructions) (asm.Instructions, error) {
 	return linked, nil
 }
 
+func (l *Loader) mapFor(program *ebpf.ProgramSpec, name string) (*ebpf.Map, error) {
+	l.mu.Lock()
+	spec := l.declared[name]
+	l.mu.Unlock()
+	if spec != nil && spec.Type == ebpf.ProgramArray {
+		return l.programArray(spec, program)
+	}
+	return l.Map(name)
+}
+
 // Close closes every map.
 func (l *Loader) Close() error {
+	errs := []error{l.tailCalls.close()}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	var errs []error
 	for _, m := range l.created {
 		errs = append(errs, m.Close())
 	}
@@ -190,4 +205,12 @@ func (l *Loader) AddLibrary(library *ebpf.CollectionSpec) {
 			}
 		}
 	}
+}
+
+// Replace gives a library function another body, for the programs that are loaded from now on.
+func (l *Loader) Replace(function string, body asm.Instructions) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	body[0] = body[0].WithSymbol(function)
+	l.functions[function] = body
 }

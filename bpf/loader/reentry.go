@@ -13,12 +13,16 @@ import (
 //
 // From Linux 6.13, a function with a frame of 64 bytes or more gets a private stack, one
 // for each CPU. But a uprobe can be preempted, and the next task to hit it on that CPU then
-// overwrites the frame. The kernel gives no private stack to a program that holds a tail
-// call, so this adds one that is never reached.
+// overwrites the frame.
 func onTaskStack(kind ebpf.ProgramType, main asm.Instructions) asm.Instructions {
 	if kind != ebpf.Kprobe && kind != ebpf.TracePoint || interpreted() {
 		return main
 	}
+	return withoutPrivateStack(main)
+}
+
+// withoutPrivateStack adds a tail call that is never reached, as the kernel gives none to a program that holds one.
+func withoutPrivateStack(main asm.Instructions) asm.Instructions {
 	return slices.Concat(asm.Instructions{
 		asm.Mov.Imm(asm.R0, 0),
 		{OpCode: asm.JEq.Op(asm.ImmSource), Dst: asm.R0, Offset: 1},

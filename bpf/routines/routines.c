@@ -10,7 +10,7 @@
 #include "callers.h"
 #include "digest.h"
 #include "extremes.h"
-#include "goroutine_amd64.h"
+#include "goroutine.h"
 #include "scratch.h"
 #include "tailcalls_amd64.h"
 

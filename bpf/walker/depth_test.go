@@ -17,7 +17,7 @@ import (
 func TestEveryKernelHasRoomForTheLibrary(t *testing.T) {
 	const coarsestUnit = 32
 	graph := must(CallGraph())
-	for _, name := range []string{UserStack, KernelStack, UserSymbol, ProcessID, Visit, AskUserStack, VisitedKernelStack} {
+	for _, name := range []string{UserStack, KernelStack, UserSymbol, ProcessID, EnterThread, AskUserStack, IteratedKernelStack} {
 		depth := graph.Depth(coarsestUnit, name)
 		if graph[name].Bytes == 0 && graph[name].Callees == nil || depth.Bytes > loader.MaxStackBytes-2*coarsestUnit || depth.Calls >= loader.MaxCalls {
 			t.Errorf("%s has the frame %+v, and takes %+v", name, graph[name], depth)

@@ -3,6 +3,7 @@ package walker
 import (
 	"errors"
 	"os"
+	"slices"
 	"testing"
 
 	"github.com/cilium/ebpf"
@@ -54,16 +55,14 @@ func TestSnapshotOfOwnSystemCall(t *testing.T) {
 		f.drain()
 		self := must(os.Open("/proc/self/exe"))
 		defer self.Close()
-		const sysBPF = 321
-		registers := f.start.Registers
 		if f.header.Outcome != AskTable || f.header.Identity&Provisional == 0 || int(f.header.Pid) != os.Getpid() || f.header.Probe != 7 {
 			t.Errorf("header: %+v", f.header)
 		}
-		if len(f.frames) != 1 || f.frames[0].File != must(f.FileKey(self)) || f.frames[0].Address != registers.Ip {
+		if len(f.frames) != 1 || f.frames[0].File != must(f.FileKey(self)) || f.frames[0].Address != f.start.Pc {
 			t.Errorf("frames: %+v", f.frames)
 		}
-		if registers.OrigAx != sysBPF || f.memory[registers.Sp-128] == nil {
-			t.Errorf("registers %+v, with %d pieces of memory", registers, len(f.memory))
+		if f.start.KnownRegisters == 0 || !slices.Contains(f.start.Registers[:], f.start.Sp) || f.memory[f.start.Sp-128] == nil {
+			t.Errorf("registers %+v, with %d pieces of memory", f.start, len(f.memory))
 		}
 	}
 }

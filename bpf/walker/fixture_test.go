@@ -9,6 +9,7 @@ import (
 	"unsafe"
 
 	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
 	"golang.org/x/sys/unix"
 
 	"sonde/bpf/features"
@@ -29,6 +30,7 @@ type fixture struct {
 	sent   int
 	header StackHeader
 	frames []Frame
+	listed []Frame
 	start  Start
 	memory map[uint64][]byte
 }
@@ -55,7 +57,7 @@ func newFixture(t *testing.T, change func(*Options)) *fixture {
 		t.Fatalf("%+v", err)
 	}
 	f.reader = must(f.NewReader())
-	f.walkFrom = must(l.Load(f.library.Programs[walkerProgSondeWalkFrom]))
+	f.loadWalkFrom()
 	t.Cleanup(func() {
 		f.walkFrom.Close()
 		f.reader.Close()
@@ -65,7 +67,17 @@ func newFixture(t *testing.T, change func(*Options)) *fixture {
 	return f
 }
 
-func (f *fixture) Text(*TextHeader, []byte) { f.t.Error("a Python code object, with no interpreter") }
+func (f *fixture) loadWalkFrom() {
+	f.walkFrom.Close()
+	// The functions that it calls are left to the loader, which may have replaced some.
+	spec := *f.library.Programs[walkerProgSondeWalkFrom]
+	spec.Instructions = spec.Instructions[:1+slices.IndexFunc(spec.Instructions[1:], func(i asm.Instruction) bool { return i.Symbol() != "" })]
+	f.walkFrom = must(f.loader.Load(&spec))
+}
+
+func (f *fixture) Runtime(*RuntimeHeader, []byte) { f.t.Error("a record that no step has sent") }
+
+func (f *fixture) Listed(_ uint64, frames []Frame) { f.listed = slices.Clone(frames) }
 
 func (f *fixture) Memory(_, address uint64, bytes []byte) { f.memory[address] = slices.Clone(bytes) }
 
@@ -110,16 +122,21 @@ const framedCode = "\x55\x48\x89\xe5"
 
 // code maps a new file as code and gives it these rules, or no table if there are none.
 func (f *fixture) code(address uint64, rows ...Row) uint64 {
+	code, _ := f.codeWithKey(address, rows...)
+	return code
+}
+
+func (f *fixture) codeWithKey(address uint64, rows ...Row) (code, key uint64) {
 	file := must(os.Create(filepath.Join(f.t.TempDir(), "code")))
 	defer file.Close()
 	must(file.Write(bytes.Repeat([]byte(framedCode), codeSize/len(framedCode))))
-	key := must(f.FileKey(file))
+	key = must(f.FileKey(file))
 	if len(rows) > 0 {
 		if err := f.LoadTable(key, Table{Rows: rows}); err != nil {
 			f.t.Fatal(err)
 		}
 	}
-	return f.mapAt(address, codeSize, unix.PROT_READ|unix.PROT_EXEC, file)
+	return f.mapAt(address, codeSize, unix.PROT_READ|unix.PROT_EXEC, file), key
 }
 
 // generate puts code in an anonymous mapping, and returns where it ends.

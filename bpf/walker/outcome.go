@@ -19,7 +19,7 @@ const (
 	NoScratch     = walkerOutcomeNO_SCRATCH
 	NoRoom        = walkerOutcomeNO_ROOM
 	ThreadRunning = walkerOutcomeTHREAD_RUNNING
-	PythonMissing = walkerOutcomePYTHON_MISSING
+	FramesMissing = walkerOutcomeFRAMES_MISSING
 	AskTable      = walkerOutcomeASK_TABLE
 	AskRule       = walkerOutcomeASK_RULE
 	AskMapping    = walkerOutcomeASK_MAPPING
@@ -36,10 +36,5 @@ const (
 	Unsent = walkerOutcomeUNSENT
 	// RuleSearches counts misses of the cache of rules.
 	RuleSearches = walkerOutcomeRULE_SEARCHES
-	// PythonWalks counts the walks that found a thread's Python frames, and PythonIdle those in
-	// an interpreter that found none. PythonLost counts chains that could not be read to the end.
-	PythonWalks = walkerOutcomePYTHON_WALKS
-	PythonIdle  = walkerOutcomePYTHON_IDLE
-	PythonLost  = walkerOutcomePYTHON_LOST
-	NumCounters = walkerOutcomeCOUNTERS
+	NumCounters  = walkerOutcomeCOUNTERS
 )

@@ -19,6 +19,8 @@ type (
 	Frame = walkerFrame
 	// Start is where a snapshot's walk begins.
 	Start = walkerRegistersHeader
+	// RuntimeHeader starts a record that a runtime's step has sent.
+	RuntimeHeader = walkerRuntimeHeader
 	// PendingReturn is a return address that a uretprobe has replaced.
 	PendingReturn = walkerPendingReturn
 )
@@ -38,8 +40,10 @@ type Receiver interface {
 	Framed(identity uint64, addresses []uint64)
 	// Registers follows a snapshot's memory.
 	Registers(start *Start, returns []PendingReturn)
-	// Text is a piece of a Python code object. It comes before the first stack that has the code.
-	Text(header *TextHeader, bytes []byte)
+	// Listed has the frames that interpreters have listed for a snapshot.
+	Listed(identity uint64, frames []Frame)
+	// Runtime is a record of a runtime's step. It comes before the first stack that needs it.
+	Runtime(header *RuntimeHeader, bytes []byte)
 	// Stack is a finished stack, or with a provisional identity the end of a snapshot.
 	Stack(header *StackHeader, frames []Frame)
 }
@@ -82,8 +86,11 @@ func decode(record []byte, to Receiver) error {
 		to.Framed(header.Identity, addresses)
 	case walkerRecordKindSNAPSHOT_REGISTERS:
 		to.Registers(view[Start, PendingReturn](record))
-	case walkerRecordKindPYTHON_TEXT:
-		to.Text(view[TextHeader, byte](record))
+	case walkerRecordKindSNAPSHOT_LISTED:
+		header, frames := view[walkerMemoryHeader, Frame](record)
+		to.Listed(header.Identity, frames)
+	case walkerRecordKindRUNTIME_RECORD:
+		to.Runtime(view[RuntimeHeader, byte](record))
 	case KindUser, KindKernel, KindSymbol:
 		to.Stack(view[StackHeader, Frame](record))
 	default:

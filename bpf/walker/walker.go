@@ -66,6 +66,7 @@ type Walker struct {
 	loader   *loader.Loader
 	library  *ebpf.CollectionSpec
 	settings walkerSettings
+	steps    steps
 
 	mu       sync.Mutex // for these, and for the exchange section, which holds one answer at a time
 	identify *ebpf.Program
@@ -93,6 +94,7 @@ func New(l *loader.Loader, options Options) (*Walker, error) {
 		KernelMaxDepth:    kernelMaxDepth(),
 		MaxSnapshotBytes:  options.MaxSnapshotBytes,
 		BufferBytes:       options.BufferBytes,
+		PageSize:          uint32(os.Getpagesize()),
 		Mode:              options.Mode,
 		HaveTaskRegisters: options.TaskRegisters,
 	}}
@@ -253,17 +255,22 @@ func (w *Walker) changeExchange(change func(*walkerExchange)) error {
 
 // Counts returns how often each outcome has occurred.
 func (w *Walker) Counts() (counts [NumCounters]uint64, err error) {
+	err = w.readCounters(0, counts[:])
+	return counts, err
+}
+
+func (w *Walker) readCounters(first int, counts []uint64) error {
 	outcomes := w.loader.Existing(walkerMapSondeOutcomes)
 	for i := 0; outcomes != nil && i < len(counts); i++ {
 		var byCPU []uint64
-		if err := outcomes.Lookup(uint32(i), &byCPU); err != nil {
-			return counts, err
+		if err := outcomes.Lookup(uint32(first+i), &byCPU); err != nil {
+			return err
 		}
 		for _, n := range byCPU {
 			counts[i] += n
 		}
 	}
-	return counts, nil
+	return nil
 }
 
 // Close releases what the loader does not own.

@@ -22,9 +22,12 @@ type walkerExchange struct {
 	Offset             uint64
 	Inode              uint64
 	Epoch              uint64
-	HavePython         uint64
 	HaveGeneratedFiles uint64
 	HaveAliases        uint64
+	Interpreters       uint16
+	Compilers          uint16
+	StackOwners        uint16
+	_                  [2]byte
 }
 
 type walkerFrame struct {
@@ -32,7 +35,20 @@ type walkerFrame struct {
 	Address uint64
 	File    uint64
 	Offset  uint32
-	Exact   uint32
+	Exact   uint16
+	Runtime uint16
+}
+
+type walkerIteratedThread struct {
+	_         structs.HostLayout
+	Task      uint64
+	Switches  uint64
+	Stacks    [8]uint64
+	Pid       uint32
+	Tid       uint32
+	GlobalPid uint32
+	Verdict   walkerVerdict
+	Tries     uint64
 }
 
 type walkerMemoryHeader struct {
@@ -57,7 +73,7 @@ type walkerOffsets struct {
 	TaskStack         uint32
 	TaskMm            uint32
 	TaskUtask         uint32
-	TaskFsbase        uint32
+	TaskThreadPointer uint32
 	TaskOnCpu         uint32
 	TaskSleeps        uint32
 	TaskPreemptions   uint32
@@ -106,32 +122,31 @@ type walkerOffsets struct {
 type walkerOutcome uint32
 
 const (
-	walkerOutcomeNO_SPACE       walkerOutcome = 0
-	walkerOutcomeWHOLE          walkerOutcome = 1
-	walkerOutcomeCUT            walkerOutcome = 2
-	walkerOutcomeTOO_DEEP       walkerOutcome = 3
-	walkerOutcomeKERNEL_LIMIT   walkerOutcome = 4
-	walkerOutcomeUNREADABLE     walkerOutcome = 5
-	walkerOutcomeNO_RULES       walkerOutcome = 6
-	walkerOutcomeIN_EXECVE      walkerOutcome = 7
-	walkerOutcomeNO_REGISTERS   walkerOutcome = 8
-	walkerOutcomeNOT_64BIT      walkerOutcome = 9
-	walkerOutcomeNO_SCRATCH     walkerOutcome = 10
-	walkerOutcomeNO_ROOM        walkerOutcome = 11
-	walkerOutcomeTHREAD_RUNNING walkerOutcome = 12
-	walkerOutcomePYTHON_MISSING walkerOutcome = 13
-	walkerOutcomeASK_TABLE      walkerOutcome = 14
-	walkerOutcomeASK_RULE       walkerOutcome = 15
-	walkerOutcomeASK_MAPPING    walkerOutcome = 16
-	walkerOutcomeASK_ALWAYS     walkerOutcome = 17
-	walkerOutcomeASK_THREAD     walkerOutcome = 18
-	walkerOutcomeUNSENT         walkerOutcome = 19
-	walkerOutcomeRULE_SEARCHES  walkerOutcome = 20
-	walkerOutcomePYTHON_WALKS   walkerOutcome = 21
-	walkerOutcomePYTHON_IDLE    walkerOutcome = 22
-	walkerOutcomePYTHON_LOST    walkerOutcome = 23
-	walkerOutcomeCOUNTERS       walkerOutcome = 24
-	walkerOutcomeWALKING        walkerOutcome = 24
+	walkerOutcomeNO_SPACE          walkerOutcome = 0
+	walkerOutcomeWHOLE             walkerOutcome = 1
+	walkerOutcomeCUT               walkerOutcome = 2
+	walkerOutcomeTOO_DEEP          walkerOutcome = 3
+	walkerOutcomeKERNEL_LIMIT      walkerOutcome = 4
+	walkerOutcomeUNREADABLE        walkerOutcome = 5
+	walkerOutcomeNO_RULES          walkerOutcome = 6
+	walkerOutcomeIN_EXECVE         walkerOutcome = 7
+	walkerOutcomeNO_REGISTERS      walkerOutcome = 8
+	walkerOutcomeNOT_64BIT         walkerOutcome = 9
+	walkerOutcomeNO_SCRATCH        walkerOutcome = 10
+	walkerOutcomeNO_ROOM           walkerOutcome = 11
+	walkerOutcomeTHREAD_RUNNING    walkerOutcome = 12
+	walkerOutcomeFRAMES_MISSING    walkerOutcome = 13
+	walkerOutcomeASK_TABLE         walkerOutcome = 14
+	walkerOutcomeASK_RULE          walkerOutcome = 15
+	walkerOutcomeASK_MAPPING       walkerOutcome = 16
+	walkerOutcomeASK_ALWAYS        walkerOutcome = 17
+	walkerOutcomeASK_THREAD        walkerOutcome = 18
+	walkerOutcomeUNSENT            walkerOutcome = 19
+	walkerOutcomeRULE_SEARCHES     walkerOutcome = 20
+	walkerOutcomeCOUNTERS          walkerOutcome = 21
+	walkerOutcomeWALKING           walkerOutcome = 21
+	walkerOutcomeAWAITS_STEP       walkerOutcome = 22
+	walkerOutcomeIN_GENERATED_CODE walkerOutcome = 23
 )
 
 type walkerPendingReturn struct {
@@ -147,36 +162,6 @@ type walkerPerfMap struct {
 	Generation uint64
 }
 
-type walkerPythonBuild struct {
-	_                  structs.HostLayout
-	Interpreters       uint64
-	InterpreterNext    uint16
-	InterpreterThreads uint16
-	Minor              uint8
-	ThreadId           uint8
-	ThreadCframe       uint8
-	ThreadFrame        uint8
-	CframePrevious     uint8
-	CframeFrame        uint8
-	FrameSize          uint8
-	FramePrevious      uint8
-	FrameCode          uint8
-	FrameInstruction   uint8
-	FrameOwner         uint8
-	FrameValues        uint8
-	FrameTracedLine    uint8
-	FrameState         uint8
-	CodeSize           uint8
-	CodeName           uint8
-	CodeFile           uint8
-	CodeLines          uint8
-	CodeFirstLine      uint8
-	CodeFirstTraceable uint8
-	AsciiSize          uint8
-	UnicodeSize        uint8
-	_                  [6]byte
-}
-
 type walkerRecordKind uint32
 
 const (
@@ -185,54 +170,75 @@ const (
 	walkerRecordKindUSER_SYMBOL        walkerRecordKind = 2
 	walkerRecordKindSNAPSHOT_MEMORY    walkerRecordKind = 3
 	walkerRecordKindSNAPSHOT_REGISTERS walkerRecordKind = 4
-	walkerRecordKindPYTHON_TEXT        walkerRecordKind = 5
-	walkerRecordKindSNAPSHOT_FRAMED    walkerRecordKind = 6
+	walkerRecordKindSNAPSHOT_FRAMED    walkerRecordKind = 5
+	walkerRecordKindSNAPSHOT_LISTED    walkerRecordKind = 6
+	walkerRecordKindRUNTIME_RECORD     walkerRecordKind = 7
 )
 
-type walkerRegisters struct {
-	_      structs.HostLayout
-	R15    uint64
-	R14    uint64
-	R13    uint64
-	R12    uint64
-	Bp     uint64
-	Bx     uint64
-	R11    uint64
-	R10    uint64
-	R9     uint64
-	R8     uint64
-	Ax     uint64
-	Cx     uint64
-	Dx     uint64
-	Si     uint64
-	Di     uint64
-	OrigAx uint64
-	Ip     uint64
-	Cs     uint64
-	Flags  uint64
-	Sp     uint64
-	Ss     uint64
+type walkerRegistersHeader struct {
+	_              structs.HostLayout
+	Kind           walkerRecordKind
+	Returns        uint32
+	Identity       uint64
+	Trampoline     uint64
+	OwnStackFrom   uint64
+	OwnStackTo     uint64
+	SavedSp        uint64
+	Tid            uint64
+	ThreadPointer  uint64
+	Walked         uint32
+	Exact          uint32
+	Cut            uint8
+	InExecve       uint8
+	Asked          uint16
+	Broken         uint16
+	KnownRegisters uint16
+	Pc             uint64
+	Sp             uint64
+	Fp             uint64
+	Registers      [32]uint64
 }
 
-type walkerRegistersHeader struct {
-	_             structs.HostLayout
-	Kind          walkerRecordKind
-	Returns       uint32
-	Identity      uint64
-	Trampoline    uint64
-	OwnStackFrom  uint64
-	OwnStackTo    uint64
-	GoroutineSp   uint64
-	Walked        uint32
-	Exact         uint32
-	Cut           uint16
-	PythonLost    uint16
-	InExecve      uint8
-	InPython      uint8
-	PythonFrames  uint16
-	Tid           uint64
-	ThreadPointer uint64
-	Registers     walkerRegisters
+type walkerRuleKind uint32
+
+const (
+	walkerRuleKindRULE_ASK            walkerRuleKind = 0
+	walkerRuleKindRULE_SP             walkerRuleKind = 1
+	walkerRuleKindRULE_BP             walkerRuleKind = 2
+	walkerRuleKindRULE_OUTERMOST      walkerRuleKind = 3
+	walkerRuleKindRULE_PLT            walkerRuleKind = 4
+	walkerRuleKindRULE_SIGNAL         walkerRuleKind = 5
+	walkerRuleKindRULE_REALIGNED      walkerRuleKind = 6
+	walkerRuleKindRULE_FRAME_POINTER  walkerRuleKind = 7
+	walkerRuleKindRULE_SWITCH         walkerRuleKind = 8
+	walkerRuleKindRULE_RUNTIME        walkerRuleKind = 9
+	walkerRuleKindRULE_POPPED         walkerRuleKind = 10
+	walkerRuleKindRULE_CLONED         walkerRuleKind = 11
+	walkerRuleKindRULE_INTERPRETER_SP walkerRuleKind = 13
+	walkerRuleKindRULE_INTERPRETER_BP walkerRuleKind = 14
+)
+
+type walkerRuntimeCounter uint32
+
+const (
+	walkerRuntimeCounterLISTS            walkerRuntimeCounter = 0
+	walkerRuntimeCounterEMPTY_LISTS      walkerRuntimeCounter = 1
+	walkerRuntimeCounterBROKEN_LISTS     walkerRuntimeCounter = 2
+	walkerRuntimeCounterSTACKS_LACKING   walkerRuntimeCounter = 3
+	walkerRuntimeCounterRUNTIME_COUNTERS walkerRuntimeCounter = 4
+)
+
+type walkerRuntimeFile struct {
+	_       structs.HostLayout
+	Runtime uint64
+	Build   [248]uint8
+}
+
+type walkerRuntimeHeader struct {
+	_       structs.HostLayout
+	Kind    walkerRecordKind
+	Runtime uint32
+	Words   [2]uint64
 }
 
 type walkerSettings struct {
@@ -244,6 +250,7 @@ type walkerSettings struct {
 	KernelMaxDepth    uint32
 	MaxSnapshotBytes  uint32
 	BufferBytes       uint32
+	PageSize          uint32
 	Mode              walkerMode
 	HaveTypes         bool
 	HaveUprobes       bool
@@ -253,7 +260,6 @@ type walkerSettings struct {
 	HaveOnCpu         bool
 	_                 [2]byte
 	At                walkerOffsets
-	_                 [4]byte
 }
 
 type walkerStackHeader struct {
@@ -269,27 +275,9 @@ type walkerStackHeader struct {
 	Probe        uint32
 	Depth        uint32
 	Limit        uint16
-	Addresses    uint16
+	Addresses    uint8
+	Runtime      uint8
 }
-
-type walkerTextHeader struct {
-	_         structs.HostLayout
-	Kind      walkerRecordKind
-	Part      uint8
-	Width     uint8
-	Minor     uint16
-	Code      uint64
-	FirstLine uint32
-	Offset    uint32
-}
-
-type walkerTextPart uint32
-
-const (
-	walkerTextPartTEXT_NAME  walkerTextPart = 0
-	walkerTextPartTEXT_FILE  walkerTextPart = 1
-	walkerTextPartTEXT_LINES walkerTextPart = 2
-)
 
 type walkerVerdict uint32
 
@@ -299,53 +287,42 @@ const (
 	walkerVerdictADMITTED    walkerVerdict = 2
 )
 
-type walkerVisit struct {
-	_         structs.HostLayout
-	Task      uint64
-	Switches  uint64
-	Stacks    [8]uint64
-	Pid       uint32
-	Tid       uint32
-	GlobalPid uint32
-	Verdict   walkerVerdict
-	Tries     uint64
-}
-
 // Names of all BPF objects in the ELF.
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
-	walkerMapSondeAliases           = "sonde_aliases"
-	walkerMapSondeLearnt            = "sonde_learnt"
-	walkerMapSondeOutcomes          = "sonde_outcomes"
-	walkerMapSondePerfMaps          = "sonde_perf_maps"
-	walkerMapSondePythonHints       = "sonde_python_hints"
-	walkerMapSondePythonThreads     = "sonde_python_threads"
-	walkerMapSondePythons           = "sonde_pythons"
-	walkerMapSondeRules             = "sonde_rules"
-	walkerMapSondeSent              = "sonde_sent"
-	walkerMapSondeShares            = "sonde_shares"
-	walkerMapSondeStacks            = "sonde_stacks"
-	walkerMapSondeTables            = "sonde_tables"
-	walkerMapSondeVisits            = "sonde_visits"
-	walkerMapSondeWalks             = "sonde_walks"
-	walkerProgSondeCalibrate        = "sonde_calibrate"
-	walkerProgSondeEntryPoints      = "sonde_entry_points"
-	walkerProgSondeIdentify         = "sonde_identify"
-	walkerProgSondeVisitEntryPoints = "sonde_visit_entry_points"
-	walkerProgSondeWalkFrom         = "sonde_walk_from"
-	walkerVarWalkerExchange         = "walker_exchange"
-	walkerVarWalkerFrame            = "walker_frame"
-	walkerVarWalkerMemoryHeader     = "walker_memory_header"
-	walkerVarWalkerPendingReturn    = "walker_pending_return"
-	walkerVarWalkerPerfMap          = "walker_perf_map"
-	walkerVarWalkerPythonBuild      = "walker_python_build"
-	walkerVarWalkerRegistersHeader  = "walker_registers_header"
-	walkerVarWalkerSettings         = "walker_settings"
-	walkerVarWalkerStackHeader      = "walker_stack_header"
-	walkerVarWalkerTextHeader       = "walker_text_header"
-	walkerVarWalkerTextPart         = "walker_text_part"
-	walkerVarWalkerVisit            = "walker_visit"
+	walkerMapSondeAliases            = "sonde_aliases"
+	walkerMapSondeIterated           = "sonde_iterated"
+	walkerMapSondeLearnt             = "sonde_learnt"
+	walkerMapSondeOutcomes           = "sonde_outcomes"
+	walkerMapSondePerfMaps           = "sonde_perf_maps"
+	walkerMapSondeRules              = "sonde_rules"
+	walkerMapSondeRuntimeFiles       = "sonde_runtime_files"
+	walkerMapSondeRuntimeHints       = "sonde_runtime_hints"
+	walkerMapSondeSent               = "sonde_sent"
+	walkerMapSondeShares             = "sonde_shares"
+	walkerMapSondeStacks             = "sonde_stacks"
+	walkerMapSondeSteps              = "sonde_steps"
+	walkerMapSondeTables             = "sonde_tables"
+	walkerMapSondeWalks              = "sonde_walks"
+	walkerProgSondeCalibrate         = "sonde_calibrate"
+	walkerProgSondeEntryPoints       = "sonde_entry_points"
+	walkerProgSondeIdentify          = "sonde_identify"
+	walkerProgSondeThreadEntryPoints = "sonde_thread_entry_points"
+	walkerProgSondeWalkFrom          = "sonde_walk_from"
+	walkerVarWalkerExchange          = "walker_exchange"
+	walkerVarWalkerFrame             = "walker_frame"
+	walkerVarWalkerIteratedThread    = "walker_iterated_thread"
+	walkerVarWalkerMemoryHeader      = "walker_memory_header"
+	walkerVarWalkerPendingReturn     = "walker_pending_return"
+	walkerVarWalkerPerfMap           = "walker_perf_map"
+	walkerVarWalkerRegistersHeader   = "walker_registers_header"
+	walkerVarWalkerRuleKind          = "walker_rule_kind"
+	walkerVarWalkerRuntimeCounter    = "walker_runtime_counter"
+	walkerVarWalkerRuntimeFile       = "walker_runtime_file"
+	walkerVarWalkerRuntimeHeader     = "walker_runtime_header"
+	walkerVarWalkerSettings          = "walker_settings"
+	walkerVarWalkerStackHeader       = "walker_stack_header"
 )
 
 // loadWalker returns the embedded CollectionSpec for walker.
@@ -390,31 +367,31 @@ type walkerSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type walkerProgramSpecs struct {
-	SondeCalibrate        *ebpf.ProgramSpec `ebpf:"sonde_calibrate"`
-	SondeEntryPoints      *ebpf.ProgramSpec `ebpf:"sonde_entry_points"`
-	SondeIdentify         *ebpf.ProgramSpec `ebpf:"sonde_identify"`
-	SondeVisitEntryPoints *ebpf.ProgramSpec `ebpf:"sonde_visit_entry_points"`
-	SondeWalkFrom         *ebpf.ProgramSpec `ebpf:"sonde_walk_from"`
+	SondeCalibrate         *ebpf.ProgramSpec `ebpf:"sonde_calibrate"`
+	SondeEntryPoints       *ebpf.ProgramSpec `ebpf:"sonde_entry_points"`
+	SondeIdentify          *ebpf.ProgramSpec `ebpf:"sonde_identify"`
+	SondeThreadEntryPoints *ebpf.ProgramSpec `ebpf:"sonde_thread_entry_points"`
+	SondeWalkFrom          *ebpf.ProgramSpec `ebpf:"sonde_walk_from"`
 }
 
 // walkerMapSpecs contains maps before they are loaded into the kernel.
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type walkerMapSpecs struct {
-	SondeAliases       *ebpf.MapSpec `ebpf:"sonde_aliases"`
-	SondeLearnt        *ebpf.MapSpec `ebpf:"sonde_learnt"`
-	SondeOutcomes      *ebpf.MapSpec `ebpf:"sonde_outcomes"`
-	SondePerfMaps      *ebpf.MapSpec `ebpf:"sonde_perf_maps"`
-	SondePythonHints   *ebpf.MapSpec `ebpf:"sonde_python_hints"`
-	SondePythonThreads *ebpf.MapSpec `ebpf:"sonde_python_threads"`
-	SondePythons       *ebpf.MapSpec `ebpf:"sonde_pythons"`
-	SondeRules         *ebpf.MapSpec `ebpf:"sonde_rules"`
-	SondeSent          *ebpf.MapSpec `ebpf:"sonde_sent"`
-	SondeShares        *ebpf.MapSpec `ebpf:"sonde_shares"`
-	SondeStacks        *ebpf.MapSpec `ebpf:"sonde_stacks"`
-	SondeTables        *ebpf.MapSpec `ebpf:"sonde_tables"`
-	SondeVisits        *ebpf.MapSpec `ebpf:"sonde_visits"`
-	SondeWalks         *ebpf.MapSpec `ebpf:"sonde_walks"`
+	SondeAliases      *ebpf.MapSpec `ebpf:"sonde_aliases"`
+	SondeIterated     *ebpf.MapSpec `ebpf:"sonde_iterated"`
+	SondeLearnt       *ebpf.MapSpec `ebpf:"sonde_learnt"`
+	SondeOutcomes     *ebpf.MapSpec `ebpf:"sonde_outcomes"`
+	SondePerfMaps     *ebpf.MapSpec `ebpf:"sonde_perf_maps"`
+	SondeRules        *ebpf.MapSpec `ebpf:"sonde_rules"`
+	SondeRuntimeFiles *ebpf.MapSpec `ebpf:"sonde_runtime_files"`
+	SondeRuntimeHints *ebpf.MapSpec `ebpf:"sonde_runtime_hints"`
+	SondeSent         *ebpf.MapSpec `ebpf:"sonde_sent"`
+	SondeShares       *ebpf.MapSpec `ebpf:"sonde_shares"`
+	SondeStacks       *ebpf.MapSpec `ebpf:"sonde_stacks"`
+	SondeSteps        *ebpf.MapSpec `ebpf:"sonde_steps"`
+	SondeTables       *ebpf.MapSpec `ebpf:"sonde_tables"`
+	SondeWalks        *ebpf.MapSpec `ebpf:"sonde_walks"`
 }
 
 // walkerVariableSpecs contains global variables before they are loaded into the kernel.
@@ -423,16 +400,17 @@ type walkerMapSpecs struct {
 type walkerVariableSpecs struct {
 	WalkerExchange        *ebpf.VariableSpec `ebpf:"walker_exchange"`
 	WalkerFrame           *ebpf.VariableSpec `ebpf:"walker_frame"`
+	WalkerIteratedThread  *ebpf.VariableSpec `ebpf:"walker_iterated_thread"`
 	WalkerMemoryHeader    *ebpf.VariableSpec `ebpf:"walker_memory_header"`
 	WalkerPendingReturn   *ebpf.VariableSpec `ebpf:"walker_pending_return"`
 	WalkerPerfMap         *ebpf.VariableSpec `ebpf:"walker_perf_map"`
-	WalkerPythonBuild     *ebpf.VariableSpec `ebpf:"walker_python_build"`
 	WalkerRegistersHeader *ebpf.VariableSpec `ebpf:"walker_registers_header"`
+	WalkerRuleKind        *ebpf.VariableSpec `ebpf:"walker_rule_kind"`
+	WalkerRuntimeCounter  *ebpf.VariableSpec `ebpf:"walker_runtime_counter"`
+	WalkerRuntimeFile     *ebpf.VariableSpec `ebpf:"walker_runtime_file"`
+	WalkerRuntimeHeader   *ebpf.VariableSpec `ebpf:"walker_runtime_header"`
 	WalkerSettings        *ebpf.VariableSpec `ebpf:"walker_settings"`
 	WalkerStackHeader     *ebpf.VariableSpec `ebpf:"walker_stack_header"`
-	WalkerTextHeader      *ebpf.VariableSpec `ebpf:"walker_text_header"`
-	WalkerTextPart        *ebpf.VariableSpec `ebpf:"walker_text_part"`
-	WalkerVisit           *ebpf.VariableSpec `ebpf:"walker_visit"`
 }
 
 // walkerObjects contains all objects after they have been loaded into the kernel.
@@ -455,37 +433,37 @@ func (o *walkerObjects) Close() error {
 //
 // It can be passed to loadWalkerObjects or ebpf.CollectionSpec.LoadAndAssign.
 type walkerMaps struct {
-	SondeAliases       *ebpf.Map `ebpf:"sonde_aliases"`
-	SondeLearnt        *ebpf.Map `ebpf:"sonde_learnt"`
-	SondeOutcomes      *ebpf.Map `ebpf:"sonde_outcomes"`
-	SondePerfMaps      *ebpf.Map `ebpf:"sonde_perf_maps"`
-	SondePythonHints   *ebpf.Map `ebpf:"sonde_python_hints"`
-	SondePythonThreads *ebpf.Map `ebpf:"sonde_python_threads"`
-	SondePythons       *ebpf.Map `ebpf:"sonde_pythons"`
-	SondeRules         *ebpf.Map `ebpf:"sonde_rules"`
-	SondeSent          *ebpf.Map `ebpf:"sonde_sent"`
-	SondeShares        *ebpf.Map `ebpf:"sonde_shares"`
-	SondeStacks        *ebpf.Map `ebpf:"sonde_stacks"`
-	SondeTables        *ebpf.Map `ebpf:"sonde_tables"`
-	SondeVisits        *ebpf.Map `ebpf:"sonde_visits"`
-	SondeWalks         *ebpf.Map `ebpf:"sonde_walks"`
+	SondeAliases      *ebpf.Map `ebpf:"sonde_aliases"`
+	SondeIterated     *ebpf.Map `ebpf:"sonde_iterated"`
+	SondeLearnt       *ebpf.Map `ebpf:"sonde_learnt"`
+	SondeOutcomes     *ebpf.Map `ebpf:"sonde_outcomes"`
+	SondePerfMaps     *ebpf.Map `ebpf:"sonde_perf_maps"`
+	SondeRules        *ebpf.Map `ebpf:"sonde_rules"`
+	SondeRuntimeFiles *ebpf.Map `ebpf:"sonde_runtime_files"`
+	SondeRuntimeHints *ebpf.Map `ebpf:"sonde_runtime_hints"`
+	SondeSent         *ebpf.Map `ebpf:"sonde_sent"`
+	SondeShares       *ebpf.Map `ebpf:"sonde_shares"`
+	SondeStacks       *ebpf.Map `ebpf:"sonde_stacks"`
+	SondeSteps        *ebpf.Map `ebpf:"sonde_steps"`
+	SondeTables       *ebpf.Map `ebpf:"sonde_tables"`
+	SondeWalks        *ebpf.Map `ebpf:"sonde_walks"`
 }
 
 func (m *walkerMaps) Close() error {
 	return _WalkerClose(
 		m.SondeAliases,
+		m.SondeIterated,
 		m.SondeLearnt,
 		m.SondeOutcomes,
 		m.SondePerfMaps,
-		m.SondePythonHints,
-		m.SondePythonThreads,
-		m.SondePythons,
 		m.SondeRules,
+		m.SondeRuntimeFiles,
+		m.SondeRuntimeHints,
 		m.SondeSent,
 		m.SondeShares,
 		m.SondeStacks,
+		m.SondeSteps,
 		m.SondeTables,
-		m.SondeVisits,
 		m.SondeWalks,
 	)
 }
@@ -496,27 +474,28 @@ func (m *walkerMaps) Close() error {
 type walkerVariables struct {
 	WalkerExchange        *ebpf.Variable `ebpf:"walker_exchange"`
 	WalkerFrame           *ebpf.Variable `ebpf:"walker_frame"`
+	WalkerIteratedThread  *ebpf.Variable `ebpf:"walker_iterated_thread"`
 	WalkerMemoryHeader    *ebpf.Variable `ebpf:"walker_memory_header"`
 	WalkerPendingReturn   *ebpf.Variable `ebpf:"walker_pending_return"`
 	WalkerPerfMap         *ebpf.Variable `ebpf:"walker_perf_map"`
-	WalkerPythonBuild     *ebpf.Variable `ebpf:"walker_python_build"`
 	WalkerRegistersHeader *ebpf.Variable `ebpf:"walker_registers_header"`
+	WalkerRuleKind        *ebpf.Variable `ebpf:"walker_rule_kind"`
+	WalkerRuntimeCounter  *ebpf.Variable `ebpf:"walker_runtime_counter"`
+	WalkerRuntimeFile     *ebpf.Variable `ebpf:"walker_runtime_file"`
+	WalkerRuntimeHeader   *ebpf.Variable `ebpf:"walker_runtime_header"`
 	WalkerSettings        *ebpf.Variable `ebpf:"walker_settings"`
 	WalkerStackHeader     *ebpf.Variable `ebpf:"walker_stack_header"`
-	WalkerTextHeader      *ebpf.Variable `ebpf:"walker_text_header"`
-	WalkerTextPart        *ebpf.Variable `ebpf:"walker_text_part"`
-	WalkerVisit           *ebpf.Variable `ebpf:"walker_visit"`
 }
 
 // walkerPrograms contains all programs after they have been loaded into the kernel.
 //
 // It can be passed to loadWalkerObjects or ebpf.CollectionSpec.LoadAndAssign.
 type walkerPrograms struct {
-	SondeCalibrate        *ebpf.Program `ebpf:"sonde_calibrate"`
-	SondeEntryPoints      *ebpf.Program `ebpf:"sonde_entry_points"`
-	SondeIdentify         *ebpf.Program `ebpf:"sonde_identify"`
-	SondeVisitEntryPoints *ebpf.Program `ebpf:"sonde_visit_entry_points"`
-	SondeWalkFrom         *ebpf.Program `ebpf:"sonde_walk_from"`
+	SondeCalibrate         *ebpf.Program `ebpf:"sonde_calibrate"`
+	SondeEntryPoints       *ebpf.Program `ebpf:"sonde_entry_points"`
+	SondeIdentify          *ebpf.Program `ebpf:"sonde_identify"`
+	SondeThreadEntryPoints *ebpf.Program `ebpf:"sonde_thread_entry_points"`
+	SondeWalkFrom          *ebpf.Program `ebpf:"sonde_walk_from"`
 }
 
 func (p *walkerPrograms) Close() error {
@@ -524,7 +503,7 @@ func (p *walkerPrograms) Close() error {
 		p.SondeCalibrate,
 		p.SondeEntryPoints,
 		p.SondeIdentify,
-		p.SondeVisitEntryPoints,
+		p.SondeThreadEntryPoints,
 		p.SondeWalkFrom,
 	)
 }

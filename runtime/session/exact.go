@@ -26,7 +26,7 @@ func (s *stackSupport) exactNeeds(u *Unit) stacks.Needs {
 	for _, p := range u.plan.Exact {
 		needs.Exact = true
 		if s.probes.InKernel(p.Kind) && p.Kind != probe.Iter {
-			needs.Strangers = needs.Strangers || slices.ContainsFunc(p.Targets, s.seesOtherProcesses) && !codegen.NamesCommand(p)
+			needs.OtherProcesses = needs.OtherProcesses || slices.ContainsFunc(p.Targets, s.seesOtherProcesses) && !codegen.NamesCommand(p)
 		} else {
 			needs.OwnStacks = true
 		}

@@ -41,8 +41,8 @@ func stackNeeds(u *Unit) stacks.Needs {
 	calls := u.plan.Calls
 	return stacks.Needs{
 		UserStacks: calls[walker.UserStack] || len(u.plan.Switches) > 0, UserSymbols: calls[walker.UserSymbol],
-		KernelStacks: calls[walker.KernelStack] || calls[walker.VisitedKernelStack],
-		Visits:       calls[walker.Visit], VisitedStacks: calls[walker.AskUserStack],
+		KernelStacks: calls[walker.KernelStack] || calls[walker.IteratedKernelStack],
+		Threads:      calls[walker.EnterThread], ThreadStacks: calls[walker.AskUserStack],
 		NamespacedPIDs: calls[walker.ProcessID] || calls[walker.ThreadID],
 	}
 }
@@ -61,8 +61,8 @@ func (s *stackSupport) open(first *Unit) (err error) {
 		Config: &settings, Loader: s.kernel.loader, Features: s.kernel.features, Types: s.kernel.types, KernelSymbols: s.kernel.symbols,
 		DebugFolders: o.DebugFolders, Target: s.tracees.FirstPID(), TargetIsChild: s.tracees.HasCommand(), OnlyTarget: s.seesOnlyTracees(first),
 		Family:      s.tracees.Lister(),
-		PythonLines: o.format == formats.Pprof, Interactive: o.Interactive,
-		Warn: func(message string) { s.log.Warnf("%s", message) },
+		Interactive: o.Interactive,
+		Warn:        func(message string) { s.log.Warnf("%s", message) },
 	})
 	return err
 }
@@ -159,7 +159,7 @@ func (s *stackSupport) beforeLoad() func(thread int, file *os.File) {
 
 // startThreadIteration prepares for one pass of a threads probe. The caller calls resume whenever its program has stopped.
 func (s *stackSupport) startThreadIteration(admits scope.ThreadTest) (resume func() error, err error) {
-	return s.service.StartVisits(admits)
+	return s.service.StartThreads(admits)
 }
 
 // awaitNames lets downloads of debug files finish before the last stacks are printed. A signal cuts it short.

@@ -28,7 +28,7 @@ const (
 	Signal                   // the kernel's context for a signal is on the stack
 	Realigned                // the CFA is stored N below the frame pointer, which points to the caller's
 	FramePointer             // no rules: try the frame pointer, and check the result
-	Switch                   // as BP, but the CFA may lie on another stack; if N is 0, the return address is at the stack pointer that the runtime saved
+	Switch                   // as BP, but the CFA may lie on another stack
 	Runtime                  // the file's runtime finds the caller; B and N are its own
 	Popped                   // only for the innermost frame: as SP, but B names a register that has the return address, as in vfork
 	Cloned                   // only for the innermost frame, just after clone: outermost in the new thread, and else as on entry

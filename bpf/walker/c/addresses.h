@@ -4,6 +4,8 @@
 #include "mapping.h"
 #include "store.h"
 
+#include ARCH_HEADER(uprobes.h)
+
 /* Adds one of the addresses from the kernel's own unwinder. Returns false if it is not code. */
 INLINE bool add_address(u32 slot, struct walk *w, u64 index)
 {
@@ -49,7 +51,7 @@ GLOBAL u64 store_addresses(u32 slot, u64 request, enum record_kind kind, s64 byt
 		outcome = NO_SPACE;
 	if (kind == KERNEL_STACK)
 		w->mapping = (struct mapping){};
-	w->start.registers.ip = w->addresses[0];
+	w->start.pc = w->addresses[0];
 	start_stack(w, kind, request);
 #pragma nounroll
 	for (u64 first = 0; first < MAX_DEPTH && first < found && outcome == WHOLE; first += 32)
@@ -79,6 +81,6 @@ INLINE u64 stack_from_kernel(void *ctx, u64 request, enum record_kind kind)
 	s64 bytes = bpf_get_stack(ctx, w->addresses, address_bytes(w, request), kind == USER_STACK ? BPF_F_USER_STACK : 0);
 
 	if (kind == USER_STACK && REQUEST_AT_RETURN(request))
-		w->addresses[0] = user_word(kernel_word((u64)&((struct registers *)ctx)->sp));
+		w->addresses[0] = return_target(ctx);
 	return store_addresses(slot, request, kind, bytes);
 }

@@ -216,7 +216,7 @@ GLOBAL int find_mapping(u32 slot, u64 address)
 	w->mapping.executable = flags & VM_EXEC;
 	w->mapping.file = mapped_file(vma, flags);
 	if (w->mapping.file) {
-		w->mapping.bias = w->mapping.start - MEMBER(vma, vma_pgoff) * PAGE_SIZE;
+		w->mapping.bias = w->mapping.start - MEMBER(vma, vma_pgoff) * settings.page_size;
 	} else if (w->mapping.start == MEMBER(w->mm, mm_vdso)) {
 		w->mapping.file = VDSO_KEY;
 		w->mapping.bias = w->mapping.start;

@@ -14,6 +14,7 @@
  */
 #pragma once
 
+#include "rule_kinds.h"
 #include "state.h"
 
 #define BLOCK_SHIFT 8
@@ -22,29 +23,6 @@
 #define LEARNT_WAYS 4
 #define NO_TABLE (~0ULL)
 #define GENERATED_FILE (~1ULL)
-
-/* A rule, as usym/cfi encodes it. */
-#define RULE_KIND(rule) ((rule) & 15)
-#define RULE_SAVED_BP(rule) (((rule) >> 4 & 255) * 8)
-#define RULE_N(rule) ((rule) >> 12)
-
-enum rule_kind {
-	RULE_ASK,
-	RULE_SP,
-	RULE_BP,
-	RULE_OUTERMOST,
-	RULE_PLT,
-	RULE_SIGNAL,
-	RULE_REALIGNED,
-	RULE_FRAME_POINTER,
-	RULE_SWITCH,
-	RULE_CGO,
-	RULE_POPPED,
-	RULE_CLONED,
-	/* tables.go puts these for RULE_SP and RULE_BP in an interpreter's file. */
-	RULE_INTERPRETER_SP = 13,
-	RULE_INTERPRETER_BP,
-};
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH_OF_MAPS);

@@ -4,7 +4,9 @@
 #include "base.h"
 
 #define MAX_DEPTH 1024
-#define PAGE_SIZE 4096
+#define MIN_PAGE_SIZE 4096 /* every size of page is a multiple, so a read within so much stays in one */
+#define MAX_REGISTERS 32
+#define MAX_RUNTIMES 16 /* they are numbered from 1 */
 #define MAX_RETURNS 64 /* the kernel's limit on nested uretprobes */
 
 #define PROVISIONAL (1ULL << 63)
@@ -30,34 +32,45 @@ enum outcome {
 	NOT_64_BIT,
 	NO_SCRATCH,
 	NO_ROOM, /* for a snapshot */
-	THREAD_RUNNING, /* when it was visited */
-	PYTHON_MISSING, /* the native frames are whole */
+	THREAD_RUNNING, /* when a threads probe came to it */
+	FRAMES_MISSING, /* an interpreter's; the native ones are whole */
 	/* With these, user space finishes the walk from a snapshot. */
 	ASK_TABLE,
 	ASK_RULE,
 	ASK_MAPPING,
 	ASK_ALWAYS,
-	ASK_THREAD, /* the snapshot has no memory: see visit.h */
+	ASK_THREAD, /* the snapshot has no memory: see threads.h */
 	/* These count other things. */
 	UNSENT,
 	RULE_SEARCHES,
-	PYTHON_WALKS,
-	PYTHON_IDLE, /* in an interpreter, but with no frames */
-	PYTHON_LOST,
 	COUNTERS,
+	/* These are no ends. */
 	WALKING = COUNTERS,
+	AWAITS_STEP,
+	IN_GENERATED_CODE,
 };
 
-enum record_kind { USER_STACK, KERNEL_STACK, USER_SYMBOL, SNAPSHOT_MEMORY, SNAPSHOT_REGISTERS, PYTHON_TEXT, SNAPSHOT_FRAMED };
+/* Each interpreter has these counters too, after those above. */
+enum runtime_counter { LISTS, EMPTY_LISTS, BROKEN_LISTS, STACKS_LACKING, RUNTIME_COUNTERS };
 
-/* In place of exact. The address is then its group's anchor, the file its code, and the offset an instruction. */
-#define FRAME_PYTHON 2
+enum record_kind {
+	USER_STACK,
+	KERNEL_STACK,
+	USER_SYMBOL,
+	SNAPSHOT_MEMORY,
+	SNAPSHOT_REGISTERS,
+	SNAPSHOT_FRAMED,
+	SNAPSHOT_LISTED,
+	RUNTIME_RECORD,
+};
 
+/* In a runtime's frame, the file and the offset are whatever names its code and its place there. */
 struct frame {
-	u64 address;
-	u64 file;   /* its key, or 0 for code with no file */
-	u32 offset; /* of the address, in the file */
-	u32 exact;  /* 0 for a return address */
+	u64 address; /* for an interpreter's frame, its anchor: see runtime.h */
+	u64 file;    /* its key, or 0 for code with no file */
+	u32 offset;  /* of the address, in the file */
+	u16 exact;   /* 0 for a return address */
+	u16 runtime; /* 0 for a native frame */
 };
 
 /* Frames follow. With a provisional identity, it is the last record of a snapshot. */
@@ -72,11 +85,12 @@ struct stack_header {
 	u32 pid;
 	u32 probe;
 	u32 depth;
-	u16 limit;     /* 0 for the default */
-	u16 addresses; /* whether the identity covers them */
+	u16 limit;    /* 0 for the default */
+	u8 addresses; /* whether the identity covers them */
+	u8 runtime;   /* whose frames are missing */
 };
 
-/* At most a page of bytes follows. With SNAPSHOT_FRAMED they are return addresses. */
+/* At most a page of bytes follows. With SNAPSHOT_FRAMED they are return addresses. With SNAPSHOT_LISTED, frames follow. */
 struct memory_header {
 	enum record_kind kind;
 	u32 size;
@@ -84,36 +98,17 @@ struct memory_header {
 	u64 address;
 };
 
-enum text_part { TEXT_NAME, TEXT_FILE, TEXT_LINES };
-
-/* At most a page of one part of a Python code object follows. */
-struct text_header {
+/* At most a page follows. That and the words mean something only to the runtime. */
+struct runtime_header {
 	enum record_kind kind;
-	u8 part;
-	u8 width; /* of a character */
-	u16 minor;
-	u64 code;
-	u32 first_line;
-	u32 offset;
+	u32 runtime;
+	u64 words[2];
 };
 
-/* A build of CPython. python.Layout in usym describes the members. */
-struct python_build {
-	u64 interpreters; /* where the head of their list is, as an offset from the code's bias */
-	u16 interpreter_next, interpreter_threads;
-	u8 minor;
-	u8 thread_id, thread_cframe, thread_frame;
-	u8 cframe_previous, cframe_frame;
-	u8 frame_size, frame_previous, frame_code, frame_instruction, frame_owner;
-	u8 frame_values, frame_traced_line, frame_state;
-	u8 code_size, code_name, code_file, code_lines, code_first_line, code_first_traceable;
-	u8 ascii_size, unicode_size;
-};
-
-/* struct pt_regs of x86-64. */
-struct registers {
-	u64 r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di;
-	u64 orig_ax, ip, cs, flags, sp, ss;
+/* A file that user space has found to be a runtime's. Only that runtime's step knows what the build holds. */
+struct runtime_file {
+	u64 runtime;
+	u8 build[248];
 };
 
 /* A return address that a uretprobe has replaced with its trampoline. */
@@ -129,26 +124,26 @@ struct registers_header {
 	u64 identity;
 	u64 trampoline;
 	u64 own_stack_from, own_stack_to;
-	u64 goroutine_sp; /* where the goroutine stopped, if the thread is on Go's system stack */
-	u32 walked;   /* frames that lie above these registers. If any, only ip, sp and bp hold. */
-	u32 exact;    /* 0 if ip is a return address */
-	u16 cut;      /* whether max_snapshot_bytes ended the copy */
-	u16 python_lost;
-	u8 in_execve;
-	u8 in_python;      /* whether the interpreter was known */
-	u16 python_frames; /* that follow the frames of the walk */
+	u64 saved_sp;            /* where the thread left a stack to which its runtime will return, or 0 */
 	u64 tid, thread_pointer; /* only with ASK_THREAD */
-	struct registers registers;
+	u32 walked;              /* frames that lie above this place */
+	u32 exact;               /* 0 if pc is a return address */
+	u8 cut;                  /* whether max_snapshot_bytes ended the copy */
+	u8 in_execve;
+	u16 asked, broken; /* sets of interpreters: those that were to list their frames, and those that failed */
+	u16 known_registers;
+	u64 pc, sp, fp;
+	u64 registers[MAX_REGISTERS]; /* by their numbers in DWARF */
 };
 
 enum verdict { UNDECIDED, PASSED_OVER, ADMITTED };
 
-#define MAX_VISIT_STACKS 8
+#define MAX_THREAD_STACKS 8
 
 /* The thread that a threads probe has come to. User space writes the verdict. */
-struct visit {
+struct iterated_thread {
 	u64 task, switches;
-	u64 stacks[MAX_VISIT_STACKS];
+	u64 stacks[MAX_THREAD_STACKS];
 	u32 pid, tid, global_pid;
 	enum verdict verdict;
 	u64 tries;
@@ -156,7 +151,7 @@ struct visit {
 
 /* Offsets of the members of kernel structures that the walker reads. */
 struct offsets {
-	u32 task_flags, task_stack, task_mm, task_utask, task_fsbase;
+	u32 task_flags, task_stack, task_mm, task_utask, task_thread_pointer;
 	u32 task_on_cpu, task_sleeps, task_preemptions, task_exit_state;
 	u32 task_leader, task_pid, pid_level, pid_numbers, upid_size, upid_nr, upid_ns;
 	u32 mm_tree, mm_changes, mm_id, mm_vdso, mm_start_code, mm_end_code, mm_start_stack, mm_exe_file, mm_xol_area;
@@ -173,7 +168,7 @@ struct settings {
 	u64 pid_ns_device, pid_ns_inode; /* 0 in the initial namespace */
 	u32 max_depth, kernel_max_depth;
 	u32 max_snapshot_bytes;
-	u32 buffer_bytes;
+	u32 buffer_bytes, page_size;
 	enum mode mode;
 	bool have_types, have_uprobes, have_maple_tree, have_change_count, have_task_registers, have_on_cpu;
 	struct offsets at;
@@ -190,5 +185,6 @@ struct exchange {
 	u64 pid_ns, pid_level, registers_offset;
 	u64 file, offset, inode;
 	u64 epoch; /* raised to have every stack sent again */
-	u64 have_python, have_generated_files, have_aliases;
+	u64 have_generated_files, have_aliases;
+	u16 interpreters, compilers, stack_owners; /* sets of runtimes: see runtime.h */
 };

@@ -1,8 +1,8 @@
 /*
  * Snapshots: what user space needs to finish a walk that the kernel cannot.
  *
- * A snapshot is several records with one provisional identity: pages of the stack, the
- * registers with the pending uretprobes, and last the frames found so far. It starts from
+ * A snapshot is several records with one provisional identity: the frames that interpreters have listed,
+ * pages of the stack, the registers with the pending uretprobes, and last the frames found so far. It starts from
  * the task's own registers, since a full rule may need any of them, unless the walk has
  * already passed much of the stack.
  *
@@ -14,16 +14,16 @@
  */
 #pragma once
 
-#include "framed_amd64.h"
-#include "go_amd64.h"
 #include "mapping.h"
-#include "python.h"
 #include "store.h"
-#include "task_amd64.h"
+#include "task.h"
+
+#include ARCH_HEADER(framed.h)
+#include ARCH_HEADER(signals.h)
 
 #define PAGES_PER_CALL 32
 #define MAX_COPY_CALLS 64
-#define MAX_STACK_BYTES (MAX_COPY_CALLS * PAGES_PER_CALL * PAGE_SIZE)
+#define MAX_STACK_BYTES (MAX_COPY_CALLS * PAGES_PER_CALL * MIN_PAGE_SIZE)
 #define MAX_FRAME_POINTER_HOPS 64
 #define CODE_REACH 8192
 #define CALLER_CODE_REACH 1024
@@ -59,45 +59,12 @@ GLOBAL int has_room(void)
 	return buffered() < settings.buffer_bytes / 2 || share->bytes < settings.buffer_bytes / 16;
 }
 
-/*
- * Looks in the window for the frame of a signal that moved the thread to a stack of its own. The
- * task cannot be asked, for with SS_AUTODISARM it forgets that stack while the handler runs.
- */
-INLINE void find_signal_frame(struct walk *w, u64 address, u64 size)
-{
-	u64 first = -address % UCONTEXT_ALIGNMENT;
-
-#pragma nounroll
-	for (u64 i = 0; i < PAGE_SIZE; i += UCONTEXT_ALIGNMENT) {
-		u64 at = first + i;
-
-		OPAQUE(at);
-		if (at + UCONTEXT_ALIGNMENT > size || at > PAGE_SIZE - UCONTEXT_ALIGNMENT)
-			return;
-
-		u64 base = *(u64 *)&w->window[at + UCONTEXT_STACK], length = *(u64 *)&w->window[at + UCONTEXT_STACK_SIZE];
-		u64 flags = *(u32 *)&w->window[at + UCONTEXT_STACK_FLAGS] & ~SS_KNOWN_FLAGS;
-
-		/* Near the top of the stack that it names. One test, for the verifier's sake. */
-		if ((base + length - address - at) / MAX_SIGNAL_FRAME | (w->start.registers.sp - base) >> 32 | length >> 32 | flags)
-			continue;
-
-		u64 interrupted = user_word(address + at + UCONTEXT_SP);
-
-		if (interrupted - base > length && (u16)user_word(address + at + UCONTEXT_CS) == USER_CS) {
-			w->interrupted_sp = interrupted;
-			w->copy_to = (base + length + PAGE_SIZE - 1) & -PAGE_SIZE;
-			return;
-		}
-	}
-}
-
 enum copy { COPY_DONE, COPY_MORE, COPY_FAILED };
 
 GLOBAL int copy_page(u32 slot)
 {
 	WALK(slot, COPY_FAILED);
-	u64 address = w->copy_from, size = PAGE_SIZE - address % PAGE_SIZE;
+	u64 address = w->copy_from, size = MIN_PAGE_SIZE - address % MIN_PAGE_SIZE;
 
 	if (address >= w->copy_to)
 		return COPY_DONE;
@@ -108,7 +75,7 @@ GLOBAL int copy_page(u32 slot)
 	if (size > w->copy_to - address)
 		size = w->copy_to - address;
 	OPAQUE(size);
-	if (size > PAGE_SIZE)
+	if (size > MIN_PAGE_SIZE)
 		return COPY_FAILED;
 	w->copy_from += size;
 	if (bpf_probe_read_user(w->window, size, (void *)address))
@@ -144,13 +111,15 @@ INLINE u64 stack_end(u32 slot, struct walk *w, u64 sp)
 	if (arguments - sp <= MAX_STACK_BYTES)
 		return arguments;
 
-	u64 thread = MEMBER(w->task, task_fsbase);
-	u64 end = go_stack_end(w->user_g, sp) ?: go_stack_end(w->system_g, sp);
+#pragma unroll
+	for (int i = 0; i < MAX_RUNTIME_STACKS; i++)
+		if (holds(w->described.stacks[i], sp))
+			return w->described.stacks[i].to;
 
-	if (end)
-		return end;
 	/* A thread's own data lies above its stack. */
-	end = find_vma(slot, sp) ? w->mapping.start + w->mapping.size : sp + MAX_STACK_BYTES;
+	u64 thread = thread_pointer(w);
+	u64 end = find_vma(slot, sp) ? w->mapping.start + w->mapping.size : sp + MAX_STACK_BYTES;
+
 	return thread > sp && thread < end ? thread : end;
 }
 
@@ -168,7 +137,7 @@ GLOBAL int copy_stack(u32 slot, u64 sp)
 	return copy != COPY_FAILED;
 }
 
-/* Returns where a chain of frame pointers goes on in another stack, as Go's does from its system stack, or 0. */
+/* Returns where a chain of frame pointers goes on in another stack, or 0. */
 GLOBAL u64 chained_stack(u64 bp, u64 sp, u64 end)
 {
 #pragma nounroll
@@ -184,9 +153,8 @@ GLOBAL u64 chained_stack(u64 bp, u64 sp, u64 end)
 GLOBAL u64 next_stack(u32 slot)
 {
 	WALK(slot, 0);
-	struct registers *r = &w->start.registers;
 
-	return w->interrupted_sp ?: w->start.goroutine_sp ?: chained_stack(r->bp, r->sp, w->copy_to);
+	return w->interrupted_sp ?: w->start.saved_sp ?: chained_stack(w->start.fp, w->start.sp, w->copy_to);
 }
 
 /* Generated code has no file from which user space could read it to find a frame's size. */
@@ -207,15 +175,10 @@ GLOBAL int copy_generated_code(u32 slot, u64 pc, u64 reach)
 
 INLINE bool copy_stacks(u32 slot, struct walk *w)
 {
-	struct registers *r = &w->start.registers;
-
-	/* The bounds of a goroutine's stack lead back from C. */
-	find_goroutines(w);
-	w->start.goroutine_sp = goroutine_under(w, r->sp);
-	w->copy_from = w->user_g;
-	w->copy_to = w->user_g ? w->user_g + 8 * (G_STACK_HIGH + 1) : 0;
+	w->copy_from = w->described.data.from;
+	w->copy_to = w->described.data.to;
 	w->copied = w->interrupted_sp = 0;
-	if (copy_pages(slot) == COPY_FAILED || !copy_stack(slot, r->sp))
+	if (copy_pages(slot) == COPY_FAILED || !copy_stack(slot, w->start.sp))
 		return false;
 
 	u64 other = next_stack(slot);
@@ -232,7 +195,17 @@ INLINE bool send_framed(struct walk *w)
 
 	OPAQUE(size);
 	w->memory = (struct memory_header){SNAPSHOT_FRAMED, size, w->start.identity};
-	return !size || (size <= PAGE_SIZE && !bpf_ringbuf_output(&sonde_stacks, &w->memory, sizeof(w->memory) + size, BPF_RB_NO_WAKEUP));
+	return !size || (size <= MIN_PAGE_SIZE && !bpf_ringbuf_output(&sonde_stacks, &w->memory, sizeof(w->memory) + size, BPF_RB_NO_WAKEUP));
+}
+
+INLINE bool send_listed(struct walk *w)
+{
+	u64 size = w->runtimes.listed * sizeof(struct frame);
+
+	OPAQUE(size);
+	w->listed_header = (struct memory_header){SNAPSHOT_LISTED, size, w->start.identity};
+	return !size || (size <= sizeof(w->listed) &&
+			 !bpf_ringbuf_output(&sonde_stacks, &w->listed_header, sizeof(w->listed_header) + size, BPF_RB_NO_WAKEUP));
 }
 
 GLOBAL int send_registers(u32 slot)
@@ -250,63 +223,53 @@ GLOBAL int send_registers(u32 slot)
 	w->start.kind = SNAPSHOT_REGISTERS;
 	w->start.returns = n;
 	w->start.trampoline = w->trampoline;
-	w->start.in_execve = in_execve(w);
+	w->start.in_execve = in_execve(&w->registers);
+	w->start.asked = w->runtimes.asked;
+	w->start.broken = w->runtimes.broken;
+	w->start.known_registers = w->start.walked ? 0 : number_as_dwarf(&w->registers, w->start.registers);
 	n = READ_ONCE(w->start.returns);
 	return n <= MAX_RETURNS &&
 	       !bpf_ringbuf_output(&sonde_stacks, &w->start, sizeof(w->start) + n * sizeof(w->pending[0]), BPF_RB_NO_WAKEUP);
 }
 
-INLINE void choose_start(struct walk *w, enum outcome outcome)
+/* Chooses where user space's walk is to start. The runtimes then add what they know of that place. */
+INLINE void start_snapshot(struct walk *w, enum outcome outcome)
 {
-	struct registers *r = &w->start.registers;
+	struct registers *r = &w->registers;
+	bool resumes = outcome != ASK_RULE && w->sp - r->sp >= settings.max_snapshot_bytes / 2 && w->header.depth;
 
+	w->described = (struct described_stacks){};
 	w->start.cut = false;
-	w->start.walked = w->start.goroutine_sp = 0;
-	w->start.exact = true;
-	if (outcome == ASK_RULE || w->sp - r->sp < settings.max_snapshot_bytes / 2 || !w->header.depth)
-		return;
+	w->start.saved_sp = 0;
 	/* The frame at pc has been noted already if its mapping was found. */
-	w->start.walked = w->header.depth - (w->mapping.size && w->mapping.executable);
-	w->start.exact = w->exact;
-	r->ip = w->pc;
-	r->sp = w->sp;
-	r->bp = w->bp;
-}
-
-/* Returns the snapshot's provisional identity. */
-INLINE u64 start_snapshot(u32 slot, struct walk *w, enum outcome outcome)
-{
-	choose_start(w, outcome);
-	return w->start.identity = provisional_identity(slot, w);
+	w->start.walked = resumes ? w->header.depth - (w->mapping.size && w->mapping.executable) : 0;
+	w->start.exact = !resumes || w->exact;
+	w->start.pc = resumes ? w->pc : r->pc;
+	w->start.sp = resumes ? w->sp : r->sp;
+	w->start.fp = resumes ? w->fp : r->fp;
 }
 
 /* Returns the provisional identity, or 0 if there was no room. */
-GLOBAL u64 take_snapshot(u32 slot, enum outcome outcome)
+GLOBAL u64 send_snapshot(u32 slot, enum outcome outcome)
 {
 	WALK(slot, 0);
-
-	if (!has_room())
-		return 0;
-
-	u64 identity = start_snapshot(slot, w, outcome);
+	u64 identity = w->start.identity = provisional_identity(slot, w);
 
 	w->copied = 0;
 	w->copy_limit = (u64)settings.max_snapshot_bytes * (outcome == ASK_TABLE ? FIRST_EVENT_ALLOWANCE : 1);
 
 	u64 hash = w->hash;
-	bool sent = send_framed(w);
+	bool sent = send_framed(w) && send_listed(w);
 
 	if (settings.have_types)
 		check_perf_map(slot);
 #pragma nounroll
 	for (int i = 0; i < MAX_DOUBTS && i < w->doubts && sent; i++)
 		sent = copy_generated_code(slot, w->doubtful[i], i ? CALLER_CODE_REACH : CODE_REACH);
-	list_python_frames(slot, w);
 	sent = sent && copy_stacks(slot, w) && send_registers(slot) && !send_stack(w, identity, outcome, BPF_RB_FORCE_WAKEUP);
 
 	struct share *share = own_share();
 
-	w->header.depth -= w->start.python_frames;
 	w->hash = hash;
 	/* User space may be about to say that a mapping is not what it seemed. */
 	w->found = 0;

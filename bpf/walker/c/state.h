@@ -4,6 +4,8 @@
 #include "scratch.h"
 #include "shared.h"
 
+#include ARCH_HEADER(registers.h)
+
 const volatile struct settings walker_settings SEC(".rodata.walker");
 #define settings walker_settings
 
@@ -12,6 +14,8 @@ volatile struct exchange walker_exchange SEC(".data.walker");
 
 #define RECENT_MAPPINGS 8
 #define MAX_DOUBTS 8
+#define MAX_RUNTIME_STACKS 2
+#define TEMPORARY_WORDS 128
 
 struct mapping {
 	u64 start, size;
@@ -21,76 +25,106 @@ struct mapping {
 	u64 executable;
 };
 
-/* Where a walk stands in the chain of Python frames: see python.h. */
-enum python_phase { PYTHON_UNSEEN, PYTHON_BETWEEN, PYTHON_WAITING, PYTHON_DUE, PYTHON_DONE, PYTHON_BROKEN };
-
-struct python_text {
-	u64 address, size, width;
+struct range {
+	u64 from, to;
 };
 
-struct python_walk {
-	struct python_build build;
-	enum python_phase phase;
-	s32 first_traceable;
-	u64 interpreters, next_interpreter, cursor, self;
-	u64 frame, cframe, anchor, next_group;
-	u64 code_type, last_code, code, last_file, last_file_hash, text_at;
-	struct python_text texts[4];
-	u8 object[256 + sizeof(u64)];
-	u8 text[256];
+/* The next five are the walk's dealings with runtimes, which runtime.h describes. */
+enum step_request { LIST_FRAMES, LEAVE_FRAME, LEAVE_GENERATED_CODE, DESCRIBE_STACKS };
+
+struct step_call {
+	u32 runtime;
+	enum step_request request;
+	u32 rule;       /* with LEAVE_FRAME */
+	u32 waiting;    /* for a step that is a program of its own, which knows its walk by the task and the context */
+	u64 file, bias; /* of the runtime's file, with LIST_FRAMES and LEAVE_GENERATED_CODE */
+	void *context;
 };
 
-/* See framed_amd64.h. */
-struct sign_search {
-	u64 at, first, opened, pushed;
-	u32 bytes;
-	u8 code[512];
+/* Each walk starts this afresh. */
+struct runtime_progress {
+	u16 asked, broken;    /* the interpreters that were to list their frames, and those that failed */
+	u16 compilers;        /* the runtimes that may own generated code in this process */
+	u16 listed, placed;   /* numbers of frames */
+	u16 placing;          /* the interpreter whose frames may come next */
+	u16 steps;            /* that have been called */
+	u16 offered;          /* one more than the depth at which generated code was last offered to a runtime */
 };
 
-/* It lives in a map, so that every step can be a GLOBAL function that takes the slot's index. */
+/* An interpreter's part of the listed frames. */
+struct frame_list {
+	u16 next, end;
+};
+
+struct described_stacks {
+	struct range stacks[MAX_RUNTIME_STACKS];
+	struct range data; /* further memory that the runtime needs in a snapshot */
+};
+
+enum snapshot_state { NO_SNAPSHOT, SNAPSHOT_STARTED, SNAPSHOT_REFUSED };
+
+/* It lives in a map, so that any function can be a GLOBAL one that takes the slot's index. */
 struct walk {
 	struct scratch_claim claim;
 	u64 task, task_flags, utask, mm;
-	u64 pc, sp, bp;
+	u64 pc, sp, fp;
 	u64 hash;
 	u64 address_mask; /* all ones if the identity covers addresses */
 	u64 trampoline, returns;
 	u32 exact; /* 0 if pc is a return address */
 	u32 limit;
+	enum outcome outcome;
 	bool generated; /* whether the walk has met code with no file */
 	bool exactly;   /* whether the identity must not be provisional */
+	struct runtime_progress runtimes;
+	struct registers registers;
 
 	/* Mappings outlast the walk while the address space and its count of changes stay the same. */
 	u32 changes;
 	u64 space;
 	u64 found;
-	struct mapping mapping, last_mapping;
+	struct mapping mapping, saved_mapping;
 	struct mapping recent[RECENT_MAPPINGS];
 	u64 node[32];
 
+	struct step_call step;
+	struct frame_list lists[MAX_RUNTIMES];
+	struct range interpreter_frame; /* the native one that the walk has just left */
+
+	enum snapshot_state snapshot;
+	u32 unasked; /* the runtimes that have yet to add to the snapshot */
+	struct described_stacks described;
 	u64 copy_from, copy_to, copied, copy_limit, interrupted_sp;
 	u64 snapshots;
-	u64 system_g, user_g; /* see go_amd64.h */
+	u64 framed, doubts, doubtful[MAX_DOUBTS];
 	struct registers_header start;
 	struct pending_return pending[MAX_RETURNS];
 
-	struct python_walk python;
-	struct sign_search signs;
-	u64 framed, doubts, doubtful[MAX_DOUBTS];
+	u64 temporary[TEMPORARY_WORDS];
 
 	u64 window_start, window_size;
 	union {
 		struct memory_header memory;
-		struct text_header text;
+		struct runtime_header record;
 	};
 	union {
-		u8 window[PAGE_SIZE + sizeof(u64)];
+		u8 window[MIN_PAGE_SIZE + sizeof(u64)];
 		u64 addresses[MAX_DEPTH];
 	};
 
 	struct stack_header header;
 	struct frame frames[MAX_DEPTH];
+
+	struct memory_header listed_header;
+	struct frame listed[MAX_DEPTH];
 };
+
+/* State that is too large for the BPF stack, and that nothing needs once its search or its step has ended. */
+#define TEMPORARY(type, w)                                                             \
+	({                                                                             \
+		_Static_assert(sizeof(type) <= sizeof((w)->temporary), "too large");   \
+		(type *)(w)->temporary;                                                \
+	})
 
 #define ARRAY(name, value, entries)               \
 	struct {                                  \
@@ -109,7 +143,7 @@ struct {
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, COUNTERS);
+	__uint(max_entries, COUNTERS + MAX_RUNTIMES * RUNTIME_COUNTERS);
 	__type(key, u32);
 	__type(value, u64);
 } sonde_outcomes SEC(".maps");
@@ -125,9 +159,9 @@ INLINE void *element(void *array, u32 index)
 	if (!w)                                       \
 	return otherwise
 
-INLINE void count(enum outcome outcome)
+INLINE void count(u32 index)
 {
-	u64 *counter = element(&sonde_outcomes, outcome);
+	u64 *counter = element(&sonde_outcomes, index);
 
 	if (counter)
 		ATOMIC_ADD(*counter, 1);
@@ -175,3 +209,24 @@ INLINE u64 user_word(u64 address)
 }
 
 #define MEMBER(object, name) kernel_word((object) + settings.at.name)
+
+INLINE u64 thread_pointer(struct walk *w)
+{
+	return MEMBER(w->task, task_thread_pointer);
+}
+
+INLINE bool holds(struct range range, u64 address)
+{
+	return address - range.from < range.to - range.from;
+}
+
+/* The name is what the frame adds to the stack's identity. */
+INLINE void append_frame(struct walk *w, struct frame frame, u64 name)
+{
+	u64 depth = w->header.depth;
+
+	OPAQUE(depth);
+	w->frames[depth % MAX_DEPTH] = frame;
+	w->header.depth = depth + 1;
+	w->hash = mix(w->hash, name);
+}

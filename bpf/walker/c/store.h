@@ -2,20 +2,13 @@
  * A stack's identity, and sending each distinct stack to user space once.
  *
  * identity.go computes the same identity in user space.
- *
- * The set of identities already sent is only a cache, four entries to a bucket: a stack that
- * falls out of it is sent again. One that found the buffer full is tried again at its next event.
  */
 #pragma once
 
 #include "generated.h"
 #include "pids.h"
+#include "sent.h"
 #include "state.h"
-
-#define SENT_BUCKETS 65536
-#define SENT_WAYS 4
-
-ARRAY(sonde_sent, u64[SENT_WAYS], SENT_BUCKETS);
 
 #define REQUEST_LIMIT(request) ((u16)(request))
 #define REQUEST_ADDRESSES(request) ((request) >> 16 & 1)
@@ -37,16 +30,6 @@ INLINE void start_stack(struct walk *w, enum record_kind kind, u64 request)
 	w->hash = mix(settings.seed + kind, kind == KERNEL_STACK ? 0 : w->space & w->address_mask);
 }
 
-INLINE void append_frame(struct walk *w, struct frame frame, u64 name)
-{
-	u64 depth = w->header.depth;
-
-	OPAQUE(depth);
-	w->frames[depth % MAX_DEPTH] = frame;
-	w->header.depth = depth + 1;
-	w->hash = mix(w->hash, name);
-}
-
 /* Adds a frame in w->mapping. */
 INLINE void add_frame(struct walk *w, u64 address, u64 exact)
 {
@@ -56,28 +39,6 @@ INLINE void add_frame(struct walk *w, u64 address, u64 exact)
 		     (w->mapping.salt + offset) ^ (address << 16 & w->address_mask));
 }
 
-INLINE u64 *sent_bucket(u64 hash)
-{
-	return element(&sonde_sent, hash % SENT_BUCKETS);
-}
-
-INLINE bool was_sent(u64 *bucket, u64 mark)
-{
-#pragma unroll
-	for (int way = 0; way < SENT_WAYS; way++)
-		if (bucket[way] == mark)
-			return true;
-	return false;
-}
-
-INLINE void note_sent(u64 *bucket, u64 mark)
-{
-#pragma unroll
-	for (int way = SENT_WAYS - 1; way > 0; way--)
-		bucket[way] = bucket[way - 1];
-	bucket[0] = mark;
-}
-
 INLINE long send_stack_of(struct walk *w, u32 pid, u64 identity, enum outcome outcome, u64 flags)
 {
 	w->header.identity = identity;
@@ -85,7 +46,7 @@ INLINE long send_stack_of(struct walk *w, u32 pid, u64 identity, enum outcome ou
 	w->header.time = bpf_ktime_get_ns();
 	w->header.pid = pid;
 	w->header.space = w->space;
-	w->header.probe_address = w->start.registers.ip;
+	w->header.probe_address = w->start.pc;
 
 	u64 depth = w->header.depth;
 

@@ -1,8 +1,8 @@
 /* The functions that generated code calls for ustack, kstack and usym. request.go describes them. */
 #include "addresses.h"
 #include "snapshot.h"
-#include "step_amd64.h"
-#include "visit.h"
+#include "threads.h"
+#include "walk.h"
 
 enum context { CONTEXT_NONE, CONTEXT_USER_REGISTERS, CONTEXT_SAMPLE };
 
@@ -14,26 +14,58 @@ INLINE enum outcome note_first_frame(u32 slot, struct walk *w)
 	return w->header.limit == 1 ? CUT : ASK_ALWAYS;
 }
 
-GLOBAL u64 walk_user_stack(u32 slot, u64 request)
+GLOBAL int start_user_stack(u32 slot, u64 request)
 {
-	WALK(slot, NO_SCRATCH);
+	WALK(slot, 0);
 	bool has_space = enter_space(w);
 
 	start_stack(w, USER_STACK, request);
+	w->snapshot = NO_SNAPSHOT;
+	w->outcome = has_space ? start_at_task(slot, w, REQUEST_AT_RETURN(request)) : NO_SPACE;
+	if (w->outcome == WALKING && settings.mode == MODE_USER)
+		w->outcome = note_first_frame(slot, w);
+	return 0;
+}
 
-	enum outcome outcome = has_space ? start_at_task(slot, w) : NO_SPACE;
+/* Walks on, and prepares the snapshot if one is needed. Returns true if a runtime's step must run first. */
+GLOBAL int continue_user_stack(u32 slot)
+{
+	WALK(slot, false);
+
+	if (settings.mode != MODE_USER && w->outcome == WALKING) {
+		enum outcome outcome = walk_frames(slot);
+
+		if (outcome == IN_GENERATED_CODE)
+			outcome = offer_generated_code(slot, w);
+		if (outcome == AWAITS_STEP && w->runtimes.steps++ < MAX_WALK_STEPS)
+			return true;
+		w->outcome = outcome == AWAITS_STEP ? ASK_RULE : outcome;
+	}
+	if (w->outcome < ASK_TABLE)
+		return false;
+	if (w->snapshot == NO_SNAPSHOT) {
+		w->snapshot = has_room() ? SNAPSHOT_STARTED : SNAPSHOT_REFUSED;
+		w->unasked = exchange.stack_owners;
+		if (w->snapshot == SNAPSHOT_STARTED)
+			start_snapshot(w, w->outcome);
+	}
+	return settings.have_types && w->snapshot == SNAPSHOT_STARTED && ask_before_snapshot(slot, w);
+}
+
+GLOBAL u64 finish_user_stack(u32 slot)
+{
+	WALK(slot, NO_SCRATCH);
+	enum outcome outcome = w->outcome;
 	u64 identity = 0;
 
-	if (outcome == WALKING && REQUEST_AT_RETURN(request))
-		take_return(w);
-	if (outcome == WALKING)
-		outcome = settings.mode == MODE_USER ? note_first_frame(slot, w) : walk_frames(slot);
-	if (outcome == UNREADABLE && in_execve(w))
+	if (outcome == UNREADABLE && in_execve(&w->registers))
 		outcome = IN_EXECVE;
 	if (outcome >= ASK_TABLE) {
-		list_framed(slot, w);
-		identity = take_snapshot(slot, outcome);
-		if (REQUEST_EXACTLY(request))
+		if (w->snapshot == SNAPSHOT_STARTED) {
+			list_framed(slot, w);
+			identity = send_snapshot(slot, outcome);
+		}
+		if (w->exactly)
 			identity = PROVISIONAL | (outcome == ASK_TABLE ? ASK_TABLE : ASK_RULE);
 		else if (!identity)
 			outcome = NO_ROOM;
@@ -42,12 +74,20 @@ GLOBAL u64 walk_user_stack(u32 slot, u64 request)
 	return release_walk(w, identity ?: store_stack(slot, outcome));
 }
 
+/* Each runtime may add to a snapshot once, after the steps of the walk. */
+INLINE void walk_with_steps(void *ctx, u32 slot, struct walk *w)
+{
+#pragma nounroll
+	for (int i = 0; i < MAX_WALK_STEPS + MAX_RUNTIMES && continue_user_stack(slot); i++)
+		run_step(ctx, slot, w);
+}
+
 INLINE void read_context_registers(struct walk *w, void *ctx, enum context context)
 {
 	/* The kernel's side of a sample's context starts with a pointer to the registers. */
 	void *registers = context == CONTEXT_SAMPLE ? (void *)kernel_word((u64)ctx) : ctx;
 
-	w->start.registers.cs = 0;
+	forget_registers(&w->registers);
 	if (context != CONTEXT_NONE)
 		read_registers_at(w, (u64)registers);
 }
@@ -62,7 +102,9 @@ STATIC u64 sonde_ustack(void *ctx, u64 request)
 
 	if (!settings.have_types)
 		read_context_registers(w, ctx, REQUEST_CONTEXT(request));
-	return walk_user_stack(slot, request);
+	start_user_stack(slot, request);
+	walk_with_steps(ctx, slot, w);
+	return finish_user_stack(slot);
 }
 
 STATIC u64 sonde_kstack(void *ctx, u64 request)
@@ -93,9 +135,9 @@ GLOBAL u64 sonde_usym(u64 address, u64 request)
 		add_anonymous_data(slot, w, address);
 	else
 		add_frame(w, address, true);
-	w->start.registers.ip = 0;
 	if (settings.have_types)
 		read_task_registers(w);
+	w->start.pc = settings.have_types ? w->registers.pc : 0;
 	return release_walk(w, store_stack(slot, WHOLE));
 }
 
@@ -125,23 +167,19 @@ SEC("raw_tracepoint") int sonde_identify(u64 *address)
 	return release_walk(w, mapped);
 }
 
-/* Test-run by the tests: walks a made-up stack in their own memory, from pc, sp and bp, with no snapshot. */
+/* Test-run by the tests: walks a made-up stack in their own memory, from pc, sp and fp, with no snapshot. */
 SEC("raw_tracepoint") int sonde_walk_from(u64 *arguments)
 {
 	int slot = acquire_walk();
 	WALK(slot, NO_SCRATCH);
 
-	enter_space(w);
-	start_stack(w, USER_STACK, arguments[3]);
-	start_at_task(slot, w);
+	start_user_stack(slot, arguments[3]);
 	w->pc = arguments[0];
 	w->sp = arguments[1];
-	w->bp = arguments[2];
-
-	enum outcome outcome = walk_frames(slot);
-
-	send_stack(w, store_stack(slot, outcome), outcome, 0);
-	return release_walk(w, outcome);
+	w->fp = arguments[2];
+	walk_with_steps(arguments, slot, w);
+	send_stack(w, store_stack(slot, w->outcome), w->outcome, 0);
+	return release_walk(w, w->outcome);
 }
 
 /* Never loaded: it keeps the entry points in the object, and hides their arguments from the optimiser. */
@@ -151,28 +189,30 @@ SEC("raw_tracepoint") int sonde_entry_points(u64 *ctx)
 
 	OPAQUE(other);
 	return sonde_ustack(ctx, ctx[0]) + sonde_ustack(other, ctx[1]) + sonde_kstack(ctx, ctx[0]) +
-	       sonde_kstack(other, ctx[1]) + sonde_usym(ctx[0], ctx[1]) + sonde_pid() + sonde_tid();
+	       sonde_kstack(other, ctx[1]) + sonde_usym(ctx[0], ctx[1]) + sonde_pid() + sonde_tid() +
+	       sonde_waiting_slot(ctx) + sonde_waiting_slot(other);
 }
 
-/* Likewise for visit.h. */
-SEC("raw_tracepoint") int sonde_visit_entry_points(u64 *ctx)
+/* Likewise for threads.h. */
+SEC("raw_tracepoint") int sonde_thread_entry_points(u64 *ctx)
 {
-	struct visit_context *one = (void *)ctx[0], *other = (void *)ctx[1];
+	struct task_iterator *one = (void *)ctx[0], *other = (void *)ctx[1];
 
-	return sonde_visit(ctx[2]) + sonde_visit_ready() + sonde_visited_pid() + sonde_visited_tid() +
-	       sonde_ask_ustack(one, ctx[2], ctx[3]) + sonde_ask_ustack(other, ctx[3], ctx[2]) + sonde_visited_ustack(ctx[2]) +
-	       sonde_visited_kstack(one, ctx[2]) + sonde_visited_kstack(other, ctx[3]);
+	return sonde_enter_thread(ctx[2]) + sonde_thread_ready() + sonde_thread_pid() + sonde_thread_tid() +
+	       sonde_ask_thread_ustack(one, ctx[2], ctx[3]) + sonde_ask_thread_ustack(other, ctx[3], ctx[2]) +
+	       sonde_thread_ustack(ctx[2]) + sonde_thread_kstack(one, ctx[2]) + sonde_thread_kstack(other, ctx[3]);
 }
 
 /* The layouts that no function's type mentions, for bpf2go. */
 const struct stack_header *walker_stack_header SEC(".data.types");
 const struct perf_map *walker_perf_map SEC(".data.types");
-const struct visit *walker_visit SEC(".data.types");
+const struct iterated_thread *walker_iterated_thread SEC(".data.types");
 const struct frame *walker_frame SEC(".data.types");
 const struct memory_header *walker_memory_header SEC(".data.types");
-const struct text_header *walker_text_header SEC(".data.types");
-const struct python_build *walker_python_build SEC(".data.types");
-const enum text_part *walker_text_part SEC(".data.types");
+const struct runtime_header *walker_runtime_header SEC(".data.types");
+const struct runtime_file *walker_runtime_file SEC(".data.types");
+const enum runtime_counter *walker_runtime_counter SEC(".data.types");
+const enum rule_kind *walker_rule_kind SEC(".data.types");
 const struct registers_header *walker_registers_header SEC(".data.types");
 const struct pending_return *walker_pending_return SEC(".data.types");
 

@@ -25,7 +25,7 @@ func (l *lowerer) pause() { l.leave(ir.Const(1)) }
 
 // startVisit leaves out the threads that are not in scope, and returns the code for the others.
 func (l *lowerer) startVisit(body []checked.Stmt) []checked.Stmt {
-	verdict := l.Call(walker.Visit, l.visitedTask())
+	verdict := l.Call(walker.EnterThread, l.visitedTask())
 	l.If(ir.Eq, verdict, ir.Const(uint64(walker.Undecided)), l.pause)
 	l.If(ir.Ne, verdict, ir.Const(uint64(walker.Admitted)), func() { l.finish(ir.Value{}) })
 
@@ -38,8 +38,8 @@ func (l *lowerer) startVisit(body []checked.Stmt) []checked.Stmt {
 	switch {
 	case len(l.visitStacks) == 0:
 		return body
-	case len(l.visitStacks) > walker.MaxVisitStacks:
-		l.fail("A threads probe can take ustack with at most %d different modes and limits", walker.MaxVisitStacks)
+	case len(l.visitStacks) > walker.MaxThreadStacks:
+		l.fail("A threads probe can take ustack with at most %d different modes and limits", walker.MaxThreadStacks)
 	}
 	wait := []checked.Stmt{&checked.Eval{
 		Placed: checked.Placed{At: l.span},
@@ -69,23 +69,23 @@ func (l *lowerer) visitedTask() ir.Value {
 func (l *lowerer) visitedScalar(call *checked.Call) (value ir.Value, differs bool) {
 	switch call.Fn {
 	case awaitUserStacks:
-		l.If(ir.Eq, l.Call(walker.VisitReady), ir.Value{}, func() {
+		l.If(ir.Eq, l.Call(walker.ThreadReady), ir.Value{}, func() {
 			for i, stack := range l.visitStacks {
 				l.Call(walker.AskUserStack, l.context, l.request(stack), ir.Const(i))
 			}
 			l.pause()
 		})
 	case checked.UStack:
-		value = l.Call(walker.VisitedUserStack, ir.Const(slices.Index(l.visitStacks, call.T.Stack)))
+		value = l.Call(walker.IteratedUserStack, ir.Const(slices.Index(l.visitStacks, call.T.Stack)))
 		l.skipUnlessFinal(call, value)
 	case checked.KStack:
-		value = walkedBy(walker.VisitedKernelStack)(l, call)
+		value = walkedBy(walker.IteratedKernelStack)(l, call)
 	case checked.Task:
 		value = l.visitedTask()
 	case checked.PID:
-		value = l.call32(walker.VisitedProcessID)
+		value = l.call32(walker.IteratedProcessID)
 	case checked.TID:
-		value = l.call32(walker.VisitedThreadID)
+		value = l.call32(walker.IteratedThreadID)
 	case checked.InitPID:
 		value = l.readKernel(l.kernelField(l.visitedTask(), "task_struct", "tgid"), 4)
 	case checked.InitTID:

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sync"
 
-	"sonde/runtime/internal/runtimes/golang"
+	"sonde/runtime/internal/runtimes/all"
 	"sonde/runtime/internal/usertypes"
 	"sonde/usym/cfi"
 	"sonde/usym/code"
@@ -94,7 +94,7 @@ func (b *binaries) newBinary(file *elffile.File) *Binary {
 		b.described = append(b.described, types)
 		return types
 	}
-	rules := sync.OnceValue(func() *cfi.Table { return cfi.New(file, nil, golang.Rules) })
+	rules := sync.OnceValue(func() *cfi.Table { return cfi.New(file, nil, all.Rules) })
 	return &Binary{
 		File: file, Name: file.Path, Debug: sync.OnceValue(debug), Types: sync.OnceValue(types),
 		Go:    sync.OnceValue(func() *code.Go { return code.OpenGo(file) }),

@@ -11,39 +11,46 @@ import (
 	"math"
 	"os"
 	"slices"
-	"time"
 
 	"sonde/lang/config"
 	"sonde/usym/procfs"
 	"sonde/usym/store"
 )
 
-type exactness struct {
-	wanted bool
-	// due is what the last unit needs, until the rules of the running processes have been loaded for it.
-	due Needs
-}
-
-func (s *Service) prepareExact(needs Needs) error {
-	if !needs.Exact || s.options.Config.Unwind == config.UnwindFP {
+func (r *ruleLoader) prepareExact(needs Needs) error {
+	if !needs.Exact || r.options.Config.Unwind == config.UnwindFP {
 		return nil
 	}
-	if !s.walker.Keys() {
+	if !r.walker.Keys() {
 		return errors.New("the script compares, measures or looks up a user stack, which needs the kernel's types, or unwind=fp")
 	}
-	s.exact = exactness{wanted: true, due: needs}
-	return s.walker.WalkInKernel()
+	r.exact, r.due, r.processes.code.keepsKeys = true, needs, true
+	return r.walker.WalkInKernel()
 }
 
 // loadsEagerly reports whether every file that a followed process maps is worth its rules.
-func (s *Service) loadsEagerly() bool {
-	return s.exact.wanted && (s.options.OnlyTarget || s.options.Target == 0)
+func (r *ruleLoader) loadsEagerly() bool {
+	return r.exact && (r.options.OnlyTarget || r.options.Target == 0)
 }
 
-// requireRunning loads the rules of what running processes have mapped, as far as the budget goes.
+func (r *ruleLoader) awaitPreloaded() {
+	r.lock.Lock()
+	t, due := r.tables, r.due
+	r.due = Needs{}
+	r.lock.Unlock()
+	switch {
+	case t == nil:
+	case due.Exact:
+		r.awaitRunning(due)
+	default:
+		t.awaitSmall()
+	}
+}
+
+// awaitRunning loads the rules of what running processes have mapped, as far as the budget goes.
 // Those that nobody has chosen leave a quarter of it to files that come later.
-func (s *Service) requireRunning(needs Needs) {
-	t := s.tables
+func (r *ruleLoader) awaitRunning(needs Needs) {
+	t := r.tables
 	requestUpTo := func(bytes int, files []*store.File) {
 		for _, file := range files {
 			full := false
@@ -55,23 +62,23 @@ func (s *Service) requireRunning(needs Needs) {
 			if full {
 				return
 			}
-			s.mu.Lock()
-			s.request(file, 0)
-			s.mu.Unlock()
+			r.lock.Lock()
+			r.request(file, 0)
+			r.lock.Unlock()
 		}
 	}
 	if needs.OwnStacks {
-		requestUpTo(t.budget, s.filesOf([]int{os.Getpid()}, math.MaxUint64))
+		requestUpTo(t.budget, r.filesOf([]int{os.Getpid()}, math.MaxUint64))
 	}
-	if s.options.Family != nil {
-		requestUpTo(t.budget, s.filesOf(s.options.Family(), math.MaxUint64))
+	if r.options.Family != nil {
+		requestUpTo(t.budget, r.filesOf(r.options.Family(), math.MaxUint64))
 	}
-	if needs.Strangers {
+	if needs.OtherProcesses {
 		largest := uint64(math.MaxUint64)
-		if s.options.Target != 0 { // The run is about that, and should start soon.
+		if r.options.Target != 0 { // The run is about that, and should start soon.
 			largest = smallFile
 		}
-		requestUpTo(t.budget-t.budget/4, s.filesOf(procfs.Processes(), largest))
+		requestUpTo(t.budget-t.budget/4, r.filesOf(procfs.Processes(), largest))
 	}
 	// Processes that keep starting must not keep the probes from going live.
 	var last []uint64
@@ -84,13 +91,13 @@ func (s *Service) requireRunning(needs Needs) {
 }
 
 // filesOf returns the files of some processes up to a size, the smallest first, so that the budget covers the most programs.
-func (s *Service) filesOf(pids []int, largest uint64) []*store.File {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.history.Sync()
+func (r *ruleLoader) filesOf(pids []int, largest uint64) []*store.File {
+	r.lock.Lock()
+	defer r.lock.Unlock()
+	r.processes.history.Sync()
 	sizes := map[*store.File]uint64{}
 	for _, pid := range pids {
-		for mapping := range s.history.At(pid, procfs.Now()).Mappings() {
+		for mapping := range r.processes.history.At(pid, procfs.Now()).Mappings() {
 			if _, seen := sizes[mapping.File]; seen || mapping.File == nil {
 				continue
 			}
@@ -104,11 +111,11 @@ func (s *Service) filesOf(pids []int, largest uint64) []*store.File {
 	return slices.SortedFunc(maps.Keys(sizes), func(a, b *store.File) int { return cmp.Compare(sizes[a], sizes[b]) })
 }
 
-// Require returns when the kernel has the rules of a file that a thread is about to map, or cannot be given them.
-func (s *Service) Require(thread int, opened *os.File) {
-	s.mu.Lock()
-	t := s.tables
-	s.mu.Unlock()
+// awaitOpened returns when the kernel has the rules of a file that a thread is about to map, or cannot be given them.
+func (r *ruleLoader) awaitOpened(thread int, opened *os.File) {
+	r.lock.Lock()
+	t := r.tables
+	r.lock.Unlock()
 	if t == nil {
 		return
 	}
@@ -116,7 +123,7 @@ func (s *Service) Require(thread int, opened *os.File) {
 	const tries = 4
 	for range tries {
 		t.await(func() bool { return len(t.loading) >= maxLoading })
-		key, loaded := s.requestOpened(thread, opened), false
+		key, loaded := r.requestOpened(thread, opened), false
 		t.await(func() bool {
 			loaded = t.loaded.Contains(key)
 			return t.loading[key]
@@ -127,27 +134,14 @@ func (s *Service) Require(thread int, opened *os.File) {
 	}
 }
 
-func (s *Service) requestOpened(thread int, opened *os.File) (key uint64) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	file, err := s.files.Adopt(thread, opened)
+func (r *ruleLoader) requestOpened(thread int, opened *os.File) (key uint64) {
+	r.lock.Lock()
+	defer r.lock.Unlock()
+	file, err := r.processes.files.Adopt(thread, opened)
 	if err != nil {
 		return 0
 	}
-	s.code.keys.Remove(file) // A rename or a change of mode has given it another key.
-	s.request(file, 0)
-	return s.code.key(file)
-}
-
-// nextLookAtPerfMaps keeps the maps read, since an event is lost while its own has entries that sonde has not seen.
-// It returns when to call it again, or nil.
-func (s *Service) nextLookAtPerfMaps() <-chan time.Time {
-	const interval = 5 * time.Millisecond
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.exact.wanted || !s.perfMaps.Refresh() {
-		return nil
-	}
-	s.sync()
-	return time.After(interval)
+	r.processes.code.keys.Remove(file) // A rename or a change of mode has given it another key.
+	r.request(file, 0)
+	return r.processes.code.key(file)
 }

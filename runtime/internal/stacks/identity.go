@@ -1,74 +1,112 @@
 package stacks
 
-// A stack that user space has walked can be given its final identity, which is equal to that of the
-// same stack in any probe. A threads probe waits for that, and at a prompt it may be wanted later.
+// This file has what the rest of a run can do with an identity.
 
 import (
-	"hash/crc32"
-	"slices"
-
 	"sonde/bpf/walker"
-	"sonde/usym/store"
 )
 
-// nameNative adds a frame to the identity, if that is wanted.
-func (s *Service) nameNative(b *builder, frame store.Frame, address uint64) {
-	if b.identified == nil {
-		return
+// IsProvisional reports whether an identity stands for one event's snapshot. It equals no
+// other in the kernel, so each such event makes a row of its own there.
+func IsProvisional(identity uint64) bool { return identity&walker.Provisional != 0 }
+
+// find takes in what has arrived if an identity is not known yet.
+func (s *Service) find(identity uint64) *stack {
+	st := s.known.find(identity)
+	if st == nil && identity >= uint64(walker.NumCounters) {
+		s.sync()
+		st = s.known.find(identity)
 	}
-	var key uint64
-	if frame.File != nil {
-		key = s.code.key(frame.File)
-	}
-	b.names = append(b.names, walker.NativeName(b.identified, key, frame.Offset, address))
+	return st
 }
 
-// identify notes the final identity of a stack that has just been stored.
-func (s *Service) identify(b *builder) {
-	var generation uint64
-	if b.perfMap != nil {
-		generation = b.perfMap.Generation()
+// Resolve returns the named frames of an identity.
+func (s *Service) Resolve(identity uint64) Stack {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch st := s.find(identity); {
+	case st != nil:
+		return s.namer.name(st)
+	case identity < uint64(walker.NumCounters):
+		return Stack{Truncated: kernelReasons[identity]}
 	}
-	s.finals[b.identified.Identity] = s.walker.Identity(b.identified, b.names[:b.depth()], generation, outcomeOf(b))
+	s.known.missed++
+	return Stack{Truncated: reasonUnsent}
 }
 
-// outcomeOf returns how the kernel's walk would have ended. A reason that only user space has gets a number of its own.
-func outcomeOf(b *builder) walker.Outcome {
-	switch {
-	case b.depth() > 0 && b.depth() == int(b.identified.Limit):
-		return walker.Cut
-	case b.truncated == "":
-		return walker.Whole
-	case slices.Contains(kernelReasons[:], b.truncated):
-		return walker.Outcome(slices.Index(kernelReasons[:], b.truncated))
+// Text returns the string that its file has at a usym's address, or "".
+func (s *Service) Text(identity uint64) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if st := s.find(identity); st != nil && st.depth() > 0 {
+		return s.known.sites[st.siteAt(0)].Text()
 	}
-	return walker.Outcome(crc32.ChecksumIEEE([]byte(b.truncated)))
+	return ""
 }
 
-// Final returns the identity that can stand for a provisional one, if it has been noted.
+// Canonical returns one identity for all that have the same frames. It is never provisional.
+// It is a candidate for forgetting like any other, so a caller that stores it holds it.
+func (s *Service) Canonical(identity uint64) uint64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	st := s.find(identity)
+	if st == nil {
+		return identity
+	}
+	s.known.put(st.canonical, st)
+	return st.canonical
+}
+
+// Final returns the identity that the kernel would have given a provisional one's stack, if that has been noted.
 func (s *Service) Final(provisional uint64) (final uint64, known bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	st := s.find(provisional)
-	if final, known = s.finals[provisional]; known && !s.known.touch(final) {
-		s.known.identities[final] = entry{st, s.known.round}
-	}
-	return final, known
+	s.find(provisional)
+	return s.known.final(provisional)
 }
 
-// finalVisited is Final for a visited thread, whose program has not seen the provisional identity.
-func (s *Service) finalVisited(provisional uint64) (final uint64, known bool) {
-	if !IsProvisional(provisional) {
-		return 0, false
-	}
-	final, known = s.Final(provisional)
+// Candidates returns the identities that are worth forgetting: the provisional ones, and all
+// the others whenever their number has doubled. The caller then waits for running programs,
+// handles the events that have arrived, and passes to Forget those that no map holds.
+func (s *Service) Candidates() []uint64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.forgetProvisional(provisional)
-	return final, known
+	// From here on the kernel sends a stack again at its next event, which saves it from Forget.
+	if s.known.hasDoubled() && s.walker.Resend() == nil {
+		s.known.startCollection()
+		s.runtimes.markStale()
+	}
+	return s.known.candidates()
 }
 
-func (s *Service) forgetProvisional(identity uint64) {
-	delete(s.known.provisional, identity)
-	delete(s.finals, identity)
+// Forget drops identities of the last call of Candidates, unless they have been used since.
+func (s *Service) Forget(identities []uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.sync()
+	s.known.forget(identities)
+	if s.known.collecting {
+		for _, p := range s.known.endCollection() {
+			s.processes.release(p)
+		}
+		s.runtimes.dropStale()
+	}
+}
+
+// StartThreads prepares for one pass of a threads probe. The caller calls resume whenever the
+// probe's program has paused. admits says which threads it is to run for.
+func (s *Service) StartThreads(admits func(pid, tid, globalPID int) bool) (resume func() error, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.assembler.threads.startPass()
+	return func() error {
+		filtered, err := s.walker.FilterThread(admits)
+		if filtered || err != nil {
+			return err
+		}
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.sync()
+		return s.walker.FinishThread(s.known.takeFinal)
+	}, s.walker.StartThreads()
 }

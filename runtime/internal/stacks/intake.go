@@ -15,23 +15,25 @@ import (
 )
 
 const (
-	// maxQueuedBytes bounds what has left the kernel's buffer and is not settled yet.
+	// maxQueuedBytes bounds what has left the kernel's buffer and is not assembled yet.
 	// Past it the buffer fills, and the kernel counts what it cannot send.
 	maxQueuedBytes = 48 << 20
 	pollMillis     = 100
 	frameBytes     = 24
+	wordSize       = 8
 )
 
 // An arrival is one stack as the kernel sent it, with its snapshot if it has one.
 type arrival struct {
 	header walker.StackHeader
 	frames []walker.Frame
-	// text, if set, is all that has arrived.
-	text *text
+	// record, if set, says that this is no stack, and that the bytes are a runtime's.
+	record *walker.RuntimeHeader
 
 	start   walker.Start
 	returns []walker.PendingReturn
 	framed  []uint64
+	listed  []walker.Frame
 	pieces  []piece
 	bytes   []byte
 	// live, if set, stands in for the pieces.
@@ -47,9 +49,9 @@ type piece struct {
 var arrivals = sync.Pool{New: func() any { return new(arrival) }}
 
 func (a *arrival) recycle() {
-	a.text, a.live = nil, nil
+	a.record, a.live = nil, nil
 	a.frames, a.returns, a.pieces, a.bytes = a.frames[:0], a.returns[:0], a.pieces[:0], a.bytes[:0]
-	a.framed = a.framed[:0]
+	a.framed, a.listed = a.framed[:0], a.listed[:0]
 	arrivals.Put(a)
 }
 
@@ -87,7 +89,7 @@ func (a *arrival) rawWord(address uint64) (uint64, bool) {
 		return 0, false
 	}
 	p := a.pieces[i]
-	if offset := address - p.address; offset >= uint64(p.to-p.from) || uint64(p.to-p.from)-offset < 8 {
+	if offset := address - p.address; offset >= uint64(p.to-p.from) || uint64(p.to-p.from)-offset < wordSize {
 		return 0, false
 	}
 	return binary.NativeEndian.Uint64(a.bytes[p.from+int(address-p.address):]), true
@@ -103,7 +105,7 @@ type intake struct {
 	unfinished  map[uint16]*arrival
 	queue       []*arrival
 	queuedBytes int
-	// taken wakes the pump when the queue has room again.
+	// taken wakes the goroutine when the queue has room again.
 	taken chan struct{}
 	err   error
 }
@@ -190,8 +192,13 @@ func (in *intake) Registers(start *walker.Start, returns []walker.PendingReturn)
 	a.start, a.returns = *start, append(a.returns, returns...)
 }
 
-func (in *intake) Text(header *walker.TextHeader, bytes []byte) {
-	in.queue = append(in.queue, &arrival{text: &text{*header, slices.Clone(bytes)}})
+func (in *intake) Listed(identity uint64, frames []walker.Frame) {
+	a := in.snapshot(identity)
+	a.listed = append(a.listed, frames...)
+}
+
+func (in *intake) Runtime(header *walker.RuntimeHeader, bytes []byte) {
+	in.queue = append(in.queue, &arrival{record: new(*header), bytes: slices.Clone(bytes)})
 	in.queuedBytes += len(bytes) + 16*frameBytes
 }
 
@@ -206,7 +213,7 @@ func (in *intake) Stack(header *walker.StackHeader, frames []walker.Frame) {
 	a.header, a.frames = *header, append(a.frames, frames...)
 	a.orderPieces()
 	in.queue = append(in.queue, a)
-	in.queuedBytes += cap(a.bytes) + (len(frames)+16)*frameBytes
+	in.queuedBytes += cap(a.bytes) + (len(frames)+len(a.listed)+16)*frameBytes
 }
 
 func (in *intake) close() error {

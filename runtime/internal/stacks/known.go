@@ -2,9 +2,12 @@ package stacks
 
 import (
 	"encoding/binary"
+	"maps"
+	"slices"
 	"unique"
 
 	"sonde/bpf/walker"
+	"sonde/runtime/internal/runtimes"
 	"sonde/usym/perfmap"
 	"sonde/usym/store"
 )
@@ -28,7 +31,8 @@ type place struct {
 	// perfMap may name code that has no file.
 	perfMap *perfmap.Map
 	use     perfmap.Use
-	python  unique.Handle[pythonSource]
+	// function is all that there is of a runtime's frame.
+	function unique.Handle[runtimes.Function]
 }
 
 // A site is a place, and the address at which it was first seen.
@@ -58,21 +62,26 @@ type entry struct {
 type known struct {
 	identities  map[uint64]entry
 	provisional map[uint64]*stack
-	stacks      map[stackKey]*stack
-	sites       []site
-	siteIndex   map[place]uint32
-	freeSites   []uint32
-	serial      uint64
-	round       uint32
-	collectAt   int
+	// finals has the final identities of some provisional ones.
+	finals     map[uint64]uint64
+	stacks     map[stackKey]*stack
+	sites      []site
+	siteIndex  map[place]uint32
+	freeSites  []uint32
+	serial     uint64
+	round      uint32
+	collectAt  int
+	collecting bool
 	// unattended counts the identities since the last call of Candidates, and refused those that were too many.
 	unattended, refused uint64
-	builder             builder
+	// missed counts the times that an identity was asked for and had not arrived.
+	missed uint64
+	draft  draft
 }
 
 func newKnown() *known {
 	return &known{
-		identities: map[uint64]entry{}, provisional: map[uint64]*stack{},
+		identities: map[uint64]entry{}, provisional: map[uint64]*stack{}, finals: map[uint64]uint64{},
 		stacks: map[stackKey]*stack{}, siteIndex: map[place]uint32{}, collectAt: minCollected,
 	}
 }
@@ -89,39 +98,30 @@ func (k *known) admit(identity uint64) bool {
 	return false
 }
 
-// A builder gathers the frames of one stack.
-type builder struct {
-	known       *known
-	kind        walker.Kind
-	pid         uint32
-	addresses   bool
-	content     []byte
-	truncated   string
-	fresh       []place
-	time, stamp uint64
-	// perfMap is set at the first generated frame, and moment to the event's place in it.
-	perfMap *perfmap.Map
-	moment  perfmap.Moment
-	// lacksPython says that an interpreter had frames that the stack may not have.
-	lacksPython bool
-	// identified, unless nil, is the header of a stack whose final identity is wanted, and names what makes that up.
-	identified *walker.StackHeader
-	names      []uint64
+// A draft gathers the frames of one stack.
+type draft struct {
+	known     *known
+	pid       uint32
+	addresses bool
+	content   []byte
+	truncated string
+	// fresh are the places that no stack had before.
+	fresh []place
 }
 
-func (k *known) begin(header *walker.StackHeader) *builder {
-	b := &k.builder
-	*b = builder{known: k, kind: header.Kind, pid: header.Pid, addresses: header.Addresses != 0, time: header.Time, stamp: header.Stamp, content: b.content[:0], fresh: b.fresh[:0]}
-	return b
+func (k *known) begin(header *walker.StackHeader) *draft {
+	d := &k.draft
+	*d = draft{known: k, pid: header.Pid, addresses: header.Addresses != 0, content: d.content[:0], fresh: d.fresh[:0]}
+	return d
 }
 
-func (b *builder) add(p place, address uint64) {
-	if p.File == nil || b.addresses {
+func (d *draft) add(p place, address uint64) {
+	if p.File == nil || d.addresses {
 		p.address = address
 	} else {
 		p.space = 0
 	}
-	k := b.known
+	k := d.known
 	index, seen := k.siteIndex[p]
 	if !seen {
 		if n := len(k.freeSites) - 1; n >= 0 {
@@ -131,35 +131,38 @@ func (b *builder) add(p place, address uint64) {
 			index, k.sites = uint32(len(k.sites)), append(k.sites, site{p, address})
 		}
 		k.siteIndex[p] = index
-		b.fresh = append(b.fresh, p)
+		d.fresh = append(d.fresh, p)
 	}
-	b.content = binary.NativeEndian.AppendUint32(b.content, index)
+	d.content = binary.NativeEndian.AppendUint32(d.content, index)
 }
 
-func (b *builder) depth() int { return len(b.content) / 4 }
+func (d *draft) depth() int { return len(d.content) / 4 }
 
 // cut reports whether there were more frames than the limit.
-func (b *builder) cut(limit int) bool {
-	over := b.depth() > limit
-	b.content = b.content[:4*min(b.depth(), limit)]
+func (d *draft) cut(limit int) bool {
+	over := d.depth() > limit
+	d.content = d.content[:4*min(d.depth(), limit)]
 	return over
 }
 
 // end stores the stack under an identity, and returns the places that no stack had before.
-func (k *known) end(identity uint64, b *builder) []place {
-	st := k.stacks[stackKey{string(b.content), b.truncated}]
+func (k *known) end(identity uint64, d *draft) []place {
+	st := k.stacks[stackKey{string(d.content), d.truncated}]
 	if st == nil {
 		k.serial++
-		st = &stack{content: string(b.content), truncated: b.truncated, pid: b.pid, canonical: canonical | k.serial}
+		st = &stack{content: string(d.content), truncated: d.truncated, pid: d.pid, canonical: canonical | k.serial}
 		k.stacks[stackKey{st.content, st.truncated}] = st
 	}
 	if identity&walker.Provisional != 0 {
 		k.provisional[identity] = st
 	} else {
-		k.identities[identity] = entry{st, k.round}
+		k.put(identity, st)
 	}
-	return b.fresh
+	return d.fresh
 }
+
+// put keeps a lasting identity through the present collection.
+func (k *known) put(identity uint64, st *stack) { k.identities[identity] = entry{st, k.round} }
 
 func (k *known) find(identity uint64) *stack {
 	if identity&walker.Provisional != 0 {
@@ -172,7 +175,7 @@ func (k *known) find(identity uint64) *stack {
 func (k *known) touch(identity uint64) bool {
 	e, ok := k.identities[identity]
 	if ok {
-		k.identities[identity] = entry{e.stack, k.round}
+		k.put(identity, e.stack)
 	}
 	return ok
 }
@@ -183,8 +186,51 @@ func (st *stack) siteAt(i int) uint32 {
 	return binary.NativeEndian.Uint32([]byte(st.content[4*i : 4*i+4]))
 }
 
-// sweep frees the stacks and sites that no identity stands for, and returns the places that end gave for them.
-func (k *known) sweep() (freed []place) {
+// final returns a provisional identity's, and makes that known.
+func (k *known) final(provisional uint64) (final uint64, noted bool) {
+	if final, noted = k.finals[provisional]; noted && !k.touch(final) {
+		k.put(final, k.provisional[provisional])
+	}
+	return final, noted
+}
+
+// takeFinal is final for an identity that no program has seen, and forgets that.
+func (k *known) takeFinal(identity uint64) (final uint64, noted bool) {
+	if final, noted = k.final(identity); IsProvisional(identity) {
+		k.forget([]uint64{identity})
+	}
+	return final, noted
+}
+
+func (k *known) hasDoubled() bool { return len(k.identities)+len(k.stacks) >= k.collectAt }
+
+func (k *known) startCollection() { k.round, k.collecting = k.round+1, true }
+
+// candidates returns the provisional identities, and during a collection all the others.
+func (k *known) candidates() []uint64 {
+	k.unattended = 0
+	candidates := slices.Collect(maps.Keys(k.provisional))
+	if k.collecting {
+		candidates = slices.AppendSeq(candidates, maps.Keys(k.identities))
+	}
+	return candidates
+}
+
+// forget keeps the lasting identities that have been used during the present collection.
+func (k *known) forget(identities []uint64) {
+	for _, identity := range identities {
+		if IsProvisional(identity) {
+			delete(k.provisional, identity)
+			delete(k.finals, identity)
+		} else if k.identities[identity].round != k.round {
+			delete(k.identities, identity)
+		}
+	}
+}
+
+// endCollection frees the stacks and sites that no identity stands for, and returns the places that end gave for them.
+func (k *known) endCollection() (freed []place) {
+	k.collecting = false
 	k.stacks = make(map[stackKey]*stack, len(k.identities))
 	used := make([]bool, len(k.sites))
 	keep := func(st *stack) {

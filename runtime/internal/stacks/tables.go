@@ -1,23 +1,15 @@
 package stacks
 
 import (
-	"debug/elf"
 	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
-	"unsafe"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"golang.org/x/sys/unix"
 
 	"sonde/bpf/walker"
-	"sonde/runtime/internal/runtimes/golang"
-	"sonde/usym/cfi"
-	"sonde/usym/elffile"
-	"sonde/usym/python"
-	"sonde/usym/store"
-	"sonde/usym/unwind"
 )
 
 const (
@@ -74,26 +66,6 @@ func newTables(w *walker.Walker, budget int, warn func(string)) *tables {
 	return t
 }
 
-// request has a file's rules loaded in the background, unless they are there already or the
-// process has asked for too many. A pid of zero is sonde's own request, and has no limit.
-func (s *Service) request(file *store.File, pid int) {
-	interpreter := s.interpreter(file)
-	if s.tables == nil || file == nil {
-		return
-	}
-	key := s.code.key(file)
-	if key == 0 || !s.tables.admit(key, pid, time.Now()) {
-		return
-	}
-	image, err := file.Open()
-	if err != nil {
-		s.tables.abandon(key)
-		return
-	}
-	// The debug file is opened now: later, the store's lock may be held for a whole burst of snapshots.
-	s.tables.load(key, image, file.OpenDebug(), interpreter, s.exact.wanted)
-}
-
 // admit reports whether the caller is to load the table.
 func (t *tables) admit(key uint64, pid int, now time.Time) bool {
 	t.mu.Lock()
@@ -134,18 +106,22 @@ func (t *tables) await(while func() bool) {
 	}
 }
 
-func (t *tables) touch(key uint64) {
-	if t != nil {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.loaded.Get(key)
+// touch notes a new stack through some files.
+func (t *tables) touch(frames []walker.Frame) {
+	if t == nil {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, frame := range frames {
+		t.loaded.Get(frame.File)
 	}
 }
 
-// load takes over image and its debug file, which may be nil. infer adds rules for the code that has none.
-func (t *tables) load(key uint64, image, debug *elffile.File, interpreter *python.Interpreter, infer bool) {
+// load takes over the files of a compilation.
+func (t *tables) load(key uint64, c compilation) {
 	turn, done := t.compilingLarge, func() {}
-	if image.Size() <= smallFile {
+	if c.image.Size() <= smallFile {
 		t.small.Add(1)
 		turn, done = t.compilingSmall, func() {
 			t.small.Add(-1)
@@ -154,20 +130,14 @@ func (t *tables) load(key uint64, image, debug *elffile.File, interpreter *pytho
 	}
 	go func() {
 		defer done()
-		defer image.Close()
-		if debug != nil {
-			defer debug.Close()
-		}
+		defer c.close()
 		turn <- struct{}{}
 		var table walker.Table
 		if !t.closed.Load() {
-			table = compile(image, debug, infer)
-		}
-		if interpreter != nil {
-			table.MarkInterpreter(interpreter.Start, interpreter.End)
+			table = c.compile()
 		}
 		<-turn
-		t.install(key, table, image.Path)
+		t.install(key, table, c.image.Path)
 	}()
 }
 
@@ -189,27 +159,6 @@ func workDone() time.Duration {
 	var used unix.Timespec
 	unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &used) //nolint:errcheck // this clock always exists
 	return time.Duration(used.Nano())
-}
-
-func compile(image, debug *elffile.File, infer bool) walker.Table {
-	var holdDebug func() *elffile.File
-	if debug != nil {
-		holdDebug = debug.Hold
-	}
-	rules := cfi.New(image, holdDebug, golang.Rules)
-	rows := rules.Rows()
-	if infer {
-		rows = unwind.Infer(rules, rows)
-	}
-	// The two types of row are alike, and a copy would take megabytes for a large file.
-	table := walker.Table{Rows: unsafe.Slice((*walker.Row)(unsafe.Pointer(&rows[0])), len(rows))}
-	for _, segment := range image.Segments {
-		if segment.Type == elf.PT_LOAD && segment.Flags&elf.PF_X != 0 {
-			table.CodeOffset = segment.Off
-			break
-		}
-	}
-	return table
 }
 
 func (t *tables) install(key uint64, table walker.Table, path string) {
@@ -284,4 +233,16 @@ func (t *tables) close() {
 	t.changed.Broadcast()
 	t.mu.Unlock()
 	t.installing.Wait()
+}
+
+func (t *tables) counters() []counter {
+	if t == nil {
+		return nil
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return []counter{
+		{"tables.loaded", t.loads}, {"tables.evicted", t.evictions}, {"tables.failed", t.failures},
+		{"tables.requests_throttled", t.throttled}, {"tables.bytes", uint64(t.bytes)},
+	}
 }

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"sonde/bpf/walker"
 )
 
 func TestRequestsAreLimitedForEachProcess(t *testing.T) {
@@ -36,7 +38,7 @@ func TestLeastRecentlyUsedTablesMakeRoom(t *testing.T) {
 		tables.makeRoom(30)
 		tables.loaded.Add(key, 30)
 	}
-	tables.touch(0)
+	tables.touch([]walker.Frame{{File: 0}})
 	if evicted := tables.makeRoom(50); !slices.Equal(evicted, []uint64{1, 2}) || tables.bytes != 80 {
 		t.Errorf("evicted %v, leaving %d bytes", evicted, tables.bytes)
 	}

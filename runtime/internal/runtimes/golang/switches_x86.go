@@ -15,7 +15,9 @@ var _, _ unwind.Step = parked{}, calledC{}
 // The goroutine has saved the place of the return address.
 type parked struct{}
 
-func (parked) Compact(*cfi.Rule) cfi.Compact { return cfi.Pack(cfi.Switch, 0, 0) }
+func (parked) Compact(*cfi.Rule) cfi.Compact {
+	return cfi.Pack(cfi.Runtime, 0, int64(stepGoRuleGO_RULE_PARKED))
+}
 
 func (parked) Caller(_ *cfi.Rule, callee *unwind.Registers, process unwind.Process) (caller unwind.Registers, outcome unwind.Outcome) {
 	if callee.SavedSP == 0 {

@@ -1,0 +1,119 @@
+package loader
+
+// A tail call can only reach a program of the caller's own kind. So a program array that has been
+// declared is made once for each kind of program that uses it, and its entries are loaded for each.
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+)
+
+// A programKind is what the kernel compares between the two ends of a tail call.
+type programKind struct {
+	programType ebpf.ProgramType
+	attachType  ebpf.AttachType
+	attachTo    string
+	// traced is the program that attachTo is a function of, if any.
+	traced ebpf.ProgramID
+	flags  uint32
+}
+
+type arrayKey struct {
+	name string
+	programKind
+}
+
+// A programArray is the copy for one kind.
+type programArray struct {
+	*ebpf.Map
+	// shape has no instructions.
+	shape ebpf.ProgramSpec
+}
+
+type tailCalls struct {
+	mu      sync.Mutex
+	entries map[string]map[uint32]asm.Instructions
+	arrays  map[arrayKey]*programArray
+}
+
+// AddTailCall puts a program in a declared program array, for the programs that are loaded and those to come.
+func (l *Loader) AddTailCall(array string, index uint32, main asm.Instructions) error {
+	t := &l.tailCalls
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for key, made := range t.arrays {
+		if key.name != array {
+			continue
+		}
+		if err := l.loadInto(made, index, main); err != nil {
+			return err
+		}
+	}
+	if t.entries[array] == nil {
+		t.entries[array] = map[uint32]asm.Instructions{}
+	}
+	t.entries[array][index] = main
+	return nil
+}
+
+// programArray returns the copy of an array that suits a program.
+func (l *Loader) programArray(spec *ebpf.MapSpec, user *ebpf.ProgramSpec) (*ebpf.Map, error) {
+	key := arrayKey{spec.Name, programKind{user.Type, user.AttachType, user.AttachTo, 0, user.Flags}}
+	if user.AttachTarget != nil {
+		info, err := user.AttachTarget.Info()
+		if err != nil {
+			return nil, err
+		}
+		key.traced, _ = info.ID()
+	}
+	t := &l.tailCalls
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if made := t.arrays[key]; made != nil {
+		return made.Map, nil
+	}
+	made := &programArray{shape: ebpf.ProgramSpec{
+		Name: spec.Name, License: "GPL", Type: user.Type, AttachType: user.AttachType, AttachTo: user.AttachTo, Flags: user.Flags,
+	}}
+	var err error
+	if made.shape.AttachTarget, err = user.AttachTarget.Clone(); err == nil {
+		made.Map, err = ebpf.NewMap(spec)
+	}
+	for index, main := range t.entries[spec.Name] {
+		if err == nil {
+			err = l.loadInto(made, index, main)
+		}
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("fill %s: %w", spec.Name, err), made.close())
+	}
+	t.arrays[key] = made
+	return made.Map, nil
+}
+
+func (l *Loader) loadInto(array *programArray, index uint32, main asm.Instructions) error {
+	// Callers that interrupt each other share the program, so it cannot have a stack for each CPU.
+	program, err := l.load(&array.shape, withoutPrivateStack(main))
+	if err != nil {
+		return err
+	}
+	defer program.Close()
+	return array.Put(index, program)
+}
+
+func (a *programArray) close() error { return errors.Join(a.Close(), a.shape.AttachTarget.Close()) }
+
+func (t *tailCalls) close() (err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, array := range t.arrays {
+		err = errors.Join(err, array.close())
+	}
+	clear(t.arrays)
+	clear(t.entries)
+	return err
+}

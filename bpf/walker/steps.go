@@ -1,0 +1,177 @@
+package walker
+
+// This file gives the kernel the steps of runtimes. c/runtime.h has what a step does, and c/steps.h how it is run.
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+
+	"sonde/bpf/loader"
+)
+
+// A Runtime is the number by which the kernel knows one: from 1, and below MaxRuntimes.
+type Runtime uint8
+
+// MaxRuntimes is MAX_RUNTIMES of c/shared.h.
+const MaxRuntimes = 16
+
+// A RuntimeSet has a bit for each Runtime.
+type RuntimeSet = uint16
+
+// In reports whether a set has the runtime.
+func (r Runtime) In(set RuntimeSet) bool { return set>>r&1 != 0 }
+
+// A Step is a runtime's code for the kernel.
+type Step struct {
+	// Object reads the compiled header. It is called only if the step is needed.
+	Object func() (*ebpf.CollectionSpec, error)
+	// OwnStacks has the step describe the stacks of every snapshot, whatever its program.
+	OwnStacks bool
+}
+
+// The names that c/runtime.h and c/steps.h give.
+const (
+	stepProgram, stepFunction = "keep_step", "step"
+	runLinkedStep             = "run_linked_step"
+	callLoadedStep            = "call_loaded_step"
+	waitingSlot               = "sonde_waiting_slot"
+)
+
+// steps is the walker's state for them. It has no lock: see UseSteps.
+type steps struct {
+	all map[Runtime]Step
+	// ready are those that are linked in or have been loaded.
+	ready RuntimeSet
+}
+
+// UseSteps comes before the first program that takes a user stack is loaded, and after UseTypes.
+// Calls of it and of AddRuntimeFile must not overlap.
+func (w *Walker) UseSteps(all map[Runtime]Step, tailCalls bool) error {
+	w.steps = steps{all: all}
+	var dispatch asm.Instructions
+	var owners RuntimeSet
+	for runtime := range Runtime(MaxRuntimes) {
+		step, known := all[runtime]
+		if !known || tailCalls && !step.OwnStacks {
+			continue
+		}
+		function, err := w.addStep(runtime)
+		if err != nil {
+			return err
+		}
+		const skipped = 3
+		dispatch = append(dispatch,
+			asm.Instruction{OpCode: asm.JNE.Op(asm.ImmSource), Dst: asm.R2, Constant: int64(runtime), Offset: skipped},
+			asm.Call.Label(function), asm.Mov.Imm(asm.R0, 1), asm.Return())
+		if w.steps.ready |= 1 << runtime; step.OwnStacks {
+			owners |= 1 << runtime
+		}
+	}
+	dispatch = append(dispatch, asm.Mov.Imm(asm.R0, 0), asm.Return())
+	dispatch[0] = loader.StartGlobal(dispatch[0], 2)
+	w.loader.Replace(runLinkedStep, dispatch)
+	if !tailCalls {
+		w.loader.Replace(callLoadedStep, asm.Instructions{asm.Mov.Imm(asm.R0, 0), asm.Return()})
+	}
+	return w.changeExchange(func(exchange *walkerExchange) { exchange.StackOwners = owners })
+}
+
+// addStep gives a step's functions and maps to the loader, and returns the name of the first.
+func (w *Walker) addStep(runtime Runtime) (function string, err error) {
+	object, err := w.steps.all[runtime].Object()
+	if err != nil {
+		return "", err
+	}
+	// Two runtimes may well give their functions the same names.
+	prefix := fmt.Sprint("runtime", runtime, "_")
+	code := object.Programs[stepProgram].Instructions
+	for i, instruction := range code {
+		if name := instruction.Symbol(); name != "" {
+			code[i] = code[i].WithSymbol(prefix + name)
+		}
+		if instruction.IsFunctionReference() {
+			code[i] = code[i].WithReference(prefix + instruction.Reference())
+		}
+	}
+	w.loader.AddLibrary(object)
+	return prefix + stepFunction, nil
+}
+
+// loadStep has the kernel verify a step, the first time that a file needs it.
+func (w *Walker) loadStep(runtime Runtime) error {
+	if runtime.In(w.steps.ready) {
+		return nil
+	}
+	function, err := w.addStep(runtime)
+	if err == nil {
+		err = w.loader.AddTailCall(walkerMapSondeSteps, uint32(runtime), asm.Instructions{
+			asm.Call.Label(waitingSlot), asm.Mov.Reg(asm.R1, asm.R0), asm.Call.Label(function), asm.Mov.Imm(asm.R0, 0), asm.Return(),
+		})
+	}
+	if err == nil {
+		w.steps.ready |= 1 << runtime
+	}
+	return err
+}
+
+// A RuntimeFile is a program or a library that holds a runtime.
+type RuntimeFile struct {
+	Runtime Runtime
+	// Interprets has the step list frames, and Compiles has it offered the process's generated code.
+	Interprets, Compiles bool
+	// Build is a structure of the step's, which runtime_build gives it.
+	Build any
+}
+
+// AddRuntimeFile tells the kernel of the file with a key.
+func (w *Walker) AddRuntimeFile(key uint64, file RuntimeFile) error {
+	value := walkerRuntimeFile{Runtime: uint64(file.Runtime)}
+	if _, err := binary.Encode(value.Build[:], binary.NativeEndian, file.Build); err != nil {
+		return err
+	}
+	if err := w.loadStep(file.Runtime); err != nil {
+		return fmt.Errorf("load the code that walks them: %w", err)
+	}
+	files, err := w.loader.Map(walkerMapSondeRuntimeFiles)
+	if err == nil {
+		err = files.Put(key, &value)
+	}
+	if err != nil {
+		return err
+	}
+	return w.changeExchange(func(exchange *walkerExchange) {
+		if file.Interprets {
+			exchange.Interpreters |= 1 << file.Runtime
+		}
+		if file.Compiles {
+			exchange.Compilers |= 1 << file.Runtime
+		}
+	})
+}
+
+// HintRuntime gives an address in a runtime's code, for the processes whose first stack starts at
+// stackStart. The kernel needs it if that code is in a library that no walk has reached.
+func (w *Walker) HintRuntime(runtime Runtime, stackStart, address uint64) error {
+	hints, err := w.loader.Map(walkerMapSondeRuntimeHints)
+	if err != nil {
+		return err
+	}
+	return hints.Put(uint32((stackStart/16+uint64(runtime))%uint64(hints.MaxEntries())), address)
+}
+
+// ListCounts says how often an interpreter's step has listed frames, found none, and failed on the
+// way, and how many of the kernel's stacks lack its frames.
+type ListCounts struct{ Lists, Empty, Broken, Lacking uint64 }
+
+// ListCounts returns an interpreter's.
+func (w *Walker) ListCounts(runtime Runtime) (ListCounts, error) {
+	counts := make([]uint64, walkerRuntimeCounterRUNTIME_COUNTERS)
+	err := w.readCounters(int(NumCounters)+int(runtime)*len(counts), counts)
+	return ListCounts{
+		Lists: counts[walkerRuntimeCounterLISTS], Empty: counts[walkerRuntimeCounterEMPTY_LISTS],
+		Broken: counts[walkerRuntimeCounterBROKEN_LISTS], Lacking: counts[walkerRuntimeCounterSTACKS_LACKING],
+	}, err
+}

@@ -1,0 +1,175 @@
+// Package python is the runtime CPython: which files are interpreters, where each version keeps
+// its frames, and what a code object's bytes say. step.h follows the frames in the kernel.
+package python
+
+//go:generate sh ../../../../bpf/include/compile step step.h -no-global-types -type build -type text_header -type text_part
+
+import (
+	"cmp"
+	"iter"
+	"maps"
+	"unsafe"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"sonde/bpf/walker"
+	"sonde/runtime/internal/runtimes"
+	"sonde/usym/elffile"
+)
+
+// Runtime is CPython.
+var Runtime = &runtimes.Runtime{
+	Name: "python", Language: "Python",
+	Step:     walker.Step{Object: loadStep},
+	Programs: []string{"python"}, Libraries: []string{"libpython"},
+	NewReader: newNamer,
+}
+
+const (
+	// unknownFunction names a frame whose code object could not be read or sent.
+	unknownFunction = "[unknown Python function]"
+
+	maxSources, maxProcesses = 64, 64
+)
+
+// A namer knows code objects by their identities.
+type namer struct {
+	seed  uint64
+	codes map[uint64]*knownCode
+	// sources are the files that have lately given 3.10 its qualified names.
+	sources   *simplelru.LRU[sourceFile, Definitions]
+	processes *simplelru.LRU[processKey, *Process]
+}
+
+type knownCode struct {
+	Code
+	// function is the qualified name of code that has none itself, once it has been sought.
+	function string
+	// lines remembers Line, which reads the table from its start.
+	lines map[uint32]int
+	stale bool
+}
+
+type sourceFile struct {
+	pid  int
+	path string
+}
+
+type processKey struct {
+	interpreter *Interpreter
+	space, bias uint64
+}
+
+func newNamer(run runtimes.Run) runtimes.Reader {
+	if !run.Config.PythonFrames {
+		return nil
+	}
+	n := &namer{seed: run.Seed, codes: map[uint64]*knownCode{}}
+	// NewLRU fails only for a size below one.
+	n.sources, _ = simplelru.NewLRU[sourceFile, Definitions](maxSources, nil)
+	n.processes, _ = simplelru.NewLRU[processKey, *Process](maxProcesses, nil)
+	return n
+}
+
+func (n *namer) Recognise(file *elffile.File) (*runtimes.Build, error) {
+	interpreter, err := Inspect(file)
+	if interpreter == nil {
+		return nil, err
+	}
+	return &runtimes.Build{
+		Start: interpreter.Start, End: interpreter.End, Offsets: interpreter.forStep(),
+		ListFrames: func(thread runtimes.Thread, limit int) ([]walker.Frame, bool) {
+			return n.listFrames(interpreter, thread, limit)
+		},
+	}, nil
+}
+
+// Receive adds a piece to its code object. Pieces may come again, and from several CPUs at once.
+func (n *namer) Receive(words [2]uint64, data []byte) {
+	const pieceBytes = 4096 // MIN_PAGE_SIZE
+	header := (*stepTextHeader)(unsafe.Pointer(&words))
+	code := n.codes[header.Code]
+	if code == nil {
+		code = &knownCode{Code: Code{Minor: header.Minor, FirstLine: int(int32(header.FirstLine))}}
+		n.codes[header.Code] = code
+	}
+	code.stale = false
+	switch part := stepTextPart(header.Part); {
+	case part == stepTextPartTEXT_LINES && int(header.Piece)*pieceBytes == len(code.Lines):
+		code.Lines, code.lines = append(code.Lines, data...), nil
+	case header.Piece != 0:
+	case part == stepTextPartTEXT_NAME:
+		code.Name = Text(data, int(header.Width))
+	case part == stepTextPartTEXT_FILE:
+		code.File = Text(data, int(header.Width))
+	}
+}
+
+// listFrames gives the frames as the step would have.
+func (n *namer) listFrames(interpreter *Interpreter, thread runtimes.Thread, limit int) (listed []walker.Frame, whole bool) {
+	key := processKey{interpreter, thread.Space, thread.Bias}
+	process, known := n.processes.Get(key)
+	if !known {
+		process = &Process{Interpreter: interpreter, Bias: thread.Bias}
+		n.processes.Add(key, process)
+	}
+	frames, whole := process.Frames(thread, thread.Pointer, limit)
+	for _, frame := range frames {
+		identity := frame.Code.identity(n.seed, &interpreter.Layout)
+		n.codes[identity] = &knownCode{Code: *frame.Code}
+		listed = append(listed, walker.Frame{Address: frame.Anchor, File: identity, Offset: uint32(frame.Instruction)})
+	}
+	return listed, whole
+}
+
+func (n *namer) Name(frame walker.Frame, pid int, withLine bool) runtimes.Function {
+	code := n.codes[frame.File]
+	if code == nil || code.Name == "" {
+		return runtimes.Function{Name: unknownFunction}
+	}
+	function := runtimes.Function{Name: n.qualifiedName(code, pid)}
+	if withLine {
+		function.File, function.Line = code.File, code.line(frame.Offset)
+	}
+	return function
+}
+
+func (n *namer) qualifiedName(code *knownCode, pid int) string {
+	if code.HasQualifiedName() {
+		return code.Name
+	}
+	if code.function == "" {
+		definitions, read := n.sources.Get(sourceFile{pid, code.File})
+		if !read {
+			definitions = ReadDefinitions(pid, code.File)
+			n.sources.Add(sourceFile{pid, code.File}, definitions)
+		}
+		code.function = cmp.Or(definitions[Definition{Name: code.Name, FirstLine: code.FirstLine}], code.Name)
+	}
+	return code.function
+}
+
+func (c *knownCode) line(instruction uint32) int {
+	line, known := c.lines[instruction]
+	if !known {
+		if line = c.Line(int(int32(instruction))); c.lines == nil {
+			c.lines = map[uint32]int{}
+		}
+		c.lines[instruction] = line
+	}
+	return line
+}
+
+func (n *namer) MarkStale() {
+	for _, code := range n.codes {
+		code.stale = true
+	}
+}
+
+func (n *namer) DropStale() {
+	maps.DeleteFunc(n.codes, func(_ uint64, code *knownCode) bool { return code.stale })
+}
+
+func (n *namer) Counters() iter.Seq2[string, uint64] {
+	return func(yield func(string, uint64) bool) { yield("code_objects", uint64(len(n.codes))) }
+}

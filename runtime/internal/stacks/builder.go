@@ -1,0 +1,102 @@
+package stacks
+
+import (
+	"hash/crc32"
+	"slices"
+	"strings"
+	"unique"
+
+	"sonde/bpf/walker"
+	"sonde/usym/perfmap"
+	"sonde/usym/space"
+	"sonde/usym/store"
+)
+
+// A builder ties the frames of one user stack to what will name them.
+type builder struct {
+	*draft
+	processes *processes
+	runtimes  *runtimeSet
+	header    *walker.StackHeader
+	// withLines gives runtimes' frames their files and lines.
+	withLines bool
+
+	// perfMap is set at the first generated frame, and moment to the event's place in it.
+	perfMap *perfmap.Map
+	moment  perfmap.Moment
+	// lacks is a runtime that had frames which the stack may not have.
+	lacks *activeRuntime
+	// identifies has names gather what each frame adds to the identity that the kernel would have given.
+	identifies bool
+	names      []uint64
+}
+
+// addFrames adds some that the kernel has found.
+func (b *builder) addFrames(view space.View, frames []walker.Frame) {
+	for _, frame := range frames {
+		switch {
+		case frame.Runtime != 0:
+			b.addRuntimeFrame(frame)
+		case b.header.Kind == walker.KindSymbol:
+			b.addNative(view, b.processes.locateSymbol(view, frame), frame.Address)
+		default:
+			b.addNative(view, b.processes.locate(view, frame), frame.Address)
+		}
+	}
+}
+
+// addNative adds a frame of machine code. Code with no file may have a name in its process's perf map.
+func (b *builder) addNative(view space.View, frame store.Frame, address uint64) {
+	p := place{Frame: frame, space: view.ID()}
+	if perfMaps := b.processes.perfMaps; frame.File == nil && perfMaps != nil && b.pid != 0 {
+		if b.perfMap == nil {
+			b.perfMap = perfMaps.Of(int(b.pid), view.ID())
+			b.moment = b.perfMap.At(b.header.Time, perfmap.Stamp(b.header.Stamp))
+		}
+		p.perfMap, p.use = b.perfMap, b.perfMap.UseAt(within(address, frame.Kind), b.moment)
+	}
+	b.add(p, address)
+	if b.identifies {
+		var key uint64
+		if frame.File != nil {
+			key = b.processes.code.key(frame.File)
+		}
+		b.names = append(b.names, walker.NativeName(b.header, key, frame.Offset, address))
+	}
+	if found := b.runtimes.inspect(frame.File); found.problem != nil {
+		b.lacks = found.runtime
+	}
+}
+
+// addRuntimeFrame adds no more than will be shown, so that stacks that look the same are.
+func (b *builder) addRuntimeFrame(frame walker.Frame) {
+	function := b.runtimes.byNumber[frame.Runtime].Reader.Name(frame, int(b.pid), b.withLines)
+	b.add(place{function: unique.Make(function)}, 0)
+	if b.identifies {
+		b.names = append(b.names, walker.RuntimeName(frame))
+	}
+}
+
+// identity returns the one that the same stack has in any probe.
+func (b *builder) identity(w *walker.Walker) uint64 {
+	var generation uint64
+	if b.perfMap != nil {
+		generation = b.perfMap.Generation()
+	}
+	return w.Identity(b.header, b.names[:b.depth()], generation, b.outcome())
+}
+
+// outcome returns how the kernel's walk would have ended. A reason that only user space has gets a number of its own.
+func (b *builder) outcome() walker.Outcome {
+	switch {
+	case b.depth() > 0 && b.depth() == int(b.header.Limit):
+		return walker.Cut
+	case b.truncated == "":
+		return walker.Whole
+	case strings.HasSuffix(b.truncated, framesMissing):
+		return walker.FramesMissing
+	case slices.Contains(kernelReasons[:], b.truncated):
+		return walker.Outcome(slices.Index(kernelReasons[:], b.truncated))
+	}
+	return walker.Outcome(crc32.ChecksumIEEE([]byte(b.truncated)))
+}

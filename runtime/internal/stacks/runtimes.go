@@ -1,0 +1,190 @@
+package stacks
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"sonde/bpf/features"
+	"sonde/bpf/walker"
+	"sonde/lang/config"
+	"sonde/runtime/internal/runtimes"
+	"sonde/runtime/internal/runtimes/all"
+	"sonde/usym/elffile"
+	"sonde/usym/procfs"
+	"sonde/usym/space"
+	"sonde/usym/store"
+)
+
+// A runtimeSet knows which files are runtimes, and passes each runtime's records and frames to its reader.
+type runtimeSet struct {
+	walker  *walker.Walker
+	options *Options
+	code    *codeFiles
+
+	started bool
+	// active has those with a reader.
+	active   []*activeRuntime
+	byNumber [walker.MaxRuntimes]*activeRuntime
+	byKey    *simplelru.LRU[uint64, inspection]
+	warned   map[string]bool
+}
+
+type activeRuntime struct {
+	*runtimes.Runtime
+	runtimes.Reader
+	number walker.Runtime
+	// files counts those recognised, tooEarly the stacks from before one was, and broken the lists that user space could not finish.
+	files, tooEarly, broken uint64
+}
+
+// An inspection is what a file has turned out to be. A runtime's has either a build or a problem.
+type inspection struct {
+	runtime *activeRuntime
+	build   *runtimes.Build
+	problem error
+}
+
+func (i inspection) interprets() bool { return i.build != nil && i.build.End > i.build.Start }
+
+// start comes before any program that takes a user stack is loaded.
+func (r *runtimeSet) start() error {
+	if r.started {
+		return nil
+	}
+	r.started, r.warned = true, map[string]bool{}
+	r.byKey, _ = simplelru.NewLRU[uint64, inspection](maxKeys, nil) // It fails only for a size below one.
+	steps := map[walker.Runtime]walker.Step{}
+	for i, runtime := range all.Runtimes {
+		if !r.walker.Keys() || r.options.Config.Unwind == config.UnwindFP {
+			break
+		}
+		number := all.Number(i)
+		if runtime.NewReader != nil {
+			reader := runtime.NewReader(runtimes.Run{Config: r.options.Config, Seed: r.walker.Seed()})
+			if reader == nil {
+				continue
+			}
+			r.byNumber[number] = &activeRuntime{Runtime: runtime, Reader: reader, number: number}
+			r.active = append(r.active, r.byNumber[number])
+		}
+		steps[number] = runtime.Step
+	}
+	return r.walker.UseSteps(steps, r.options.Features.Has(features.TailCalls))
+}
+
+// inspect finds out whether a file is a runtime's, and if so tells the kernel.
+func (r *runtimeSet) inspect(file *store.File) inspection {
+	if len(r.active) == 0 || file == nil {
+		return inspection{}
+	}
+	key := r.code.key(file)
+	found, inspected := r.byKey.Get(key)
+	if inspected || key == 0 {
+		return found
+	}
+	image, err := file.Open()
+	if err != nil {
+		return found
+	}
+	defer image.Close()
+	if found = r.recognise(image); found.build != nil {
+		found.problem = r.walker.AddRuntimeFile(key, walker.RuntimeFile{
+			Runtime: found.runtime.number, Interprets: found.interprets(), Compiles: found.build.Compiles, Build: found.build.Offsets,
+		})
+		if found.problem != nil {
+			found.build = nil
+		} else {
+			found.runtime.files++
+		}
+	}
+	r.byKey.Add(key, found)
+	return found
+}
+
+func (r *runtimeSet) recognise(image *elffile.File) inspection {
+	for _, runtime := range r.active {
+		if build, err := runtime.Recognise(image); build != nil || err != nil {
+			return inspection{runtime, build, err}
+		}
+	}
+	return inspection{}
+}
+
+// inspectAndWarn is for a file that stacks go through.
+func (r *runtimeSet) inspectAndWarn(file *store.File) inspection {
+	found := r.inspect(file)
+	if found.problem != nil && !r.warned[found.problem.Error()] {
+		r.warned[found.problem.Error()] = true
+		r.options.Warn(fmt.Sprintf("stacks through %q have no %s frames: %v", file.Path, found.runtime.Language, found.problem))
+	}
+	return found
+}
+
+// onMapping spares a process that has just mapped a runtime the native stacks that
+// would otherwise reveal it. Going by the name leaves all other files unread.
+func (r *runtimeSet) onMapping(pid int, mapping space.Mapping) {
+	name := path.Base(mapping.File.Path)
+	startsName := func(prefix string) bool { return strings.HasPrefix(name, prefix) }
+	for _, runtime := range r.active {
+		switch {
+		case slices.ContainsFunc(runtime.Libraries, startsName):
+			r.hint(pid, mapping)
+		case slices.ContainsFunc(runtime.Programs, startsName): // A program needs no hint, and one might displace another process's.
+			r.inspect(mapping.File)
+		}
+	}
+}
+
+// hint tells the kernel where a process has a runtime, if the mapping is one's.
+func (r *runtimeSet) hint(pid int, mapping space.Mapping) {
+	found := r.inspect(mapping.File)
+	if found.build == nil {
+		return
+	}
+	if stackStart, alive := procfs.Stat(pid, procfs.StackStart); alive {
+		_ = r.walker.HintRuntime(found.runtime.number, stackStart, mapping.Start) // without it, the stacks count as too early
+	}
+}
+
+func (r *runtimeSet) markStale() {
+	for _, runtime := range r.active {
+		runtime.MarkStale()
+	}
+}
+
+func (r *runtimeSet) dropStale() {
+	for _, runtime := range r.active {
+		runtime.DropStale()
+	}
+}
+
+// framesMissing ends the reason of a stack that lacks a runtime's frames.
+const framesMissing = " frames missing"
+
+func (a *activeRuntime) missingReason() string { return a.Language + framesMissing }
+
+// counters returns those of the runtimes that have been met, and how many of the kernel's stacks lack the frames of each.
+func (r *runtimeSet) counters() (list, lacking []counter) {
+	for _, runtime := range r.active {
+		if runtime.files == 0 {
+			continue
+		}
+		counts, _ := r.walker.ListCounts(runtime.number) // The caller has warned if counters cannot be read.
+		name := runtime.Runtime.Name + "."
+		list = appendCounters(append(list,
+			counter{name + "interpreters", runtime.files},
+			counter{name + "stacks", counts.Lists},
+			counter{name + "stacks.no_frames", counts.Empty},
+			counter{name + "stacks.too_early", runtime.tooEarly},
+			counter{name + "stacks.chain_lost", counts.Broken + runtime.broken},
+		), name, runtime.Counters())
+		if counts.Lacking > 0 {
+			lacking = append(lacking, counter{truncatedName("kernel", runtime.missingReason()), counts.Lacking})
+		}
+	}
+	return list, lacking
+}
