@@ -33,6 +33,20 @@ linters:
         x86:
           files: ["$all", "!$test", "!**/*x86.go", "!**/*_amd64.go", "!**/x86/**"]
           deny: [{pkg: golang.org/x/arch/x86}, {pkg: sonde/usym/arch/x86}]
+        report:
+          files: ["${base-path}/runtime/internal/report/**"]
+          deny: [{pkg: sonde/}, {pkg: github.com/}, {pkg: golang.org/}, {pkg: syscall}]
+        sinks:
+          files: ["${base-path}/runtime/internal/sinks/**"]
+          list-mode: lax
+          allow: [sonde/runtime/internal/report, sonde/tests/need]
+          deny: [{pkg: sonde/}, {pkg: github.com/cilium/}, {pkg: golang.org/x/sys}, {pkg: syscall}]
+        decoding:
+          files: ["${base-path}/runtime/internal/{values,maps}/**", "!$test"]
+          deny: [{pkg: sonde/runtime/internal/sinks}, {pkg: sonde/runtime/internal/output}]
+        output:
+          files: ["${base-path}/runtime/internal/output/**"]
+          deny: [{pkg: sonde/bpf}, {pkg: sonde/codegen}, {pkg: sonde/runtime/internal/maps}, {pkg: sonde/runtime/internal/stacks}, {pkg: sonde/runtime/internal/values}]
         cmd:
           files: ["${base-path}/cmd/**"]
           deny: [{pkg: sonde/bpf}, {pkg: sonde/usym}, {pkg: sonde/codegen}]

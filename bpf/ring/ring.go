@@ -61,8 +61,19 @@ func (r *Reader) Pending() int { return int(r.written.Load() - r.read.Load()) }
 // Drain hands over each record that was begun before the call, and so returns however fast
 // they come. A record is valid until handle returns, and must not be changed.
 func (r *Reader) Drain(handle func(record []byte)) {
-	at, end := r.read.Load(), r.written.Load()
-	for released := at; at != end; {
+	r.DrainTo(r.End(), func(record []byte) bool {
+		handle(record)
+		return true
+	})
+}
+
+// End returns the position after the last record that has been begun.
+func (r *Reader) End() uint64 { return r.written.Load() }
+
+// DrainTo is Drain up to a position. It stops, and returns false, after a record for which handle does.
+func (r *Reader) DrainTo(end uint64, handle func(record []byte) (more bool)) (more bool) {
+	at, more := r.read.Load(), true
+	for released := at; at < end && more; {
 		offset := int(at) & (len(r.data) - 1)
 		header := (*atomic.Uint32)(unsafe.Pointer(&r.data[offset])).Load()
 		if header&unix.BPF_RINGBUF_BUSY_BIT != 0 {
@@ -71,13 +82,14 @@ func (r *Reader) Drain(handle func(record []byte)) {
 		}
 		size := int(header &^ unix.BPF_RINGBUF_DISCARD_BIT)
 		if header&unix.BPF_RINGBUF_DISCARD_BIT == 0 {
-			handle(r.record(offset+headerBytes, size))
+			more = handle(r.record(offset+headerBytes, size))
 		}
-		if at += uint64(headerBytes + (size+7)&^7); at == end || at-released >= releaseBytes {
+		if at += uint64(headerBytes + (size+7)&^7); at == end || !more || at-released >= releaseBytes {
 			r.read.Store(at)
 			released = at
 		}
 	}
+	return more
 }
 
 func (r *Reader) record(offset, size int) []byte {

@@ -13,9 +13,9 @@ import (
 	"sonde/lang/probe"
 	"sonde/runtime/internal/diagnostics"
 	"sonde/runtime/internal/probes"
+	"sonde/runtime/internal/report"
 	"sonde/runtime/internal/system"
 	"sonde/runtime/internal/tracee"
-	"sonde/runtime/internal/values"
 )
 
 // A compiler checks units and generates their code. It keeps what the attached ones have declared.
@@ -93,7 +93,7 @@ func (c *compiler) reportOn(program *checked.Program) {
 	for _, awaited := range program.Awaited {
 		if missing := awaited.Missing; program.Config.MissingProbes != config.Ignore && !c.options.NoWarnings && !said[missing.Message] {
 			said[missing.Message] = true
-			c.log.Sayf("Waiting for a file that is loaded later, since so far: %s", values.Printable(missing.Message))
+			c.log.Sayf("Waiting for a file that is loaded later, since so far: %s", report.Printable(missing.Message))
 		}
 	}
 }

@@ -1,6 +1,6 @@
 package session
 
-// The event loop may wait for long: for the reader of the output, a command of system() or a file.
+// Outside the event loop, as after begin or at a prompt's entry, the session waits for the output, which may take long.
 // So it is not what stops the probes when a run is to end. Each unit's own goroutine does.
 
 import (
@@ -152,6 +152,9 @@ func (s *stopper) end(units []*Unit, last bool) error {
 	}
 	for _, u := range units {
 		s.stop(u)
+	}
+	s.output.finishPoll()
+	for _, u := range units {
 		s.reportSkipped(u)
 	}
 	if slices.ContainsFunc(units, (*Unit).Lasts) {

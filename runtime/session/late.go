@@ -20,8 +20,8 @@ import (
 	"sonde/runtime/internal/diagnostics"
 	"sonde/runtime/internal/newfiles"
 	"sonde/runtime/internal/probes"
+	"sonde/runtime/internal/report"
 	"sonde/runtime/internal/tracee"
-	"sonde/runtime/internal/values"
 	"sonde/usym/procfs"
 )
 
@@ -180,7 +180,7 @@ func (l *lateAttacher) reportGap(u *Unit, file newfiles.Load, cause *diag.Diagno
 		return
 	}
 	u.late.reported = append(u.late.reported, file.Path)
-	warning := diag.Warnf(diag.Span{}, "Missed any events in %s%s", values.Printable(file.Path), fmt.Sprintf(format, args...))
+	warning := diag.Warnf(diag.Span{}, "Missed any events in %s%s", report.Printable(file.Path), fmt.Sprintf(format, args...))
 	if cause != nil {
 		warning.Span, warning.Hint = cause.Span, cause.Hint
 	}

@@ -14,8 +14,8 @@ import (
 	"sonde/lang/diag"
 	"sonde/lang/probe"
 	"sonde/runtime/internal/probes"
+	"sonde/runtime/internal/report"
 	"sonde/runtime/internal/triggers"
-	"sonde/runtime/internal/values"
 	"sonde/usym/elffile"
 )
 
@@ -141,11 +141,11 @@ func (l *Lister) listTargets(out io.Writer, targets []probe.Target) {
 			continue
 		}
 		previous = name
-		fmt.Fprintln(out, values.Printable(name))
+		fmt.Fprintln(out, report.Printable(name))
 		if l.verbose {
 			declarations, _ := l.probes.Declarations(target) // Arguments that are not known are not shown.
 			for _, declaration := range declarations {
-				fmt.Fprintf(out, "    %s\n", values.Printable(declaration))
+				fmt.Fprintf(out, "    %s\n", report.Printable(declaration))
 			}
 		}
 	}

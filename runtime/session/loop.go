@@ -39,7 +39,7 @@ const (
 	idlePoll = 40 * time.Millisecond
 )
 
-// An eventLoop serves all the live units.
+// An eventLoop serves all the live units. It does not wait for the output.
 type eventLoop struct {
 	interactive bool
 	log         *diagnostics.Log
@@ -62,22 +62,22 @@ func (l *eventLoop) run(ctx context.Context) (over bool, err error) {
 	poll := time.NewTimer(delay)
 	defer poll.Stop()
 	for {
-		before := l.output.handled
+		before := l.output.handled()
 		l.late.poll()
-		l.output.catchUp()
 		l.heap.poll()
-		if err := l.output.flush(); err != nil {
+		if err := l.output.poll(); err != nil {
 			return true, err
 		}
 		if l.units.any((*Unit).Exited) {
 			return true, nil
 		}
-		if delay = min(2*delay, idlePoll); l.output.handled != before {
+		if delay = min(2*delay, idlePoll); l.output.handled() != before {
 			delay = busyPoll
 		}
 		poll.Reset(delay)
 		select {
 		case <-l.wakeups.wake:
+		case <-l.output.ready():
 		case <-poll.C:
 		case <-ctx.Done():
 			return false, nil

@@ -12,9 +12,9 @@ import (
 	"sonde/bpf/ktypes"
 	"sonde/runtime/internal/child"
 	"sonde/runtime/internal/diagnostics"
-	"sonde/runtime/internal/formats"
 	"sonde/runtime/internal/output"
 	"sonde/runtime/internal/scope"
+	"sonde/runtime/internal/sinks"
 	"sonde/runtime/internal/tracee"
 )
 
@@ -75,7 +75,7 @@ const (
 )
 
 // Formats lists the values of Options.Format.
-func Formats() []string { return formats.Names() }
+func Formats() []string { return sinks.Names() }
 
 // BufferingModes lists the values of Options.Buffering.
 func BufferingModes() []string {
@@ -88,7 +88,7 @@ func DebugStages() []string { return diagnostics.Stages() }
 // parsedOptions are valid Options, and what they stand for.
 type parsedOptions struct {
 	Options
-	format      formats.Name
+	format      *sinks.Format
 	probeFilter *regexp.Regexp
 	features    *features.Set
 	user        *child.User
@@ -99,8 +99,8 @@ type parsedOptions struct {
 
 func parseOptions(given Options) (o *parsedOptions, err error) {
 	o = &parsedOptions{Options: given}
-	if o.format, err = formats.ForFile(o.Output); o.Format != "" {
-		o.format, err = formats.Parse(o.Format)
+	if o.format, err = sinks.ForFile(o.Output); o.Format != "" {
+		o.format, err = sinks.Named(o.Format)
 	}
 	if err != nil {
 		return nil, err
@@ -135,7 +135,7 @@ func (o *Options) tracesScript() bool { return o.Mode == Trace && !o.Interactive
 
 func (o *parsedOptions) forTracees(types *ktypes.Kernel) tracee.Options {
 	stdout := os.Stdout
-	if o.format.IsProfile() && o.Output == "" { // The command's output would spoil the profile.
+	if o.format.StacksOnly && o.Output == "" { // The command's output would spoil the profile.
 		stdout = os.Stderr
 	}
 	return tracee.Options{

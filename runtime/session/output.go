@@ -1,6 +1,6 @@
 package session
 
-// This file, ring.go, replies.go and results.go have all that touches the printer and the rings.
+// This file, ring.go, replies.go and results.go have all that touches the events and their output.
 
 import (
 	"bytes"
@@ -14,9 +14,10 @@ import (
 
 	"sonde/codegen/plan"
 	"sonde/runtime/internal/diagnostics"
-	"sonde/runtime/internal/formats"
+	"sonde/runtime/internal/events"
 	"sonde/runtime/internal/output"
 	"sonde/runtime/internal/probes"
+	"sonde/runtime/internal/report"
 	"sonde/runtime/internal/stacks"
 )
 
@@ -32,82 +33,91 @@ type runOutput struct {
 	// These come with the first unit that is attached. results outlasts close.
 	results *results
 	ring    *eventRing
-	printer *output.Printer
+	events  *events.Dispatcher
+	queue   *output.Queue
 	// replyRing comes with the first entry at a prompt that needs it.
 	replyRing *eventRing
-	// handled counts the events.
-	handled uint64
+	// handledBefore counts the events from before the last close.
+	handledBefore uint64
 }
 
-// openPrinter comes after openResults and openRing. The service may be nil.
-func (o *runOutput) openPrinter(service *stacks.Service) {
+// open comes after openResults and openRing. The service may be nil.
+func (o *runOutput) open(service *stacks.Service) {
 	options := o.options
 	stdout := options.Stdout
 	if options.Output != "" {
 		stdout = o.results.file
 	}
-	o.printer = output.New(output.Options{
-		Stdout: o.results.to(stdout), Stderr: o.results.to(options.Stderr), Interactive: options.Interactive,
-		Terminal: diagnostics.IsTerminal(o.results.file), StderrTerminal: diagnostics.IsTerminal(os.Stderr),
-		Format: options.format, Buffering: output.Buffering(options.Buffering), Top: options.Top, NoWarnings: options.NoWarnings,
-		Settings: &o.units.settings, Loader: o.kernel.loader, Stacks: service, Kernel: o.kernel.symbols, Unwatch: o.units.unwatch,
+	o.queue = output.NewQueue(output.Options{
+		Results:  output.Destination{Writer: o.results.to(stdout), Format: options.format, Terminal: diagnostics.IsTerminal(o.results.file)},
+		Messages: o.results.to(options.Stderr), MessagesTerminal: diagnostics.IsTerminal(os.Stderr),
+		Buffering: output.Buffering(options.Buffering), Commit: o.results.commit,
 	})
-	if options.Interactive {
-		o.openReplies()
-	}
+	o.events = events.NewDispatcher(events.Options{
+		Settings: &o.units.settings, Interactive: options.Interactive, Top: options.Top, NoWarnings: options.NoWarnings,
+		Ring: o.ring.Reader, Kernel: o.kernel.words, Stacks: service, Symbols: o.kernel.symbols, Unwatch: o.units.unwatch,
+	}, o.queue)
 }
 
-func (o *runOutput) isOpen() bool { return o.printer != nil }
+func (o *runOutput) isOpen() bool { return o.events != nil }
 
-// close undoes openPrinter and openRing.
+// close undoes open and openRing.
 func (o *runOutput) close() (err error) {
-	if o.printer != nil {
-		err = o.printer.Close()
+	if o.isOpen() {
+		o.handledBefore, err = o.handled(), o.queue.Close()
 	}
 	for _, r := range []*eventRing{o.ring, o.replyRing} {
 		if r != nil {
 			err = errors.Join(err, r.Close())
 		}
 	}
-	o.printer, o.ring, o.replyRing = nil, nil, nil
+	o.events, o.queue, o.ring, o.replyRing = nil, nil, nil, nil
 	return err
 }
 
 // add makes a unit's events and maps known, before its programs are loaded.
 func (o *runOutput) add(u *Unit) error {
-	if err := o.printer.Add(u.plan); err != nil {
+	if err := o.events.Add(u.plan); err != nil {
 		return err
 	}
 	return o.prepareReplies(u)
 }
 
 // announce says that so many probes are live.
-func (o *runOutput) announce(probes int) { o.printer.Attached(probes) }
-
-// drain handles the events that are in the ring now. Later ones wait for the next call, so
-// that it returns however fast they come.
-func (o *runOutput) drain() {
-	o.drainRing(o.ring)
-	if o.replyRing != nil {
-		o.drainRing(o.replyRing)
-	}
+func (o *runOutput) announce(probes int) {
+	o.queue.Put(report.Attached{Probes: probes}, 0)
+	o.queue.Flush()
 }
 
-func (o *runOutput) drainRing(r *eventRing) {
-	if r.Pending() == 0 {
-		return
+// poll does the event loop's work as far as it can without waiting for the output, and returns the run's first failure.
+func (o *runOutput) poll() error {
+	o.events.Poll()
+	return o.queue.Err()
+}
+
+// ready is closed when poll can go on with what it has left undone.
+func (o *runOutput) ready() <-chan struct{} { return o.queue.Ready() }
+
+// finishPoll waits until that is done and written, so that no other text comes in the middle of it.
+func (o *runOutput) finishPoll() { o.events.FinishPoll() }
+
+// drain handles the events that are in the rings now, and waits for their output.
+func (o *runOutput) drain() {
+	o.events.Drain(o.ring.Reader)
+	if o.replyRing != nil {
+		o.events.Drain(o.replyRing.Reader)
 	}
-	r.Drain(func(record []byte) {
-		o.printer.Handle(record)
-		o.handled++
-	})
-	_ = o.printer.Flush() // The printer keeps its first error, and Wait or Finish returns it.
 }
 
 // catchUp is drain, and then the work that no event announces.
-func (o *runOutput) catchUp() {
-	o.drain()
-	o.printer.Poll(o.drain)
+func (o *runOutput) catchUp() { o.events.CatchUp() }
+
+// handled counts the run's events.
+func (o *runOutput) handled() uint64 {
+	if !o.isOpen() {
+		return o.handledBefore
+	}
+	return o.handledBefore + o.events.Handled
 }
 
 // runIterators writes what iter probes print. It drains the ring meanwhile, since one pass can send more than that holds.
@@ -137,73 +147,69 @@ func (o *runOutput) runIterators(iterators []probes.Iterator) error {
 func (o *runOutput) capture(run func()) (text string, hadErrors bool) {
 	o.results.captured = &bytes.Buffer{}
 	defer func() { o.results.captured = nil }()
-	errorsBefore := o.printer.Errors()
+	errorsBefore := o.events.Errors
 	run()
 	o.drain()
-	return o.results.captured.String(), o.printer.Errors() != errorsBefore
+	return o.results.captured.String(), o.events.Errors != errorsBefore
 }
 
-// flushPrinter writes what is buffered, and returns the printer's first failure.
-func (o *runOutput) flushPrinter() error { return o.printer.Flush() }
+// flush waits for the output, and returns the run's first failure.
+func (o *runOutput) flush() error {
+	o.queue.Sync()
+	return o.queue.Err()
+}
 
 // limitCommandsAfter bounds the time that waiting commands of system() may take once the run is to end.
 func (o *runOutput) limitCommandsAfter(deadline context.Context) {
-	context.AfterFunc(deadline, o.printer.Hurry)
+	context.AfterFunc(deadline, o.queue.SetCommandDeadline)
 }
 
 // endCommandLimit lifts that for the end probes, and reports what it has cost.
 func (o *runOutput) endCommandLimit() {
-	if skipped := o.printer.EndHurry(); skipped > 0 {
+	if skipped := o.queue.LiftCommandDeadline(); skipped > 0 {
 		o.log.Warnf("Left out %d commands of system() that were still waiting when the run was told to end", skipped)
 	}
 }
 
 // finish prints the maps and commits the results. It returns failure, which is the run's so far, or else its own.
 func (o *runOutput) finish(failure error) error {
-	err := cmp.Or(failure, o.printer.Finish())
-	if err == nil || o.hasResults() {
+	o.events.Finish()
+	o.queue.Finish()
+	err := cmp.Or(failure, o.queue.Err())
+	if err == nil || o.results.iterated || o.queue.HasResults() {
 		err = cmp.Or(err, o.results.file.Commit())
 	}
-	if err == nil && o.printer.IsEmpty() && !o.results.iterated && o.options.tracesScript() && !o.options.Quiet {
+	if err == nil && o.queue.IsEmpty() && !o.results.iterated && o.options.tracesScript() && !o.options.Quiet {
 		o.log.Sayf("The run ended with nothing to print")
 	}
 	return err
 }
 
 // exitStatus returns that of the latest exit(), or 0.
-func (o *runOutput) exitStatus() int {
-	status, _ := o.printer.Exited()
-	return status
-}
+func (o *runOutput) exitStatus() int { return o.events.Status }
 
 // maps returns the run's maps, by name.
 func (o *runOutput) maps() []*plan.Map {
-	if o.printer == nil {
+	if !o.isOpen() {
 		return nil
 	}
-	return o.printer.Maps()
+	return o.events.Maps.Layouts()
 }
 
-// exportMap writes a map as it is now. With forTerminal the text is safe on one.
-func (o *runOutput) exportMap(m *plan.Map, format formats.Name, w io.Writer, forTerminal bool) error {
+// exportMap writes a map as it is now.
+func (o *runOutput) exportMap(m *plan.Map, to output.Destination) error {
 	o.drain()
-	return o.printer.Export(m, format, w, forTerminal)
-}
-
-// replyWithMap shows a map, as it is now, at the prompt.
-func (o *runOutput) replyWithMap(m *plan.Map) error {
-	o.drain()
-	return o.printer.ReplyMap(m)
+	return o.events.Export(m, to)
 }
 
 // dropMap forgets a map, and frees it in the kernel.
 func (o *runOutput) dropMap(m *plan.Map) error {
-	o.printer.Drop(m)
+	o.events.Drop(m)
 	loader := o.kernel.loader
 	return errors.Join(loader.Drop(m.Main), loader.Drop(m.Hot), loader.Drop(m.Spare))
 }
 
 // finaliseStacks replaces the provisional identities in some maps. It returns one that still has any, or nil.
 func (o *runOutput) finaliseStacks(maps []*plan.Map) (*plan.Map, error) {
-	return o.printer.Finalise(maps)
+	return o.events.Maps.Finalise(maps)
 }

@@ -7,7 +7,8 @@ import (
 	"sonde/codegen/plan"
 	"sonde/lang/diag"
 	"sonde/runtime/internal/diagnostics"
-	"sonde/runtime/internal/formats"
+	"sonde/runtime/internal/output"
+	"sonde/runtime/internal/sinks"
 	"sonde/runtime/safefile"
 )
 
@@ -58,20 +59,24 @@ func (p *Prompt) withMap(name string, use func(*plan.Map) error) error {
 
 // ExportMap writes a map as it is now, in the format that a file of this name would have.
 func (p *Prompt) ExportMap(w io.Writer, name, file string) error {
-	format, err := formats.ForFile(file)
+	format, err := sinks.ForFile(file)
 	if err != nil {
 		return err
 	}
-	return p.withMap(name, func(m *plan.Map) error { return p.output.exportMap(m, format, w, false) })
+	return p.withMap(name, func(m *plan.Map) error { return p.output.exportMap(m, output.Destination{Writer: w, Format: format}) })
 }
 
 // DrawMap writes a map as it is now, as text that is safe on a terminal.
 func (p *Prompt) DrawMap(w io.Writer, name string) error {
-	return p.withMap(name, func(m *plan.Map) error { return p.output.exportMap(m, formats.Text, w, true) })
+	return p.withMap(name, func(m *plan.Map) error {
+		return p.output.exportMap(m, output.Destination{Writer: w, Format: sinks.Default, Terminal: true})
+	})
 }
 
 // PrintMap replies with a map as it is now.
-func (p *Prompt) PrintMap(name string) error { return p.withMap(name, p.output.replyWithMap) }
+func (p *Prompt) PrintMap(name string) error {
+	return p.withMap(name, func(m *plan.Map) error { return p.output.exportMap(m, p.output.replies()) })
+}
 
 // DropMap forgets a map that no attached unit uses, so that its name can be used anew.
 func (p *Prompt) DropMap(name string) error {

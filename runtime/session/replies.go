@@ -11,7 +11,8 @@ import (
 	"sonde/codegen/plan"
 	"sonde/lang/probe"
 	"sonde/runtime/internal/diagnostics"
-	"sonde/runtime/internal/formats"
+	"sonde/runtime/internal/output"
+	"sonde/runtime/internal/sinks"
 )
 
 const replyRingName = "sonde_replies"
@@ -22,7 +23,7 @@ func (o *runOutput) prepareReplies(u *Unit) (err error) {
 	if !u.isBare() {
 		return nil
 	}
-	o.printer.ReplyWith(u.plan)
+	o.events.ReplyWith(u.plan, o.replies())
 	isControl := func(event *plan.Event) bool { return event.Missed != nil }
 	if !o.units.any((*Unit).Lasts) || slices.ContainsFunc(u.plan.Events, isControl) {
 		return nil
@@ -43,25 +44,25 @@ func (o *runOutput) prepareReplies(u *Unit) (err error) {
 }
 
 // stdoutFormat returns the format that standard output must keep to.
-func (o *runOutput) stdoutFormat() formats.Name {
+func (o *runOutput) stdoutFormat() *sinks.Format {
 	if o.options.Output != "" {
-		return formats.Text
+		return sinks.Default
 	}
 	return o.options.format
 }
 
-// openReplies sends values to the user, wherever the results go. In a stream of JSON they are records.
-func (o *runOutput) openReplies() {
+// replies returns where values reach the user, wherever the results go. In a stream of JSON they are records.
+func (o *runOutput) replies() output.Destination {
 	stream, format := os.Stdout, o.stdoutFormat()
-	if format.IsProfile() {
-		stream, format = os.Stderr, formats.Text
+	if format.StacksOnly {
+		stream, format = os.Stderr, sinks.Default
 	}
-	o.printer.ReplyTo(o.options.Replies(stream), format, diagnostics.IsTerminal(stream))
+	return output.Destination{Writer: o.options.Replies(stream), Format: format, Terminal: diagnostics.IsTerminal(stream)}
 }
 
 // notes returns the writer for what a prompt's own commands say.
 func (o *runOutput) notes() io.Writer {
-	if o.stdoutFormat() == formats.Text {
+	if o.stdoutFormat().IsText() {
 		return o.options.Replies(os.Stdout)
 	}
 	return o.options.Replies(os.Stderr)

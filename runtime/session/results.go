@@ -14,7 +14,7 @@ import (
 	"sonde/runtime/safefile"
 )
 
-// results is where a run's output goes.
+// results is where a run's output goes. The event loop may use it only while the output's queue is empty.
 type results struct {
 	file *safefile.File
 	// readerGone is closed when the file is a pipe that nobody reads any more.
@@ -58,16 +58,14 @@ func (o *runOutput) closeResults() error {
 
 func (o *runOutput) readerGone() <-chan struct{} { return o.results.readerGone }
 
-// flush ends a batch of events. The first that has results puts them in the place of an earlier
+// commit follows each batch of events. The first that has results puts them in the place of an earlier
 // run's, so that a run that is refused, is killed or finds the disk full does not cost those.
-func (o *runOutput) flush() error {
-	if err := o.printer.Flush(); err != nil || !o.hasResults() || !o.results.file.Holds() {
-		return err
+func (r *results) commit(hasResults bool) error {
+	if (hasResults || r.iterated) && r.file.Holds() {
+		return r.file.Commit()
 	}
-	return o.results.file.Commit()
+	return nil
 }
-
-func (o *runOutput) hasResults() bool { return o.results.iterated || o.printer.HasResults() }
 
 // createFor gives away only a regular file with no other name, reached through no link: the
 // owner may have prepared the path.

@@ -164,7 +164,13 @@ func (s *Session) resumeCommand(u *Unit) {
 
 // Wait handles events until the context is done, or until the run is over: a script called
 // exit(), or the traced processes ended. A prompt outlives those, so that its maps can be looked at.
-func (s *Session) Wait(ctx context.Context) (over bool, err error) { return s.loop.run(ctx) }
+func (s *Session) Wait(ctx context.Context) (over bool, err error) {
+	over, err = s.loop.run(ctx)
+	if s.output.isOpen() && !over && s.stopper.deadline.Err() == nil { // A prompt is about to answer an entry.
+		s.output.finishPoll()
+	}
+	return over, err
+}
 
 // Detach ends one unit: it stops its probes, handles their last events, and runs its end
 // probes. Its maps stay.

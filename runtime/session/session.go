@@ -119,7 +119,7 @@ func (s *Session) openShared(first *Unit) error {
 	if err := s.stacks.open(first); err != nil {
 		return err
 	}
-	s.output.openPrinter(s.stacks.service)
+	s.output.open(s.stacks.service)
 	return nil
 }
 
@@ -149,7 +149,7 @@ func (s *Session) isEmpty() bool { return len(s.units.live) == 0 && len(s.output
 // PrintStats prints the run's own counters.
 func (s *Session) PrintStats() {
 	show := func(name string, value uint64) { s.log.Sayf("%s: %d", name, value) }
-	show("events.handled", s.output.handled)
+	show("events.handled", s.output.handled())
 	show("probes.skipped_by_kernel", s.stopper.skipped)
 	s.stacks.eachCounter(show)
 }

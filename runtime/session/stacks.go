@@ -14,7 +14,6 @@ import (
 	"sonde/codegen/plan"
 	"sonde/lang/probe"
 	"sonde/runtime/internal/diagnostics"
-	"sonde/runtime/internal/formats"
 	"sonde/runtime/internal/probes"
 	"sonde/runtime/internal/scope"
 	"sonde/runtime/internal/stacks"
@@ -56,7 +55,7 @@ func (s *stackSupport) open(first *Unit) (err error) {
 		return nil
 	}
 	settings := *first.checked.Config
-	settings.ShowDebugInfo = settings.ShowDebugInfo || o.format == formats.Pprof // A profile always has room for lines.
+	settings.ShowDebugInfo = settings.ShowDebugInfo || o.format.SourceLines
 	s.service, err = stacks.New(stacks.Options{
 		Config: &settings, Loader: s.kernel.loader, Features: s.kernel.features, Types: s.kernel.types, KernelSymbols: s.kernel.symbols,
 		DebugFolders: o.DebugFolders, Target: s.tracees.FirstPID(), TargetIsChild: s.tracees.HasCommand(), OnlyTarget: s.seesOnlyTracees(first),

@@ -13,7 +13,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sonde/lang/probe"
-	"sonde/runtime/internal/formats"
 	"sonde/runtime/internal/probes"
 	"sonde/runtime/internal/triggers"
 )
@@ -29,7 +28,7 @@ type Tester struct {
 
 // Tester returns that of a run which has a started unit.
 func (s *Session) Tester() *Tester {
-	return &Tester{output: s.output, to: s.output.results.file, json: s.options.format == formats.JSON}
+	return &Tester{output: s.output, to: s.output.results.file, json: s.options.format.Records}
 }
 
 func (t *Tester) printf(format string, args ...any) {
@@ -135,7 +134,7 @@ func (t *Tester) RunBenchmarks(u *Unit) error {
 		t.text("%-40s %-14d %d\n", bench.Name, times[i].Nanoseconds(), benchRuns)
 		t.record("benchmark_result", bench.Name, `"average": %d, "iters": %d`, times[i].Nanoseconds(), benchRuns)
 	}
-	return cmp.Or(t.err, t.output.flushPrinter())
+	return cmp.Or(t.err, t.output.flush())
 }
 
 // measure returns the mean time of one run.

@@ -11,9 +11,9 @@ import (
 	"sonde/lang/config"
 	"sonde/lang/probe"
 	"sonde/runtime/internal/probes"
+	"sonde/runtime/internal/report"
 	"sonde/runtime/internal/scope"
 	"sonde/runtime/internal/triggers"
-	"sonde/runtime/internal/values"
 )
 
 // A Unit is a script, or one entry at a prompt.
@@ -63,7 +63,7 @@ func (u *Unit) Probes() []string {
 	for _, program := range u.plan.Programs {
 		for _, target := range program.Targets {
 			if !target.Breakpoint.Extra {
-				names = append(names, values.Printable(target.String()))
+				names = append(names, report.Printable(target.String()))
 			}
 		}
 	}

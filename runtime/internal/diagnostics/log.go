@@ -7,7 +7,7 @@ import (
 	"io"
 
 	"sonde/lang/diag"
-	"sonde/runtime/internal/values"
+	"sonde/runtime/internal/report"
 )
 
 // A Log may be used from any goroutine, if Stderr can. Its Dumps are for one.
@@ -20,19 +20,19 @@ type Log struct {
 // Warn gives a warning, which may quote a traced file's path or symbols.
 func (l *Log) Warn(warning *diag.Diagnostic) {
 	if !l.NoWarnings {
-		l.Sayf("%s", values.AppendEscaped(nil, []byte(warning.Error()), "\n\t"))
+		l.Sayf("%s", report.AppendEscaped(nil, []byte(warning.Error()), "\n\t"))
 	}
 }
 
 // Warnf gives a warning of one line.
 func (l *Log) Warnf(format string, args ...any) {
-	l.Warn(diag.Warnf(diag.Span{}, "%s", values.Printable(fmt.Sprintf(format, args...))))
+	l.Warn(diag.Warnf(diag.Span{}, "%s", report.Printable(fmt.Sprintf(format, args...))))
 }
 
 // Notef gives a line that only -v asks for.
 func (l *Log) Notef(format string, args ...any) {
 	if l.Verbose {
-		l.Sayf("%s", values.Printable(fmt.Sprintf(format, args...)))
+		l.Sayf("%s", report.Printable(fmt.Sprintf(format, args...)))
 	}
 }
 

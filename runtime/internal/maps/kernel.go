@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"unsafe"
 
 	"github.com/cilium/ebpf"
 )
@@ -24,7 +23,7 @@ type kernelMap struct {
 	// copies is the number of values under each key: one for each CPU, or just one.
 	copies int
 	// keys and values are kept between reads.
-	keys, values []byte
+	keys, values chunks
 }
 
 func newKernelMap(m *ebpf.Map) (*kernelMap, error) {
@@ -39,19 +38,24 @@ func newKernelMap(m *ebpf.Map) (*kernelMap, error) {
 func (m *kernelMap) each(visit func(key, copies []byte)) error {
 	keySize, valueSize := int(m.KeySize()), int(m.ValueSize())
 	stride := valueSize * m.copies
-	if m.keys == nil {
+	if !m.keys.IsValid() {
 		batch := min(int(m.MaxEntries()), max(minBatch, batchBytes/(keySize+stride)))
-		m.keys, m.values = make([]byte, batch*keySize), make([]byte, batch*stride)
+		m.keys, m.values = newChunks(batch, keySize), newChunks(batch*m.copies, valueSize)
 	}
+	var copies []byte
 	for cursor := new(ebpf.MapBatchCursor); ; {
 		n, err := unpreempted(func() (int, error) {
-			return m.BatchLookup(cursor, chunks(m.keys, keySize), chunks(m.values, valueSize), nil)
+			return m.BatchLookup(cursor, m.keys.Interface(), m.values.Interface(), nil)
 		})
 		if err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
 			return fmt.Errorf("reading the kernel's map: %w", err)
 		}
 		for i := range n {
-			visit(m.keys[i*keySize:][:keySize], m.values[i*stride:][:stride])
+			copies = copies[:0]
+			for cpu := range m.copies {
+				copies = append(copies, m.values.at(i*m.copies+cpu)...)
+			}
+			visit(m.keys.at(i), copies)
 		}
 		if err != nil {
 			return nil
@@ -61,23 +65,30 @@ func (m *kernelMap) each(visit func(key, copies []byte)) error {
 
 // delete removes the keys, which lie end to end. A key may be gone already.
 func (m *kernelMap) delete(keys []byte) error {
-	for size := int(m.KeySize()); len(keys) > 0; {
-		batch := keys[:min(len(keys), deletesAtOnce*size)]
-		n, err := unpreempted(func() (int, error) { return m.BatchDelete(chunks(batch, size), nil) })
-		if err == nil {
-			keys = keys[len(batch):]
-			continue
-		}
-		if !errors.Is(err, ebpf.ErrKeyNotExist) {
+	size := int(m.KeySize())
+	all := newChunks(len(keys)/size, size)
+	for i := range all.Len() {
+		copy(all.at(i), keys[i*size:])
+	}
+	for next := 0; next < all.Len(); {
+		batch := all.Slice(next, min(all.Len(), next+deletesAtOnce))
+		switch n, err := unpreempted(func() (int, error) { return m.BatchDelete(batch.Interface(), nil) }); {
+		case err == nil:
+			next += batch.Len()
+		case errors.Is(err, ebpf.ErrKeyNotExist):
+			next += n + 1
+		default:
 			return fmt.Errorf("deleting from the kernel's map: %w", err)
 		}
-		keys = keys[(n+1)*size:]
 	}
 	return nil
 }
 
-// chunks views data as a [][size]byte, since the library counts a batch by a slice's length.
-func chunks(data []byte, size int) any {
-	element := reflect.ArrayOf(size, reflect.TypeFor[byte]())
-	return reflect.SliceAt(element, unsafe.Pointer(unsafe.SliceData(data)), len(data)/size).Interface()
+// chunks is a [][size]byte, since the library counts a batch by a slice's length.
+type chunks struct{ reflect.Value }
+
+func newChunks(n, size int) chunks {
+	return chunks{reflect.MakeSlice(reflect.SliceOf(reflect.ArrayOf(size, reflect.TypeFor[byte]())), n, n)}
 }
+
+func (c chunks) at(i int) []byte { return c.Index(i).Bytes() }

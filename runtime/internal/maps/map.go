@@ -1,3 +1,8 @@
+// Package maps reads the script's maps from the kernel into reports, and clears and zeroes them.
+//
+// One row of the script may lie in many places: the main kernel map, its per-CPU and spare
+// companions, several generations, one entry for each bucket of a histogram, keys that hold
+// different identities of one stack, and rows that were moved here. Reading merges them all.
 package maps
 
 // How print and clear stay exact. Programs put the map's generation in each key, and clear
@@ -10,8 +15,10 @@ import (
 	"math"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"sonde/codegen/plan"
+	"sonde/runtime/internal/report"
 	"sonde/runtime/internal/values"
 )
 
@@ -21,58 +28,71 @@ const Everything = math.MaxUint64
 // A Map is one map of the script.
 type Map struct {
 	*plan.Map
-	kernel   *Kernel
-	renderer *values.Renderer
-	// stores has the main kernel map last, so that its plain values win.
+	Schema *report.Schema
+	// windowStart is when the map was declared, cleared or zeroed.
+	windowStart time.Time
+
+	kernel  *Kernel
+	decoder *values.Decoder
+	// stores has the main kernel map last, so that its plain values win. It is nil until the map is opened.
 	stores []*kernelMap
 	// symbolics are the stacks and symbols in the key.
 	symbolics []values.Symbolic
 
 	// generation and since are the plan's words, or nil.
 	generation, since *atomic.Uint64
-	// The kernel has no row of a generation below settled, other than key rows.
-	settled uint64
+	// The kernel has no row of a generation below firstUnmoved, other than key rows.
+	firstUnmoved uint64
 	// moved has the rows that were taken out of the kernel, and movedKeys the key rows.
 	moved, movedKeys generations
 	// liveKeys has the key rows that were left there when generations were last moved.
 	liveKeys *rowSet
 }
 
-// Open returns the map that the plan describes.
-func (k *Kernel) Open(layout *plan.Map, renderer *values.Renderer) (m *Map, err error) {
-	m = &Map{Map: layout, kernel: k, renderer: renderer, symbolics: values.Symbolics(layout.Key)}
-	for _, name := range []string{layout.Spare, layout.Hot, layout.Main} {
+func newMap(layout *plan.Map, kernel *Kernel, decoder *values.Decoder) *Map {
+	return &Map{Map: layout, Schema: SchemaOf(layout), windowStart: time.Now(), kernel: kernel, decoder: decoder, symbolics: values.Symbolics(layout.Key)}
+}
+
+func (m *Map) open() (err error) {
+	if m.stores != nil {
+		return nil
+	}
+	var stores []*kernelMap
+	for _, name := range []string{m.Spare, m.Hot, m.Main} {
 		if name == "" {
 			continue
 		}
-		created, err := k.loader.Map(name)
+		created, err := m.kernel.loader.Map(name)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		store, err := newKernelMap(created)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		m.stores = append(m.stores, store)
+		stores = append(stores, store)
 	}
-	if layout.Generation.Map != "" {
-		m.generation, err = k.Word(layout.Generation)
+	if m.Generation.Map != "" {
+		m.generation, err = m.kernel.Word(m.Generation)
 	}
-	if layout.HasKeyRows() && err == nil {
-		m.since, err = k.Word(layout.Since)
+	if m.HasKeyRows() && err == nil {
+		m.since, err = m.kernel.Word(m.Since)
 	}
-	return m, err
+	if err == nil {
+		m.stores = stores
+	}
+	return err
 }
 
-// Read returns the rows of the generations up to the given one.
-func (m *Map) Read(generation uint64) (*Table, error) {
+// Read reports the rows of the generations up to the given one.
+func (m *Map) Read(generation uint64, view View) (*report.Map, error) {
 	// An event that has been sent is ahead of its program, which may be about to clear the map.
 	if m.generation != nil && generation == m.generation.Load() {
 		if err := m.kernel.Wait(); err != nil {
 			return nil, err
 		}
 	}
-	if err := m.settle(generation); err != nil {
+	if err := m.moveEnded(generation); err != nil {
 		return nil, err
 	}
 	if err := m.forgetDeletedKeys(generation); err != nil {
@@ -82,28 +102,28 @@ func (m *Map) Read(generation uint64) (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	table := &Table{Map: m.Map, Rows: m.mergeAlike(set), Div: 1}
-	if m.renderer.Config.DropZeroRows && m.Key != nil && table.IsNumeric() {
-		table.Rows = slices.DeleteFunc(table.Rows, func(row *Row) bool { return table.Number(row) == 0 })
+	rows, ranks := m.mergeEqualStacks(set)
+	if kind := m.Schema.Kind; m.decoder.Config.DropZeroRows && m.Key != nil && (kind == report.NumberMap || kind == report.AverageMap) {
+		rows = slices.DeleteFunc(rows, func(row *row) bool { return m.number(row) == 0 })
 	}
-	table.sort()
-	return table, nil
+	m.sort(rows, ranks)
+	return m.report(rows, view), nil
 }
 
 // gather merges the rows of the generations up to the given one. The caller may change the list of rows.
 func (m *Map) gather(generation uint64) (*rowSet, error) {
 	set, moved := newRowSet(m.Map), m.moved.upTo(generation)
 	// A print before a clear usually has nothing to merge, and then needs no copy.
-	if generation < m.settled && len(moved) == 1 && len(m.symbolics) == 0 {
+	if generation < m.firstUnmoved && len(moved) == 1 && len(m.symbolics) == 0 {
 		set.rows = slices.Clone(moved[0].rows)
 		return set, nil
 	}
 	for _, g := range moved {
 		for _, row := range g.rows {
-			set.addRow(set.row(row.key), row)
+			set.addRow(set.keep(row.key), row)
 		}
 	}
-	if generation < m.settled {
+	if generation < m.firstUnmoved {
 		return set, nil
 	}
 	return set, m.each(func(e *entry) {
@@ -115,7 +135,7 @@ func (m *Map) gather(generation uint64) (*rowSet, error) {
 
 // Waiting returns the generations before the given one that have rows which no clear or zero has dealt with.
 func (m *Map) Waiting(generation uint64) (numbers []uint64, err error) {
-	err = m.settle(generation)
+	err = m.moveEnded(generation)
 	for _, g := range m.moved.upTo(generation) {
 		if g.number < generation && !g.zeroed {
 			numbers = append(numbers, g.number)
@@ -126,10 +146,11 @@ func (m *Map) Waiting(generation uint64) (numbers []uint64, err error) {
 
 // Clear removes the rows of the generations up to the given one.
 func (m *Map) Clear(generation uint64) error {
+	m.startWindow()
 	if m.generation == nil {
 		return m.take(func(*entry) bool { return true })
 	}
-	err := m.settle(generation)
+	err := m.moveEnded(generation)
 	m.moved.replace(generation, nil)
 	m.movedKeys.replace(generation, nil)
 	return err
@@ -137,19 +158,25 @@ func (m *Map) Clear(generation uint64) error {
 
 // Zero is Clear, but the keys stay, with empty values. The map must have generations.
 func (m *Map) Zero(number uint64) error {
-	err := m.settle(number)
+	m.startWindow()
+	err := m.moveEnded(number)
 	kept := &generation{number: number, rowSet: newRowSet(m.Map), zeroed: true}
 	// The keys kept here take no room in the kernel, so only this bounds them. The latest stay.
 	limit := int(m.stores[len(m.stores)-1].MaxEntries())
 	for _, g := range slices.Backward(m.moved.upTo(number)) {
 		for _, row := range g.rows {
 			if len(kept.rows) < limit {
-				kept.row(row.key)
+				kept.keep(row.key)
 			}
 		}
 	}
 	m.moved.replace(number, kept)
 	return err
+}
+
+// startWindow gives each window a start of its own, however coarse the clock is.
+func (m *Map) startWindow() {
+	m.windowStart = m.windowStart.Add(max(time.Since(m.windowStart), 1))
 }
 
 // forgetDeletedKeys drops the keys that zero has kept, and that have no key row any more.
@@ -159,7 +186,7 @@ func (m *Map) forgetDeletedKeys(number uint64) error {
 		return nil
 	}
 	live := m.liveKeys
-	if number >= m.settled {
+	if number >= m.firstUnmoved {
 		live = newRowSet(m.Map)
 		err := m.each(func(e *entry) {
 			if e.isKeyRow() {
@@ -171,15 +198,15 @@ func (m *Map) forgetDeletedKeys(number uint64) error {
 		}
 	}
 	cleared := m.movedKeys.upTo(number)
-	moved[0].deleteRows(func(row *Row) bool {
+	moved[0].deleteRows(func(row *row) bool {
 		return !live.has(row.key) && !slices.ContainsFunc(cleared, func(g *generation) bool { return g.has(row.key) })
 	})
 	return nil
 }
 
-// settle moves the rows of the given generation and earlier ones here, if it has ended.
-func (m *Map) settle(generation uint64) error {
-	if m.generation == nil || generation < m.settled {
+// moveEnded moves the rows of the given generation and earlier ones here, if it has ended.
+func (m *Map) moveEnded(generation uint64) error {
+	if m.generation == nil || generation < m.firstUnmoved {
 		return nil
 	}
 	current, since := m.generation.Load(), uint32(0)
@@ -192,7 +219,7 @@ func (m *Map) settle(generation uint64) error {
 	if err := m.kernel.Wait(); err != nil {
 		return err
 	}
-	m.settled, m.liveKeys = current, newRowSet(m.Map)
+	m.firstUnmoved, m.liveKeys = current, newRowSet(m.Map)
 	return m.move(func(e *entry) bool {
 		ended := m.generationOf(e) < current
 		if e.isKeyRow() && (!ended || e.tag.Generation == since) {
@@ -227,5 +254,5 @@ func (m *Map) generationOf(e *entry) uint64 {
 	if m.generation == nil {
 		return 0
 	}
-	return m.settled + uint64(int32(e.tag.Generation-uint32(m.settled)))
+	return m.firstUnmoved + uint64(int32(e.tag.Generation-uint32(m.firstUnmoved)))
 }

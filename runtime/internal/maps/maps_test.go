@@ -4,7 +4,9 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
@@ -13,6 +15,7 @@ import (
 	"sonde/codegen/plan"
 	"sonde/lang/config"
 	"sonde/lang/types"
+	"sonde/runtime/internal/report"
 	"sonde/runtime/internal/values"
 	"sonde/tests/need"
 )
@@ -45,8 +48,8 @@ func newFixture(t *testing.T, kind plan.Kind, value *types.Type, generations boo
 	}
 	kernel := NewKernel(l)
 	t.Cleanup(func() { kernel.Close(); l.Close() })
-	m, err := kernel.Open(layout, &values.Renderer{Config: config.Default()})
-	if err != nil {
+	m := newMap(layout, kernel, &values.Decoder{Config: config.Default()})
+	if err := m.open(); err != nil {
 		t.Fatal(err)
 	}
 	return fixture{m, t}
@@ -89,11 +92,11 @@ func (f fixture) putSlot(store int, key int64, tag plan.Tag, slot plan.Slot) {
 
 func (f fixture) expect(generation uint64, want string) {
 	f.t.Helper()
-	table, err := f.Read(generation)
+	table, err := f.Read(generation, View{})
 	f.check(err)
 	got := ""
 	for _, row := range table.Rows {
-		got += fmt.Sprintf("%d:%d ", int64(table.KeyOf(row).Word()), int64(table.Number(row)))
+		got += fmt.Sprintf("%d:%d ", row.Key, row.Value)
 	}
 	if got != want {
 		f.t.Errorf("up to generation %d: got %q, want %q", generation, got, want)
@@ -136,7 +139,7 @@ func TestWaitingGenerationsStayApart(t *testing.T) {
 	// The second run crosses the point where the keys' low bits wrap.
 	for _, first := range []uint64{0, math.MaxUint32 - 1} {
 		f := newFixture(t, plan.Count, aggregate(types.Count), true)
-		f.settled = first
+		f.firstUnmoved = first
 		for g := range uint64(4) {
 			f.put(main, 1, plan.Tag{Generation: uint32(first + g)}, sample(1<<g, 0))
 			f.put(hot, int64(10+g), plan.Tag{Generation: uint32(first + g)}, sample(100, 0))
@@ -164,14 +167,14 @@ func TestManyBatches(t *testing.T) {
 		f.put(main, key, plan.Tag{}, sample(1, -key))
 		f.put(hot, key, plan.Tag{}, sample(1, -key))
 	}
-	table, err := f.Read(Everything)
+	table, err := f.Read(Everything, View{})
 	f.check(err)
 	if len(table.Rows) != keys {
 		t.Fatalf("read %d rows of %d", len(table.Rows), keys)
 	}
 	for i, row := range table.Rows {
-		if key := table.KeyOf(row).Word(); key != uint64(keys-1-i) || table.Number(row) != -(key+key) {
-			t.Fatalf("row %d has key %d and value %d", i, key, int64(table.Number(row)))
+		if key := report.Int(keys - 1 - i); row.Key != key || row.Value != -(key+key) {
+			t.Fatalf("row %d has key %d and value %d", i, row.Key, row.Value)
 		}
 	}
 }
@@ -200,9 +203,39 @@ func TestTimeSeriesKeepsItsLatestIntervals(t *testing.T) {
 			f.putSlot(store, 1, plan.Tag{Bucket: uint32(epoch % 3)}, slot)
 		}
 	}
-	table, err := f.Read(Everything)
+	table, err := f.Read(Everything, View{})
 	f.check(err)
-	if got, want := fmt.Sprint(table.Rows[0].Buckets), "[{9 {1 9}} {11 {2 22}}]"; got != want {
+	if got, want := fmt.Sprint(table.Rows[0].Value.(report.Series).Buckets), "[{9 9} {11 22}]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestClearAndZeroStartAWindow(t *testing.T) {
+	f := newFixture(t, plan.Count, aggregate(types.Count), true)
+	start := func() time.Time {
+		r, err := f.Read(Everything, View{})
+		f.check(err)
+		return r.Start
+	}
+	for generation, reset := range []func(uint64) error{f.Clear, f.Zero} {
+		before := start()
+		if !start().Equal(before) {
+			t.Error("a read has started a window")
+		}
+		f.generation.Add(1)
+		if f.check(reset(uint64(generation))); !start().After(before) {
+			t.Errorf("the window goes on after generation %d", generation)
+		}
+	}
+}
+
+func TestSchemaNamesEachPartOfAKey(t *testing.T) {
+	inner := types.RecordOf(types.Field{Name: "who", Type: types.Int8}, types.Field{Name: "stack", Type: types.StackOf(types.UStack, types.Stack{})})
+	schema := SchemaOf(&plan.Map{
+		Name: "@wait_us", Kind: plan.Sum, Key: types.TupleOf(types.StringOf(16), inner, types.Int8), KeyNames: []string{"comm", "", ""},
+	})
+	want := []report.Key{{Name: "comm"}, {Name: "who"}, {Kind: report.UserStackKey}, {Name: "key3"}}
+	if !slices.Equal(schema.Keys, want) || schema.Unit != "microseconds" || !schema.IsStackMap() {
+		t.Errorf("got %+v", schema)
 	}
 }

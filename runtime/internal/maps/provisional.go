@@ -21,9 +21,40 @@ import (
 
 const wordSize = 8
 
-// Finalise gives the stacks in the map's values, or else in its keys, their final identities. It returns how
+// Finalise replaces the provisional identities in some maps, once programs have stopped making them.
+// It returns a map that still has some, or nil.
+func (s *Set) Finalise(layouts []*plan.Map) (failed *plan.Map, err error) {
+	// Values come first, since programs make keys of them. One may be on its way to another row as a round passes.
+	const rounds = 8
+	for range rounds {
+		failed = nil
+		for _, inValues := range []bool{true, false} {
+			if err := s.kernel.Wait(); err != nil {
+				return nil, err
+			}
+			for _, layout := range layouts {
+				var found, left int
+				err := s.With(layout, func(m *Map) (err error) {
+					found, left, err = m.finalise(inValues)
+					return err
+				})
+				if err != nil || left > 0 {
+					return layout, err
+				} else if found > 0 {
+					failed = layout
+				}
+			}
+		}
+		if failed == nil {
+			break
+		}
+	}
+	return failed, nil
+}
+
+// finalise gives the stacks in the map's values, or else in its keys, their final identities. It returns how
 // many rows had a provisional one, and how many of those still do. No program may be making new ones.
-func (m *Map) Finalise(inValues bool) (found, left int, err error) {
+func (m *Map) finalise(inValues bool) (found, left int, err error) {
 	symbolics := m.symbolics
 	if inValues {
 		symbolics = values.Symbolics(m.Value)
@@ -67,7 +98,7 @@ func hasProvisional(symbolics []values.Symbolic, data []byte) bool {
 func (m *Map) finaliseValue(adders adders, store *kernelMap, symbolics []values.Symbolic, key, value []byte) (done bool, err error) {
 	for _, s := range symbolics {
 		if old := s.In(value).Word(); isProvisional(s, value) {
-			final, known := m.renderer.Stacks.Final(old)
+			final, known := m.decoder.Stacks.Final(old)
 			if !known {
 				return false, nil
 			}
@@ -83,7 +114,7 @@ func (m *Map) finaliseValue(adders adders, store *kernelMap, symbolics []values.
 func (m *Map) finaliseKey(adders adders, store *kernelMap, e *entry) (done bool, err error) {
 	for _, s := range m.symbolics {
 		if isProvisional(s, e.key) {
-			final, known := m.renderer.Stacks.Final(s.In(e.key).Word())
+			final, known := m.decoder.Stacks.Final(s.In(e.key).Word())
 			if !known {
 				return false, nil
 			}

@@ -5,133 +5,168 @@ import (
 	"cmp"
 	"encoding/binary"
 	"slices"
-	"unsafe"
 
 	"sonde/codegen/plan"
 	"sonde/lang/types"
 	"sonde/runtime/internal/values"
 )
 
+// A row is one key and all that was stored under it.
+type row struct {
+	key string
+	// plain is the value in a map of the kind Plain, or nil for zeros.
+	plain []byte
+	cell
+	// buckets are those of a histogram or a time series that have samples, by rising index.
+	buckets []bucket
+}
+
+// A cell is an aggregate of samples.
+type cell struct {
+	count uint64
+	// value is the samples' total, extreme or last.
+	value uint64
+}
+
+// A bucket is a range of a histogram or an interval of a time series, numbered as plan says.
+type bucket struct {
+	index uint64
+	cell
+}
+
 // A rowSet merges the rows of one map that have equal keys.
 type rowSet struct {
 	*plan.Map
-	byKey map[string]*Row
-	rows  []*Row
-	// spare and spareBytes are allocated many rows at a time.
-	spare      []Row
-	spareBytes []byte
+	byKey map[string]*row
+	rows  []*row
+	// spare is allocated many rows at a time.
+	spare []row
 }
 
 const maxRowsAtOnce = 1024
 
-func newRowSet(m *plan.Map) *rowSet { return &rowSet{Map: m, byKey: map[string]*Row{}} }
+func newRowSet(m *plan.Map) *rowSet { return &rowSet{Map: m, byKey: map[string]*row{}} }
 
 // row returns the row with the key, which it adds if need be. It does not keep key.
-func (s *rowSet) row(key []byte) *Row {
-	row := s.byKey[string(key)]
-	if row == nil {
-		if len(s.spare) == 0 {
-			n := min(len(s.rows)+1, maxRowsAtOnce)
-			s.spare, s.spareBytes = make([]Row, n), make([]byte, n*len(key))
-		}
-		row, s.spare = &s.spare[0], s.spare[1:]
-		row.key, s.spareBytes = s.spareBytes[:len(key):len(key)], s.spareBytes[len(key):]
-		copy(row.key, key)
-		// A row's key never changes, and a second copy of each would double a large map's cost.
-		s.byKey[unsafe.String(unsafe.SliceData(row.key), len(key))] = row
-		s.rows = append(s.rows, row)
+func (s *rowSet) row(key []byte) *row {
+	if known := s.byKey[string(key)]; known != nil {
+		return known
 	}
-	return row
+	return s.insert(string(key))
 }
 
-func (s *rowSet) has(key []byte) bool { return s.byKey[string(key)] != nil }
+// keep is row for the key of another set's row.
+func (s *rowSet) keep(key string) *row {
+	if known := s.byKey[key]; known != nil {
+		return known
+	}
+	return s.insert(key)
+}
 
-func (s *rowSet) deleteRows(chosen func(*Row) bool) {
-	s.rows = slices.DeleteFunc(s.rows, func(row *Row) bool {
+func (s *rowSet) insert(key string) *row {
+	if len(s.spare) == 0 {
+		s.spare = make([]row, min(len(s.rows)+1, maxRowsAtOnce))
+	}
+	added := &s.spare[0]
+	added.key, s.spare = key, s.spare[1:]
+	s.byKey[key], s.rows = added, append(s.rows, added)
+	return added
+}
+
+func (s *rowSet) has(key string) bool { return s.byKey[key] != nil }
+
+func (s *rowSet) deleteRows(chosen func(*row) bool) {
+	s.rows = slices.DeleteFunc(s.rows, func(row *row) bool {
 		if !chosen(row) {
 			return false
 		}
-		delete(s.byKey, string(row.key))
+		delete(s.byKey, row.key)
 		return true
 	})
 }
 
+// The places of the words of a plan.Cell, and of a plan.Slot, which starts with two of those.
+const (
+	countWord, valueWord = 0, 1
+	cellWords            = 3
+	turnWord             = 2 * cellWords
+)
+
 // addEntry merges one value of a kernel map, whose key had the given bucket in its tag.
-func (s *rowSet) addEntry(row *Row, bucket uint32, value []byte) {
-	word := func(offset uintptr) uint64 {
-		if int(offset) >= len(value) {
+func (s *rowSet) addEntry(row *row, index uint32, value []byte) {
+	word := func(i int) uint64 {
+		if i*wordSize >= len(value) {
 			return 0
 		}
-		return binary.NativeEndian.Uint64(value[offset:])
+		return binary.NativeEndian.Uint64(value[i*wordSize:])
 	}
-	var layout plan.Slot
 	var turn uint64
 	if s.Kind == plan.TimeSeries {
-		turn = word(unsafe.Offsetof(layout.Turn))
-		value = value[uintptr(turn%2)*unsafe.Sizeof(layout.Cells[0]):]
+		turn = word(turnWord)
+		value = value[turn%2*cellWords*wordSize:]
 	}
-	cell := Cell{word(unsafe.Offsetof(layout.Cells[0].Count)), word(unsafe.Offsetof(layout.Cells[0].Value)) ^ s.RankMask()}
+	stored := cell{word(countWord), word(valueWord) ^ s.RankMask()}
 	switch s.Kind {
 	case plan.Plain:
 		row.plain = bytes.Clone(value)
 	case plan.Counter:
-		row.Value += word(0)
+		row.value += word(0)
 	case plan.Hist, plan.LinearHist:
-		s.addBucket(row, Bucket{uint64(bucket), Cell{Count: cell.Count}})
+		s.addBucket(row, bucket{uint64(index), cell{count: stored.count}})
 	case plan.TimeSeries:
-		s.addBucket(row, Bucket{turn / 2, cell})
+		s.addBucket(row, bucket{turn / 2, stored})
 	default:
-		s.merge(&row.Cell, cell)
+		s.merge(&row.cell, stored)
 	}
 }
 
 // addRow merges a row of another set.
-func (s *rowSet) addRow(row, other *Row) {
+func (s *rowSet) addRow(row, other *row) {
 	switch s.Kind {
 	case plan.Plain:
 		if other.plain != nil {
 			row.plain = other.plain
 		}
 	case plan.Hist, plan.LinearHist, plan.TimeSeries:
-		for _, bucket := range other.Buckets {
-			s.addBucket(row, bucket)
+		for _, added := range other.buckets {
+			s.addBucket(row, added)
 		}
 	default:
-		s.merge(&row.Cell, other.Cell)
+		s.merge(&row.cell, other.cell)
 	}
 }
 
-func (s *rowSet) addBucket(row *Row, bucket Bucket) {
-	if bucket.Count == 0 {
+func (s *rowSet) addBucket(row *row, added bucket) {
+	if added.count == 0 {
 		return
 	}
-	row.Count += bucket.Count
-	i, found := slices.BinarySearchFunc(row.Buckets, bucket.Index, func(b Bucket, index uint64) int {
-		return cmp.Compare(b.Index, index)
+	row.count += added.count
+	i, found := slices.BinarySearchFunc(row.buckets, added.index, func(b bucket, index uint64) int {
+		return cmp.Compare(b.index, index)
 	})
 	if found {
-		s.merge(&row.Buckets[i].Cell, bucket.Cell)
+		s.merge(&row.buckets[i].cell, added.cell)
 		return
 	}
-	row.Buckets = slices.Insert(row.Buckets, i, bucket)
+	row.buckets = slices.Insert(row.buckets, i, added)
 	if s.Kind == plan.TimeSeries {
-		latest := row.Buckets[len(row.Buckets)-1].Index
-		for latest-row.Buckets[0].Index >= uint64(s.Value.Aggregation.Intervals) {
-			row.Buckets = row.Buckets[1:]
+		latest := row.buckets[len(row.buckets)-1].index
+		for latest-row.buckets[0].index >= uint64(s.Value.Aggregation.Intervals) {
+			row.buckets = row.buckets[1:]
 		}
 	}
 }
 
-func (s *rowSet) merge(into *Cell, cell Cell) {
+func (s *rowSet) merge(into *cell, other cell) {
 	switch function := s.Function(); function {
 	case types.Min, types.Max, types.TSeries:
-		order := values.CompareWords(cell.Value, into.Value, s.Value.Signed)
+		order := values.CompareWords(other.value, into.value, s.Value.Signed)
 		wins := function == types.Min && order < 0 || function == types.Max && order > 0 || function == types.TSeries
-		if cell.Count > 0 && (wins || into.Count == 0) {
-			into.Value = cell.Value
+		if other.count > 0 && (wins || into.count == 0) {
+			into.value = other.value
 		}
 	default:
-		into.Value += cell.Value
+		into.value += other.value
 	}
-	into.Count += cell.Count
+	into.count += other.count
 }

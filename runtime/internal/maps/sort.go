@@ -14,27 +14,32 @@ import (
 // every comparison a cache miss on the rows.
 type ranked struct {
 	value, key, moreKey uint64
-	row                 *Row
+	row                 *row
 }
 
-func (t *Table) sort() {
-	if t.Key == nil {
+// sort puts rows in bpftrace's order. Those with stacks or symbols have ranks, which stand for their keys.
+func (m *Map) sort(rows []*row, ranks map[*row]string) {
+	if m.Key == nil {
 		return
 	}
-	byValue := t.Kind != plan.TimeSeries && (t.Kind != plan.Plain || t.Value.Kind == types.Int)
-	order := make([]ranked, len(t.Rows))
-	var prefix []byte
-	for i, row := range t.Rows {
-		if prefix = append(prefix[:0], row.identity...); row.identity == "" {
-			prefix, _ = values.AppendSortKey(prefix, t.KeyOf(row))
+	byValue := m.Kind != plan.TimeSeries && (m.Kind != plan.Plain || m.Value.Kind == types.Int)
+	order := make([]ranked, len(rows))
+	var prefix, left, right []byte
+	keyOf := func(buffer *[]byte, row *row) values.Value {
+		*buffer = append((*buffer)[:0], row.key...)
+		return values.Of(m.Key, *buffer)
+	}
+	for i, row := range rows {
+		if prefix = append(prefix[:0], ranks[row]...); ranks == nil {
+			prefix, _ = values.AppendSortKey(prefix, keyOf(&left, row))
 		}
 		prefix = append(prefix, make([]byte, 16)...)
 		order[i] = ranked{key: binary.BigEndian.Uint64(prefix), moreKey: binary.BigEndian.Uint64(prefix[8:]), row: row}
 		if byValue {
-			order[i].value = t.rank(row)
+			order[i].value = m.number(row)
 		}
 	}
-	signed := t.Signed()
+	signed := m.Value.Signed && m.Kind != plan.Hist && m.Kind != plan.LinearHist
 	slices.SortFunc(order, func(a, b ranked) int {
 		switch {
 		case a.value != b.value:
@@ -43,12 +48,12 @@ func (t *Table) sort() {
 			return cmp.Compare(a.key, b.key)
 		case a.moreKey != b.moreKey:
 			return cmp.Compare(a.moreKey, b.moreKey)
-		case a.row.identity != "": // A stack's identity changes from run to run, and what it prints as does not.
-			return cmp.Compare(a.row.identity, b.row.identity)
+		case ranks != nil:
+			return cmp.Compare(ranks[a.row], ranks[b.row])
 		}
-		return values.Compare(t.KeyOf(a.row), t.KeyOf(b.row))
+		return values.Compare(keyOf(&left, a.row), keyOf(&right, b.row))
 	})
 	for i := range order {
-		t.Rows[i] = order[i].row
+		rows[i] = order[i].row
 	}
 }

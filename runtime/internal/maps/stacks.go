@@ -11,57 +11,58 @@ import (
 // makeFinal replaces each provisional identity in a key.
 func (m *Map) makeFinal(key []byte) []byte {
 	for _, s := range m.symbolics {
-		binary.NativeEndian.PutUint64(key[s.Offset:], m.renderer.Final(s.In(key)))
+		binary.NativeEndian.PutUint64(key[s.Offset:], m.decoder.Final(s.In(key)))
 	}
 	return key
 }
 
-// mergeAlike merges the rows whose keys print the same. Plain values cannot be merged, so they stay
-// apart. But a provisional key is only ever assigned a constant, so its row gives way to any of its stack.
-func (m *Map) mergeAlike(set *rowSet) []*Row {
+// mergeEqualStacks merges the rows whose stacks and symbols have equal values, and returns each one's
+// key with ranks in their place. Plain values cannot be merged, so they stay apart. But a provisional
+// key is only ever assigned a constant, so its row gives way to any of its stack.
+func (m *Map) mergeEqualStacks(set *rowSet) (rows []*row, ranks map[*row]string) {
 	if len(m.symbolics) == 0 {
-		return set.rows
+		return set.rows, nil
 	}
-	merged := map[string]*Row{}
-	var key []byte
+	if m.decoder.ForProfile { // which should have all the lines that are known by now
+		m.decoder.ForgetNames()
+	}
+	merged, ranks := map[string]*row{}, map[*row]string{}
+	var key, value, rank []byte
 	if m.Kind == plan.Plain {
 		for _, row := range set.rows {
-			if !hasProvisional(m.symbolics, row.key) {
-				merged[string(m.makeFinal(append(key[:0], row.key...)))] = row
+			if key = append(key[:0], row.key...); !hasProvisional(m.symbolics, key) {
+				merged[string(m.makeFinal(key))] = row
 			}
 		}
 	}
-	return slices.DeleteFunc(set.rows, func(row *Row) bool {
-		if m.renderer.IsDropped(m.symbolics, row.key) {
+	return slices.DeleteFunc(set.rows, func(row *row) bool {
+		key, value, rank = append(key[:0], row.key...), append(value[:0], row.key...), append(rank[:0], row.key...)
+		if m.decoder.IsDropped(m.symbolics, key) {
 			return true
 		}
-		key = append(key[:0], row.key...)
 		for _, s := range m.symbolics {
-			binary.NativeEndian.PutUint64(key[s.Offset:], m.renderer.Fingerprint(s.In(row.key)))
+			digest := m.decoder.Digest(s.In(key))
+			binary.NativeEndian.PutUint64(value[s.Offset:], digest.Value)
+			binary.NativeEndian.PutUint64(rank[s.Offset:], digest.Rank)
 		}
-		row.identity = string(key)
-		mergedBy := row.identity
+		ranks[row] = string(rank)
+		mergedBy := value
 		if m.Kind == plan.Plain {
-			if !hasProvisional(m.symbolics, row.key) {
+			if !hasProvisional(m.symbolics, key) {
 				return false
 			}
-			mergedBy = string(m.makeFinal(append(key[:0], row.key...)))
+			mergedBy = m.makeFinal(key)
 		}
-		first := merged[mergedBy]
+		first := merged[string(mergedBy)]
 		if first == nil {
-			merged[mergedBy] = row
+			merged[string(mergedBy)] = row
 			return false
 		}
 		if m.Kind != plan.Plain || first.plain == nil {
 			set.addRow(first, row)
 		}
 		return true
-	})
-}
-
-// HoldsIdentities reports whether the map has a stack or a symbol in its keys or values.
-func HoldsIdentities(m *plan.Map) bool {
-	return len(values.Symbolics(m.Key))+len(values.Symbolics(m.Value)) > 0
+	}), ranks
 }
 
 func eachIdentity(symbolics []values.Symbolic, data []byte, visit func(identity uint64)) {
@@ -70,12 +71,12 @@ func eachIdentity(symbolics []values.Symbolic, data []byte, visit func(identity 
 	}
 }
 
-// EachIdentity calls visit with each stack and symbol that the map holds.
-func (m *Map) EachIdentity(visit func(identity uint64)) error {
+// eachIdentity calls visit with each stack and symbol that the map holds.
+func (m *Map) eachIdentity(visit func(identity uint64)) error {
 	inValue := values.Symbolics(m.Value)
 	for _, g := range m.moved.list {
 		for _, row := range g.rows {
-			if eachIdentity(m.symbolics, row.key, visit); row.plain != nil {
+			if eachIdentity(m.symbolics, []byte(row.key), visit); row.plain != nil {
 				eachIdentity(inValue, row.plain, visit)
 			}
 		}
@@ -87,9 +88,9 @@ func (m *Map) EachIdentity(visit func(identity uint64)) error {
 	})
 }
 
-// TakeRows moves the rows of an Accumulated map whose keys have a retired identity, one that
+// takeRows moves the rows of an Accumulated map whose keys have a retired identity, one that
 // no program can use again, out of the kernel. Read still counts them.
-func (m *Map) TakeRows(retired func(identity uint64) bool) error {
+func (m *Map) takeRows(retired func(identity uint64) bool) error {
 	return m.move(func(e *entry) (chosen bool) {
 		eachIdentity(m.symbolics, e.key, func(identity uint64) { chosen = chosen || retired(identity) })
 		return chosen

@@ -2,57 +2,61 @@ package output
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"os"
+	"strings"
 	"syscall"
 	"time"
 
-	"sonde/codegen/plan"
-	"sonde/runtime/internal/formats"
-	"sonde/runtime/internal/values"
+	"sonde/runtime/internal/report"
 	"sonde/usym/guarded"
 )
 
-// catPatience is how long cat waits for a file that can block.
-const catPatience = 50 * time.Millisecond
+// catTimeout is how long cat waits for a file that can block.
+const catTimeout = 50 * time.Millisecond
 
-// compileCat warns once of a file that is too long. That comes before the text, which may stop within a line.
-func (p *Printer) compileCat(pathOf func(record []byte) string) func(record []byte) {
-	warned := false
-	warnOfCut := func(path string) {
-		if !warned {
-			warned = true
-			p.renderer.Warn(fmt.Sprintf("cat prints only the first %d bytes of '%s', as of any long file. Raise max_cat_bytes",
-				p.options.Settings.MaxCatBytes, values.Printable(path)))
-		}
-	}
-	return func(record []byte) { p.cat(pathOf(record), warnOfCut) }
+// A Cat is one call of cat in a script.
+type Cat struct {
+	// Limit is how much it prints of a file. It warns once of one that is longer, unless it is Quiet.
+	Limit int
+	Quiet bool
+}
+
+// Cat queues the printing of a file.
+func (q *Queue) Cat(call *Cat, path string) {
+	q.do(len(path), func(w *writer) error {
+		w.cat(call, path)
+		return nil
+	})
 }
 
 // cat may be given a path by a traced process. A FIFO, a terminal or a file system that
 // does not answer must not stall the run.
-func (p *Printer) cat(path string, warnOfCut func(path string)) {
-	limit := int64(p.options.Settings.MaxCatBytes)
+func (w *writer) cat(call *Cat, path string) {
 	text, err := guarded.Call(func() ([]byte, error) {
 		file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
 		if err != nil {
 			return nil, err
 		}
 		defer file.Close()
-		_ = file.SetReadDeadline(time.Now().Add(catPatience)) // a regular file takes none, and needs none
-		return io.ReadAll(io.LimitReader(file, limit+1))
+		_ = file.SetReadDeadline(time.Now().Add(catTimeout)) // a regular file takes none, and needs none
+		return io.ReadAll(io.LimitReader(file, int64(call.Limit)+1))
 	})
-	if int64(len(text)) > limit {
-		warnOfCut(path)
-		text = text[:limit]
+	if len(text) > call.Limit {
+		if !call.Quiet { // This comes before the text, which may stop within a line.
+			w.Messagef("WARNING: cat prints only the first %d bytes of '%s', as of any long file. Raise max_cat_bytes", call.Limit, report.Printable(path))
+		}
+		text, call.Quiet = text[:call.Limit], true
+	}
+	if w.options.TextStyle().Terminal {
+		text = report.AppendEscaped(nil, text, "\n\t")
 	}
 	if err == nil || len(text) > 0 {
-		p.emit(plan.Cat, p.renderer.AppendTraced(p.text[:0], text))
+		w.writeText(report.Cat, text)
 	}
 	if err != nil {
 		verb, cause := describeFailure(err)
-		p.streams.Messagef("ERROR: failed to %s file '%s' (%s)", verb, values.Printable(path), cause)
+		w.Messagef("ERROR: failed to %s file '%s' (%s)", verb, report.Printable(path), cause)
 	}
 }
 
@@ -62,7 +66,16 @@ func describeFailure(err error) (verb, cause string) {
 		return "read", err.Error()
 	}
 	if number := syscall.Errno(0); errors.As(err, &number) {
-		return failure.Op, formats.Strerror(number)
+		return failure.Op, Strerror(number)
 	}
 	return failure.Op, failure.Err.Error()
+}
+
+// Strerror spells an error number as the C library does.
+func Strerror(number syscall.Errno) string {
+	if number == 0 {
+		return "Success"
+	}
+	text := number.Error()
+	return strings.ToUpper(text[:1]) + text[1:]
 }

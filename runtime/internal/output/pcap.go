@@ -3,21 +3,20 @@ package output
 import (
 	"bufio"
 	"encoding/binary"
+	"time"
 
-	"sonde/codegen/plan"
-	"sonde/lang/types"
 	"sonde/runtime/safefile"
 )
 
-// A capture is a file of packets for skboutput, in the format of pcap-savefile(5).
-type capture struct {
-	*bufio.Writer
-	file *safefile.File
+// A Capture is a file of packets for skboutput, in the format of pcap-savefile(5).
+type Capture struct {
+	buffer *bufio.Writer
+	file   *safefile.File
 }
 
-// Flush also lets the packets take the place of an earlier capture.
-func (c *capture) Flush() error {
-	if err := c.Writer.Flush(); err != nil {
+// flush also lets the packets take the place of an earlier capture.
+func (c *Capture) flush() error {
+	if err := c.buffer.Flush(); err != nil {
 		return err
 	}
 	return c.file.Commit()
@@ -37,31 +36,35 @@ const (
 	rawIP           = 101
 )
 
-func (p *Printer) compilePacket(event *plan.Event) (func(record []byte), error) {
-	c := p.captures[event.Format]
-	if c == nil {
-		file, err := safefile.Create(event.Format)
-		if err != nil {
-			return nil, err
-		}
-		c = &capture{bufio.NewWriter(file), file}
-		p.captures[event.Format] = c
-		p.fail(binary.Write(c, binary.NativeEndian, pcapHeader{
-			Magic: nanosecondMagic, Major: 2, Minor: 4, SnapshotLength: largestSnapshot, Linking: rawIP,
-		}))
+// OpenCapture returns the one capture that a path has.
+func (q *Queue) OpenCapture(path string) (*Capture, error) {
+	if known := q.captures[path]; known != nil {
+		return known, nil
 	}
-	return func(record []byte) {
-		when := p.renderer.Time(types.BootClock, argument(event, 0, record).Word())
-		length, data := argument(event, 1, record).Word(), argument(event, 2, record).Contents()
-		p.text = p.text[:0]
-		for _, field := range [...]int{int(when.Unix()), when.Nanosecond(), len(data), max(int(length), len(data))} {
-			p.text = binary.NativeEndian.AppendUint32(p.text, uint32(field))
+	file, err := safefile.Create(path)
+	if err != nil {
+		return nil, err
+	}
+	c := &Capture{bufio.NewWriter(file), file}
+	q.captures[path] = c
+	return c, binary.Write(c.buffer, binary.NativeEndian, pcapHeader{
+		Magic: nanosecondMagic, Major: 2, Minor: 4, SnapshotLength: largestSnapshot, Linking: rawIP,
+	})
+}
+
+// Packet queues a copy of data, which is the start of a packet of the given length.
+func (q *Queue) Packet(c *Capture, when time.Time, length int, data []byte) {
+	fields := [...]int{int(when.Unix()), when.Nanosecond(), len(data), max(length, len(data))}
+	record := make([]byte, 0, 4*len(fields)+len(data))
+	for _, field := range fields {
+		record = binary.NativeEndian.AppendUint32(record, uint32(field))
+	}
+	record = append(record, data...)
+	q.do(len(record), func(w *writer) error {
+		w.hasOtherOutput = true
+		if _, err := c.buffer.Write(record); err != nil || !c.file.Stale() {
+			return err
 		}
-		p.text = append(p.text, data...)
-		p.writer.note(false)
-		_, err := c.Write(p.text)
-		if p.fail(err); c.file.Stale() {
-			p.fail(c.Flush())
-		}
-	}, nil
+		return c.flush()
+	})
 }

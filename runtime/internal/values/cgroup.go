@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"sonde/runtime/internal/report"
 )
 
 type cgroupQuery struct {
@@ -16,8 +18,8 @@ type cgroupQuery struct {
 
 // cgroupPath returns "hierarchy:path" for each mounted hierarchy that matches the filter and
 // has a cgroup with the id. The unified hierarchy comes first.
-func (r *Renderer) cgroupPath(id uint64, filter string) string {
-	return r.cgroups.get(cgroupQuery{id, filter}, func() string {
+func (d *Decoder) cgroupPath(id uint64, filter string) report.Value {
+	return d.cgroups.get(cgroupQuery{id, filter}, func() (report.Value, int) {
 		var unified, older []string
 		mounts, _ := os.ReadFile("/proc/self/mounts") // without it, no hierarchy is known
 		for line := range strings.Lines(string(mounts)) {
@@ -30,7 +32,8 @@ func (r *Renderer) cgroupPath(id uint64, filter string) string {
 			}
 		}
 		slices.Sort(older)
-		return strings.Join(slices.Compact(append(unified, older...)), ",")
+		path := strings.Join(slices.Compact(append(unified, older...)), ",")
+		return report.CgroupPath(path), len(path)
 	})
 }
 

@@ -4,38 +4,39 @@ import (
 	"strings"
 
 	"sonde/lang/probe"
+	"sonde/runtime/internal/report"
 )
 
 // IsDropped reports whether the settings hide the row with this key, for the stacks in it.
-func (r *Renderer) IsDropped(symbolics []Symbolic, key []byte) bool {
-	hasStack, kept := false, r.Config.KeepStacksThrough == ""
+func (d *Decoder) IsDropped(symbolics []Symbolic, key []byte) bool {
+	hasStack, kept := false, d.Config.KeepStacksThrough == ""
 	for _, s := range symbolics {
 		if !IsStack(s.Type) {
 			continue
 		}
 		v := s.In(key)
-		onlyError := r.Config.DropErrorOnlyStacks && v.Word() != 0 && r.identityText(v, true) == "\n"
-		if onlyError || r.passesThrough(v, r.Config.DropStacksThrough) {
+		stack := d.name(v).value.(*report.Stack)
+		onlyError := d.Config.DropErrorOnlyStacks && v.Word() != 0 && len(stack.Frames) == 0
+		if onlyError || passesThrough(stack, d.Config.DropStacksThrough) {
 			return true
 		}
-		hasStack, kept = true, kept || r.passesThrough(v, r.Config.KeepStacksThrough)
+		hasStack, kept = true, kept || passesThrough(stack, d.Config.KeepStacksThrough)
 	}
 	return hasStack && !kept
 }
 
-// passesThrough takes a C++ function's name with or without its parameters, and a Python
+// passesThrough takes a C++ function's name with or without its parameters, and an interpreted
 // function's with or without what encloses it.
-func (r *Renderer) passesThrough(stack Value, functions string) bool {
+func passesThrough(stack *report.Stack, functions string) bool {
 	if functions == "" {
 		return false
 	}
-	frames := r.Resolve(stack).Frames
 	for _, pattern := range probe.Alternatives(functions) {
 		withParameters := pattern + "(*"
-		for i := range frames {
-			name := frames[i].Symbol
+		for _, frame := range stack.Frames {
+			name := frame.Function
 			if name != "" && (probe.Match(pattern, name) || probe.Match(withParameters, name)) ||
-				frames[i].Interpreted && probe.Match(pattern, name[strings.LastIndexByte(name, '.')+1:]) {
+				frame.Kind == report.Interpreted && probe.Match(pattern, name[strings.LastIndexByte(name, '.')+1:]) {
 				return true
 			}
 		}

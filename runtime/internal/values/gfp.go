@@ -1,5 +1,7 @@
 package values
 
+import "sonde/runtime/internal/report"
+
 // gfpNames are the kernel's allocation flags as bpftrace names them, whatever kernel runs.
 // A combination comes before those that it includes.
 var gfpNames = [...]struct {
@@ -57,5 +59,5 @@ func appendGFPFlags(dst []byte, flags uint32) []byte {
 	if flags == 0 {
 		return dst[:len(dst)-1]
 	}
-	return appendAddress(dst, uint64(flags))
+	return report.AppendAddress(dst, uint64(flags))
 }

@@ -9,6 +9,7 @@ import (
 	"sonde/codegen/plan"
 	"sonde/lang/printf"
 	"sonde/lang/types"
+	"sonde/runtime/internal/report"
 	"sonde/runtime/internal/shell"
 )
 
@@ -17,9 +18,8 @@ import (
 // bpftrace's printf is not C's, and this one follows it: a precision and the space flag have
 // no effect, and padding of either kind goes outside the sign and the 0x.
 type Template struct {
-	renderer *Renderer
-	fields   []field
-	tail     string
+	fields []field
+	tail   string
 }
 
 // A field is a stretch of text and the conversion after it.
@@ -35,7 +35,7 @@ type field struct {
 }
 
 // Compile prepares a format for records that have the given arguments.
-func (r *Renderer) Compile(source string, args []plan.Arg) (*Template, error) {
+func (d *Decoder) Compile(source string, args []plan.Arg, style report.Style) (*Template, error) {
 	format, err := printf.Parse(source)
 	if err != nil {
 		return nil, err
@@ -43,14 +43,14 @@ func (r *Renderer) Compile(source string, args []plan.Arg) (*Template, error) {
 	if len(format.Verbs) != len(args) {
 		return nil, fmt.Errorf("the format %q has %d conversions for %d arguments", source, len(format.Verbs), len(args))
 	}
-	template := &Template{renderer: r, tail: format.Texts[len(args)]}
+	template := &Template{tail: format.Texts[len(args)]}
 	for i, verb := range format.Verbs {
 		f := field{text: format.Texts[i], arg: args[i], width: verb.Width, left: strings.Contains(verb.Flags, "-"), fill: ' '}
 		// Zeros on the right would make another number.
 		if strings.Contains(verb.Flags, "0") && !f.left {
 			f.fill = '0'
 		}
-		f.convert, f.numeric = r.converter(verb, f.arg.Type)
+		f.convert, f.numeric = d.converter(verb, f.arg.Type, style)
 		template.fields = append(template.fields, f)
 	}
 	return template, nil
@@ -65,16 +65,9 @@ func (t *Template) Append(dst, record []byte) []byte {
 	return append(dst, t.tail...)
 }
 
-// Text is Append for text that goes elsewhere than the results, to a terminal or not.
-func (t *Template) Text(record []byte, terminal bool) string {
-	defer t.renderer.SetTerminal(terminal)()
-	return string(t.Append(nil, record))
-}
-
 // Command returns the shell command for one record. Only the format, numbers and the script's
 // own constants are shell syntax in it.
 func (t *Template) Command(record []byte) *shell.Command {
-	defer t.renderer.SetTerminal(false)()
 	var command shell.Command
 	for _, f := range t.fields {
 		command.AddCode([]byte(f.text))
@@ -108,14 +101,14 @@ func (f *field) appendValue(dst, record []byte) []byte {
 	return dst
 }
 
-func (r *Renderer) converter(verb printf.Verb, t *types.Type) (convert func([]byte, Value) []byte, numeric bool) {
+func (d *Decoder) converter(verb printf.Verb, t *types.Type, style report.Style) (convert func([]byte, Value) []byte, numeric bool) {
 	switch {
 	case t.Kind == types.Buffer:
 		return func(dst []byte, v Value) []byte { return appendBuffer(dst, v.Contents(), verb.Conversion) }, false
 	case !t.IsScalar() || verb.Conversion == "s" || verb.Conversion[0] == 'r':
-		return r.AppendText, false
+		return func(dst []byte, v Value) []byte { return d.AppendText(dst, v, style) }, false
 	case verb.Conversion == "c":
-		return func(dst []byte, v Value) []byte { return r.AppendTraced(dst, []byte{byte(v.Word())}) }, false
+		return func(dst []byte, v Value) []byte { return d.appendTraced(dst, []byte{byte(v.Word())}, style) }, false
 	case verb.Conversion == "gr":
 		return func(dst []byte, v Value) []byte { return appendGFPFlags(dst, uint32(v.Word())) }, false
 	}

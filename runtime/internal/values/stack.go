@@ -2,215 +2,161 @@ package values
 
 import (
 	"cmp"
-	"fmt"
 	"hash/fnv"
-	"path"
-	"strconv"
-	"strings"
+	"hash/maphash"
 
 	"sonde/lang/types"
+	"sonde/runtime/internal/report"
 	"sonde/runtime/internal/stacks"
 	"sonde/usym/elffile"
-	"sonde/usym/store"
 )
 
-// An identityQuery is all that the text of a stack or a user symbol depends on.
-type identityQuery struct {
+// A nameQuery is all that a named stack or symbol depends on.
+type nameQuery struct {
+	kind     types.Kind
 	identity uint64
-	// mode is empty for a plain symbol.
-	mode             types.StackMode
-	indent, terminal bool
+	mode     types.StackMode
 }
 
+// A named is a *report.Stack or a report.Symbol.
+type named struct {
+	value report.Value
+	// digest is zero until it is asked for.
+	digest Digest
+}
+
+// A Digest stands for a stack or a symbol in a map's key.
+type Digest struct {
+	// Value is equal for those that have the same value, whatever their identities.
+	Value uint64
+	// Rank orders them alike in every run, which identities do not.
+	Rank uint64
+}
+
+var seed = maphash.MakeSeed()
+
 // Final returns the lasting identity of a stack or a symbol, whose own may be provisional.
-func (r *Renderer) Final(v Value) uint64 {
+func (d *Decoder) Final(v Value) uint64 {
 	if v.Type.Kind == types.KSym || v.Word() == 0 {
 		return v.Word()
 	}
-	return r.Stacks.Canonical(v.Word())
+	return d.Stacks.Canonical(v.Word())
 }
 
-// Resolve returns the frames of a stack or a user symbol. A script that never walks a stack
-// has no stack service, but can still have an empty one.
-func (r *Renderer) Resolve(v Value) stacks.Stack {
-	if v.Word() == 0 {
-		return stacks.Stack{}
+// Digest returns that of a stack or a symbol.
+func (d *Decoder) Digest(v Value) Digest {
+	n := d.name(v)
+	if n.digest != (Digest{}) {
+		return n.digest
 	}
-	return r.Stacks.Resolve(v.Word())
+	switch value := n.value.(type) {
+	case *report.Stack:
+		n.digest.Value, d.scratch = value.Hash(seed), report.Style{}.AppendStack(d.scratch[:0], value)
+	case report.Symbol:
+		n.digest.Value, d.scratch = maphash.String(seed, string(value)), append(d.scratch[:0], value...)
+	}
+	rank := fnv.New64a()
+	rank.Write(d.scratch)
+	n.digest.Rank = rank.Sum64()
+	return n.digest
 }
 
-// Fingerprint is equal for stacks or symbols that print the same, from run to run too.
-func (r *Renderer) Fingerprint(v Value) uint64 {
-	hash := fnv.New64a()
-	r.scratch = r.AppendText(r.scratch[:0], v)
-	hash.Write(r.scratch)
-	return hash.Sum64()
+// ForgetNames has stacks and symbols named anew, with any debug files that have come since.
+func (d *Decoder) ForgetNames() {
+	d.names, d.frames = cache[nameQuery, *named]{}, cache[uint64, *report.Frame]{}
 }
 
-// identityText returns the text of a stack or a user symbol.
-func (r *Renderer) identityText(v Value, indent bool) string {
+func (d *Decoder) name(v Value) *named {
 	mode := v.Type.Stack.Mode
-	if mode == types.NamesMode && r.ForProfile {
+	if mode == types.NamesMode && d.ForProfile {
 		mode = types.BpftraceMode
 	}
-	return r.identities.get(identityQuery{r.Final(v), mode, indent, r.Terminal}, func() string {
-		switch stack := r.Resolve(v); {
-		case IsStack(v.Type):
-			r.frames = r.appendStack(r.frames[:0], stack, mode, indent)
-		case len(stack.Frames) == 0:
-			return "[unknown]"
-		case mode == types.CppTypeMode:
-			r.frames = r.appendName(r.frames[:0], cmp.Or(elffile.DemangleType(r.Stacks.Text(v.Word())), "[unknown]"))
-		default:
-			r.frames = r.appendSymbol(r.frames[:0], &stack.Frames[0])
+	return d.names.get(nameQuery{v.Type.Kind, d.Final(v), mode}, func() (*named, int) {
+		if IsStack(v.Type) {
+			stack := d.stack(v.Word(), mode)
+			return &named{value: stack}, stack.Bytes()
 		}
-		return string(r.frames)
+		symbol := d.symbol(v)
+		return &named{value: report.Symbol(symbol)}, len(symbol)
 	})
 }
 
-// appendStack adds a newline, and then a line for each frame.
-func (r *Renderer) appendStack(dst []byte, stack stacks.Stack, mode types.StackMode, indent bool) []byte {
-	margin, appendFrame := "", r.appendNamedFrame
-	switch mode {
-	case types.PerfMode:
-		margin, appendFrame = "\t", r.appendPerfFrame
-	case types.RawMode:
-		appendFrame = appendRawFrame
-	case types.BuildIDMode:
-		appendFrame = appendBuildIDFrame
-	case types.NamesMode:
-		appendFrame = r.appendBareFrame
-		fallthrough
+// resolve allows for an empty stack in a script that never walks one, and so has no stack service.
+func (d *Decoder) resolve(identity uint64) stacks.Stack {
+	if identity == 0 {
+		return stacks.Stack{}
+	}
+	return d.Stacks.Resolve(identity)
+}
+
+func (d *Decoder) stack(identity uint64, mode types.StackMode) *report.Stack {
+	resolved := d.resolve(identity)
+	stack := &report.Stack{Frames: make([]*report.Frame, len(resolved.Frames)), Truncated: resolved.Truncated, Mode: report.Mode(mode)}
+	for i := range resolved.Frames {
+		stack.Frames[i] = d.frame(&resolved.Frames[i])
+	}
+	if len(stack.Frames) == 0 && d.Config.DropErrorOnlyStacks {
+		stack.Truncated = ""
+	}
+	return stack
+}
+
+// frameBytes is about the size of a report.Frame, whose strings are the stack service's.
+const frameBytes = 160
+
+// frame returns one copy for all the stacks that pass through a place.
+func (d *Decoder) frame(f *stacks.Frame) *report.Frame {
+	line := report.Line{Function: f.Symbol, File: f.Source.File, Number: f.Line}
+	mapping := report.Mapping{Path: f.File, BuildID: f.BuildID}
+	place := maphash.Comparable(seed, struct {
+		report.Line
+		report.Mapping
+		address, offset uint64
+	}{line, mapping, f.Address, f.FileOffset})
+	return d.frames.get(place, func() (*report.Frame, int) {
+		frame := &report.Frame{Kind: kindOf(f), Line: line, Mapping: mapping, Address: f.Address, FileOffset: f.FileOffset, Offset: f.Offset, Start: f.Start}
+		for _, inlined := range f.Inlined {
+			frame.Inlined = append(frame.Inlined, report.Line{Function: inlined.Function, File: inlined.File, Number: inlined.Line})
+		}
+		return frame, frameBytes
+	})
+}
+
+func kindOf(f *stacks.Frame) report.FrameKind {
+	switch {
+	case f.Kernel:
+		return report.Kernel
+	case f.Interpreted:
+		return report.Interpreted
+	case f.Generated:
+		return report.Generated
+	}
+	return report.Native
+}
+
+func (d *Decoder) symbol(v Value) string {
+	if v.Type.Kind == types.KSym {
+		return string(d.appendKernelSymbol(nil, v.Word()))
+	}
+	switch frames := d.resolve(v.Word()).Frames; {
+	case len(frames) == 0:
+		return "[unknown]"
+	case v.Type.Stack.Mode == types.CppTypeMode:
+		return cmp.Or(elffile.DemangleType(d.Stacks.Text(v.Word())), "[unknown]")
+	case frames[0].Symbol == "":
+		return string(report.AppendUnnamed(nil, frames[0].Address))
 	default:
-		if indent {
-			margin = "        "
-		}
+		return frames[0].Symbol
 	}
-	dst = append(dst, '\n')
-	for i := range stack.Frames {
-		if frame := &stack.Frames[i]; frame.Interpreted {
-			dst = r.appendInterpretedFrame(append(dst, margin...), frame, mode)
-		} else {
-			dst = appendFrame(append(dst, margin...), frame, margin)
-		}
-		dst = append(dst, '\n')
-	}
-	if stack.Truncated != "" && (len(stack.Frames) > 0 || !r.Config.DropErrorOnlyStacks) {
-		dst = append(append(append(dst, margin...), TruncationLine(stack)...), '\n')
-	}
-	return dst
 }
 
-// TruncationLine returns what stands for the frames that a truncated stack lacks.
-func TruncationLine(stack stacks.Stack) string { return "[truncated: " + stack.Truncated + "]" }
-
-func (r *Renderer) appendNamedFrame(dst []byte, frame *stacks.Frame, margin string) []byte {
-	return r.appendSource(r.appendSymbolAndOffset(r.appendInlined(dst, frame, margin), frame), frame.Source)
-}
-
-func (r *Renderer) appendBareFrame(dst []byte, frame *stacks.Frame, margin string) []byte {
-	return r.appendSource(r.appendName(r.appendInlined(dst, frame, margin), FunctionName(frame)), frame.Source)
-}
-
-func (r *Renderer) appendInlined(dst []byte, frame *stacks.Frame, margin string) []byte {
-	for _, inlined := range frame.Inlined {
-		dst = r.appendSource(r.appendName(append(dst, "[inlined] "...), inlined.Function), inlined.Source)
-		dst = append(append(dst, '\n'), margin...)
-	}
-	return dst
-}
-
-// FunctionName is the same for all frames of a function. One without a symbol is named by its start.
-func FunctionName(frame *stacks.Frame) string {
-	switch {
-	case frame.Symbol != "":
-		return frame.Symbol
-	case frame.File != "":
-		return fmt.Sprintf("[%s+%#x]", strings.Trim(path.Base(frame.File), "[]"), cmp.Or(frame.Start, frame.FileOffset))
-	}
-	return "[unknown]"
-}
-
-func (r *Renderer) appendPerfFrame(dst []byte, frame *stacks.Frame, margin string) []byte {
-	for _, inlined := range frame.Inlined {
-		dst = r.appendName(append(appendRawFrame(dst, frame, ""), ' '), inlined.Function)
-		dst = append(append(dst, " (inlined)\n"...), margin...)
-	}
-	dst = r.appendSymbolAndOffset(append(appendRawFrame(dst, frame, ""), ' '), frame)
-	switch {
-	case frame.Kernel:
-		return dst
-	case frame.File == "":
-		return append(dst, " ([unknown])"...)
-	}
-	return append(r.appendName(append(dst, " ("...), frame.File), ')')
-}
-
-// appendInterpretedFrame gives a name in every mode, since there is no address to look up later.
-func (r *Renderer) appendInterpretedFrame(dst []byte, frame *stacks.Frame, mode types.StackMode) []byte {
-	if mode != types.PerfMode {
-		return r.appendSource(r.appendName(dst, frame.Symbol), frame.Source)
-	}
-	dst = r.appendName(append(dst, "0 "...), frame.Symbol)
-	return fmt.Appendf(r.appendName(append(dst, " ("...), frame.Source.File), ":%d)", frame.Line)
-}
-
-func appendRawFrame(dst []byte, frame *stacks.Frame, _ string) []byte {
-	return strconv.AppendUint(dst, frame.Address, 16)
-}
-
-func appendBuildIDFrame(dst []byte, frame *stacks.Frame, _ string) []byte {
-	if frame.BuildID == "" {
-		return appendAddress(dst, frame.Address)
-	}
-	return fmt.Appendf(dst, "%s %#x", frame.BuildID, frame.FileOffset)
-}
-
-// appendUnnamed adds what stands for a symbol that was not found.
-func appendUnnamed(dst []byte, address uint64) []byte {
-	if address == 0 {
-		return append(dst, '0')
-	}
-	return appendAddress(dst, address)
-}
-
-func (r *Renderer) appendSymbol(dst []byte, frame *stacks.Frame) []byte {
-	if frame.Symbol == "" {
-		return appendUnnamed(dst, frame.Address)
-	}
-	return r.appendName(dst, frame.Symbol)
-}
-
-func (r *Renderer) appendSymbolAndOffset(dst []byte, frame *stacks.Frame) []byte {
-	dst = r.appendSymbol(dst, frame)
-	if frame.Symbol == "" {
-		return dst
-	}
-	return strconv.AppendUint(append(dst, '+'), frame.Offset, 10)
-}
-
-func (r *Renderer) appendSource(dst []byte, source store.Source) []byte {
-	if source.File == "" {
-		return dst
-	}
-	return strconv.AppendInt(append(r.appendName(append(dst, '@'), source.File), ':'), int64(source.Line), 10)
-}
-
-// appendName adds a name from a traced file.
-func (r *Renderer) appendName(dst []byte, name string) []byte {
-	if r.Terminal {
-		return AppendEscaped(dst, []byte(name), "")
-	}
-	return append(dst, name...)
-}
-
-func (r *Renderer) appendKernelSymbol(dst []byte, address uint64) []byte {
-	if symbol, ok := r.Kernel.Resolve(address); ok {
+func (d *Decoder) appendKernelSymbol(dst []byte, address uint64) []byte {
+	if symbol, ok := d.Kernel.Resolve(address); ok {
 		return append(dst, symbol.Name...)
 	}
-	if err := r.Kernel.Err(); err != nil && !r.warnedOfKernel {
-		r.warnedOfKernel = true
-		r.Warn(err.Error())
+	if err := d.Kernel.Err(); err != nil && !d.warnedOfKernel {
+		d.warnedOfKernel = true
+		d.Warn(err.Error())
 	}
-	return appendUnnamed(dst, address)
+	return report.AppendUnnamed(dst, address)
 }

@@ -1,7 +1,7 @@
-// Package values reads the language's values from the bytes that left the kernel, and
-// renders them as bpftrace does.
+// Package values reads the language's values from the bytes that left the kernel. It names
+// them for a report, or puts them through a printf format.
 //
-// A Value is a view, so decoding copies and allocates nothing. Any bytes of the right
+// A Value is a view, so reading one copies and allocates nothing. Any bytes of the right
 // length are a valid value of any type.
 package values
 

@@ -1,12 +1,14 @@
 package values
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/binary"
 	"encoding/json"
 	"net/netip"
 	"strings"
 	"testing"
+	"unicode"
 	"unicode/utf8"
 
 	"golang.org/x/sys/unix"
@@ -14,15 +16,15 @@ import (
 	"sonde/codegen/plan"
 	"sonde/lang/config"
 	"sonde/lang/types"
-	"sonde/runtime/internal/stacks"
-	"sonde/usym/store"
+	"sonde/runtime/internal/report"
+	"sonde/runtime/internal/sinks"
 )
 
-func newRenderer() *Renderer {
-	r := &Renderer{Config: config.Default()}
-	r.Config.MaxStrlen = 8
-	r.AddTexts([]string{"%s.%f"}, []string{"\033[31m"})
-	return r
+func newDecoder() *Decoder {
+	d := &Decoder{Config: config.Default()}
+	d.Config.MaxStrlen = 8
+	d.AddTexts([]string{"%s.%f"}, []string{"\033[31m"})
+	return d
 }
 
 func word(n int64) []byte { return binary.NativeEndian.AppendUint64(nil, uint64(n)) }
@@ -46,60 +48,56 @@ func structOf(size int, fields ...types.Field) *types.Type {
 }
 
 // The forms are those that bpftrace 0.27 prints.
-func TestEachTypeAsTextAndJSON(t *testing.T) {
+func TestEachTypeReadsAlikeInPrintfAndInAReport(t *testing.T) {
 	pair := types.TupleOf(types.Uint8, types.StringOf(2))
 	for _, c := range []struct {
-		value      Value
-		text, json string
+		value Value
+		text  string
 	}{
-		{Of(types.Int8, word(-2)), "-2", "-2"},
-		{Of(types.Uint16, word(-2)), "65534", "65534"},
-		{Of(types.Int64, word(1<<53)), "9007199254740992", "9007199254740992"},
-		{Of(types.Int64, word(-1<<53-1)), "-9007199254740993", `"-9007199254740993"`},
-		{Of(types.Uint64, word(-1<<63)), "9223372036854775808", "9223372036854775808"},
-		{Of(types.BoolType, word(1)), "true", "true"},
-		{Of(colours, word(-1)), "NONE", "-1"},
-		{Of(colours, word(7)), "7", "7"},
-		{Of(types.PointerTo(types.VoidType, types.User), word(255)), "0xff", "255"},
-		{text("é\"\n\x01"), "é\"\n\x01", `"é\"\n\u0001"`},
-		{text("\xff"), "\xff", `"\u00ff"`},
-		{Of(types.StringOf(4), []byte("abcd")), "abcd", `"abcd"`},
-		{buffer("a\x01\xff"), `a\x01\xff`, "[97,1,-1]"},
-		{Of(types.ArrayOf(types.ArrayOf(types.Int8, 2), 2), []byte{1, 2, 3, 255}), "[[1,2],[3,-1]]", "[[1,2],[3,-1]]"},
-		{Of(pair, []byte{1, 'a', 0}), "(1, a)", `[1,"a"]`},
-		{Of(types.RecordOf(types.Field{Name: "a", Type: types.Uint8}, types.Field{Name: "b", Type: pair}), []byte{7, 1, 'a', 0}),
-			"{ .a = 7, .b = (1, a) }", `{"a": 7, "b": [1,"a"]}`},
+		{Of(types.Int8, word(-2)), "-2"},
+		{Of(types.Uint16, word(-2)), "65534"},
+		{Of(types.Uint64, word(-1<<63)), "9223372036854775808"},
+		{Of(types.BoolType, word(1)), "true"},
+		{Of(colours, word(-1)), "NONE"},
+		{Of(colours, word(7)), "7"},
+		{Of(types.PointerTo(types.VoidType, types.User), word(255)), "0xff"},
+		{text("é\"\n\x01\xff"), "é\"\n\x01\xff"},
+		{Of(types.StringOf(4), []byte("abcd")), "abcd"},
+		{Of(types.StringOf(8), []byte("abcdefgh")), "abcdefgh.."},
+		{buffer("a\x01\xff"), `a\x01\xff`},
+		{Of(types.ArrayOf(types.ArrayOf(types.Int8, 2), 2), []byte{1, 2, 3, 255}), "[[1,2],[3,-1]]"},
+		{Of(types.RecordOf(types.Field{Name: "a", Type: types.Uint8}, types.Field{Name: "b", Type: pair}), []byte{7, 1, 'a', 0}), "{ .a = 7, .b = (1, a) }"},
 		{Of(structOf(2,
 			types.Field{Name: "low", Type: types.Int32, Bits: 3},
 			types.Field{Name: "across", Type: types.Uint32, Bits: 7, BitOffset: 3},
 			types.Field{Name: "outside", Type: types.Uint32, Offset: 1}), []byte{0b1010_1110, 0b01}),
-			"{ .low = -2, .across = 53, .outside = null }", `{"low": -2, "across": 53, "outside": null}`},
-		{Of(types.InetType, join(word(unix.AF_INET), []byte{127, 0, 0, 1}, make([]byte, 12))), "127.0.0.1", `"127.0.0.1"`},
-		{inet6("::ffff:102:304"), "::ffff:1.2.3.4", `"::ffff:1.2.3.4"`},
-		{inet6("::102:304"), "::1.2.3.4", `"::1.2.3.4"`},
-		{inet6("::1"), "::1", `"::1"`},
-		{Of(types.MACType, []byte{0x18, 0xc0, 0x4d, 8, 0x2e, 0xbb}), "18:C0:4D:08:2E:BB", `"18:C0:4D:08:2E:BB"`},
-		{Of(types.TimestampType, join(word(int64(types.TAIClock)<<32), word(5_000_042_000))), "5.000042", `"5.000042"`},
-		{Of(types.StackOf(types.UStack, types.Stack{}), word(0)), "\n", `"\n"`},
-		{Of(types.UsernameType, word(0)), "root", `"root"`},
+			"{ .low = -2, .across = 53, .outside = null }"},
+		{Of(types.InetType, join(word(unix.AF_INET), []byte{127, 0, 0, 1}, make([]byte, 12))), "127.0.0.1"},
+		{inet6("::ffff:102:304"), "::ffff:1.2.3.4"},
+		{inet6("::102:304"), "::1.2.3.4"},
+		{inet6("::1"), "::1"},
+		{Of(types.MACType, []byte{0x18, 0xc0, 0x4d, 8, 0x2e, 0xbb}), "18:C0:4D:08:2E:BB"},
+		{Of(types.TimestampType, join(word(int64(types.TAIClock)<<32), word(5_000_042_000))), "5.000042"},
+		{Of(types.StackOf(types.UStack, types.Stack{}), word(0)), "\n"},
+		{Of(types.UsernameType, word(0)), "root"},
 	} {
-		r := newRenderer()
-		if got := string(r.AppendText(nil, c.value)); got != c.text {
-			t.Errorf("%v as text: got %q, want %q", c.value.Type, got, c.text)
+		d, got := newDecoder(), make([]byte, 0, 100)
+		if n := testing.AllocsPerRun(10, func() { got = d.AppendText(got[:0], c.value, report.Style{}) }); string(got) != c.text || n != 0 {
+			t.Errorf("%v: got %q with %v allocations, want %q", c.value.Type, got, n, c.text)
 		}
-		if got := string(r.AppendJSON(nil, c.value)); got != c.json {
-			t.Errorf("%v as JSON: got %s, want %s", c.value.Type, got, c.json)
+		if got = new(report.Renderer).Append(nil, d.Decode(c.value), report.Style{}); string(got) != c.text {
+			t.Errorf("%v in a report: got %q, want %q", c.value.Type, got, c.text)
 		}
 	}
 }
 
-func compile(t testing.TB, r *Renderer, format string, args ...Value) (template *Template, record []byte) {
+func compile(t testing.TB, style report.Style, format string, args ...Value) (template *Template, record []byte) {
 	t.Helper()
 	var layout []plan.Arg
 	for _, arg := range args {
 		layout, record = append(layout, plan.Arg{Offset: len(record), Type: arg.Type}), append(record, arg.bytes...)
 	}
-	template, err := r.Compile(format, layout)
+	template, err := newDecoder().Compile(format, layout, style)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -131,37 +129,15 @@ func TestPrintf(t *testing.T) {
 		for i := range args {
 			args[i] = c.arg
 		}
-		template, record := compile(t, newRenderer(), c.formats, args...)
+		template, record := compile(t, report.Style{}, c.formats, args...)
 		if got := string(template.Append(nil, record)); got != c.want {
 			t.Errorf("%s: got %q, want %q", c.formats, got, c.want)
 		}
 	}
 }
 
-func TestTruncatedStacks(t *testing.T) {
-	frame := stacks.Frame{Address: 0x10, Name: store.Name{
-		Symbol: "leaf", Offset: 4, Source: store.Source{File: "a.c", Line: 9},
-		Inlined: []store.Inline{{Function: "helper", Source: store.Source{File: "a.h", Line: 5}}},
-	}}
-	for _, c := range []struct {
-		frames []stacks.Frame
-		drop   bool
-		want   string
-	}{
-		{[]stacks.Frame{frame}, true, "\n[inlined] helper@a.h:5\nleaf+4@a.c:9\n[truncated: why]\n"},
-		{nil, false, "\n[truncated: why]\n"},
-		{nil, true, "\n"},
-	} {
-		r := newRenderer()
-		r.Config.DropErrorOnlyStacks = c.drop
-		if got := r.appendStack(nil, stacks.Stack{Frames: c.frames, Truncated: "why"}, types.BpftraceMode, false); string(got) != c.want {
-			t.Errorf("got %q, want %q", got, c.want)
-		}
-	}
-}
-
 func TestPrintfDoesNotAllocate(t *testing.T) {
-	template, record := compile(t, newRenderer(), "%-8d %16s %#lx %c %r\n",
+	template, record := compile(t, report.Style{}, "%-8d %16s %#lx %c %r\n",
 		Of(types.Int32, word(42)), text("comm"), Of(types.Uint64, word(-1)), Of(types.Uint8, word(65)), buffer("\x00a"))
 	line := make([]byte, 0, 100)
 	if n := testing.AllocsPerRun(10, func() { line = template.Append(line[:0], record) }); n != 0 {
@@ -170,14 +146,13 @@ func TestPrintfDoesNotAllocate(t *testing.T) {
 }
 
 func TestTerminalGetsOnlyTheScriptsEscapeSequences(t *testing.T) {
-	r := newRenderer()
-	r.Terminal = true
-	template, record := compile(t, r, "\033[1m%s%s%c", text("\033[31m"), text("é\033[2J\u009b\x9b\r\n"), Of(types.Uint8, word(7)))
+	format, args := "\033[1m%s%s%c", []Value{text("\033[31m"), text("é\033[2J\u009b\x9b\r\n"), Of(types.Uint8, word(7))}
+	template, record := compile(t, report.Style{Terminal: true}, format, args...)
 	if got, want := string(template.Append(nil, record)), "\033[1m\033[31m"+`é\x1b[2J\xc2\x9b\x9b\x0d`+"\n"+`\x07`; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	if got := template.Text(record, false); strings.Contains(got, `\x`) {
-		t.Errorf("escaped for what is no terminal: %q", got)
+	if template, _ = compile(t, report.Style{}, format, args...); bytes.Contains(template.Append(nil, record), []byte(`\x`)) {
+		t.Error("escaped for what is no terminal")
 	}
 }
 
@@ -219,21 +194,27 @@ func FuzzRender(f *testing.F) {
 	f.Fuzz(func(t *testing.T, description, data []byte, format string) {
 		typ := typeFrom(&description, 0)
 		data = append(data, make([]byte, typ.Size)...)
-		v, r := Of(typ, data), newRenderer()
-		for _, encoded := range [][]byte{r.AppendJSON(nil, v), AppendJSONString(nil, r.AppendCompactKey(nil, v, true))} {
-			if !json.Valid(encoded) || !utf8.Valid(encoded) || bytes.ContainsFunc(encoded, isControl) {
-				t.Errorf("%v as JSON: %q", typ, encoded)
-			}
+		v, d, style := Of(typ, data), newDecoder(), report.Style{Terminal: true}
+		var encoded bytes.Buffer
+		results := bufio.NewWriter(&encoded)
+		records, _ := sinks.Named("json")
+		records.Open(sinks.Streams{Results: results}).Write(&report.Map{Schema: &report.Schema{}, Rows: []report.Row{{Key: report.Tuple{d.Decode(v)}, Value: d.Decode(v)}}})
+		results.Flush()
+		if line := bytes.TrimSpace(encoded.Bytes()); !json.Valid(line) || !utf8.Valid(line) || bytes.ContainsFunc(line, unicode.IsControl) {
+			t.Errorf("%v as JSON: %q", typ, line)
 		}
 		if Compare(v, v) != 0 {
 			t.Errorf("a %v differs from itself", typ)
 		}
-		r.Terminal, r.literals = true, nil
-		shown := r.AppendText(nil, v)
-		if bytes.ContainsFunc(shown, func(c rune) bool { return isControl(c) && c != '\n' && c != '\t' }) {
+		d.literals = nil
+		shown := d.AppendText(nil, v, style)
+		if bytes.ContainsFunc(shown, func(c rune) bool { return unicode.IsControl(c) && c != '\n' && c != '\t' }) {
 			t.Errorf("%v on a terminal: %q", typ, shown)
 		}
-		if template, err := r.Compile(format, []plan.Arg{{Type: typ}}); err == nil {
+		if reported := new(report.Renderer).Append(nil, d.Decode(v), style); !bytes.Equal(reported, shown) {
+			t.Errorf("%v is %q in printf, but %q in a report", typ, shown, reported)
+		}
+		if template, err := d.Compile(format, []plan.Arg{{Type: typ}}, style); err == nil {
 			template.Append(nil, data)
 		}
 	})

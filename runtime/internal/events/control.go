@@ -1,0 +1,62 @@
+package events
+
+import (
+	"sonde/codegen/plan"
+	"sonde/runtime/internal/maps"
+)
+
+// control performs an exit, or a print, clear or zero of a map.
+func (d *Dispatcher) control(event *plan.Event, argument uint64) {
+	if event.Action == plan.Exit {
+		d.Status = int(argument)
+		return
+	}
+	d.output.Fail(d.Maps.With(event.Map, func(m *maps.Map) (err error) {
+		var earlier []uint64
+		if event.Action == plan.PrintMap && event.Then != plan.PrintMap && m.Kind == plan.Plain {
+			// Repeats merge while the ring is full, but assigned values do not add up.
+			earlier, err = m.Waiting(argument)
+		}
+		for _, generation := range append(earlier, argument) {
+			if err == nil {
+				err = d.performOn(m, event, generation)
+			}
+		}
+		return err
+	}))
+}
+
+func (d *Dispatcher) performOn(m *maps.Map, event *plan.Event, generation uint64) error {
+	reset := event.Action
+	if event.Action == plan.PrintMap {
+		if err := d.print(m, generation, maps.View{Top: event.Top, Div: event.Div, ShowsZero: true}); err != nil {
+			return err
+		}
+		reset = event.Then
+	}
+	switch reset {
+	case plan.ClearMap:
+		return m.Clear(generation)
+	case plan.ZeroMap:
+		return m.Zero(generation)
+	}
+	return nil
+}
+
+func (d *Dispatcher) print(m *maps.Map, generation uint64, view maps.View) error {
+	r, err := m.Read(generation, view)
+	if err == nil {
+		d.output.Put(r, len(r.Rows)*(rowBytes+m.KeySize+m.ValueSize))
+	}
+	return err
+}
+
+// rowBytes is about what a row of a report takes, beside its key and value.
+const rowBytes = 64
+
+func (d *Dispatcher) printRow(event *plan.Event, record []byte) {
+	d.output.Fail(d.Maps.With(event.Map, func(m *maps.Map) error {
+		d.output.Put(m.ReportRow(record[event.Args[0].Offset:], maps.View{Div: event.Div}), len(record))
+		return nil
+	}))
+}

@@ -1,0 +1,147 @@
+package report
+
+import (
+	"slices"
+	"time"
+)
+
+// A Schema describes one map of the script. All reports of that map have the same one.
+type Schema struct {
+	// Name includes the @.
+	Name string
+	// Keys has an entry for each of the Parts of a row's key.
+	Keys []Key
+	Kind MapKind
+	// Unit is "count", "bytes", "nanoseconds", "microseconds" or "milliseconds".
+	Unit string
+}
+
+// A Key describes one part of a map's keys.
+type Key struct {
+	// Name is empty for a stack.
+	Name string
+	Kind KeyKind
+}
+
+// A KeyKind tells the stacks in a key from its other parts.
+type KeyKind uint8
+
+// The kinds of key.
+const (
+	LabelKey KeyKind = iota
+	UserStackKey
+	KernelStackKey
+)
+
+// A MapKind says what a map's values are.
+type MapKind uint8
+
+// The values of a NumberMap and of an AverageMap are Int or Uint. Those of a ValueMap are any that print takes.
+const (
+	NumberMap MapKind = iota
+	AverageMap
+	StatsMap
+	HistogramMap
+	SeriesMap
+	ValueMap
+)
+
+// IsStackMap reports whether the map makes a profile: it has numbers, keyed by a stack.
+func (s *Schema) IsStackMap() bool {
+	return (s.Kind == NumberMap || s.Kind == AverageMap) && slices.ContainsFunc(s.Keys, func(k Key) bool { return k.Kind != LabelKey })
+}
+
+// A Map is what a map gathered in a window of time.
+type Map struct {
+	*Schema
+	// Start is when the map was declared, cleared or zeroed, and End is when it was read. So of
+	// two reports with one Start, the later includes the earlier. Others share no event.
+	Start, End time.Time
+	// Rows are in bpftrace's order: by rising value if that is a number, else by key.
+	Rows []Row
+	// Omitted is the number of smaller rows that the user should be told were left out.
+	Omitted int
+}
+
+// A Row is one key and its value. The key is nil in a map without keys, and a Tuple in one with several.
+type Row struct{ Key, Value Value }
+
+// AppendParts adds the members of a key, with each Tuple or Record replaced by its own.
+func AppendParts(parts []Value, key Value) []Value {
+	switch key := key.(type) {
+	case Tuple:
+		for _, member := range key {
+			parts = AppendParts(parts, member)
+		}
+	case Record:
+		for _, field := range key {
+			parts = AppendParts(parts, field.Value)
+		}
+	default:
+		parts = append(parts, key)
+	}
+	return parts
+}
+
+// Stats are those of a row's samples.
+type Stats struct {
+	Count          Uint
+	Average, Total Value
+}
+
+// A Series has a value for each interval with samples. A Bucket's Index counts intervals from 1970.
+type Series struct {
+	Interval time.Duration
+	Signed   bool
+	Buckets  []Bucket
+}
+
+// StartOf returns the start of an interval.
+func (s Series) StartOf(index uint64) time.Time { return time.Unix(0, int64(index)*int64(s.Interval)) }
+
+// A Bucket is a range of a Histogram or an interval of a Series. Those without samples are left
+// out, and the rest are listed by rising Index.
+type Bucket struct{ Index, Value uint64 }
+
+// A Histogram counts samples by ranges of their values.
+type Histogram struct {
+	Scale   Scale
+	Buckets []Bucket
+}
+
+// A Scale divides the integers into a histogram's ranges. Range 0 has all that are below Min.
+type Scale struct {
+	// A linear scale has ranges of one Step from Min, of which the last starts at Max.
+	Min, Max, Step int64
+	// A scale with no Step is logarithmic, and has 2^Bits ranges for each power of two.
+	Bits int
+}
+
+// A Range is the values that fall in one bucket of a histogram.
+type Range struct {
+	// First and Last are both included. An open end has none.
+	First, Last          int64
+	OpenBelow, OpenAbove bool
+}
+
+// Range returns the range with an index.
+func (s Scale) Range(index uint64) Range {
+	switch {
+	case index == 0:
+		return Range{OpenBelow: true, Last: s.Min - 1}
+	case s.Step == 0:
+		mantissa, exponent := s.LogarithmicBound(index)
+		return Range{First: int64(mantissa << exponent), Last: int64((mantissa+1)<<exponent - 1)}
+	}
+	first := s.Min + int64(index-1)*s.Step
+	return Range{First: first, Last: first + s.Step - 1, OpenAbove: int64(index) > (s.Max-s.Min)/s.Step}
+}
+
+// LogarithmicBound returns the least value of any range but the first, as mantissa<<exponent.
+func (s Scale) LogarithmicBound(index uint64) (mantissa, exponent uint64) {
+	n, perPower := index-1, uint64(1)<<s.Bits
+	if n < perPower {
+		return n, 0
+	}
+	return perPower + n%perPower, n/perPower - 1
+}

@@ -1,0 +1,110 @@
+package sinks
+
+import (
+	"cmp"
+	_ "embed"
+	"encoding/json"
+	"io"
+	"slices"
+	"strings"
+
+	"sonde/runtime/internal/report"
+)
+
+var (
+	//go:embed flamegraph.html
+	flamePage string
+	//go:embed flamegraph.js
+	flameScript string
+)
+
+// flameData is what flamegraph.js draws. A frame is an index into Names and Kinds.
+type flameData struct {
+	Names []string    `json:"names"`
+	Kinds []frameKind `json:"kinds"`
+	Maps  []flameTree `json:"maps"`
+
+	frames map[flameFrame]int32
+}
+
+type flameFrame struct {
+	name string
+	kind frameKind
+}
+
+// A flameTree lists the nodes of a call tree in preorder, siblings by name.
+type flameTree struct {
+	Frames []int32 `json:"frames"`
+	Depths []int32 `json:"depths"`
+	Selves []int64 `json:"selves"`
+}
+
+// writeFlameGraph writes one page that needs nothing else, with a graph for each map.
+func writeFlameGraph(out io.Writer, profiles []*mapProfile) error {
+	data := &flameData{frames: map[flameFrame]int32{}}
+	if profiles == nil { // A prompt may end without a stack map.
+		profiles = []*mapProfile{{Schema: &report.Schema{Name: "@"}}}
+	}
+	for _, m := range profiles {
+		data.Maps = append(data.Maps, data.tree(m))
+	}
+	// Marshal escapes < and >, so no name can end the script element that holds the data.
+	encoded, err := json.Marshal(data)
+	if err != nil {
+		return err
+	}
+	_, err = strings.NewReplacer("{{data}}", string(encoded), "{{script}}", flameScript).WriteString(out, flamePage)
+	return err
+}
+
+func (d *flameData) frame(name string, kind frameKind) int32 {
+	index, known := d.frames[flameFrame{name, kind}]
+	if !known {
+		index = int32(len(d.Names))
+		d.frames[flameFrame{name, kind}] = index
+		d.Names, d.Kinds = append(d.Names, report.Printable(name)), append(d.Kinds, kind)
+	}
+	return index
+}
+
+// tree sorts the paths, after which each adds a node for what it does not share with the one before.
+func (d *flameData) tree(m *mapProfile) flameTree {
+	type weighted struct {
+		frames []int32
+		weight int64
+	}
+	root := d.frame(m.Name, otherFrame)
+	paths := []weighted{{frames: []int32{root}}}
+	for _, s := range m.samples {
+		path := weighted{append(make([]int32, 0, len(s.locations)+len(s.labels)+1), root), s.weight}
+		for name, kind := range s.fromRoot {
+			path.frames = append(path.frames, d.frame(name, kind))
+		}
+		if s.weight > 0 {
+			paths = append(paths, path)
+		}
+	}
+	slices.SortFunc(paths, func(a, b weighted) int {
+		return slices.CompareFunc(a.frames, b.frames, func(x, y int32) int {
+			if x == y {
+				return 0
+			}
+			return cmp.Or(cmp.Compare(d.Names[x], d.Names[y]), cmp.Compare(x, y))
+		})
+	})
+	var tree flameTree
+	var previous []int32
+	for _, path := range paths {
+		depth := 0
+		for depth < len(previous) && previous[depth] == path.frames[depth] {
+			depth++
+		}
+		for ; depth < len(path.frames); depth++ {
+			tree.Frames, tree.Depths = append(tree.Frames, path.frames[depth]), append(tree.Depths, int32(depth))
+			tree.Selves = append(tree.Selves, 0)
+		}
+		tree.Selves[len(tree.Selves)-1] += path.weight
+		previous = path.frames
+	}
+	return tree
+}
