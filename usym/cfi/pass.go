@@ -3,6 +3,7 @@ package cfi
 import (
 	"debug/elf"
 	"sort"
+	"sync"
 )
 
 // The most instructions that a pass evaluates. Only a file whose functions
@@ -31,6 +32,14 @@ type pass struct {
 	cie        cie   // the last one used
 	initial    state // as that left it
 	remembered []state
+}
+
+// sparePasses saves each look-up of a rule a kilobyte of garbage.
+var sparePasses = sync.Pool{New: func() any { return new(pass) }}
+
+func (p *pass) release() {
+	*p = pass{remembered: p.remembered[:0]}
+	sparePasses.Put(p)
 }
 
 func (p *pass) run(segment elf.ProgHeader, from, to uint64) {

@@ -98,7 +98,9 @@ func (t *Table) Rule(offset uint64) (rule Rule) {
 	if b, ok := t.boundaryAt(segment, address); ok {
 		rule = b.rule(&t.arch.Frames)
 	} else {
-		rule = t.passOver(segment, address).rule
+		p := t.passOver(segment, address)
+		rule = p.rule
+		p.release()
 	}
 	for register, column := range rule.Columns[:t.arch.Frames.Registers] {
 		if column.How != Same {
@@ -116,6 +118,7 @@ func (t *Table) Function(offset uint64) (start uint64, ok bool) {
 		return 0, false
 	}
 	p := t.passOver(segment, address)
+	defer p.release()
 	return p.function + p.toOffset, p.inFunction
 }
 
@@ -136,9 +139,10 @@ func (t *Table) locate(offset uint64) (segment elf.ProgHeader, address uint64, o
 	return segment, 0, false
 }
 
-// passOver makes a pass over one byte.
+// passOver makes a pass over one byte, which the caller must release.
 func (t *Table) passOver(segment elf.ProgHeader, address uint64) *pass {
-	p := &pass{table: t, budget: ruleBudget}
+	p := sparePasses.Get().(*pass)
+	p.table, p.budget = t, ruleBudget
 	p.run(segment, address, address+1)
 	return p
 }

@@ -29,6 +29,12 @@ func (r *Registers) Get(register arch.Register) (value uint64, known bool) {
 	return r.Values[register], r.has(register)
 }
 
+// copyFrom is quicker than an assignment, as it leaves out the registers that the processor lacks.
+func (r *Registers) copyFrom(other *Registers, layout *arch.Frames) {
+	copy(r.Values[:layout.Registers], other.Values[:])
+	r.Known = other.Known
+}
+
 func (r *Registers) has(register arch.Register) bool { return r.Known&(1<<register) != 0 }
 
 func (r *Registers) forget(register arch.Register) { r.Known &^= 1 << register }

@@ -150,7 +150,7 @@ func (w *Walker) stepByRule(rule *cfi.Rule, code Code) Outcome {
 	if caller.Values[w.layout.SP] <= w.registers.Values[w.layout.SP] && !w.maySwitch(rule, caller) {
 		return NoProgress
 	}
-	w.registers = *caller
+	w.registers.copyFrom(caller, w.layout)
 	w.byFramePointer = false
 	w.exact = rule.Form == cfi.Trampoline || rule.Form == cfi.Injected
 	return Stepped
@@ -192,7 +192,7 @@ func (w *Walker) apply(rule *cfi.Rule, code Code, callee, caller *Registers) (ou
 	if rule.Return.How == cfi.Same {
 		return BadRule
 	}
-	*caller = *callee
+	caller.copyFrom(callee, w.layout)
 	caller.Set(w.layout.SP, cfa)
 	for changed := rule.Changed(); changed != 0; changed &= changed - 1 {
 		register := arch.Register(bits.TrailingZeros64(changed))
