@@ -60,7 +60,7 @@ func frameOf(body asm.Instructions) Frame {
 		switch ins, class := &body[i], body[i].OpCode.Class(); {
 		case ins.IsFunctionReference():
 			callees[ins.Reference()] = true
-		case ins.IsBuiltinCall() && ins.Constant == int64(asm.FnTailCall):
+		case isTailCall(ins):
 			lowest = min(lowest, -tailCallBytes)
 		case class == asm.LdXClass && ins.Src == asm.RFP, class.IsStore() && ins.Dst == asm.RFP:
 			lowest = min(lowest, int64(ins.Offset))

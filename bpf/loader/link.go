@@ -49,7 +49,7 @@ func (l *Loader) link(main asm.Instructions) (asm.Instructions, error) {
 		}
 		describeFunction(&linked[starts[name]], "sonde_body")
 	}
-	return linked, nil
+	return linked, checkCallbacks(linked, starts)
 }
 
 var (

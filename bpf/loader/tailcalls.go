@@ -6,10 +6,12 @@ package loader
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
+	"github.com/cilium/ebpf/btf"
 )
 
 // A programKind is what the kernel compares between the two ends of a tail call.
@@ -103,6 +105,37 @@ func (l *Loader) loadInto(array *programArray, index uint32, main asm.Instructio
 	}
 	defer program.Close()
 	return array.Put(index, program)
+}
+
+// checkCallbacks refuses a tail call within a function that a helper calls. The count of tail calls is
+// passed down in a register, which a helper does not keep, and not every verifier knows that.
+func checkCallbacks(linked asm.Instructions, starts map[string]int) error {
+	var reached []string
+	reach := func(instruction *asm.Instruction) {
+		if !slices.Contains(reached, instruction.Reference()) {
+			reached = append(reached, instruction.Reference())
+		}
+	}
+	for i := range linked {
+		if linked[i].IsLoadOfFunctionPointer() {
+			reach(&linked[i])
+		}
+	}
+	for n := 0; n < len(reached); n++ {
+		start := starts[reached[n]]
+		for i := start; i == start || i < len(linked) && btf.FuncMetadata(&linked[i]) == nil; i++ {
+			if isTailCall(&linked[i]) {
+				return fmt.Errorf("a callback leads to the tail call in %s", reached[n])
+			} else if linked[i].IsFunctionReference() {
+				reach(&linked[i])
+			}
+		}
+	}
+	return nil
+}
+
+func isTailCall(instruction *asm.Instruction) bool {
+	return instruction.IsBuiltinCall() && instruction.Constant == int64(asm.FnTailCall)
 }
 
 func (a *programArray) close() error { return errors.Join(a.Close(), a.shape.AttachTarget.Close()) }
