@@ -30,6 +30,17 @@ linters:
         codegen:
           files: ["${base-path}/codegen/**"]
           deny: [{pkg: sonde/usym}, {pkg: sonde/runtime}]
+        # Only their list names the runtimes, and they know nothing of the run.
+        runtime-users:
+          files: ["$all", "!${base-path}/runtime/internal/runtimes/*/**"]
+          list-mode: lax
+          allow: [sonde/runtime/internal/runtimes/all]
+          deny: [{pkg: sonde/runtime/internal/runtimes/}]
+        runtimes:
+          files: ["${base-path}/runtime/internal/runtimes/**", "!**/runtimes/all/*", "!$test"]
+          list-mode: lax
+          allow: [sonde/runtime/internal/runtimes$]
+          deny: [{pkg: sonde/runtime/}, {pkg: sonde/codegen}]
         x86:
           files: ["$all", "!$test", "!**/*x86.go", "!**/*_amd64.go", "!**/x86/**"]
           deny: [{pkg: golang.org/x/arch/x86}, {pkg: sonde/usym/arch/x86}]

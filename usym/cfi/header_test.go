@@ -45,7 +45,7 @@ enum rule_kind {
 		}
 	}
 	if string(read(t, headerPath)) != current {
-		t.Errorf("%s is stale: run %s, and then go generate ./bpf/walker", headerPath, headerCommand)
+		t.Errorf("%s is stale: run %s, and then go generate ./...", headerPath, headerCommand)
 	}
 }
 

@@ -1,7 +1,7 @@
 package lower
 
 // A threads probe runs in sonde's own thread, as an iterator over tasks. So whatever describes
-// "this thread" is read from the iterator's task. bpf/walker/c/visit.h describes the pauses.
+// "this thread" is read from the iterator's task. bpf/walker/c/threads.h describes the pauses.
 
 import (
 	"slices"
