@@ -88,9 +88,9 @@ func prologueOf(p *path) prologue {
 
 // savedAt returns where a path first stored a register's placeholder.
 func (p *path) savedAt(register arch.Register) value {
-	for _, s := range p.stores[:p.numStores] {
-		if s.value == (value{entryValue(register), true}) {
-			return value{s.address, true}
+	for i, address := range p.stores.addresses[:p.stores.count] {
+		if p.stores.value(i) == (value{entryValue(register), true}) {
+			return value{address, true}
 		}
 	}
 	return value{}

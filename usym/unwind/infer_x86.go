@@ -295,7 +295,7 @@ func (n *inference) step(s *fragment, p *path) bool {
 			s.pending = append(s.pending, *p)
 		}
 		if p.Values[x86.RIP] = target; rule == onEntry && p.Values[x86.RSP] == entryValue(x86.RSP) {
-			p.numStores = 0 // After a tail call, what was saved is stale.
+			p.stores.count = 0 // After a tail call, what was saved is stale.
 		}
 	default:
 		p.execute(&inst)

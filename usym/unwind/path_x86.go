@@ -1,6 +1,8 @@
 package unwind
 
 import (
+	"slices"
+
 	"golang.org/x/arch/x86/x86asm"
 
 	"sonde/usym/arch"
@@ -15,8 +17,7 @@ type path struct {
 
 	// stores are the path's first writes to the stack. A function saves
 	// registers before it does anything else, and only those writes matter.
-	stores    [24]store
-	numStores int
+	stores stores
 
 	called        bool  // the path has come back from a call
 	assumed       bool  // it has passed a jump through a pointer
@@ -32,9 +33,27 @@ type value struct {
 
 func (v value) plus(offset uint64) value { return value{v.bits + offset, v.known} }
 
-type store struct {
-	address uint64
-	value   value
+// stores has an array for each field. That spares padding, and paths are copied often.
+type stores struct {
+	addresses, bits [maxStores]uint64
+	known           [maxStores]bool
+	count           int
+}
+
+const maxStores = 24
+
+func (s *stores) find(address uint64) int { return slices.Index(s.addresses[:s.count], address) }
+func (s *stores) value(i int) value       { return value{s.bits[i], s.known[i]} }
+
+func (s *stores) put(address uint64, v value) {
+	i := s.find(address)
+	if i < 0 {
+		if i = s.count; i == maxStores {
+			return
+		}
+		s.count++
+	}
+	s.addresses[i], s.bits[i], s.known[i] = address, v.bits, v.known
 }
 
 // Registers that instructions write without naming them.
@@ -176,28 +195,16 @@ func (p *path) load(address value) value {
 	if !address.known {
 		return value{}
 	}
-	for _, s := range p.stores[:p.numStores] {
-		if s.address == address.bits {
-			return s.value
-		}
+	if i := p.stores.find(address.bits); i >= 0 {
+		return p.stores.value(i)
 	}
 	bits, ok := p.process.Word(address.bits)
 	return value{bits, ok}
 }
 
 func (p *path) store(address, v value) {
-	if !address.known {
-		return
-	}
-	for i := range p.numStores {
-		if p.stores[i].address == address.bits {
-			p.stores[i].value = v
-			return
-		}
-	}
-	if p.numStores < len(p.stores) {
-		p.stores[p.numStores] = store{address.bits, v}
-		p.numStores++
+	if address.known {
+		p.stores.put(address.bits, v)
 	}
 }
 
