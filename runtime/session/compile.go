@@ -89,7 +89,7 @@ func (c *compiler) newGenerator() (*codegen.Compiler, error) {
 		options.ChildPID = c.tracees.FirstPID()
 	}
 	if c.log.Shows(diagnostics.IR) || c.log.Shows(diagnostics.Optimised) {
-		options.IRListing = &c.log.Dumps
+		options.IRListing = c.log.Dumps
 	}
 	return codegen.New(options), err
 }

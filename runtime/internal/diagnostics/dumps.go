@@ -5,6 +5,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // The stages that -d dumps. Their names are bpftrace's.
@@ -25,17 +26,19 @@ func Stages() []string { return []string{Tree, Types, IR, Optimised, Listing, Ve
 type Dumps struct {
 	to     io.Writer
 	stages []string
-	err    error
+
+	mu  sync.Mutex
+	err error
 }
 
 // NewDumps fails for a stage that is not one of Stages.
-func NewDumps(to io.Writer, stages []string) (Dumps, error) {
+func NewDumps(to io.Writer, stages []string) (*Dumps, error) {
 	for _, stage := range stages {
 		if !slices.Contains(Stages(), stage) {
-			return Dumps{}, fmt.Errorf("-d: no stage %q: use %s", stage, strings.Join(Stages(), ", "))
+			return nil, fmt.Errorf("-d: no stage %q: use %s", stage, strings.Join(Stages(), ", "))
 		}
 	}
-	return Dumps{to: to, stages: stages}, nil
+	return &Dumps{to: to, stages: stages}, nil
 }
 
 // Shows reports whether a stage is to be dumped.
@@ -47,6 +50,8 @@ func (d *Dumps) Shows(stage string) bool {
 func (d *Dumps) Dump(title string, body any) { fmt.Fprintf(d, "%s:\n%v\n", title, body) }
 
 func (d *Dumps) Write(p []byte) (n int, err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	if d.err == nil {
 		n, d.err = d.to.Write(p)
 	}
@@ -54,4 +59,8 @@ func (d *Dumps) Write(p []byte) (n int, err error) {
 }
 
 // DumpError returns the first failure to write a dump.
-func (d *Dumps) DumpError() error { return d.err }
+func (d *Dumps) DumpError() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.err
+}

@@ -10,11 +10,11 @@ import (
 	"sonde/runtime/internal/report"
 )
 
-// A Log may be used from any goroutine, if Stderr can. Its Dumps are for one.
+// A Log may be used from any goroutine, if Stderr can.
 type Log struct {
 	Stderr                     io.Writer
 	Quiet, Verbose, NoWarnings bool
-	Dumps
+	*Dumps
 }
 
 // Warn gives a warning, which may quote a traced file's path or symbols.
