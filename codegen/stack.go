@@ -104,8 +104,8 @@ func callGraph(funcs []*ir.Func) (loader.CallGraph, error) {
 func tighten(limits *lower.Limits, main *ir.Func, a allocation) bool {
 	tooMany, tooLarge := a.below.Calls >= loader.MaxCalls, max(a.assignments[0].FrameBytes, 1) > a.room()
 	switch {
-	case tooMany && limits.Thrift < lower.MostThrift:
-		limits.Thrift++
+	case tooMany && limits.Flattening < lower.MaxFlattening:
+		limits.Flattening++
 	case !tooLarge:
 		return false
 	case min(main.ObjectBytes, limits.ObjectBytes) > objectRoom(a.room()):
@@ -114,8 +114,8 @@ func tighten(limits *lower.Limits, main *ir.Func, a allocation) bool {
 		limits.Claim = lower.AfterPredicate
 	case limits.Claim != lower.AtEntry || limits.ObjectBytes > 0:
 		limits.Claim, limits.ObjectBytes = lower.AtEntry, 0
-	case limits.Thrift < lower.MostThrift:
-		limits.Thrift++
+	case limits.Flattening < lower.MaxFlattening:
+		limits.Flattening++
 	default:
 		return false
 	}

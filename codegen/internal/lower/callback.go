@@ -27,11 +27,11 @@ type callerState struct {
 
 // needsFunction reports whether the node itself runs as a function.
 func needsFunction(node walk.Node) bool {
-	return walk.IsLoop(node) || visitsMap(node) || visitsBuckets(node)
+	return walk.IsLoop(node) || iteratesMap(node) || iteratesBuckets(node)
 }
 
-// visitsMap reports whether the node itself goes over the rows of a map.
-func visitsMap(node walk.Node) bool {
+// iteratesMap reports whether the node itself goes over the rows of a map.
+func iteratesMap(node walk.Node) bool {
 	call, isCall := node.(*checked.Call)
 	_, isLoop := node.(*checked.ForMap)
 	return isLoop || isCall && call.Fn == checked.MapLen

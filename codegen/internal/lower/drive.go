@@ -71,7 +71,7 @@ func (l *lowerer) mostTurns(code walk.Node) int {
 		case *checked.While:
 			total += unbounded
 		case *checked.ForMap:
-			if l.limits.Thrift >= MapsInMachines {
+			if l.limits.Flattening >= MapsInMachines {
 				total += unbounded
 			}
 		case *checked.ForRange:
@@ -82,7 +82,7 @@ func (l *lowerer) mostTurns(code walk.Node) int {
 			}
 			total += turns*float64(1+l.mostTurns(n.Body)) + float64(l.mostTurns([]checked.Expr{n.Start, n.End}))
 		case *checked.Call:
-			if visitsBuckets(n) {
+			if iteratesBuckets(n) {
 				total += float64(l.Maps[n.Map].Buckets)
 			}
 		}
@@ -94,9 +94,9 @@ func (l *lowerer) mostTurns(code walk.Node) int {
 // maxLevels returns how many of its usual levels a driver may have. Each takes a function.
 func (l *lowerer) maxLevels(usual int) int {
 	switch {
-	case l.limits.Thrift >= OneLevel || len(l.functions) >= maxFunctions:
+	case l.limits.Flattening >= OneLevel || len(l.functions) >= maxFunctions:
 		return 1
-	case l.limits.Thrift >= FewerLevels:
+	case l.limits.Flattening >= FewerLevels:
 		return usual - 1
 	}
 	return usual
@@ -126,7 +126,7 @@ func (l *lowerer) driveByHelper(j job) (calls int) {
 // not into a global function. So the turns of the levels multiply, while its work only adds up.
 func (l *lowerer) driveGlobal(j job) (calls int) {
 	first, callee := len(l.functions), l.newGlobal()
-	if walk.Any(j.code, visitsMap) {
+	if walk.Any(j.code, iteratesMap) {
 		callee.makeEnvironment(ir.Value{})
 	}
 	j.build(callee)

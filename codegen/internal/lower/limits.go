@@ -1,12 +1,12 @@
 package lower
 
-// Limits says how sparing a program must be. What it needs is known only once it is compiled,
+// Limits says how much of the stack a program may use, and what it gives up for that. What it needs is known only once it is compiled,
 // so the compiler tries again with tighter limits until the program fits.
 type Limits struct {
 	Claim Claim
 	// ObjectBytes is how much of the main function's frame may hold variables and temporaries.
 	ObjectBytes int
-	Thrift      Thrift
+	Flattening  Flattening
 	// WithContext has the numbers of the machines that cannot be global functions.
 	WithContext []int
 }
@@ -21,12 +21,12 @@ const (
 	AtEntry
 )
 
-// A Thrift is a way to shorten chains of calls. Each includes those before it.
-type Thrift int
+// A Flattening is a way to shorten chains of calls. Each includes those before it.
+type Flattening int
 
 // The ways, from the one that gives up least.
 const (
-	NoThrift Thrift = iota
+	NoFlattening Flattening = iota
 	// StacksAhead walks a stack before the loop or the part that names it, even if that then has no use for it.
 	StacksAhead
 	// NoSharedCode repeats the code of map operations in every function but the main one.
@@ -37,5 +37,5 @@ const (
 	MapsInMachines
 	// OneLevel leaves each driver only that.
 	OneLevel
-	MostThrift = OneLevel
+	MaxFlattening = OneLevel
 )

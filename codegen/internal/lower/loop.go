@@ -59,7 +59,7 @@ func (l *lowerer) runLoops(loops walk.Node, build func()) {
 		}
 		// Without the helper, a machine has no context to give to the walker. And the walker of
 		// user stacks makes tail calls, whose count the helper would not pass on to it.
-		if l.limits.Thrift >= StacksAhead || !l.Host.Has(features.Loop) || walk.Any(loops, namesUserStack) {
+		if l.limits.Flattening >= StacksAhead || !l.Host.Has(features.Loop) || walk.Any(loops, namesUserStack) {
 			l.walkStacksAhead(loops)
 		}
 		w := &watchdog{l.reserveScratch(layout.WordSize), l.reserveScratch(layout.WordSize), address(l.State.NewWord())}
@@ -104,7 +104,7 @@ func (l *lowerer) stopIfOverdue(end *ir.Block) {
 	})
 }
 
-func (l *lowerer) canVisitKeys(what string) bool {
+func (l *lowerer) canIterateKeys(what string) bool {
 	if !l.Host.Has(features.ForEachKey) {
 		l.fail("%s needs the kernel's for_each_map_elem helper, of Linux 5.13", what)
 		return false
@@ -114,16 +114,16 @@ func (l *lowerer) canVisitKeys(what string) bool {
 
 // forMap takes a function even within a machine, if there is a call to spare.
 func (l *lowerer) forMap(s *checked.ForMap) {
-	if !l.canVisitKeys("A loop over a map") {
+	if !l.canIterateKeys("A loop over a map") {
 		return
 	}
 	m := l.Maps[s.Map]
-	if l.limits.Thrift >= MapsInMachines && l.depth > 0 {
+	if l.limits.Flattening >= MapsInMachines && l.depth > 0 {
 		l.forMapInMachine(s, m)
 		return
 	}
 	l.runLoops(s, func() {
-		l.visitRows(m, func(l *lowerer, key, cell ir.Value) {
+		l.forEachRow(m, func(l *lowerer, key, cell ir.Value) {
 			l.stopIfOverdue(l.loop.exit)
 			l.entry(m, s.Var.Type, key, cell)(l.addressOf(l.homes[s.Var]), exact)
 			l.statements(s.Body)
@@ -131,8 +131,8 @@ func (l *lowerer) forMap(s *checked.ForMap) {
 	})
 }
 
-// visitRows builds a loop over the rows of a map's present generation.
-func (l *lowerer) visitRows(m *layout.Map, visit func(l *lowerer, key, cell ir.Value)) {
+// forEachRow builds a loop over the rows of a map's present generation.
+func (l *lowerer) forEachRow(m *layout.Map, visit func(l *lowerer, key, cell ir.Value)) {
 	stopped, skipOthers := l.reserveScratch(layout.WordSize), l.presentRows(m)
 	body := l.callback(4, func(l *lowerer, params []ir.Value) {
 		l.countTurn()

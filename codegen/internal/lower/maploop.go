@@ -12,7 +12,7 @@ import (
 	"sonde/lang/types"
 )
 
-// forMapInMachine takes the keys in order. The kernel cannot resume a visit of a map, so each turn
+// forMapInMachine takes the keys in order. The kernel cannot resume an iteration over a map, so each turn
 // goes over all of it for the least key that is still to come.
 func (l *lowerer) forMapInMachine(s *checked.ForMap, m *layout.Map) {
 	// A bound is a word that says whether there is a key, and then that key.
@@ -20,7 +20,7 @@ func (l *lowerer) forMapInMachine(s *checked.ForMap, m *layout.Map) {
 	l.Store(l.addressOf(last), layout.WordSize, ir.Value{})
 	l.loopInMachine(s, func(l *lowerer) {
 		l.Store(l.addressOf(least), layout.WordSize, ir.Value{})
-		l.visitRows(m, func(l *lowerer, key, cell ir.Value) {
+		l.forEachRow(m, func(l *lowerer, key, cell ir.Value) {
 			l.stopIfOverdue(l.loop.exit)
 			skipIf := func(cond ir.Cond, bound ir.Value) {
 				l.If(ir.Ne, l.Load(bound, layout.WordSize), ir.Value{}, func() {
@@ -39,15 +39,15 @@ func (l *lowerer) forMapInMachine(s *checked.ForMap, m *layout.Map) {
 	})
 }
 
-// visitsBuckets reports whether the node itself goes over the rows that a histogram or a series has for one key.
-func visitsBuckets(node walk.Node) bool {
+// iteratesBuckets reports whether the node itself goes over the rows that a histogram or a series has for one key.
+func iteratesBuckets(node walk.Node) bool {
 	call, ok := node.(*checked.Call)
 	return ok && (call.Fn == checked.HasKey || call.Fn == checked.Delete) &&
 		slices.Contains([]types.Function{types.Hist, types.LHist, types.TSeries}, call.Map.Value.Aggregation.Function)
 }
 
-// visitBuckets runs test with each bucket in a key, and returns 1 if it ever gives 1.
-func (l *lowerer) visitBuckets(call *checked.Call, key ir.Value, test func(l *lowerer, key ir.Value) ir.Value) ir.Value {
+// forEachBucket runs test with each bucket in a key, and returns 1 if it ever gives 1.
+func (l *lowerer) forEachBucket(call *checked.Call, key ir.Value, test func(l *lowerer, key ir.Value) ir.Value) ir.Value {
 	m := l.Maps[call.Map]
 	tagged, next, result := l.reserveScratch(soughtKeySize(m)), l.reserveScratch(layout.WordSize), l.reserveScratch(layout.WordSize)
 	l.copy(l.addressOf(tagged), key, m.KeySize)

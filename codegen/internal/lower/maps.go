@@ -74,7 +74,7 @@ func (l *lowerer) cellValue(m *layout.Map, cell ir.Value, t *types.Type) writer 
 	return l.copier(cell, t.Size)
 }
 
-// entry writes what a loop's variable holds for a row that the kernel visits.
+// entry writes what a loop's variable holds for a row that the kernel iterates over.
 func (l *lowerer) entry(m *layout.Map, t *types.Type, key, row ir.Value) writer {
 	valueType := t.Fields()[1].Type
 	whole := l.copier(scriptKey(m, key, row), m.Key.Size)
@@ -139,10 +139,10 @@ func (l *lowerer) anyBucket(call *checked.Call, test func(l *lowerer, m *layout.
 		expr = call.Args[0]
 	}
 	key := l.key(m, expr, ir.Value{})
-	if !visitsBuckets(call) {
+	if !iteratesBuckets(call) {
 		return test(l, m, key)
 	}
-	return l.visitBuckets(call, key, func(l *lowerer, key ir.Value) ir.Value { return test(l, m, key) })
+	return l.forEachBucket(call, key, func(l *lowerer, key ir.Value) ir.Value { return test(l, m, key) })
 }
 
 func (l *lowerer) hasKey(call *checked.Call) ir.Value {
@@ -175,13 +175,13 @@ func (l *lowerer) deleteRow(m *layout.Map, key ir.Value) ir.Value {
 }
 
 func (l *lowerer) mapLen(call *checked.Call) ir.Value {
-	if !l.canVisitKeys("len() of a map") {
+	if !l.canIterateKeys("len() of a map") {
 		return ir.Value{}
 	}
 	m := l.Maps[call.Map]
 	count := l.reserveScratch(layout.WordSize)
 	l.Store(l.addressOf(count), layout.WordSize, ir.Value{})
-	l.visitRows(m, func(l *lowerer, _, _ ir.Value) {
+	l.forEachRow(m, func(l *lowerer, _, _ ir.Value) {
 		at := l.addressOf(count)
 		l.Store(at, layout.WordSize, l.Binary(ir.Add, l.Load(at, layout.WordSize), ir.Const(1)))
 	})

@@ -34,7 +34,7 @@ func partNodes(body []checked.Stmt) int {
 // nestsIn returns how many machines some code would have without groups, leaving out those within others.
 func nestsIn(code walk.Node) (nests int) {
 	walk.Each(code, func(node walk.Node) bool {
-		startsMachine := needsFunction(node) && !visitsMap(node)
+		startsMachine := needsFunction(node) && !iteratesMap(node)
 		if startsMachine {
 			nests++
 		}
@@ -117,7 +117,7 @@ func (l *lowerer) inParts(list []checked.Stmt) {
 }
 
 func (l *lowerer) callPart(list []checked.Stmt) {
-	if l.limits.Thrift >= StacksAhead {
+	if l.limits.Flattening >= StacksAhead {
 		l.walkStacksAhead(list)
 	}
 	l.passingOnReturn(func() {

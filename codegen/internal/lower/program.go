@@ -65,9 +65,9 @@ type program struct {
 	budget                ir.Budget
 	// machines counts those so far, and rechecked the operations that the verifier follows more than once.
 	machines, rechecked int
-	// visitStacks are the user stacks of a threads probe.
-	visitStacks []types.Stack
-	unusedReads map[checked.Expr]bool
+	// threadStacks are the user stacks of a threads probe.
+	threadStacks []types.Stack
+	unusedReads  map[checked.Expr]bool
 }
 
 // A lowerer builds one function.
@@ -151,15 +151,15 @@ func (l *lowerer) main(body []checked.Stmt) {
 		}
 		l.leave(result)
 	}
-	if l.plan.Probe.Kind == probe.Iter || l.visits() {
+	if l.plan.Probe.Kind == probe.Iter || l.iteratesThreads() {
 		// After its last object, the kernel runs an iterator once more with a null one.
 		l.If(ir.Eq, l.Track(l.Load(l.context.Plus(layout.WordSize), layout.WordSize)), ir.Value{}, func() { l.finish(ir.Value{}) })
 	}
 	body = l.stacksFirst(body, nil)
 	l.frameRoom, l.partNodes, l.groupNests = l.limits.ObjectBytes, partNodes(body), groupNests(body)
 	hasCallbacks := l.partNodes > 0 || walk.Any(body, needsFunction)
-	if l.visits() {
-		body = l.startVisit(body)
+	if l.iteratesThreads() {
+		body = l.enterThread(body)
 	}
 	if l.trackCall(); !l.breakpoint().RunsBlock() {
 		l.finish(ir.Value{})
@@ -231,7 +231,7 @@ const (
 
 // shared builds code that depends only on its name and its arguments, and needs no memory.
 func (l *lowerer) shared(name string, args []ir.Value, body func(l *lowerer, args []ir.Value) ir.Value) ir.Value {
-	if l.limits.Thrift >= NoSharedCode && l.depth > 0 {
+	if l.limits.Flattening >= NoSharedCode && l.depth > 0 {
 		return body(l, args)
 	}
 	if !l.outlined[name] {

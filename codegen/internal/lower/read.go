@@ -26,7 +26,7 @@ var readers = map[types.Space]reader{
 
 // withReader builds a read with the helpers for the address.
 func (l *lowerer) withReader(from ir.Value, space types.Space, read func(reader)) {
-	if space == types.User && l.visits() {
+	if space == types.User && l.iteratesThreads() {
 		l.refuseUserMemory()
 	}
 	if space != types.AnySpace {

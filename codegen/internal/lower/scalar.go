@@ -48,8 +48,8 @@ func (l *lowerer) computeScalar(expr checked.Expr) ir.Value {
 		}
 		return l.optional(x.Result)
 	case *checked.Call:
-		if l.visits() {
-			if value, differs := l.visitedScalar(x); differs {
+		if l.iteratesThreads() {
+			if value, differs := l.iteratedScalar(x); differs {
 				return value
 			}
 		}

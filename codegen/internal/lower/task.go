@@ -46,8 +46,8 @@ func inNamespace(function string, high bool) scalarLowering {
 func (l *lowerer) childPID(*checked.Call) ir.Value { return ir.Const(l.Host.ChildPID) }
 
 func (l *lowerer) comm(call *checked.Call) writer {
-	if l.visits() {
-		return l.readString(l.kernelField(l.visitedTask(), "task_struct", "comm"), call.T.Size, call.At)
+	if l.iteratesThreads() {
+		return l.readString(l.kernelField(l.iteratedTask(), "task_struct", "comm"), call.T.Size, call.At)
 	}
 	return func(to ir.Value, how padding) {
 		if how == exact { // From Linux 5.17 to 6.3 the helper does not pad the name.

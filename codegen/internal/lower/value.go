@@ -127,7 +127,7 @@ func changesMemory(node walk.Node) bool {
 	case *checked.Assign, *checked.MapSet, *checked.MapAdd:
 		return true
 	case *checked.Call:
-		return x.Fn == checked.Find || x.Fn == checked.Delete || visitsBuckets(x)
+		return x.Fn == checked.Find || x.Fn == checked.Delete || iteratesBuckets(x)
 	}
 	return walk.IsLoop(node)
 }

@@ -1,7 +1,7 @@
 package lower
 
 // A threads probe runs in sonde's own thread, as an iterator over tasks. So whatever describes
-// "this thread" is read from the iterator's task. bpf/walker/c/threads.h describes the pauses.
+// "this thread" is read from the iterator's task. bpf/walker/c/threads.h describes how it yields to user space.
 
 import (
 	"slices"
@@ -15,30 +15,30 @@ import (
 	"sonde/lang/types"
 )
 
-// awaitUserStacks marks the place where a program pauses until its thread's user stacks are known.
+// awaitUserStacks marks the place where a program yields until its thread's user stacks are known.
 const awaitUserStacks checked.Intrinsic = "await_ustacks"
 
-func (l *lowerer) visits() bool { return l.plan.Probe.Kind == probe.Threads }
+func (l *lowerer) iteratesThreads() bool { return l.plan.Probe.Kind == probe.Threads }
 
-// pause ends the program, and has it run again for the same thread.
-func (l *lowerer) pause() { l.leave(ir.Const(1)) }
+// yield ends the program, and has it run again for the same thread.
+func (l *lowerer) yield() { l.leave(ir.Const(1)) }
 
-// startVisit leaves out the threads that are not in scope, and returns the code for the others.
-func (l *lowerer) startVisit(body []checked.Stmt) []checked.Stmt {
-	verdict := l.Call(walker.EnterThread, l.visitedTask())
-	l.If(ir.Eq, verdict, ir.Const(uint64(walker.Undecided)), l.pause)
+// enterThread leaves out the threads that are not in scope, and returns the code for the others.
+func (l *lowerer) enterThread(body []checked.Stmt) []checked.Stmt {
+	verdict := l.Call(walker.EnterThread, l.iteratedTask())
+	l.If(ir.Eq, verdict, ir.Const(uint64(walker.Undecided)), l.yield)
 	l.If(ir.Ne, verdict, ir.Const(uint64(walker.Admitted)), func() { l.finish(ir.Value{}) })
 
 	walk.Each(body, func(node walk.Node) bool {
-		if call, ok := node.(*checked.Call); ok && call.Fn == checked.UStack && !slices.Contains(l.visitStacks, call.T.Stack) {
-			l.visitStacks = append(l.visitStacks, call.T.Stack)
+		if call, ok := node.(*checked.Call); ok && call.Fn == checked.UStack && !slices.Contains(l.threadStacks, call.T.Stack) {
+			l.threadStacks = append(l.threadStacks, call.T.Stack)
 		}
 		return true
 	})
 	switch {
-	case len(l.visitStacks) == 0:
+	case len(l.threadStacks) == 0:
 		return body
-	case len(l.visitStacks) > walker.MaxThreadStacks:
+	case len(l.threadStacks) > walker.MaxThreadStacks:
 		l.fail("A threads probe can take ustack with at most %d different modes and limits", walker.MaxThreadStacks)
 	}
 	wait := []checked.Stmt{&checked.Eval{
@@ -46,14 +46,14 @@ func (l *lowerer) startVisit(body []checked.Stmt) []checked.Stmt {
 		X:      &checked.Call{Typed: checked.Typed{T: types.Uint64, At: l.span}, Fn: awaitUserStacks},
 	}}
 	// The memory of a thread that the predicate turns down is left alone.
-	if predicate, ok := only[*checked.If](body); ok && len(predicate.Else) == 0 && !walk.Any(predicate.Cond, mustFollowPause) {
+	if predicate, ok := only[*checked.If](body); ok && len(predicate.Else) == 0 && !walk.Any(predicate.Cond, mustFollowYield) {
 		return []checked.Stmt{&checked.If{Placed: predicate.Placed, Cond: predicate.Cond, Then: append(wait, predicate.Then...)}}
 	}
 	return append(wait, body...)
 }
 
-// mustFollowPause reports whether a node needs a stack, or may not run twice.
-func mustFollowPause(node walk.Node) bool {
+// mustFollowYield reports whether a node needs a stack, or may not run twice.
+func mustFollowYield(node walk.Node) bool {
 	if call, ok := node.(*checked.Call); ok {
 		return actions[call.Fn] != nil || slices.Contains([]checked.Intrinsic{checked.UStack, checked.KStack, checked.Delete, checked.Random}, call.Fn)
 	}
@@ -61,40 +61,40 @@ func mustFollowPause(node walk.Node) bool {
 	return changesMap
 }
 
-func (l *lowerer) visitedTask() ir.Value {
+func (l *lowerer) iteratedTask() ir.Value {
 	return l.Opaque(l.Load(l.context.Plus(layout.WordSize), layout.WordSize))
 }
 
-// visitedScalar is scalarIntrinsics for those that differ in a threads probe.
-func (l *lowerer) visitedScalar(call *checked.Call) (value ir.Value, differs bool) {
+// iteratedScalar is scalarIntrinsics for those that differ in a threads probe.
+func (l *lowerer) iteratedScalar(call *checked.Call) (value ir.Value, differs bool) {
 	switch call.Fn {
 	case awaitUserStacks:
 		l.If(ir.Eq, l.Call(walker.ThreadReady), ir.Value{}, func() {
-			for i, stack := range l.visitStacks {
+			for i, stack := range l.threadStacks {
 				l.Call(walker.AskUserStack, l.context, l.request(stack), ir.Const(i))
 			}
-			l.pause()
+			l.yield()
 		})
 	case checked.UStack:
-		value = l.Call(walker.IteratedUserStack, ir.Const(slices.Index(l.visitStacks, call.T.Stack)))
+		value = l.Call(walker.IteratedUserStack, ir.Const(slices.Index(l.threadStacks, call.T.Stack)))
 		l.skipUnlessFinal(call, value)
 	case checked.KStack:
 		value = walkedBy(walker.IteratedKernelStack)(l, call)
 	case checked.Task:
-		value = l.visitedTask()
+		value = l.iteratedTask()
 	case checked.PID:
 		value = l.call32(walker.IteratedProcessID)
 	case checked.TID:
 		value = l.call32(walker.IteratedThreadID)
 	case checked.InitPID:
-		value = l.readKernel(l.kernelField(l.visitedTask(), "task_struct", "tgid"), 4)
+		value = l.readKernel(l.kernelField(l.iteratedTask(), "task_struct", "tgid"), 4)
 	case checked.InitTID:
-		value = l.readKernel(l.kernelField(l.visitedTask(), "task_struct", "pid"), 4)
+		value = l.readKernel(l.kernelField(l.iteratedTask(), "task_struct", "pid"), 4)
 	case checked.UID, checked.GID:
-		credentials := l.follow(l.visitedTask(), "task_struct", "cred")
+		credentials := l.follow(l.iteratedTask(), "task_struct", "cred")
 		value = l.readKernel(l.kernelField(credentials, "cred", string(call.Fn)), 4)
 	case checked.Cgroup:
-		group := l.follow(l.follow(l.visitedTask(), "task_struct", "cgroups"), "css_set", "dfl_cgrp")
+		group := l.follow(l.follow(l.iteratedTask(), "task_struct", "cgroups"), "css_set", "dfl_cgrp")
 		value = l.follow(l.follow(group, "cgroup", "kn"), "kernfs_node", "id")
 	case checked.USym, checked.WriteUser:
 		l.refuseUserMemory()
