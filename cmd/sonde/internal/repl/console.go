@@ -41,6 +41,9 @@ type Console struct {
 	// editing is set from just before the editor draws its prompt until it has returned the line.
 	// ending is set for the last of that time, from the key that ends the line.
 	editing, ending bool
+	// handlingKey is set while the editor's goroutine acts on a key, and searching while it searches the
+	// history. It changes its modes without a lock then, and writing through it would read them.
+	handlingKey, searching bool
 	// pending has whole lines that are yet to be shown.
 	pending []byte
 	// frame is the text below the output that :watch redraws.
@@ -110,13 +113,22 @@ func (c *Console) show(frame string) error {
 
 // editorIsBusy reports whether the editor has text on the screen that it cannot safely redraw.
 func (c *Console) editorIsBusy() bool {
-	return c.editing && (c.ending || !c.screen.Terminal.IsReading() || c.screen.Operation.IsSearchMode())
+	return c.editing && (c.ending || c.handlingKey || c.searching || !c.screen.Terminal.IsReading())
 }
 
-func (c *Console) endLine() {
+func (c *Console) beginKey(endsLine bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.ending = true
+	c.handlingKey, c.ending = true, c.ending || endsLine
+}
+
+// endKey shows the output that has come meanwhile.
+func (c *Console) endKey(searching bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.handlingKey, c.searching = false, searching; c.screen != nil {
+		_ = c.show(c.frame) // If the terminal has gone, reading the next line tells.
+	}
 }
 
 // flushDelay is how long the start of a line waits for its end.

@@ -45,7 +45,7 @@ func newEditor(console *Console, quiet bool, complete completer) (*editor, error
 	}
 	e.terminal, err = readline.NewEx(&readline.Config{
 		HistoryFile: history, HistoryLimit: trimHistory(history), DisableAutoSaveHistory: true, EOFPrompt: "\n",
-		Stdout: display(), FuncGetWidth: screenWidth, FuncFilterInputRune: e.filterKey, AutoComplete: e,
+		Stdout: display(), FuncGetWidth: screenWidth, FuncFilterInputRune: e.filterKey, AutoComplete: e, Listener: e,
 	})
 	if err != nil {
 		return nil, err
@@ -60,13 +60,27 @@ func screenWidth() int { return cmp.Or(readline.GetScreenWidth(), 80) }
 
 // filterKey sees each key before the editor does.
 func (e *editor) filterKey(key rune) (rune, bool) {
-	if key == readline.CharInterrupt || key == readline.CharEnter || key == readline.CharCtrlJ {
-		e.console.endLine()
-		if e.terminal.Operation.IsSearchMode() { // Ctrl-C would otherwise only end the search.
-			e.terminal.Operation.ExitSearchMode(false)
-		}
+	endsLine := key == readline.CharInterrupt || key == readline.CharEnter || key == readline.CharCtrlJ
+	e.console.beginKey(endsLine)
+	if endsLine && e.terminal.Operation.IsSearchMode() { // Ctrl-C would otherwise only end the search.
+		e.terminal.Operation.ExitSearchMode(false)
 	}
 	return key, true
+}
+
+// OnChange implements readline.Listener, which hears of each key once the editor has acted on it.
+func (e *editor) OnChange(_ []rune, _ int, key rune) (line []rune, cursor int, changed bool) {
+	if key == 0 { // A line begins, on another goroutine.
+		return nil, 0, false
+	}
+	editor := e.terminal.Operation
+	editsSearch := key >= ' ' || key == readline.CharCtrlH || key == readline.CharBckSearch || key == readline.CharFwdSearch
+	if editor.IsSearchMode() && !editsSearch { // The editor would end it next, and tell nobody.
+		editor.ExitSearchMode(false)
+		editor.Refresh()
+	}
+	e.console.endKey(editor.IsSearchMode())
+	return nil, 0, false
 }
 
 // historyFile creates the file, which only its owner may read: entries name paths and processes.
@@ -192,6 +206,8 @@ func (e *editor) Do(line []rune, cursor int) (endings [][]rune, typed int) {
 	if e.before != "" && strings.TrimSpace(text) == "" { // Pasted lines are often indented with tabs.
 		return [][]rune{[]rune("  ")}, 0
 	}
+	e.console.endKey(e.terminal.Operation.IsSearchMode()) // Output goes on while completion reads files.
+	defer e.console.beginKey(false)
 	word, choices := e.complete(e.before + text)
 	if len(choices) == 0 {
 		return nil, 0
