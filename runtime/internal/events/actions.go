@@ -34,6 +34,11 @@ func (d *Dispatcher) compile(event *plan.Event) (func(record []byte), error) {
 	case plan.Exit, plan.PrintMap, plan.ClearMap, plan.ZeroMap:
 		return func(record []byte) { d.control(event, argument(event, 0, record).Word()) }, nil
 	case plan.Print:
+		if style := d.output.TextStyle(); d.output.Results.Format.IsText() { // Decoding would double the cost of the same line.
+			return func(record []byte) {
+				d.emit(report.Printf, append(d.decoder.AppendText(d.text[:0], argument(event, 0, record), style), '\n'))
+			}, nil
+		}
 		return func(record []byte) { d.output.Put(d.printOf(event, record), len(record)) }, nil
 	case plan.PrintRow:
 		return func(record []byte) { d.printRow(event, record) }, nil

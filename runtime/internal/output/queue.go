@@ -53,6 +53,8 @@ type Queue struct {
 	filling, spare *batch
 	done           chan struct{}
 
+	// joinsLines is set if nothing shows where the text of one printf ends, so that a run of them can be one item.
+	joinsLines bool
 	// unsent is set if anything has come since the last Send, and commandRuns until a command has ended.
 	unsent, commandRuns bool
 	commands            commandDeadline
@@ -76,6 +78,8 @@ type item struct {
 	textEnd int32
 }
 
+func (i *item) isPrintf() bool { return i.report == nil && i.task == nil && i.call == report.Printf }
+
 const (
 	batchBytes = 256 << 10
 	// itemBytes is the size of an item, and objectBytes a guess at what its report or task adds to that.
@@ -84,7 +88,10 @@ const (
 
 // NewQueue opens the sink. It starts no goroutine until there is work.
 func NewQueue(options Options) *Queue {
-	return &Queue{Options: options, writer: newWriter(options), filling: &batch{}, spare: &batch{}, captures: map[string]*Capture{}}
+	return &Queue{
+		Options: options, writer: newWriter(options), filling: &batch{}, spare: &batch{}, captures: map[string]*Capture{},
+		joinsLines: options.Results.Format.IsText() && cmp.Or(options.Buffering, Line) == Line,
+	}
 }
 
 // TextStyle returns how values must be spelt in the text of an event.
@@ -97,8 +104,17 @@ func (o *Options) TextStyle() report.Style {
 
 // PutText queues a copy of an event's text.
 func (q *Queue) PutText(call report.Call, text []byte) {
-	q.filling.texts = append(q.filling.texts, text...)
-	q.add(item{call: call, textEnd: int32(len(q.filling.texts))}, len(text))
+	b := q.filling
+	if b.texts == nil { // Pages that it does not reach cost nothing, and growing would leave garbage.
+		b.texts = make([]byte, 0, batchBytes+bufferSize)
+	}
+	b.texts = append(b.texts, text...)
+	if last := len(b.items) - 1; q.joinsLines && call == report.Printf && last >= 0 && b.items[last].isPrintf() {
+		b.items[last].textEnd = int32(len(b.texts))
+		b.bytes += len(text)
+		return
+	}
+	q.add(item{call: call, textEnd: int32(len(b.texts))}, len(text))
 }
 
 // Put queues a report that was decoded from so many bytes.

@@ -74,7 +74,7 @@ func (f *Format) Open(streams Streams) Sink {
 	return f.open(streams)
 }
 
-// IsText reports whether any other text may come between the format's lines.
+// IsText reports whether the format has the text of events and values as it is, so that any other may come between.
 func (f *Format) IsText() bool { return !f.StacksOnly && !f.Records }
 
 // Names lists the formats.

@@ -27,9 +27,9 @@ type field struct {
 	text    string
 	arg     plan.Arg
 	convert func(dst []byte, v Value) []byte
-	width   int
+	// padding is as long as the least width.
+	padding string
 	left    bool
-	fill    byte
 	// numeric is set if the result is made of digits and signs, whatever was traced.
 	numeric bool
 }
@@ -45,11 +45,13 @@ func (d *Decoder) Compile(source string, args []plan.Arg, style report.Style) (*
 	}
 	template := &Template{tail: format.Texts[len(args)]}
 	for i, verb := range format.Verbs {
-		f := field{text: format.Texts[i], arg: args[i], width: verb.Width, left: strings.Contains(verb.Flags, "-"), fill: ' '}
+		f := field{text: format.Texts[i], arg: args[i], left: strings.Contains(verb.Flags, "-")}
+		fill := " "
 		// Zeros on the right would make another number.
 		if strings.Contains(verb.Flags, "0") && !f.left {
-			f.fill = '0'
+			fill = "0"
 		}
+		f.padding = strings.Repeat(fill, verb.Width)
 		f.convert, f.numeric = d.converter(verb, f.arg.Type, style)
 		template.fields = append(template.fields, f)
 	}
@@ -85,18 +87,13 @@ func (f *field) appendValue(dst, record []byte) []byte {
 	start := len(dst)
 	dst = f.convert(dst, Of(f.arg.Type, record[f.arg.Offset:]))
 	end := len(dst)
-	missing := f.width - (end - start)
-	if missing <= 0 {
+	if end-start >= len(f.padding) {
 		return dst
 	}
-	dst = append(dst, make([]byte, missing)...)
-	padding := dst[end:]
-	if !f.left {
-		copy(dst[start+missing:], dst[start:end])
-		padding = dst[start:][:missing]
-	}
-	for i := range padding {
-		padding[i] = f.fill
+	padding := f.padding[end-start:]
+	if dst = append(dst, padding...); !f.left {
+		copy(dst[start+len(padding):], dst[start:end])
+		copy(dst[start:], padding)
 	}
 	return dst
 }
@@ -105,6 +102,8 @@ func (d *Decoder) converter(verb printf.Verb, t *types.Type, style report.Style)
 	switch {
 	case t.Kind == types.Buffer:
 		return func(dst []byte, v Value) []byte { return appendBuffer(dst, v.Contents(), verb.Conversion) }, false
+	case t.Kind == types.String:
+		return func(dst []byte, v Value) []byte { return d.appendString(dst, v, style) }, false
 	case !t.IsScalar() || verb.Conversion == "s" || verb.Conversion[0] == 'r':
 		return func(dst []byte, v Value) []byte { return d.AppendText(dst, v, style) }, false
 	case verb.Conversion == "c":

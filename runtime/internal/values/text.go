@@ -14,8 +14,7 @@ import (
 func (d *Decoder) AppendText(dst []byte, v Value, style report.Style) []byte {
 	switch v.Type.Kind {
 	case types.String:
-		text := v.Contents()
-		return append(d.appendTraced(dst, text, style), d.trailer(v, text)...)
+		return d.appendString(dst, v, style)
 	case types.Int:
 		if name := enumerator(v); name != "" {
 			return append(dst, name...)
@@ -51,6 +50,11 @@ func (d *Decoder) appendMembers(dst []byte, v Value, brackets report.Brackets, s
 		}
 		return d.AppendText(dst, v.Member(i), style)
 	})
+}
+
+func (d *Decoder) appendString(dst []byte, v Value, style report.Style) []byte {
+	text := v.Contents()
+	return append(d.appendTraced(dst, text, style), d.trailer(v, text)...)
 }
 
 // appendTraced adds text that a traced process may have chosen, unless the script itself spells it.
