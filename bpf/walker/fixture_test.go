@@ -31,6 +31,7 @@ type fixture struct {
 	header StackHeader
 	frames []Frame
 	listed []Frame
+	names  []string
 	start  Start
 	memory map[uint64][]byte
 }
@@ -75,7 +76,7 @@ func (f *fixture) loadWalkFrom() {
 	f.walkFrom = must(f.loader.Load(&spec))
 }
 
-func (f *fixture) Runtime(*RuntimeHeader, []byte) { f.t.Error("a record that no step has sent") }
+func (f *fixture) Runtime(_ *RuntimeHeader, bytes []byte) { f.names = append(f.names, string(bytes)) }
 
 func (f *fixture) Listed(_ uint64, frames []Frame) { f.listed = slices.Clone(frames) }
 

@@ -16,6 +16,7 @@ import (
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
+	madeupMapSondeCodes        = "sonde_codes"
 	madeupMapSondeOutcomes     = "sonde_outcomes"
 	madeupMapSondeRuntimeFiles = "sonde_runtime_files"
 	madeupMapSondeSent         = "sonde_sent"
@@ -75,6 +76,7 @@ type madeupProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type madeupMapSpecs struct {
+	SondeCodes        *ebpf.MapSpec `ebpf:"sonde_codes"`
 	SondeOutcomes     *ebpf.MapSpec `ebpf:"sonde_outcomes"`
 	SondeRuntimeFiles *ebpf.MapSpec `ebpf:"sonde_runtime_files"`
 	SondeSent         *ebpf.MapSpec `ebpf:"sonde_sent"`
@@ -110,6 +112,7 @@ func (o *madeupObjects) Close() error {
 //
 // It can be passed to loadMadeupObjects or ebpf.CollectionSpec.LoadAndAssign.
 type madeupMaps struct {
+	SondeCodes        *ebpf.Map `ebpf:"sonde_codes"`
 	SondeOutcomes     *ebpf.Map `ebpf:"sonde_outcomes"`
 	SondeRuntimeFiles *ebpf.Map `ebpf:"sonde_runtime_files"`
 	SondeSent         *ebpf.Map `ebpf:"sonde_sent"`
@@ -119,6 +122,7 @@ type madeupMaps struct {
 
 func (m *madeupMaps) Close() error {
 	return _MadeupClose(
+		m.SondeCodes,
 		m.SondeOutcomes,
 		m.SondeRuntimeFiles,
 		m.SondeSent,

@@ -32,6 +32,31 @@ const (
 	KindSymbol = walkerRecordKindUSER_SYMBOL
 )
 
+// PieceBytes is the most that one record of a runtime's step holds.
+const PieceBytes = 4096
+
+// An EntryKind says what a Frame in a runtime's list is. c/shared.h describes each.
+type EntryKind = walkerEntryKind
+
+// The kinds of entry.
+const (
+	Anchored   = walkerEntryKindENTRY_ANCHORED
+	Grouped    = walkerEntryKindENTRY_GROUPED
+	GroupEnd   = walkerEntryKindENTRY_GROUP_END
+	Segment    = walkerEntryKindENTRY_SEGMENT
+	InSegment  = walkerEntryKindENTRY_IN_SEGMENT
+	SegmentEnd = walkerEntryKindENTRY_SEGMENT_END
+	CodeRule   = walkerEntryKindENTRY_CODE_RULE
+)
+
+// Entry returns the kind of an entry in a runtime's list.
+func (f Frame) Entry() EntryKind { return EntryKind(f.Exact) }
+
+// IsListedFrame reports whether such an entry stands for a frame.
+func (f Frame) IsListedFrame() bool {
+	return f.Entry() == Anchored || f.Entry() == Grouped || f.Entry() == InSegment
+}
+
 // A Receiver takes the walker's records. Its arguments hold only during the call.
 type Receiver interface {
 	// Memory is a piece of a snapshot's stack, within one page.

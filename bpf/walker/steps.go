@@ -120,16 +120,22 @@ func (w *Walker) loadStep(runtime Runtime) error {
 // A RuntimeFile is a program or a library that holds a runtime.
 type RuntimeFile struct {
 	Runtime Runtime
-	// Interprets has the step list frames, and Compiles has it offered the process's generated code.
-	Interprets, Compiles bool
+	// Compiles has the step asked for its list when a walk comes to generated code in the process.
+	Compiles bool
 	// Build is a structure of the step's, which runtime_build gives it.
 	Build any
 }
 
+func (f RuntimeFile) encode() (walkerRuntimeFile, error) {
+	value := walkerRuntimeFile{Runtime: uint64(f.Runtime)}
+	_, err := binary.Encode(value.Build[:], binary.NativeEndian, f.Build)
+	return value, err
+}
+
 // AddRuntimeFile tells the kernel of the file with a key.
 func (w *Walker) AddRuntimeFile(key uint64, file RuntimeFile) error {
-	value := walkerRuntimeFile{Runtime: uint64(file.Runtime)}
-	if _, err := binary.Encode(value.Build[:], binary.NativeEndian, file.Build); err != nil {
+	value, err := file.encode()
+	if err != nil {
 		return err
 	}
 	if err := w.loadStep(file.Runtime); err != nil {
@@ -143,10 +149,7 @@ func (w *Walker) AddRuntimeFile(key uint64, file RuntimeFile) error {
 		return err
 	}
 	return w.changeExchange(func(exchange *walkerExchange) {
-		if file.Interprets {
-			exchange.Interpreters |= 1 << file.Runtime
-		}
-		if file.Compiles {
+		if exchange.Listers |= 1 << file.Runtime; file.Compiles {
 			exchange.Compilers |= 1 << file.Runtime
 		}
 	})

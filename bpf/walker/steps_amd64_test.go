@@ -3,6 +3,7 @@ package walker
 //go:generate sh ../include/compile madeup testdata/step.h -no-global-types -output-suffix _test
 
 import (
+	"encoding/binary"
 	"os"
 	"slices"
 	"strconv"
@@ -15,29 +16,56 @@ import (
 	"sonde/tests/need"
 )
 
-// The words of a script of testdata/step.h.
-const scriptFrames, scriptAnchors, scriptBroken, scriptGeneratedBytes = 0, 1, 9, 10
-
-// A madeUpRuntime is a file whose functions at leaf and at huge have the runtime's kinds of rule, and frames of two words.
+// A madeUpRuntime is a file with the runtime's kinds of rule: at leaf an interpreter's, at usesBP its own code,
+// and at huge one for its step. Their frames have two words. The script is that of testdata/step.h.
 type madeUpRuntime struct {
+	RuntimeFile
 	code   uint64
 	script []uint64
 }
 
-func (f *fixture) addRuntime(runtime Runtime, file RuntimeFile) madeUpRuntime {
+func (f *fixture) addRuntime(runtime Runtime, compiles bool) madeUpRuntime {
 	number := uint32(runtime) << 28
 	code, key := f.codeWithKey(0, Row{0, ask}, Row{leaf, rule(interpreterBySP, 2, 0) | number}, Row{savesBP, ask},
-		Row{huge, rule(byRuntime, 2, 0) | number}, Row{huge + 0x100, ask})
+		Row{usesBP, owned | number}, Row{start, ask}, Row{huge, rule(byRuntime, 2, 0) | number}, Row{huge + 0x100, ask})
 	script, at := f.stack(1)
-	file.Runtime, file.Build = runtime, at(0)
+	file := RuntimeFile{Runtime: runtime, Compiles: compiles, Build: at(0)}
 	if err := f.AddRuntimeFile(key, file); err != nil {
 		f.t.Fatalf("%+v", err)
 	}
-	return madeUpRuntime{code, script}
+	return madeUpRuntime{file, code, script}
 }
 
-func (r madeUpRuntime) list(anchors ...uint64) {
-	r.script[scriptFrames] = uint64(copy(r.script[scriptAnchors:], anchors))
+const scriptBroken = 0
+
+// An entry is its kind and the three numbers that the step passes on.
+type entry [4]uint64
+
+func anchored(anchor uint64) entry { return entry{uint64(Anchored), anchor} }
+
+func (r madeUpRuntime) list(entries ...entry) {
+	r.script[1] = uint64(len(entries))
+	for i, e := range entries {
+		copy(r.script[2+len(e)*i:], e[:])
+	}
+}
+
+// outline has a dot for each native frame of the last stack, and the place of each other.
+func (f *fixture) outline() (text string) {
+	for _, frame := range f.frames {
+		if frame.Runtime == 0 {
+			frame.Offset = '.'
+		}
+		text += string(rune(frame.Offset))
+	}
+	return text
+}
+
+func (f *fixture) expectOutline(pc, sp, fp uint64, outcome Outcome, want string) {
+	f.t.Helper()
+	if _, ended := f.walk(pc, sp, fp, Request{}); ended != outcome || f.outline() != want {
+		f.t.Errorf("walked %q to outcome %d, want %q and %d", f.outline(), ended, want, outcome)
+	}
 }
 
 func stackStart() uint64 {
@@ -68,11 +96,11 @@ func withSteps(t *testing.T, test func(t *testing.T, f *fixture, reads *int)) {
 func TestListedFramesFollowTheNativeOnesThatRunThem(t *testing.T) {
 	withSteps(t, func(t *testing.T, f *fixture, _ *int) {
 		end := madeUpCode(f) + start + 5
-		one, other := f.addRuntime(1, RuntimeFile{Interprets: true}), f.addRuntime(MaxRuntimes-1, RuntimeFile{Interprets: true})
+		one, other := f.addRuntime(1, false), f.addRuntime(MaxRuntimes-1, false)
 		words, at := f.stack(1)
 		words[1], words[3], words[5], words[7] = one.code+leaf+2, other.code+leaf+1, one.code+leaf+1, end
-		one.list(at(0), at(1), at(6))
-		other.list(at(5))
+		one.list(anchored(at(0)), anchored(at(1)), anchored(at(6)))
+		other.list(anchored(at(5)))
 		whole := []uint64{at(0), at(1), words[1], words[3], at(5), words[5], at(6), end}
 		f.expect(one.code+leaf, at(0), 0, Whole, whole...)
 		if got, outcome := f.walk(one.code+leaf, at(0), 0, Request{Limit: 2}); outcome != Cut || len(got) != 2 || f.frames[1].Runtime != 1 {
@@ -84,7 +112,7 @@ func TestListedFramesFollowTheNativeOnesThatRunThem(t *testing.T) {
 			t.Errorf("runtime %d is blamed for a broken list", f.header.Runtime)
 		}
 		other.script[scriptBroken] = 0
-		one.list(at(0), at(1), at(6), at(100))
+		one.list(anchored(at(0)), anchored(at(1)), anchored(at(6)), anchored(at(100)))
 		if f.expect(one.code+leaf, at(0), 0, FramesMissing, whole...); f.header.Runtime != 1 {
 			t.Errorf("runtime %d is blamed for a frame without a place", f.header.Runtime)
 		}
@@ -97,7 +125,7 @@ func TestListedFramesFollowTheNativeOnesThatRunThem(t *testing.T) {
 func TestStepLeavesFramesUpToALimit(t *testing.T) {
 	withSteps(t, func(_ *testing.T, f *fixture, _ *int) {
 		const maxSteps = 32
-		end, inner := madeUpCode(f)+start+5, f.addRuntime(1, RuntimeFile{}).code+huge+1
+		end, inner := madeUpCode(f)+start+5, f.addRuntime(1, false).code+huge+1
 		words, at := f.stack(1)
 		for i := range maxSteps {
 			words[2*i+1] = inner
@@ -108,24 +136,75 @@ func TestStepLeavesFramesUpToALimit(t *testing.T) {
 	})
 }
 
-func TestGeneratedCodeIsOfferedToARuntimeOfTheProcess(t *testing.T) {
+func TestGroupsAreMatchedFromTheOutermost(t *testing.T) {
 	withSteps(t, func(t *testing.T, f *fixture, _ *int) {
-		end, generated := madeUpCode(f)+start+5, f.generate(framedCode+"\x90")
-		compiler := f.addRuntime(1, RuntimeFile{Compiles: true})
+		end, r := madeUpCode(f)+start+5, f.addRuntime(1, false)
 		words, at := f.stack(1)
-		words[0], words[3], words[11] = 1, end, end+1
-		compiler.script[scriptGeneratedBytes] = 32
-		byFramePointer := func() { t.Helper(); f.expect(generated, at(0), at(10), Whole, end+1) }
-		byFramePointer() // Nothing says that this process has the runtime.
+		words[1], words[3], words[5] = r.code+leaf+1, r.code+leaf+1, end
+		words[50] = binary.NativeEndian.Uint64([]byte("function"))
+		for groups, want := range map[string]string{
+			"ab|c|d|": ".ab.c.d.", "|a||": "..a..", "a|b|": "..a.b.", "a|": "...a.", "a|b|c|d|": ".ab.c.d.", "": "....",
+		} {
+			var entries []entry
+			for _, place := range groups {
+				if entries = append(entries, entry{uint64(Grouped), 0, at(50), uint64(place)}); place == '|' {
+					entries[len(entries)-1] = entry{uint64(GroupEnd)}
+				}
+			}
+			r.list(entries...)
+			f.expectOutline(r.code+leaf, at(0), 0, Whole, want)
+		}
+		if !slices.Equal(f.names, []string{"function"}) {
+			t.Errorf("the names sent are %q", f.names)
+		}
+	})
+}
 
-		if err := f.HintRuntime(1, stackStart(), compiler.code); err != nil {
+func TestSegmentsTakeThePlaceOfNativeFrames(t *testing.T) {
+	withSteps(t, func(t *testing.T, f *fixture, _ *int) {
+		code, generated, r := madeUpCode(f), f.generate(framedCode+"\x90"), f.addRuntime(1, true)
+		words, at := f.stack(1)
+		words[0], words[11], words[21], words[31] = 1, code+start+5, r.code+usesBP+1, code+start+5
+		segments := []entry{
+			{uint64(Segment), at(0), at(1)}, {uint64(InSegment), 3: 'a'}, {uint64(InSegment), 3: 'b'}, {uint64(SegmentEnd), code + usesBP + 1, at(15), at(20)},
+			{uint64(Segment), at(21), at(23)}, {uint64(InSegment), 3: 'c'}, {uint64(SegmentEnd), code + leaf + 1, at(31), 0},
+		}
+		r.list(segments...)
+		f.expectOutline(generated, at(0), at(10), Whole, "..") // Nothing says that this process has the runtime.
+		if err := f.HintRuntime(1, stackStart(), r.code); err != nil {
 			t.Fatal(err)
 		}
-		if f.expect(generated, at(0), at(10), Whole, end); f.frames[0].Runtime != 1 {
-			t.Errorf("frames: %+v", f.frames)
+		f.expectOutline(generated, at(0), at(10), Whole, "ab.c..")
+		f.expectOutline(generated, at(2), at(10), FramesMissing, "..")
+		r.list(segments[:6]...)
+		f.expectOutline(generated, at(0), at(10), FramesMissing, "ab.c")
+
+		words[3] = code + start + 5
+		r.list(entry{uint64(CodeRule), generated, generated + 1, 32}, entry{uint64(Grouped), 3: 'a'}, entry{uint64(GroupEnd)})
+		f.expectOutline(generated, at(0), 0, Whole, ".a.")
+	})
+}
+
+func TestEmulatedStepAgreesWithTheKernel(t *testing.T) {
+	withSteps(t, func(t *testing.T, f *fixture, _ *int) {
+		r := f.addRuntime(1, false)
+		words, at := f.stack(1)
+		words[0] = binary.NativeEndian.Uint64([]byte("function"))
+		r.list(anchored(7), entry{uint64(Grouped), 0, at(0), 5}, entry{uint64(GroupEnd)}, entry{uint64(Segment), 8, 9}, entry{uint64(SegmentEnd), 1, 2, 3})
+		if err := f.HintRuntime(1, stackStart(), r.code); err != nil {
+			t.Fatal(err)
 		}
-		compiler.script[scriptGeneratedBytes] = 0
-		byFramePointer()
+		must(f.calling(ebpf.RawTracepoint, UserStack).Run(&ebpf.RunOptions{}))
+		f.drain()
+		self := must(os.Open("/proc/self/mem"))
+		defer self.Close()
+		entries, whole, err := f.NewEmulator(f.Runtime).ListFrames(r.RuntimeFile, StoppedThread{Read: func(address uint64, buffer []byte) bool {
+			_, err := self.ReadAt(buffer, int64(address))
+			return err == nil
+		}}, 10)
+		if err != nil || !whole || len(entries) != 5 || !slices.Equal(entries, f.listed) || !slices.Equal(f.names, []string{"function", "function"}) {
+			t.Errorf("got %+v, %v, %v and the names %q, want %+v", entries, whole, err, f.names, f.listed)
+		}
 	})
 }
 
@@ -136,15 +215,15 @@ func TestStepIsLoadedWhenItsRuntimeIsFirstSeen(t *testing.T) {
 			t.Errorf("%d steps were read before any was needed", linked)
 		}
 		f.calling(ebpf.Kprobe, UserStack)
-		f.addRuntime(1, RuntimeFile{Interprets: true})
-		interpreter := f.addRuntime(1, RuntimeFile{Interprets: true})
+		f.addRuntime(1, false)
+		interpreter := f.addRuntime(1, false)
 		f.calling(ebpf.PerfEvent, UserStack)
 		if want := max(linked, 1); *reads != want {
 			t.Errorf("steps were read %d times, want %d", *reads, want)
 		}
 
 		// A snapshot has the list, although no walk has come to the interpreter.
-		interpreter.list(7, 8)
+		interpreter.list(anchored(7), anchored(8))
 		if err := f.HintRuntime(1, stackStart(), interpreter.code); err != nil {
 			t.Fatal(err)
 		}

@@ -20,6 +20,7 @@ const (
 	framePointer    = uint32(walkerRuleKindRULE_FRAME_POINTER)
 	otherStack      = uint32(walkerRuleKindRULE_SWITCH)
 	byRuntime       = uint32(walkerRuleKindRULE_RUNTIME)
+	owned           = uint32(walkerRuleKindRULE_OWNED)
 	interpreterBySP = uint32(walkerRuleKindRULE_INTERPRETER_SP)
 )
 

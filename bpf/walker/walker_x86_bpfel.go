@@ -13,6 +13,18 @@ import (
 	"github.com/cilium/ebpf"
 )
 
+type walkerEntryKind uint32
+
+const (
+	walkerEntryKindENTRY_ANCHORED    walkerEntryKind = 0
+	walkerEntryKindENTRY_GROUPED     walkerEntryKind = 1
+	walkerEntryKindENTRY_GROUP_END   walkerEntryKind = 2
+	walkerEntryKindENTRY_SEGMENT     walkerEntryKind = 3
+	walkerEntryKindENTRY_IN_SEGMENT  walkerEntryKind = 4
+	walkerEntryKindENTRY_SEGMENT_END walkerEntryKind = 5
+	walkerEntryKindENTRY_CODE_RULE   walkerEntryKind = 6
+)
+
 type walkerExchange struct {
 	_                  structs.HostLayout
 	PidNs              uint64
@@ -24,7 +36,7 @@ type walkerExchange struct {
 	Epoch              uint64
 	HaveGeneratedFiles uint64
 	HaveAliases        uint64
-	Interpreters       uint16
+	Listers            uint16
 	Compilers          uint16
 	StackOwners        uint16
 	_                  [2]byte
@@ -122,31 +134,32 @@ type walkerOffsets struct {
 type walkerOutcome uint32
 
 const (
-	walkerOutcomeNO_SPACE          walkerOutcome = 0
-	walkerOutcomeWHOLE             walkerOutcome = 1
-	walkerOutcomeCUT               walkerOutcome = 2
-	walkerOutcomeTOO_DEEP          walkerOutcome = 3
-	walkerOutcomeKERNEL_LIMIT      walkerOutcome = 4
-	walkerOutcomeUNREADABLE        walkerOutcome = 5
-	walkerOutcomeNO_RULES          walkerOutcome = 6
-	walkerOutcomeIN_EXECVE         walkerOutcome = 7
-	walkerOutcomeNO_REGISTERS      walkerOutcome = 8
-	walkerOutcomeNOT_64BIT         walkerOutcome = 9
-	walkerOutcomeNO_SCRATCH        walkerOutcome = 10
-	walkerOutcomeNO_ROOM           walkerOutcome = 11
-	walkerOutcomeTHREAD_RUNNING    walkerOutcome = 12
-	walkerOutcomeFRAMES_MISSING    walkerOutcome = 13
-	walkerOutcomeASK_TABLE         walkerOutcome = 14
-	walkerOutcomeASK_RULE          walkerOutcome = 15
-	walkerOutcomeASK_MAPPING       walkerOutcome = 16
-	walkerOutcomeASK_ALWAYS        walkerOutcome = 17
-	walkerOutcomeASK_THREAD        walkerOutcome = 18
-	walkerOutcomeUNSENT            walkerOutcome = 19
-	walkerOutcomeRULE_SEARCHES     walkerOutcome = 20
-	walkerOutcomeCOUNTERS          walkerOutcome = 21
-	walkerOutcomeWALKING           walkerOutcome = 21
-	walkerOutcomeAWAITS_STEP       walkerOutcome = 22
-	walkerOutcomeIN_GENERATED_CODE walkerOutcome = 23
+	walkerOutcomeNO_SPACE       walkerOutcome = 0
+	walkerOutcomeWHOLE          walkerOutcome = 1
+	walkerOutcomeCUT            walkerOutcome = 2
+	walkerOutcomeTOO_DEEP       walkerOutcome = 3
+	walkerOutcomeKERNEL_LIMIT   walkerOutcome = 4
+	walkerOutcomeUNREADABLE     walkerOutcome = 5
+	walkerOutcomeNO_RULES       walkerOutcome = 6
+	walkerOutcomeIN_EXECVE      walkerOutcome = 7
+	walkerOutcomeNO_REGISTERS   walkerOutcome = 8
+	walkerOutcomeNOT_64BIT      walkerOutcome = 9
+	walkerOutcomeNO_SCRATCH     walkerOutcome = 10
+	walkerOutcomeNO_ROOM        walkerOutcome = 11
+	walkerOutcomeTHREAD_RUNNING walkerOutcome = 12
+	walkerOutcomeFRAMES_MISSING walkerOutcome = 13
+	walkerOutcomeASK_TABLE      walkerOutcome = 14
+	walkerOutcomeASK_RULE       walkerOutcome = 15
+	walkerOutcomeASK_MAPPING    walkerOutcome = 16
+	walkerOutcomeASK_ALWAYS     walkerOutcome = 17
+	walkerOutcomeASK_THREAD     walkerOutcome = 18
+	walkerOutcomeUNSENT         walkerOutcome = 19
+	walkerOutcomeRULE_SEARCHES  walkerOutcome = 20
+	walkerOutcomeCOUNTERS       walkerOutcome = 21
+	walkerOutcomeWALKING        walkerOutcome = 21
+	walkerOutcomeAWAITS_STEP    walkerOutcome = 22
+	walkerOutcomeSEEKS_COMPILER walkerOutcome = 23
+	walkerOutcomeIN_SEGMENT     walkerOutcome = 24
 )
 
 type walkerPendingReturn struct {
@@ -214,6 +227,7 @@ const (
 	walkerRuleKindRULE_RUNTIME        walkerRuleKind = 9
 	walkerRuleKindRULE_POPPED         walkerRuleKind = 10
 	walkerRuleKindRULE_CLONED         walkerRuleKind = 11
+	walkerRuleKindRULE_OWNED          walkerRuleKind = 12
 	walkerRuleKindRULE_INTERPRETER_SP walkerRuleKind = 13
 	walkerRuleKindRULE_INTERPRETER_BP walkerRuleKind = 14
 )
@@ -231,14 +245,17 @@ const (
 type walkerRuntimeFile struct {
 	_       structs.HostLayout
 	Runtime uint64
-	Build   [248]uint8
+	Build   [504]uint8
 }
 
 type walkerRuntimeHeader struct {
 	_       structs.HostLayout
 	Kind    walkerRecordKind
-	Runtime uint32
-	Words   [2]uint64
+	Runtime uint8
+	Part    uint8
+	Piece   uint16
+	Code    uint64
+	Unused  uint64
 }
 
 type walkerSettings struct {
@@ -279,6 +296,14 @@ type walkerStackHeader struct {
 	Runtime      uint8
 }
 
+type walkerStepRequest uint32
+
+const (
+	walkerStepRequestLIST_FRAMES     walkerStepRequest = 0
+	walkerStepRequestLEAVE_FRAME     walkerStepRequest = 1
+	walkerStepRequestDESCRIBE_STACKS walkerStepRequest = 2
+)
+
 type walkerVerdict uint32
 
 const (
@@ -286,6 +311,174 @@ const (
 	walkerVerdictPASSED_OVER walkerVerdict = 1
 	walkerVerdictADMITTED    walkerVerdict = 2
 )
+
+type walkerWalk struct {
+	_     structs.HostLayout
+	Claim struct {
+		_     structs.HostLayout
+		Count uint64
+	}
+	Task        uint64
+	TaskFlags   uint64
+	Utask       uint64
+	Mm          uint64
+	Pc          uint64
+	Sp          uint64
+	Fp          uint64
+	Hash        uint64
+	FirstHash   uint64
+	AddressMask uint64
+	Trampoline  uint64
+	Returns     uint64
+	Exact       uint32
+	Limit       uint32
+	Outcome     walkerOutcome
+	Generated   bool
+	Exactly     bool
+	Runtimes    struct {
+		_         structs.HostLayout
+		Asked     uint16
+		Broken    uint16
+		Compilers uint16
+		Listed    uint16
+		Placed    uint16
+		Compiler  uint8
+		Placing   uint8
+		Steps     uint8
+		InSegment bool
+		Grouped   bool
+		Repeated  bool
+	}
+	_         [2]byte
+	Registers struct {
+		_      structs.HostLayout
+		R15    uint64
+		R14    uint64
+		R13    uint64
+		R12    uint64
+		Fp     uint64
+		Bx     uint64
+		R11    uint64
+		R10    uint64
+		R9     uint64
+		R8     uint64
+		Ax     uint64
+		Cx     uint64
+		Dx     uint64
+		Si     uint64
+		Di     uint64
+		OrigAx uint64
+		Pc     uint64
+		Cs     uint64
+		Flags  uint64
+		Sp     uint64
+		Ss     uint64
+	}
+	Changes uint32
+	_       [4]byte
+	Space   uint64
+	Found   uint64
+	Mapping struct {
+		_          structs.HostLayout
+		Start      uint64
+		Size       uint64
+		Bias       uint64
+		File       uint64
+		Salt       uint64
+		Executable uint64
+	}
+	SavedMapping struct {
+		_          structs.HostLayout
+		Start      uint64
+		Size       uint64
+		Bias       uint64
+		File       uint64
+		Salt       uint64
+		Executable uint64
+	}
+	Recent [8]struct {
+		_          structs.HostLayout
+		Start      uint64
+		Size       uint64
+		Bias       uint64
+		File       uint64
+		Salt       uint64
+		Executable uint64
+	}
+	Node [32]uint64
+	Step struct {
+		_             structs.HostLayout
+		Runtime       uint32
+		Request       walkerStepRequest
+		Rule          uint32
+		Waiting       uint32
+		File          uint64
+		Bias          uint64
+		ThreadPointer uint64
+		Context       uint64
+	}
+	Rule     uint64
+	ResumeFp uint64
+	Lists    [16]struct {
+		_       structs.HostLayout
+		First   uint16
+		Next    uint16
+		End     uint16
+		Frames  uint16
+		Groups  uint16
+		Loops   uint16
+		Due     int16
+		Segment uint16
+		Code    struct {
+			_    structs.HostLayout
+			From uint64
+			To   uint64
+		}
+		CodeRule uint64
+	}
+	InterpreterFrame struct {
+		_    structs.HostLayout
+		From uint64
+		To   uint64
+	}
+	Snapshot  uint32
+	Unasked   uint32
+	Described struct {
+		_      structs.HostLayout
+		Stacks [2]struct {
+			_    structs.HostLayout
+			From uint64
+			To   uint64
+		}
+		Data struct {
+			_    structs.HostLayout
+			From uint64
+			To   uint64
+		}
+	}
+	CopyFrom      uint64
+	CopyTo        uint64
+	Copied        uint64
+	CopyLimit     uint64
+	InterruptedSp uint64
+	Snapshots     uint64
+	Framed        uint64
+	Doubts        uint64
+	Doubtful      [8]uint64
+	Start         walkerRegistersHeader
+	Pending       [64]walkerPendingReturn
+	Temporary     [256]uint64
+	Hashed        [32]uint64
+	WindowStart   uint64
+	WindowSize    uint64
+	Memory        walkerMemoryHeader
+	Window        [4104]uint8
+	_             [4088]byte
+	Header        walkerStackHeader
+	Frames        [1024]walkerFrame
+	ListedHeader  walkerMemoryHeader
+	Listed        [1024]walkerFrame
+}
 
 // Names of all BPF objects in the ELF.
 //
@@ -310,6 +503,7 @@ const (
 	walkerProgSondeIdentify          = "sonde_identify"
 	walkerProgSondeThreadEntryPoints = "sonde_thread_entry_points"
 	walkerProgSondeWalkFrom          = "sonde_walk_from"
+	walkerVarWalkerEntryKind         = "walker_entry_kind"
 	walkerVarWalkerExchange          = "walker_exchange"
 	walkerVarWalkerFrame             = "walker_frame"
 	walkerVarWalkerIteratedThread    = "walker_iterated_thread"
@@ -323,6 +517,7 @@ const (
 	walkerVarWalkerRuntimeHeader     = "walker_runtime_header"
 	walkerVarWalkerSettings          = "walker_settings"
 	walkerVarWalkerStackHeader       = "walker_stack_header"
+	walkerVarWalkerWalk              = "walker_walk"
 )
 
 // loadWalker returns the embedded CollectionSpec for walker.
@@ -398,6 +593,7 @@ type walkerMapSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type walkerVariableSpecs struct {
+	WalkerEntryKind       *ebpf.VariableSpec `ebpf:"walker_entry_kind"`
 	WalkerExchange        *ebpf.VariableSpec `ebpf:"walker_exchange"`
 	WalkerFrame           *ebpf.VariableSpec `ebpf:"walker_frame"`
 	WalkerIteratedThread  *ebpf.VariableSpec `ebpf:"walker_iterated_thread"`
@@ -411,6 +607,7 @@ type walkerVariableSpecs struct {
 	WalkerRuntimeHeader   *ebpf.VariableSpec `ebpf:"walker_runtime_header"`
 	WalkerSettings        *ebpf.VariableSpec `ebpf:"walker_settings"`
 	WalkerStackHeader     *ebpf.VariableSpec `ebpf:"walker_stack_header"`
+	WalkerWalk            *ebpf.VariableSpec `ebpf:"walker_walk"`
 }
 
 // walkerObjects contains all objects after they have been loaded into the kernel.
@@ -472,6 +669,7 @@ func (m *walkerMaps) Close() error {
 //
 // It can be passed to loadWalkerObjects or ebpf.CollectionSpec.LoadAndAssign.
 type walkerVariables struct {
+	WalkerEntryKind       *ebpf.Variable `ebpf:"walker_entry_kind"`
 	WalkerExchange        *ebpf.Variable `ebpf:"walker_exchange"`
 	WalkerFrame           *ebpf.Variable `ebpf:"walker_frame"`
 	WalkerIteratedThread  *ebpf.Variable `ebpf:"walker_iterated_thread"`
@@ -485,6 +683,7 @@ type walkerVariables struct {
 	WalkerRuntimeHeader   *ebpf.Variable `ebpf:"walker_runtime_header"`
 	WalkerSettings        *ebpf.Variable `ebpf:"walker_settings"`
 	WalkerStackHeader     *ebpf.Variable `ebpf:"walker_stack_header"`
+	WalkerWalk            *ebpf.Variable `ebpf:"walker_walk"`
 }
 
 // walkerPrograms contains all programs after they have been loaded into the kernel.

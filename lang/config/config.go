@@ -34,6 +34,7 @@ type Config struct {
 	PerfRBPages         int // 0 leaves the choice to the runtime
 	PerfMaps            bool
 	PrintMapsOnExit     bool
+	RuntimeFrames       bool
 	PythonFrames        bool
 	ShowDebugInfo       bool
 	Sideband            bool

@@ -96,6 +96,8 @@ func ownSettings() []Setting {
 			Doc: "Follow mmap, exec, fork and exit, so that frames keep their names after a process changes or ends."},
 		{Name: "perf_maps", Default: "true", value: boolean(func(c *Config) *bool { return &c.PerfMaps }),
 			Doc: "Name generated code from the `/tmp/perf-PID.map` that a JIT compiler writes."},
+		{Name: "runtime_frames", Default: "true", value: boolean(func(c *Config) *bool { return &c.RuntimeFrames }),
+			Doc: "Show the frames of interpreters and JIT compilers that sonde knows in `ustack`."},
 		{Name: "python_frames", Default: "true", value: boolean(func(c *Config) *bool { return &c.PythonFrames }),
 			Doc: "Show CPython's frames in `ustack`."},
 	}

@@ -36,9 +36,12 @@ func TestHeaderIsCurrent(t *testing.T) {
 #define RULE_RUNTIME_NUMBER(rule) ((rule) >> %d & %d)
 #define RULE_RUNTIME_N(rule) ((rule) >> %d & %d)
 
+/* N and the saved frame pointer are given in bytes. */
+#define MAKE_RULE(kind, n, saved_bp, runtime) ((kind) | (saved_bp) / %[5]d %% %[11]d << %[3]d | (n) / %[5]d %% %[12]d << %[6]d | (runtime) << %[7]d)
+
 enum rule_kind {
-%s};
-`, headerCommand, 1<<shiftB-1, shiftB, maxB, x86.WordSize, shiftN, shiftRuntime, MaxRuntime, shiftN, maxRuntimeN, enumerators(t))
+%[13]s};
+`, headerCommand, 1<<shiftB-1, shiftB, maxB, x86.WordSize, shiftN, shiftRuntime, MaxRuntime, shiftN, maxRuntimeN, maxB+1, maxRuntimeN+1, enumerators(t))
 	if *update {
 		if err := os.WriteFile(headerPath, []byte(current), 0o644); err != nil {
 			t.Fatal(err)

@@ -20,25 +20,27 @@ type Kind uint8
 
 // The kinds of compact rule.
 const (
-	Ask          Kind = iota // only the user-space walker can tell
-	SP                       // the CFA is N above the stack pointer
-	BP                       // the CFA is N above the frame pointer
-	Outermost                // there is no caller: the walk is whole
-	PLT                      // the CFA depends on the place in a lazy PLT's entry
-	Signal                   // the kernel's context for a signal is on the stack
-	Realigned                // the CFA is stored N below the frame pointer, which points to the caller's
-	FramePointer             // no rules: try the frame pointer, and check the result
-	Switch                   // as BP, but the CFA may lie on another stack
-	Runtime                  // the file's runtime finds the caller; B and N are its own
-	Popped                   // only for the innermost frame: as SP, but B names a register that has the return address, as in vfork
-	Cloned                   // only for the innermost frame, just after clone: outermost in the new thread, and else as on entry
-
-	InterpreterSP Kind = 13 // as SP, once a runtime has added the frames that this one interprets
-	InterpreterBP Kind = 14 // as BP, likewise
+	Ask           Kind = iota // only the user-space walker can tell
+	SP                        // the CFA is N above the stack pointer
+	BP                        // the CFA is N above the frame pointer
+	Outermost                 // there is no caller: the walk is whole
+	PLT                       // the CFA depends on the place in a lazy PLT's entry
+	Signal                    // the kernel's context for a signal is on the stack
+	Realigned                 // the CFA is stored N below the frame pointer, which points to the caller's
+	FramePointer              // no rules: try the frame pointer, and check the result
+	Switch                    // as BP, but the CFA may lie on another stack
+	Runtime                   // the file's runtime finds the caller; B and N are its own
+	Popped                    // only for the innermost frame: as SP, but B names a register that has the return address, as in vfork
+	Cloned                    // only for the innermost frame, just after clone: outermost in the new thread, and else as on entry
+	Owned                     // a runtime's code with frames of its own, which only its step can list
+	InterpreterSP             // as SP, once a runtime has added the frames that this one interprets
+	InterpreterBP             // as BP, likewise
 )
 
 // ofRuntime reports whether rules of the kind hold a runtime's number.
-func (k Kind) ofRuntime() bool { return k == Runtime || k == InterpreterSP || k == InterpreterBP }
+func (k Kind) ofRuntime() bool {
+	return k == Runtime || k == Owned || k == InterpreterSP || k == InterpreterBP
+}
 
 const (
 	shiftB, maxB = 4, 1<<8 - 1

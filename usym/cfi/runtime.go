@@ -1,5 +1,10 @@
 package cfi
 
+import (
+	"cmp"
+	"slices"
+)
+
 // A RuntimeNumber tells the kernel's walker which runtime a rule belongs to. It is from 1 to MaxRuntime.
 type RuntimeNumber uint8
 
@@ -15,14 +20,11 @@ func SetRuntime(rows []Row, runtime RuntimeNumber) {
 	}
 }
 
-// MarkInterpreter has the kernel's walker ask a runtime for its frames in the rows
-// that start between two file offsets.
-func MarkInterpreter(rows []Row, start, end uint64, runtime RuntimeNumber) {
-	for i, row := range rows {
-		if uint64(row.Offset) < start || uint64(row.Offset) >= end {
-			continue
-		}
-		switch rule := row.Rule; rule.Kind() {
+// MarkInterpreter has the kernel's walker ask a runtime for its frames in the code between two file offsets.
+func MarkInterpreter(rows []Row, start, end uint32, runtime RuntimeNumber) []Row {
+	rows, from, to := isolate(rows, start, end)
+	for i := from; i < to; i++ {
+		switch rule := rows[i].Rule; rule.Kind() {
 		case SP:
 			rows[i].Rule = Pack(InterpreterSP, rule.n(), rule.b()).withRuntime(runtime)
 		case BP:
@@ -31,6 +33,34 @@ func MarkInterpreter(rows []Row, start, end uint64, runtime RuntimeNumber) {
 			rows[i].Rule = Compact(Ask)
 		}
 	}
+	return rows
+}
+
+// MarkOwned gives the code between two file offsets to a runtime, whatever rules it has.
+func MarkOwned(rows []Row, start, end uint32, runtime RuntimeNumber) []Row {
+	rows, from, to := isolate(rows, start, end)
+	return slices.Replace(rows, from, to, Row{start, Compact(Owned).withRuntime(runtime)})
+}
+
+// isolate makes rows start at two offsets, the lower first, and returns their indexes.
+func isolate(rows []Row, start, end uint32) (_ []Row, from, to int) {
+	split := func(offset uint32) int {
+		i, found := slices.BinarySearchFunc(rows, offset, func(row Row, offset uint32) int { return cmp.Compare(row.Offset, offset) })
+		if !found {
+			rows = slices.Insert(rows, i, Row{offset, rows[i-1].Rule})
+		}
+		return i
+	}
+	from, to = split(start), split(end)
+	return rows, from, to
+}
+
+// Operands returns a rule's N and B.
+func (c Compact) Operands() (n, b int64) {
+	if c.Kind().ofRuntime() {
+		return c.n() & maxRuntimeN, c.b()
+	}
+	return c.n(), c.b()
 }
 
 // withRuntime leaves a rule as it is if its kind has no runtime.

@@ -17,6 +17,8 @@ type Walker struct {
 	// Learn, if set, is told of each rule that has been found for code that has none: one that holds
 	// whenever a frame is at that place. For generated code it can only be FramePointer.
 	Learn func(frame Frame, rule cfi.Compact)
+	// Intercept, if set, may find the caller of a frame before its rules are tried, as a runtime can for its own code.
+	Intercept func(frame Frame, registers *Registers) (caller Registers, outcome Outcome, found bool)
 	// Framed lists pcs at which generated code is known to keep a frame pointer.
 	Framed []uint64
 	// OwnStack is the stack that the thread was started on, if that is known.
@@ -84,6 +86,15 @@ func (w *Walker) Walk(frames []Frame, registers Registers, process Process, limi
 				return frames, Unmapped
 			}
 			continue
+		}
+		if w.Intercept != nil {
+			if caller, outcome, found := w.Intercept(frame, &w.registers); found {
+				if frames = append(frames, frame); outcome != Stepped {
+					return frames, outcome
+				}
+				w.registers, w.exact, w.byFramePointer, w.afterGenerated = caller, false, false, false
+				continue
+			}
 		}
 		rule := w.rule(code)
 		frames = append(frames, Frame{frame.Address, frame.Exact || rule.Form == cfi.Trampoline})

@@ -9,6 +9,9 @@
 #define RULE_RUNTIME_NUMBER(rule) ((rule) >> 28 & 15)
 #define RULE_RUNTIME_N(rule) ((rule) >> 12 & 65535)
 
+/* N and the saved frame pointer are given in bytes. */
+#define MAKE_RULE(kind, n, saved_bp, runtime) ((kind) | (saved_bp) / 8 % 256 << 4 | (n) / 8 % 65536 << 12 | (runtime) << 28)
+
 enum rule_kind {
 	RULE_ASK = 0,
 	RULE_SP = 1,
@@ -22,6 +25,7 @@ enum rule_kind {
 	RULE_RUNTIME = 9,
 	RULE_POPPED = 10,
 	RULE_CLONED = 11,
+	RULE_OWNED = 12,
 	RULE_INTERPRETER_SP = 13,
 	RULE_INTERPRETER_BP = 14,
 };

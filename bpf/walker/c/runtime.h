@@ -1,23 +1,30 @@
 /*
  * What a runtime's step includes. A step is one function, which the walk calls with w->step.request:
  *
- *	LIST_FRAMES           An interpreter lists the thread's frames, innermost first, once in a walk: at the
- *	                      first native frame in its code, or before a snapshot. Each has an anchor, an address
- *	                      within the native frame that runs it. Both walkers put it after that frame.
- *	LEAVE_FRAME           The frame's rule is of the kind RULE_RUNTIME. The step moves pc, sp and fp to the caller.
- *	LEAVE_GENERATED_CODE  The pc is in code with no file, in a process that has the runtime. The step adds the
- *	                      frames that are its own and moves past them. Any that it leaves are walked as native code.
- *	DESCRIBE_STACKS       Before a snapshot, a runtime that makes its own stacks fills in w->described and saved_sp.
+ *	LIST_FRAMES      List the thread's frames, innermost first. This comes once in a walk: when that reaches
+ *	                 the runtime's code, or before a snapshot. w->pc, sp and fp are where it stands.
+ *	LEAVE_FRAME      The frame's rule is of the kind RULE_RUNTIME. Move pc, sp and fp to the caller, and set w->outcome.
+ *	DESCRIBE_STACKS  Before a snapshot, a runtime that makes its own stacks fills in w->described and saved_sp.
  *
- * To leave a frame, a step sets w->outcome. If it does not, as when it could not be run, user space finishes the walk.
+ * Both walkers put the listed frames among the native ones, and a list can say where in three ways:
  *
- * A step sends what names its frames as records of its own, before the stack. Memory of the process may hold anything,
- * so every loop and read needs a bound. The step's functions may nest three deep below it.
+ *	anchor   An address within the native frame that runs the frame. That one is in Build.Interpreter.
+ *	group    The frames that one call of the interpreter's loop runs. Build.Interpreter is then only that loop,
+ *	         and its native frames are matched with the groups from the outermost. So a call that is just
+ *	         starting or ending shifts nothing.
+ *	segment  A run of frames on the stack itself, of generated code or of Build.Owned. They take the place of
+ *	         native frames, and the step says where the native walk goes on after them.
+ *
+ * A frame is the identity of some code and a place in that: see names.h. The process's memory may hold
+ * anything, so every loop and read needs a bound. Functions may nest three deep below the step.
+ *
+ * For a thread that is not running, user space emulates the step. So it uses no helpers but those for
+ * maps, reads and the ring buffer, and of the walk only what is named here, w->space and w->exact.
+ * If w->pc is w->registers.pc, the other registers are the frame's too.
  */
 #pragma once
 
 #include "rule_kinds.h"
-#include "sent.h"
 #include "state.h"
 
 /* By the file's key. */
@@ -51,29 +58,83 @@ INLINE struct frame_list *frame_list(struct walk *w, u64 runtime)
 	return &w->lists[runtime % MAX_RUNTIMES];
 }
 
-/* Adds a frame to the stack itself. Returns WALKING if there is room for more. */
-INLINE enum outcome add_runtime_frame(struct walk *w, struct frame frame)
-{
-	if (w->header.depth >= w->limit)
-		return TOO_DEEP;
-	append_frame(w, frame, frame.file + (s32)frame.offset);
-	return w->header.depth == w->header.limit ? CUT : WALKING;
-}
-
 enum listing { LIST_MORE, LIST_WHOLE, LIST_EMPTY, LIST_BROKEN };
 
-/* Adds a frame to the list, and returns whether more are wanted. */
-INLINE enum listing list_frame(struct walk *w, u64 anchor, u64 code, u32 place)
+/* This and the next functions return LIST_MORE, or else what to end the list with. */
+INLINE enum listing list_entry(struct walk *w, enum entry_kind kind, u64 address, u64 file, u32 offset)
 {
-	struct frame_list *list = frame_list(w, w->step.runtime);
 	u64 index = w->runtimes.listed;
 
 	OPAQUE(index);
 	if (index >= MAX_DEPTH)
 		return LIST_BROKEN;
-	w->listed[index] = (struct frame){anchor, code, place, .runtime = w->step.runtime};
-	list->end = w->runtimes.listed = index + 1;
-	return list->end - list->next < w->limit ? LIST_MORE : LIST_WHOLE;
+	w->listed[index] = (struct frame){address, file, offset, kind, w->step.runtime};
+	frame_list(w, w->step.runtime)->end = w->runtimes.listed = index + 1;
+	return LIST_MORE;
+}
+
+/* One frame more than the limit shows that the stack is too deep. */
+INLINE enum listing list_frame(struct walk *w, enum entry_kind kind, u64 address, u64 code, u32 place)
+{
+	if (list_entry(w, kind, address, code, place) != LIST_MORE)
+		return w->limit < MAX_DEPTH ? LIST_BROKEN : LIST_WHOLE;
+	return ++frame_list(w, w->step.runtime)->frames <= w->limit ? LIST_MORE : LIST_WHOLE;
+}
+
+INLINE enum listing list_anchored(struct walk *w, u64 anchor, u64 code, u32 place)
+{
+	return list_frame(w, ENTRY_ANCHORED, anchor, code, place);
+}
+
+INLINE enum listing list_in_group(struct walk *w, u64 code, u32 place)
+{
+	return list_frame(w, ENTRY_GROUPED, 0, code, place);
+}
+
+/* Every group needs an end, the outermost too. One may be empty. */
+INLINE enum listing end_group(struct walk *w)
+{
+	frame_list(w, w->step.runtime)->groups++;
+	w->runtimes.grouped = true;
+	return list_entry(w, ENTRY_GROUP_END, 0, 0, 0);
+}
+
+/* The segment is taken when the native walk comes to the runtime's code with its sp in this range. */
+INLINE enum listing begin_segment(struct walk *w, struct range sp)
+{
+	frame_list(w, w->step.runtime)->segment = w->runtimes.listed;
+	return list_entry(w, ENTRY_SEGMENT, sp.from, 0, sp.to - sp.from);
+}
+
+INLINE enum listing list_in_segment(struct walk *w, u64 code, u32 place)
+{
+	return list_frame(w, ENTRY_IN_SEGMENT, 0, code, place);
+}
+
+/* The registers are those of the native code that called the segment's outermost frame, and pc is a return address. */
+INLINE enum listing end_segment(struct walk *w, u64 pc, u64 sp, u64 fp)
+{
+	u64 begun = frame_list(w, w->step.runtime)->segment;
+
+	OPAQUE(begun);
+	w->listed[begun % MAX_DEPTH].file = fp;
+	return list_entry(w, ENTRY_SEGMENT_END, sp, pc, 0);
+}
+
+/*
+ * For generated code whose frames are all alike, and stay among the native ones. It must come first in the list.
+ * The CFA is so many bytes above sp, and fp is saved so many below that, or is unchanged. With runs_group, a
+ * frame of it counts as one of the interpreter's.
+ */
+INLINE enum listing list_code_rule(struct walk *w, struct range code, u32 frame_bytes, u32 saved_fp, bool runs_group)
+{
+	struct frame_list *list = frame_list(w, w->step.runtime);
+
+	list->code = code;
+	list->code_rule = MAKE_RULE(runs_group ? RULE_INTERPRETER_SP : RULE_SP, frame_bytes, saved_fp, runs_group ? w->step.runtime : 0);
+	list->first = list->next = w->runtimes.listed + 1;
+	w->runtimes.placed++;
+	return list_entry(w, ENTRY_CODE_RULE, code.from, code.to, list->code_rule);
 }
 
 INLINE void count_for(u32 runtime, enum runtime_counter counter)
@@ -81,7 +142,7 @@ INLINE void count_for(u32 runtime, enum runtime_counter counter)
 	count(COUNTERS + runtime * RUNTIME_COUNTERS + counter);
 }
 
-/* Ends LIST_FRAMES. Without this call, the stack says that it lacks the interpreter's frames. */
+/* Ends LIST_FRAMES. Without this call, the stack says that it lacks the runtime's frames. */
 INLINE int end_list(struct walk *w, enum listing listing)
 {
 	count_for(w->step.runtime, listing == LIST_EMPTY ? EMPTY_LISTS : LISTS);
@@ -90,12 +151,4 @@ INLINE int end_list(struct walk *w, enum listing listing)
 	else
 		count_for(w->step.runtime, BROKEN_LISTS);
 	return 0;
-}
-
-/* Sends w->record.words and the first bytes of w->window to the runtime's reader. Returns false if the buffer is full. */
-INLINE bool send_record(struct walk *w, u64 size)
-{
-	w->record.kind = RUNTIME_RECORD;
-	w->record.runtime = w->step.runtime;
-	return !bpf_ringbuf_output(&sonde_stacks, &w->record, sizeof(w->record) + size, BPF_RB_NO_WAKEUP);
 }

@@ -47,7 +47,8 @@ enum outcome {
 	/* These are no ends. */
 	WALKING = COUNTERS,
 	AWAITS_STEP,
-	IN_GENERATED_CODE,
+	SEEKS_COMPILER,
+	IN_SEGMENT,
 };
 
 /* Each interpreter has these counters too, after those above. */
@@ -66,11 +67,22 @@ enum record_kind {
 
 /* In a runtime's frame, the file and the offset are whatever names its code and its place there. */
 struct frame {
-	u64 address; /* for an interpreter's frame, its anchor: see runtime.h */
-	u64 file;    /* its key, or 0 for code with no file */
-	u32 offset;  /* of the address, in the file */
-	u16 exact;   /* 0 for a return address */
+	u64 address;
+	u64 file;   /* its key, or 0 for code with no file */
+	u32 offset; /* of the address, in the file */
+	u16 exact;  /* 0 for a return address; in a runtime's list, an entry_kind */
 	u16 runtime; /* 0 for a native frame */
+};
+
+/* What a runtime's list holds. runtime.h has a function that makes each. */
+enum entry_kind {
+	ENTRY_ANCHORED,
+	ENTRY_GROUPED,
+	ENTRY_GROUP_END,
+	ENTRY_SEGMENT, /* the walk arrives with sp less than the offset above the address; the file is the fp to go on with */
+	ENTRY_IN_SEGMENT,
+	ENTRY_SEGMENT_END, /* the walk goes on with the address for sp, and the file for pc */
+	ENTRY_CODE_RULE,   /* code from the address up to the file has the offset for its rule */
 };
 
 /* Frames follow. With a provisional identity, it is the last record of a snapshot. */
@@ -98,17 +110,21 @@ struct memory_header {
 	u64 address;
 };
 
-/* At most a page follows. That and the words mean something only to the runtime. */
+/* At most a page follows, which is a piece of one part of what names some code. */
 struct runtime_header {
 	enum record_kind kind;
-	u32 runtime;
-	u64 words[2];
+	u8 runtime, part;
+	u16 piece;
+	u64 code;
+	u64 unused;
 };
+
+_Static_assert(sizeof(struct runtime_header) == sizeof(struct memory_header), "both lie right before the window");
 
 /* A file that user space has found to be a runtime's. Only that runtime's step knows what the build holds. */
 struct runtime_file {
 	u64 runtime;
-	u8 build[248];
+	u8 build[504];
 };
 
 /* A return address that a uretprobe has replaced with its trampoline. */
@@ -130,7 +146,7 @@ struct registers_header {
 	u32 exact;               /* 0 if pc is a return address */
 	u8 cut;                  /* whether max_snapshot_bytes ended the copy */
 	u8 in_execve;
-	u16 asked, broken; /* sets of interpreters: those that were to list their frames, and those that failed */
+	u16 asked, broken; /* sets of runtimes: those that were to list their frames, and those that failed */
 	u16 known_registers;
 	u64 pc, sp, fp;
 	u64 registers[MAX_REGISTERS]; /* by their numbers in DWARF */
@@ -186,5 +202,5 @@ struct exchange {
 	u64 file, offset, inode;
 	u64 epoch; /* raised to have every stack sent again */
 	u64 have_generated_files, have_aliases;
-	u16 interpreters, compilers, stack_owners; /* sets of runtimes: see runtime.h */
+	u16 listers, compilers, stack_owners; /* sets of runtimes: see runtime.h */
 };

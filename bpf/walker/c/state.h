@@ -15,7 +15,8 @@ volatile struct exchange walker_exchange SEC(".data.walker");
 #define RECENT_MAPPINGS 8
 #define MAX_DOUBTS 8
 #define MAX_RUNTIME_STACKS 2
-#define TEMPORARY_WORDS 128
+#define HASHED_BYTES 256
+#define TEMPORARY_WORDS 256
 
 struct mapping {
 	u64 start, size;
@@ -30,30 +31,38 @@ struct range {
 };
 
 /* The next five are the walk's dealings with runtimes, which runtime.h describes. */
-enum step_request { LIST_FRAMES, LEAVE_FRAME, LEAVE_GENERATED_CODE, DESCRIBE_STACKS };
+enum step_request { LIST_FRAMES, LEAVE_FRAME, DESCRIBE_STACKS };
 
 struct step_call {
 	u32 runtime;
 	enum step_request request;
 	u32 rule;       /* with LEAVE_FRAME */
 	u32 waiting;    /* for a step that is a program of its own, which knows its walk by the task and the context */
-	u64 file, bias; /* of the runtime's file, with LIST_FRAMES and LEAVE_GENERATED_CODE */
-	void *context;
+	u64 file, bias; /* of the runtime's file, with LIST_FRAMES */
+	u64 thread_pointer;
+	u64 context;
 };
 
 /* Each walk starts this afresh. */
 struct runtime_progress {
-	u16 asked, broken;    /* the interpreters that were to list their frames, and those that failed */
-	u16 compilers;        /* the runtimes that may own generated code in this process */
-	u16 listed, placed;   /* numbers of frames */
-	u16 placing;          /* the interpreter whose frames may come next */
-	u16 steps;            /* that have been called */
-	u16 offered;          /* one more than the depth at which generated code was last offered to a runtime */
+	u16 asked, broken;  /* the runtimes that were to list their frames, and those that failed */
+	u16 compilers;      /* the runtimes that may own generated code in this process */
+	u16 listed, placed; /* numbers of entries */
+	u8 compiler;        /* the one that does, once it has been sought */
+	u8 placing;         /* the runtime whose entries may come next */
+	u8 steps;           /* that have been called */
+	bool in_segment, grouped, repeated;
 };
 
-/* An interpreter's part of the listed frames. */
+/* A runtime's part of the listed entries. */
 struct frame_list {
-	u16 next, end;
+	u16 first, next, end;
+	u16 frames, groups;
+	u16 loops;   /* the native frames that have been passed, of those that run a group */
+	s16 due;     /* how many groups may be placed now */
+	u16 segment; /* the last one that was begun */
+	struct range code;
+	u64 code_rule;
 };
 
 struct described_stacks {
@@ -68,7 +77,7 @@ struct walk {
 	struct scratch_claim claim;
 	u64 task, task_flags, utask, mm;
 	u64 pc, sp, fp;
-	u64 hash;
+	u64 hash, first_hash;
 	u64 address_mask; /* all ones if the identity covers addresses */
 	u64 trampoline, returns;
 	u32 exact; /* 0 if pc is a return address */
@@ -88,6 +97,7 @@ struct walk {
 	u64 node[32];
 
 	struct step_call step;
+	u64 rule, resume_fp;
 	struct frame_list lists[MAX_RUNTIMES];
 	struct range interpreter_frame; /* the native one that the walk has just left */
 
@@ -101,6 +111,7 @@ struct walk {
 	struct pending_return pending[MAX_RETURNS];
 
 	u64 temporary[TEMPORARY_WORDS];
+	u64 hashed[HASHED_BYTES / sizeof(u64)];
 
 	u64 window_start, window_size;
 	union {

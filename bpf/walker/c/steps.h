@@ -1,5 +1,5 @@
 /*
- * The walk's side of runtime.h: asking for a step, running it, and placing an interpreter's frames.
+ * The walk's side of runtime.h: asking for a step, and running it. placing.h uses what a step has listed.
  *
  * A step is a program of its own, which is loaded when its runtime is first seen. So a run verifies
  * only the runtimes that it meets. A tail call from a function returns to that function's caller, but
@@ -93,6 +93,7 @@ INLINE enum outcome ask_for_step(struct walk *w, u32 runtime, enum step_request 
 {
 	w->step.runtime = runtime;
 	w->step.request = request;
+	w->step.thread_pointer = thread_pointer(w);
 	w->outcome = otherwise;
 	return AWAITS_STEP;
 }
@@ -101,87 +102,25 @@ INLINE enum outcome ask_for_list(struct walk *w, u32 runtime, enum outcome then)
 {
 	w->runtimes.asked |= 1 << runtime;
 	w->runtimes.broken |= 1 << runtime;
-	*frame_list(w, runtime) = (struct frame_list){w->runtimes.listed, w->runtimes.listed};
+	*frame_list(w, runtime) = (struct frame_list){w->runtimes.listed, w->runtimes.listed, w->runtimes.listed};
 	return ask_for_step(w, runtime, LIST_FRAMES, then);
 }
 
-/* Returns the interpreter's next frame if it belongs to the native frame that the walk has just left. */
-INLINE struct frame *due_frame(struct walk *w, u32 runtime)
+/* For SEEKS_COMPILER. With nothing to ask, the step is one that does nothing. */
+INLINE enum outcome seek_compiler(u32 slot, struct walk *w)
 {
-	struct frame_list *list = frame_list(w, runtime);
-	u64 next = list->next;
-
-	OPAQUE(next);
-
-	struct frame *frame = &w->listed[next % MAX_DEPTH];
-
-	return next < list->end && holds(w->interpreter_frame, frame->address) ? frame : NULL;
-}
-
-/* Follows the step out of a native frame of an interpreter, which w->mapping still holds. */
-INLINE enum outcome pass_interpreter_frame(u32 slot, struct walk *w, u32 runtime, struct range frame)
-{
-	bool asked = w->runtimes.asked >> runtime & 1;
-
-	w->interpreter_frame = frame;
-	if (asked ? !due_frame(w, runtime) : !enter_runtime_file(slot, runtime))
-		return WALKING;
-	w->runtimes.placing = runtime;
-	/* Only a walk into another mapping looks for frames to place. */
-	w->mapping.size = 0;
-	return asked ? WALKING : ask_for_list(w, runtime, WALKING);
-}
-
-/* Moves one frame from an interpreter's list to the stack. */
-GLOBAL int place_frame(u32 slot)
-{
-	WALK(slot, NO_SCRATCH);
-	u32 runtime = w->runtimes.placing;
-	struct frame *frame = due_frame(w, runtime);
-
-	if (frame) {
-		frame_list(w, runtime)->next++;
-		w->runtimes.placed++;
-	}
-	if (!due_frame(w, runtime))
-		w->runtimes.placing = 0;
-	return frame ? add_runtime_frame(w, *frame) : WALKING;
-}
-
-/* For a walk that has reached the outermost native frame. A listed frame that is left has found no place. */
-GLOBAL int end_walk(u32 slot)
-{
-	WALK(slot, NO_SCRATCH);
-
-	if (!w->runtimes.broken && w->runtimes.placed == w->runtimes.listed)
-		return WHOLE;
-#pragma nounroll
-	for (u32 runtime = 1; runtime < MAX_RUNTIMES; runtime++) {
-		struct frame_list *list = frame_list(w, runtime);
-
-		w->header.runtime = runtime;
-		if (w->runtimes.broken >> runtime & 1 || (w->runtimes.asked >> runtime & 1 && list->next < list->end))
-			break;
-	}
-	count_for(w->header.runtime, STACKS_LACKING);
-	return FRAMES_MISSING;
-}
-
-/* For IN_GENERATED_CODE. With no runtime to ask, the step is one that does nothing. */
-INLINE enum outcome offer_generated_code(u32 slot, struct walk *w)
-{
-	u32 runtime = find_runtime(slot, w->runtimes.compilers);
+	u32 runtime = w->runtimes.compiler = find_runtime(slot, w->runtimes.compilers);
 
 	w->runtimes.compilers = runtime ? 1 << runtime : 0;
-	w->runtimes.offered = w->header.depth + 1;
-	w->mapping.size = 0;
-	return ask_for_step(w, runtime, LEAVE_GENERATED_CODE, WALKING);
+	if (runtime && !(w->runtimes.asked >> runtime & 1))
+		return ask_for_list(w, runtime, WALKING);
+	return ask_for_step(w, 0, LIST_FRAMES, WALKING);
 }
 
 /* Asks the next runtime that may add to a snapshot. Returns false if there is none. */
 INLINE bool ask_before_snapshot(u32 slot, struct walk *w)
 {
-	u32 runtime = find_runtime(slot, exchange.interpreters & ~w->runtimes.asked);
+	u32 runtime = find_runtime(slot, exchange.listers & ~w->runtimes.asked);
 
 	if (runtime)
 		return ask_for_list(w, runtime, w->outcome);
@@ -217,7 +156,7 @@ INLINE void run_step(void *ctx, u32 slot, struct walk *w)
 {
 	if (run_linked_step(slot, w->step.runtime))
 		return;
-	w->step.context = ctx;
+	w->step.context = (u64)ctx;
 	READ_ONCE(w->step.waiting) = true;
 	call_loaded_step(ctx, w->step.runtime);
 	READ_ONCE(w->step.waiting) = false;
@@ -227,7 +166,7 @@ INLINE bool is_waiting(u32 slot, void *ctx, u64 task)
 {
 	WALK(slot, false);
 
-	return READ_ONCE(w->step.waiting) && w->step.context == ctx && w->task == task;
+	return READ_ONCE(w->step.waiting) && w->step.context == (u64)ctx && w->task == task;
 }
 
 /*

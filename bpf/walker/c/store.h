@@ -27,7 +27,7 @@ INLINE void start_stack(struct walk *w, enum record_kind kind, u64 request)
 	w->header.addresses = REQUEST_ADDRESSES(request);
 	w->limit = REQUEST_LIMIT(request) ?: settings.max_depth;
 	w->address_mask = -REQUEST_ADDRESSES(request);
-	w->hash = mix(settings.seed + kind, kind == KERNEL_STACK ? 0 : w->space & w->address_mask);
+	w->hash = w->first_hash = mix(settings.seed + kind, kind == KERNEL_STACK ? 0 : w->space & w->address_mask);
 }
 
 /* Adds a frame in w->mapping. */

@@ -10,8 +10,8 @@
 #pragma once
 
 #include "mapping.h"
+#include "placing.h"
 #include "rules.h"
-#include "steps.h"
 #include "store.h"
 #include "task.h"
 
@@ -75,9 +75,7 @@ INLINE enum outcome enter_mapping(u32 slot, struct walk *w)
 		return end_at_zero(slot);
 	if (find_mapping(slot, w->pc - 1 + w->exact) == MOVED_CODE)
 		return ASK_TABLE;
-	if (!w->mapping.executable)
-		return ASK_MAPPING;
-	return w->runtimes.compilers && !w->mapping.file && w->runtimes.offered <= w->header.depth ? IN_GENERATED_CODE : WALKING;
+	return w->mapping.executable ? WALKING : ASK_MAPPING;
 }
 
 INLINE enum outcome walk_frame(u32 slot, struct walk *w)
@@ -90,21 +88,28 @@ INLINE enum outcome walk_frame(u32 slot, struct walk *w)
 
 	if (code - w->mapping.start >= w->mapping.size) {
 		if (w->runtimes.placing)
-			return place_frame(slot);
+			return place_entry(slot);
 
 		enum outcome outcome = enter_mapping(slot, w);
 
 		if (outcome != WALKING)
 			return outcome == ASK_MAPPING ? leave_wild_call(slot) : outcome;
 	}
+
+	u64 rule = w->mapping.file ? find_rule(w->mapping.file, code - w->mapping.bias) : w->runtimes.compilers ? RULE_OWNED : RULE_FRAME_POINTER;
+
+	if (RULE_KIND(rule) == RULE_OWNED) {
+		enum outcome outcome = enter_runtime_code(slot, RULE_RUNTIME_NUMBER(rule));
+
+		if (outcome != WALKING)
+			return outcome == IN_SEGMENT ? WALKING : outcome;
+		rule = w->rule;
+	}
 	if (w->header.depth >= w->limit)
 		return TOO_DEEP;
 	add_frame(w, w->pc, w->exact);
 	if (w->header.depth == w->header.limit)
 		return CUT;
-
-	u64 rule = w->mapping.file ? find_rule(w->mapping.file, code - w->mapping.bias) : RULE_FRAME_POINTER;
-
 	if (RULE_KIND(rule) != RULE_SP && RULE_KIND(rule) != RULE_BP)
 		return leave_unusual_frame(slot, rule);
 	return leave_usual_frame(slot, w, rule);
@@ -126,8 +131,9 @@ GLOBAL int walk_some_frames(u32 slot)
 
 INLINE enum outcome walk_frames(u32 slot)
 {
+	/* A list has entries that are no frames. */
 #pragma nounroll
-	for (int i = 0; i <= MAX_DEPTH / FRAMES_PER_CALL; i++) {
+	for (int i = 0; i <= 2 * MAX_DEPTH / FRAMES_PER_CALL; i++) {
 		enum outcome outcome = walk_some_frames(slot);
 
 		if (outcome != WALKING)

@@ -35,8 +35,8 @@ GLOBAL int continue_user_stack(u32 slot)
 	if (settings.mode != MODE_USER && w->outcome == WALKING) {
 		enum outcome outcome = walk_frames(slot);
 
-		if (outcome == IN_GENERATED_CODE)
-			outcome = offer_generated_code(slot, w);
+		if (outcome == SEEKS_COMPILER)
+			outcome = seek_compiler(slot, w);
 		if (outcome == AWAITS_STEP && w->runtimes.steps++ < MAX_WALK_STEPS)
 			return true;
 		w->outcome = outcome == AWAITS_STEP ? ASK_RULE : outcome;
@@ -174,9 +174,9 @@ SEC("raw_tracepoint") int sonde_walk_from(u64 *arguments)
 	WALK(slot, NO_SCRATCH);
 
 	start_user_stack(slot, arguments[3]);
-	w->pc = arguments[0];
-	w->sp = arguments[1];
-	w->fp = arguments[2];
+	w->pc = w->registers.pc = arguments[0];
+	w->sp = w->registers.sp = arguments[1];
+	w->fp = w->registers.fp = arguments[2];
 	walk_with_steps(arguments, slot, w);
 	send_stack(w, store_stack(slot, w->outcome), w->outcome, 0);
 	return release_walk(w, w->outcome);
@@ -212,6 +212,8 @@ const struct memory_header *walker_memory_header SEC(".data.types");
 const struct runtime_header *walker_runtime_header SEC(".data.types");
 const struct runtime_file *walker_runtime_file SEC(".data.types");
 const enum runtime_counter *walker_runtime_counter SEC(".data.types");
+const enum entry_kind *walker_entry_kind SEC(".data.types");
+const struct walk *walker_walk SEC(".data.types");
 const enum rule_kind *walker_rule_kind SEC(".data.types");
 const struct registers_header *walker_registers_header SEC(".data.types");
 const struct pending_return *walker_pending_return SEC(".data.types");

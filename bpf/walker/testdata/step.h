@@ -1,18 +1,55 @@
 /* The step of a made-up runtime. Its build is the address of a script, which the test writes. */
-#include "runtime.h"
+#include "names.h"
 
 #include ARCH_HEADER(frame.h)
 
-#define SCRIPT_FRAMES 8
+#define SCRIPT_ENTRIES 16
 
 struct script {
-	u64 frames; /* to list, at these anchors */
-	u64 anchors[SCRIPT_FRAMES];
-	u64 broken;
-	u64 generated_frame_bytes; /* 0 to leave generated code alone */
+	u64 broken, count;
+	struct entry {
+		u64 kind, first, second, third;
+	} entries[SCRIPT_ENTRIES];
 };
 
-#define SCRIPT(member) user_word(script + __builtin_offsetof(struct script, member))
+/* A frame's code is a name of eight bytes, at the address that the entry gives. */
+GLOBAL u64 identify(u32 slot, u64 name)
+{
+	WALK(slot, 0);
+	u64 key = code_key(w, name, user_word(name)), code = recall_code(key);
+
+	if (code)
+		return code;
+	code = hash_user(slot, name, 8, settings.seed);
+	if (!code_was_sent(code) && !send_user(slot, code, 0, name, 8))
+		return 0;
+	remember_code(key, code);
+	return code;
+}
+
+GLOBAL int list_one(u32 slot, u64 address)
+{
+	WALK(slot, LIST_BROKEN);
+	struct entry e;
+
+	bpf_probe_read_user(&e, sizeof(e), (void *)address);
+	switch (e.kind) {
+	case ENTRY_ANCHORED:
+		return list_anchored(w, e.first, 0, e.third);
+	case ENTRY_GROUPED:
+		return list_in_group(w, identify(slot, e.second), e.third);
+	case ENTRY_GROUP_END:
+		return end_group(w);
+	case ENTRY_SEGMENT:
+		return begin_segment(w, (struct range){e.first, e.second});
+	case ENTRY_IN_SEGMENT:
+		return list_in_segment(w, 0, e.third);
+	case ENTRY_SEGMENT_END:
+		return end_segment(w, e.first, e.second, e.third);
+	default:
+		return list_code_rule(w, (struct range){e.first, e.second}, e.third, 0, true);
+	}
+}
 
 STEP(slot)
 {
@@ -24,18 +61,12 @@ STEP(slot)
 	}
 
 	const u64 *build = runtime_build(w);
-	u64 script = build ? *build : 0;
+	struct script *script = (void *)(build ? *build : 0);
+	u64 count = user_word((u64)&script->count);
+	enum listing listing = LIST_MORE;
 
-	if (w->step.request == LEAVE_GENERATED_CODE && SCRIPT(generated_frame_bytes)) {
-		w->outcome = add_runtime_frame(w, (struct frame){w->pc, .runtime = w->step.runtime});
-		if (w->outcome == WALKING)
-			w->outcome = leave_frame(slot, w, w->sp + SCRIPT(generated_frame_bytes), 0);
-	}
-	if (w->step.request != LIST_FRAMES)
-		return 0;
 #pragma nounroll
-	for (int i = 0; i < SCRIPT_FRAMES && i < SCRIPT(frames); i++)
-		if (list_frame(w, user_word(script + 8 + 8 * i), i, 0) != LIST_MORE)
-			break;
-	return end_list(w, SCRIPT(broken) ? LIST_BROKEN : LIST_WHOLE);
+	for (int i = 0; i < SCRIPT_ENTRIES && i < count && listing == LIST_MORE; i++)
+		listing = list_one(slot, (u64)&script->entries[i]);
+	return end_list(w, user_word((u64)&script->broken) ? LIST_BROKEN : LIST_WHOLE);
 }

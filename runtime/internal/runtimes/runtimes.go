@@ -9,8 +9,6 @@
 package runtimes
 
 import (
-	"iter"
-
 	"sonde/bpf/walker"
 	"sonde/lang/config"
 	"sonde/usym/cfi"
@@ -41,23 +39,18 @@ type Run struct {
 	Config *config.Config
 	// Seed is that of the step's hashes.
 	Seed uint64
+	// Codes fills as the step sends them.
+	Codes Codes
 }
 
 // A Reader recognises a runtime's files and names its frames, for one run. Its calls do not overlap.
 type Reader interface {
 	// Recognise returns nil for a file that is not the runtime's, and an error for a build that it does not understand.
+	// It is asked about every file that a stack passes through, and must turn the others down quickly.
 	Recognise(file *elffile.File) (*Build, error)
-	// Receive takes a record of the step's.
-	Receive(words [2]uint64, data []byte)
-	// Name returns what a frame of a process stands for. Without withLine it may leave the Source out.
-	Name(frame walker.Frame, pid int, withLine bool) Function
-
-	// MarkStale says that the step will now send again all records that are still of use. DropStale
-	// comes later, and forgets what it has not.
-	MarkStale()
-	DropStale()
-	// Counters lists what --stats adds to the usual ones.
-	Counters() iter.Seq2[string, uint64]
+	// Name appends what a frame of a process stands for: one function, or with inlining several, the innermost first.
+	// Without withLines it leaves their Source out.
+	Name(functions []Function, frame walker.Frame, pid int, withLines bool) []Function
 }
 
 // A Function is a qualified name, and a line within it.
@@ -66,30 +59,20 @@ type Function struct {
 	store.Source
 }
 
-// A Build is one file of a runtime.
+// A Range is code between two offsets in a file. It is not empty.
+type Range struct{ Start, End uint64 }
+
+// A Build is one file of a runtime. bpf/walker/c/runtime.h says how its frames are placed.
 type Build struct {
-	// Start and End are the offsets of an interpreter's code in the file, or are equal.
-	Start, End uint64
-	// Compiles says that the runtime generates code, which its step is to be offered.
+	// Interpreter is the code whose native frames run anchored frames or groups.
+	Interpreter []Range
+	// Owned is code whose frames are in segments, as those of generated code are.
+	Owned []Range
+	// Compiles says that the runtime generates code.
 	Compiles bool
 	// Offsets is a structure of the step's, which says where this build keeps things.
 	Offsets any
-	// ListFrames does for a thread that is not running what an interpreter's step does for the current one.
+	// ListFrames, unless nil, stands in for the step at a thread that is not running, where that is otherwise emulated.
 	// It reports whether it could follow the frames to their end, or past the limit.
-	ListFrames func(thread Thread, limit int) (frames []walker.Frame, whole bool)
-}
-
-// A Thread is one that is not running.
-type Thread struct {
-	Memory
-	// Pointer is its thread pointer, and Space the id of its address space.
-	Pointer, Space uint64
-	// Bias is the address of the runtime's code less its offset in the file.
-	Bias uint64
-}
-
-// Memory is a process's address space.
-type Memory interface {
-	// Read reports whether it could fill the buffer.
-	Read(address uint64, buffer []byte) bool
+	ListFrames func(thread walker.StoppedThread, limit int) (entries []walker.Frame, whole bool)
 }

@@ -40,7 +40,7 @@ type assembler struct {
 
 func (as *assembler) assemble(a *arrival) {
 	if a.record != nil {
-		as.runtimes.byNumber[a.record.Runtime].Receive(a.record.Words, a.bytes)
+		as.runtimes.receive(a.record, a.bytes)
 		return
 	}
 	header := &a.header
@@ -64,6 +64,9 @@ func (as *assembler) assemble(a *arrival) {
 	default:
 		b.truncated = as.addWalked(a, &b)
 	}
+	if header.Limit > 0 { // One of the kernel's frames may stand for several that were inlined.
+		b.draft.cut(int(header.Limit))
+	}
 	as.rules.tables.touch(a.frames)
 	for _, p := range as.known.end(header.Identity, b.draft) {
 		as.processes.hold(p)
@@ -79,8 +82,8 @@ func (as *assembler) addWalked(a *arrival, b *builder) (reason string) {
 	switch header := &a.header; {
 	case header.Outcome == walker.FramesMissing:
 		return as.runtimes.byNumber[header.Runtime].missingReason()
-	case header.Outcome == walker.Whole && header.Kind == walker.KindUser && b.lacks != nil:
-		return b.lacks.missingReason()
+	case header.Outcome == walker.Whole && header.Kind == walker.KindUser && b.lacking() != nil:
+		return b.lacking().missingReason()
 	}
 	return kernelReasons[a.header.Outcome]
 }

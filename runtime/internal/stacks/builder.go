@@ -7,6 +7,7 @@ import (
 	"unique"
 
 	"sonde/bpf/walker"
+	"sonde/runtime/internal/runtimes"
 	"sonde/usym/perfmap"
 	"sonde/usym/space"
 	"sonde/usym/store"
@@ -26,6 +27,12 @@ type builder struct {
 	moment  perfmap.Moment
 	// lacks is a runtime that had frames which the stack may not have.
 	lacks *activeRuntime
+	// compiler is one that a native frame is in. With generated code and none of its frames, the stack lacks those.
+	compiler                 *activeRuntime
+	hasGenerated, hasRuntime bool
+	functions                []runtimes.Function
+	// ends has the depth after each frame as the kernel counts them, where one may stand for several that were inlined.
+	ends []int
 	// identifies has names gather what each frame adds to the identity that the kernel would have given.
 	identifies bool
 	names      []uint64
@@ -56,6 +63,7 @@ func (b *builder) addNative(view space.View, frame store.Frame, address uint64) 
 		p.perfMap, p.use = b.perfMap, b.perfMap.UseAt(within(address, frame.Kind), b.moment)
 	}
 	b.add(p, address)
+	b.ends, b.hasGenerated = append(b.ends, b.depth()), b.hasGenerated || frame.File == nil
 	if b.identifies {
 		var key uint64
 		if frame.File != nil {
@@ -65,13 +73,35 @@ func (b *builder) addNative(view space.View, frame store.Frame, address uint64) 
 	}
 	if found := b.runtimes.inspect(frame.File); found.problem != nil {
 		b.lacks = found.runtime
+	} else if found.build != nil && found.build.Compiles {
+		b.compiler = found.runtime
 	}
+}
+
+// lacking returns a runtime whose frames the stack lacks, or nil.
+func (b *builder) lacking() *activeRuntime {
+	if b.lacks == nil && b.hasGenerated && !b.hasRuntime {
+		return b.compiler
+	}
+	return b.lacks
+}
+
+// cut reports whether the kernel would have counted more frames than a limit.
+func (b *builder) cut(limit int) (over bool) {
+	if over = len(b.ends) > limit; over {
+		b.ends = b.ends[:limit]
+		b.draft.cut(b.ends[limit-1])
+	}
+	return over
 }
 
 // addRuntimeFrame adds no more than will be shown, so that stacks that look the same are.
 func (b *builder) addRuntimeFrame(frame walker.Frame) {
-	function := b.runtimes.byNumber[frame.Runtime].Reader.Name(frame, int(b.pid), b.withLines)
-	b.add(place{function: unique.Make(function)}, 0)
+	b.functions = b.runtimes.byNumber[frame.Runtime].Reader.Name(b.functions[:0], frame, int(b.pid), b.withLines)
+	for _, function := range b.functions {
+		b.add(place{function: unique.Make(function)}, 0)
+	}
+	b.ends, b.hasRuntime = append(b.ends, b.depth()), true
 	if b.identifies {
 		b.names = append(b.names, walker.RuntimeName(frame))
 	}
@@ -83,13 +113,13 @@ func (b *builder) identity(w *walker.Walker) uint64 {
 	if b.perfMap != nil {
 		generation = b.perfMap.Generation()
 	}
-	return w.Identity(b.header, b.names[:b.depth()], generation, b.outcome())
+	return w.Identity(b.header, b.names[:len(b.ends)], generation, b.outcome())
 }
 
 // outcome returns how the kernel's walk would have ended. A reason that only user space has gets a number of its own.
 func (b *builder) outcome() walker.Outcome {
 	switch {
-	case b.depth() > 0 && b.depth() == int(b.header.Limit):
+	case len(b.ends) > 0 && len(b.ends) == int(b.header.Limit):
 		return walker.Cut
 	case b.truncated == "":
 		return walker.Whole

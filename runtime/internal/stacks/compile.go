@@ -34,8 +34,14 @@ func (c compilation) compile() walker.Table {
 	if source != nil {
 		cfi.SetRuntime(rows, cfi.RuntimeNumber(owner))
 	}
-	if found := c.runtime; found.interprets() {
-		cfi.MarkInterpreter(rows, found.build.Start, found.build.End, cfi.RuntimeNumber(found.runtime.number))
+	if build := c.runtime.build; build != nil {
+		number := cfi.RuntimeNumber(c.runtime.runtime.number)
+		for _, code := range build.Interpreter {
+			rows = cfi.MarkInterpreter(rows, uint32(code.Start), uint32(code.End), number)
+		}
+		for _, code := range build.Owned {
+			rows = cfi.MarkOwned(rows, uint32(code.Start), uint32(code.End), number)
+		}
 	}
 	// The two types of row are alike, and a copy would take megabytes for a large file.
 	table := walker.Table{Rows: unsafe.Slice((*walker.Row)(unsafe.Pointer(&rows[0])), len(rows))}

@@ -37,6 +37,7 @@ type activeRuntime struct {
 	*runtimes.Runtime
 	runtimes.Reader
 	number walker.Runtime
+	codes  runtimes.Codes
 	// files counts those recognised, tooEarly the stacks from before one was, and broken the lists that user space could not finish.
 	files, tooEarly, broken uint64
 }
@@ -48,7 +49,19 @@ type inspection struct {
 	problem error
 }
 
-func (i inspection) interprets() bool { return i.build != nil && i.build.End > i.build.Start }
+func (i inspection) interprets(offset uint64) bool {
+	return i.build != nil && holds(i.build.Interpreter, offset)
+}
+
+func (i inspection) owns(offset uint64) bool { return i.build != nil && holds(i.build.Owned, offset) }
+
+func holds(ranges []runtimes.Range, offset uint64) bool {
+	return slices.ContainsFunc(ranges, func(r runtimes.Range) bool { return r.Start <= offset && offset < r.End })
+}
+
+func (i inspection) forKernel() walker.RuntimeFile {
+	return walker.RuntimeFile{Runtime: i.runtime.number, Compiles: i.build.Compiles, Build: i.build.Offsets}
+}
 
 // start comes before any program that takes a user stack is loaded.
 func (r *runtimeSet) start() error {
@@ -64,11 +77,12 @@ func (r *runtimeSet) start() error {
 		}
 		number := all.Number(i)
 		if runtime.NewReader != nil {
-			reader := runtime.NewReader(runtimes.Run{Config: r.options.Config, Seed: r.walker.Seed()})
-			if reader == nil {
+			run := runtimes.Run{Config: r.options.Config, Seed: r.walker.Seed(), Codes: runtimes.Codes{}}
+			reader := runtime.NewReader(run)
+			if reader == nil || !run.Config.RuntimeFrames {
 				continue
 			}
-			r.byNumber[number] = &activeRuntime{Runtime: runtime, Reader: reader, number: number}
+			r.byNumber[number] = &activeRuntime{Runtime: runtime, Reader: reader, number: number, codes: run.Codes}
 			r.active = append(r.active, r.byNumber[number])
 		}
 		steps[number] = runtime.Step
@@ -92,9 +106,7 @@ func (r *runtimeSet) inspect(file *store.File) inspection {
 	}
 	defer image.Close()
 	if found = r.recognise(image); found.build != nil {
-		found.problem = r.walker.AddRuntimeFile(key, walker.RuntimeFile{
-			Runtime: found.runtime.number, Interprets: found.interprets(), Compiles: found.build.Compiles, Build: found.build.Offsets,
-		})
+		found.problem = r.walker.AddRuntimeFile(key, found.forKernel())
 		if found.problem != nil {
 			found.build = nil
 		} else {
@@ -117,11 +129,17 @@ func (r *runtimeSet) recognise(image *elffile.File) inspection {
 // inspectAndWarn is for a file that stacks go through.
 func (r *runtimeSet) inspectAndWarn(file *store.File) inspection {
 	found := r.inspect(file)
-	if found.problem != nil && !r.warned[found.problem.Error()] {
-		r.warned[found.problem.Error()] = true
-		r.options.Warn(fmt.Sprintf("stacks through %q have no %s frames: %v", file.Path, found.runtime.Language, found.problem))
+	if found.problem != nil {
+		r.warnOnce(found.problem.Error(), fmt.Sprintf("stacks through %q have no %s frames: %v", file.Path, found.runtime.Language, found.problem))
 	}
 	return found
+}
+
+func (r *runtimeSet) warnOnce(cause, message string) {
+	if !r.warned[cause] {
+		r.warned[cause] = true
+		r.options.Warn(message)
+	}
 }
 
 // onMapping spares a process that has just mapped a runtime the native stacks that
@@ -150,15 +168,19 @@ func (r *runtimeSet) hint(pid int, mapping space.Mapping) {
 	}
 }
 
+func (r *runtimeSet) receive(header *walker.RuntimeHeader, piece []byte) {
+	r.byNumber[header.Runtime].codes.Receive(header, piece)
+}
+
 func (r *runtimeSet) markStale() {
 	for _, runtime := range r.active {
-		runtime.MarkStale()
+		runtime.codes.MarkStale()
 	}
 }
 
 func (r *runtimeSet) dropStale() {
 	for _, runtime := range r.active {
-		runtime.DropStale()
+		runtime.codes.DropStale()
 	}
 }
 
@@ -175,13 +197,14 @@ func (r *runtimeSet) counters() (list, lacking []counter) {
 		}
 		counts, _ := r.walker.ListCounts(runtime.number) // The caller has warned if counters cannot be read.
 		name := runtime.Runtime.Name + "."
-		list = appendCounters(append(list,
+		list = append(list,
 			counter{name + "interpreters", runtime.files},
 			counter{name + "stacks", counts.Lists},
 			counter{name + "stacks.no_frames", counts.Empty},
 			counter{name + "stacks.too_early", runtime.tooEarly},
 			counter{name + "stacks.chain_lost", counts.Broken + runtime.broken},
-		), name, runtime.Counters())
+			counter{name + "code_objects", uint64(len(runtime.codes))},
+		)
 		if counts.Lacking > 0 {
 			lacking = append(lacking, counter{truncatedName("kernel", runtime.missingReason()), counts.Lacking})
 		}

@@ -1,6 +1,7 @@
 package stacks
 
 import (
+	"cmp"
 	"slices"
 
 	"sonde/bpf/walker"
@@ -41,6 +42,12 @@ type walk struct {
 	// last saves a search for each further frame in the same mapping.
 	last     space.Mapping
 	lastCode unwind.Code
+
+	lists []frameList
+	// segments has the index in lists for each frame that is a segment's place.
+	segments map[int]int
+	// list, unless nil, stands in for the kernel's steps: see threadWalker.
+	list func(w *walk, frame unwind.Frame, registers *unwind.Registers)
 }
 
 func (w *walk) Word(address uint64) (uint64, bool) { return w.snapshot.word(address) }
@@ -72,30 +79,26 @@ func (w *walk) enterFile(frame unwind.Frame) bool {
 	return w.enter(frame.Place()) && w.last.File != nil
 }
 
-// finish adds the frames of a snapshot, and returns why the stack is truncated, if it is. list, unless nil,
-// is called once the native frames are known, and fills in what interpreters would have in the kernel.
-func (s *snapshotWalker) finish(a *arrival, b *builder, list func(w *walk, limit int)) (reason string) {
+// finish adds the frames of a snapshot, and returns why the stack is truncated, if it is.
+// list, unless nil, is called at each frame, and adds to the lists that the kernel has sent.
+func (s *snapshotWalker) finish(a *arrival, b *builder, list func(*walk, unwind.Frame, *unwind.Registers)) (reason string) {
 	view := s.processes.viewOf(a)
 	// The kernel's own frames teach us the keys that it uses. Its last file is the urgent one.
 	if last := len(a.frames) - 1; last >= 0 && a.header.Outcome == walker.AskTable {
 		s.rules.requestFor(view, a.frames[last], int(a.header.Pid))
 	}
 	walked := min(int(a.start.Walked), len(a.frames))
-	limit := int(a.header.Limit)
-	if limit == 0 {
-		limit = s.maxDepth
-	}
+	limit := s.limitOf(a)
+	s.walk.lists, s.walk.list = appendLists(s.walk.lists[:0], a.listed, a.frames[:walked]), list
 	outcome := s.unwind(a, view, limit-walked)
-	if list != nil {
-		list(&s.walk, limit)
-	}
 
-	if outcome != unwind.Whole && outcome != unwind.Limit && len(s.walk.frames) <= nativeFrames(a.frames[walked:]) {
+	if outcome != unwind.Whole && outcome != unwind.Limit && len(s.walk.frames)-len(s.walk.segments) <= nativeFrames(a.frames[walked:]) &&
+		(len(s.walk.segments) == 0 || slices.ContainsFunc(a.frames, isRuntimeFrame)) {
 		// The kernel got as far, and needed no history to name its frames.
 		b.addFrames(view, a.frames)
 	} else {
 		b.addFrames(view, a.frames[:walked])
-		if s.addWalked(b, newFrameLists(a)); b.cut(limit) {
+		if s.addWalked(b, outcome == unwind.Whole); b.cut(limit) {
 			outcome = unwind.Limit
 		}
 	}
@@ -104,13 +107,15 @@ func (s *snapshotWalker) finish(a *arrival, b *builder, list func(w *walk, limit
 			b.lacks = runtime
 		}
 	}
-	reason = truncation(a, b.depth(), outcome)
-	if outcome == unwind.Whole && b.lacks != nil && b.depth() != int(a.header.Limit) {
-		reason = b.lacks.missingReason()
+	reason = truncation(a, len(b.ends), outcome)
+	if outcome == unwind.Whole && b.lacking() != nil && len(b.ends) != int(a.header.Limit) {
+		reason = b.lacking().missingReason()
 	}
 	s.byReason[reason]++
 	return reason
 }
+
+func (s *snapshotWalker) limitOf(a *arrival) int { return cmp.Or(int(a.header.Limit), s.maxDepth) }
 
 // unwind finds the native frames.
 func (s *snapshotWalker) unwind(a *arrival, view space.View, limit int) (outcome unwind.Outcome) {
@@ -119,6 +124,9 @@ func (s *snapshotWalker) unwind(a *arrival, view space.View, limit int) (outcome
 	w.wrong = s.processes.contradicted(view, a.frames)
 	if w.walker.Learn = nil; s.rules.tables != nil && a.live == nil {
 		w.walker.Learn = s.teach
+	}
+	if w.walker.Intercept, w.segments = nil, nil; len(w.lists) > 0 || w.list != nil {
+		w.walker.Intercept = s.intercept
 	}
 	// The kernel has checked the frames that it has passed.
 	for _, frame := range a.frames[:max(len(a.frames)-1, 0)] {
@@ -152,7 +160,7 @@ func (s *snapshotWalker) teach(frame unwind.Frame, rule cfi.Compact) {
 	key, offset := walker.GeneratedKey(&w.snapshot.header), w.Locate(address).Offset
 	if file := w.last.File; file != nil {
 		// A walk by a learnt rule would pass an interpreter's frames by.
-		if key = w.code.key(file); key == 0 || s.runtimes.inspect(file).interprets() {
+		if key = w.code.key(file); key == 0 || s.runtimes.inspect(file).interprets(offset) {
 			return
 		}
 	} else if offset = address; frame.Exact {
@@ -162,76 +170,15 @@ func (s *snapshotWalker) teach(frame unwind.Frame, rule cfi.Compact) {
 	_ = s.kernel.Learn(key, offset, uint32(rule)) // without it, they go on taking snapshots
 }
 
+func isRuntimeFrame(frame walker.Frame) bool { return frame.Runtime != 0 }
+
 func nativeFrames(frames []walker.Frame) (n int) {
 	for _, frame := range frames {
-		if frame.Runtime == 0 {
+		if !isRuntimeFrame(frame) {
 			n++
 		}
 	}
 	return n
-}
-
-// addWalked adds the native frames that have been found, and among them those that interpreters have listed.
-func (s *snapshotWalker) addWalked(b *builder, lists frameLists) {
-	w, pid := &s.walk, int(b.pid)
-	pointers, asked := w.walker.StackPointers(), w.snapshot.start.Asked
-	var requested *store.File
-	var passed walker.RuntimeSet
-	for i, frame := range w.frames {
-		found := store.Frame{Kind: kindOf(frame.Exact)}
-		if w.enterFile(frame) {
-			found = w.last.Frame(frame.Address, found.Kind)
-		}
-		if found.File != nil && found.File != requested {
-			requested = found.File
-			s.rules.request(requested, pid)
-			if file := s.runtimes.inspect(requested); file.interprets() {
-				if runtime := file.runtime; !runtime.number.In(asked | passed) {
-					s.runtimes.hint(pid, w.last)
-					b.lacks = runtime
-					runtime.tooEarly++
-				}
-				passed |= 1 << file.runtime.number
-			}
-		}
-		b.addNative(w.view, found, frame.Address)
-		if i+1 < len(pointers) {
-			lists.place(b, pointers[i], pointers[i+1])
-		}
-	}
-	for _, left := range lists {
-		if len(left) > 0 && walker.Runtime(left[0].Runtime).In(passed) {
-			b.lacks = s.runtimes.byNumber[left[0].Runtime]
-		}
-	}
-}
-
-// frameLists has, for each interpreter, the listed frames that have yet to be placed.
-type frameLists [][]walker.Frame
-
-func newFrameLists(a *arrival) (lists frameLists) {
-	for rest := a.listed; len(rest) > 0; {
-		end := 1
-		for end < len(rest) && rest[end].Runtime == rest[0].Runtime {
-			end++
-		}
-		list := rest[:end]
-		// The kernel has placed those of the part that it walked.
-		for a.start.Walked > 0 && len(list) > 0 && list[0].Address < a.start.Sp {
-			list = list[1:]
-		}
-		lists, rest = append(lists, list), rest[end:]
-	}
-	return lists
-}
-
-// place adds the frames that the native frame between two stack pointers runs.
-func (lists frameLists) place(b *builder, from, to uint64) {
-	for i := range lists {
-		for list := &lists[i]; len(*list) > 0 && from <= (*list)[0].Address && (*list)[0].Address < to; *list = (*list)[1:] {
-			b.addRuntimeFrame((*list)[0])
-		}
-	}
 }
 
 func truncation(a *arrival, depth int, outcome unwind.Outcome) string {

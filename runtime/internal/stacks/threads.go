@@ -7,8 +7,11 @@ import (
 	"errors"
 	"os"
 
-	"sonde/runtime/internal/runtimes"
+	"sonde/bpf/walker"
+	"sonde/usym/arch"
 	"sonde/usym/procfs"
+	"sonde/usym/space"
+	"sonde/usym/unwind"
 )
 
 const (
@@ -22,9 +25,16 @@ type threadWalker struct {
 	runtimes  *runtimeSet
 	// stuck are the processes that have let a read time out in this pass, and so would every further one.
 	stuck map[uint32]bool
+	// emulator lasts for a pass, in which nothing that its steps have sent is forgotten.
+	emulator *walker.Emulator
+	// compilers has the mapping of the runtime that generates code, by address space.
+	compilers map[uint64]space.Mapping
 }
 
-func (t *threadWalker) startPass() { t.stuck = map[uint32]bool{} }
+func (t *threadWalker) startPass() {
+	t.stuck, t.compilers = map[uint32]bool{}, map[uint64]space.Mapping{}
+	t.emulator = t.runtimes.walker.NewEmulator(t.runtimes.receive)
+}
 
 // finish is as for a snapshot.
 func (t *threadWalker) finish(a *arrival, b *builder) (reason string) {
@@ -41,29 +51,60 @@ func (t *threadWalker) finish(a *arrival, b *builder) (reason string) {
 	return reason
 }
 
-// listFrames asks each interpreter that the native frames pass through for the thread's frames.
-func (t *threadWalker) listFrames(w *walk, limit int) {
-	a := w.snapshot
-	for _, frame := range w.frames {
-		if !w.enterFile(frame) {
-			continue
-		}
-		found := t.runtimes.inspectAndWarn(w.last.File)
-		if !found.interprets() || found.runtime.number.In(a.start.Asked) {
-			continue
-		}
-		a.start.Asked |= 1 << found.runtime.number
-		thread := runtimes.Thread{Memory: a.live, Pointer: a.start.ThreadPointer, Space: w.view.ID(), Bias: w.last.Start - w.last.Offset}
-		frames, whole := found.build.ListFrames(thread, limit)
-		if !whole {
-			a.start.Broken |= 1 << found.runtime.number
-			found.runtime.broken++
-		}
-		for _, listed := range frames {
-			listed.Runtime = uint16(found.runtime.number)
-			a.listed = append(a.listed, listed)
+// listFrames asks a runtime for the thread's frames where the kernel would have: at the first frame in its code.
+func (t *threadWalker) listFrames(w *walk, frame unwind.Frame, registers *unwind.Registers) {
+	a, host := w.snapshot, &arch.Host.Frames
+	found, offset := t.snapshots.inspectAt(frame)
+	mapping := w.last
+	if mapping.File == nil {
+		mapping = t.compilerOf(w.view)
+		found = t.runtimes.inspect(mapping.File)
+	} else if !found.interprets(offset) && !found.owns(offset) {
+		return
+	}
+	if found.build == nil || found.runtime.number.In(a.start.Asked) {
+		return
+	}
+	a.start.Asked |= 1 << found.runtime.number
+	entries, whole := t.list(found, t.snapshots.limitOf(a), walker.StoppedThread{
+		Read: a.live.Read, Pointer: a.start.ThreadPointer, Space: w.view.ID(), Bias: mapping.Start - mapping.Offset,
+		PC: frame.Address, SP: registers.Values[host.SP], FP: registers.Values[host.FP], Exact: frame.Exact,
+	})
+	if !whole {
+		a.start.Broken |= 1 << found.runtime.number
+		found.runtime.broken++
+	}
+	for i := range entries {
+		entries[i].Runtime = uint16(found.runtime.number)
+	}
+	w.lists = appendLists(w.lists, entries, nil)
+}
+
+func (t *threadWalker) list(found inspection, limit int, thread walker.StoppedThread) (entries []walker.Frame, whole bool) {
+	if found.build.ListFrames != nil {
+		return found.build.ListFrames(thread, limit)
+	}
+	entries, whole, err := t.emulator.ListFrames(found.forKernel(), thread, limit)
+	if err != nil {
+		t.runtimes.warnOnce(err.Error(), err.Error())
+	}
+	return entries, whole && err == nil
+}
+
+// compilerOf returns a mapping with no file if a process has no runtime that generates code.
+func (t *threadWalker) compilerOf(view space.View) space.Mapping {
+	compiler, sought := t.compilers[view.ID()]
+	if sought {
+		return compiler
+	}
+	for mapping := range view.Mappings() {
+		if build := t.runtimes.inspect(mapping.File).build; build != nil && build.Compiles {
+			compiler = mapping
+			break
 		}
 	}
+	t.compilers[view.ID()] = compiler
+	return compiler
 }
 
 // unreadable returns why a thread's live memory could not be read at all, or "".

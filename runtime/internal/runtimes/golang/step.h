@@ -85,7 +85,7 @@ STEP(slot)
 		return 0;
 	}
 
-	u64 running = sonde_thread_goroutine(thread_pointer(w));
+	u64 running = sonde_thread_goroutine(w->step.thread_pointer);
 
 	if (!running)
 		return 0;

@@ -24,7 +24,6 @@ const (
 const (
 	stepMapSondeOutcomes     = "sonde_outcomes"
 	stepMapSondeRuntimeFiles = "sonde_runtime_files"
-	stepMapSondeSent         = "sonde_sent"
 	stepMapSondeStacks       = "sonde_stacks"
 	stepMapSondeWalks        = "sonde_walks"
 	stepProgKeepStep         = "keep_step"
@@ -84,7 +83,6 @@ type stepProgramSpecs struct {
 type stepMapSpecs struct {
 	SondeOutcomes     *ebpf.MapSpec `ebpf:"sonde_outcomes"`
 	SondeRuntimeFiles *ebpf.MapSpec `ebpf:"sonde_runtime_files"`
-	SondeSent         *ebpf.MapSpec `ebpf:"sonde_sent"`
 	SondeStacks       *ebpf.MapSpec `ebpf:"sonde_stacks"`
 	SondeWalks        *ebpf.MapSpec `ebpf:"sonde_walks"`
 }
@@ -120,7 +118,6 @@ func (o *stepObjects) Close() error {
 type stepMaps struct {
 	SondeOutcomes     *ebpf.Map `ebpf:"sonde_outcomes"`
 	SondeRuntimeFiles *ebpf.Map `ebpf:"sonde_runtime_files"`
-	SondeSent         *ebpf.Map `ebpf:"sonde_sent"`
 	SondeStacks       *ebpf.Map `ebpf:"sonde_stacks"`
 	SondeWalks        *ebpf.Map `ebpf:"sonde_walks"`
 }
@@ -129,7 +126,6 @@ func (m *stepMaps) Close() error {
 	return _StepClose(
 		m.SondeOutcomes,
 		m.SondeRuntimeFiles,
-		m.SondeSent,
 		m.SondeStacks,
 		m.SondeWalks,
 	)

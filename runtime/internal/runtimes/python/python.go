@@ -6,9 +6,7 @@ package python
 
 import (
 	"cmp"
-	"iter"
-	"maps"
-	"unsafe"
+	"encoding/binary"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
@@ -35,7 +33,7 @@ const (
 // A namer knows code objects by their identities.
 type namer struct {
 	seed  uint64
-	codes map[uint64]*knownCode
+	codes runtimes.Codes
 	// sources are the files that have lately given 3.10 its qualified names.
 	sources   *simplelru.LRU[sourceFile, Definitions]
 	processes *simplelru.LRU[processKey, *Process]
@@ -47,7 +45,6 @@ type knownCode struct {
 	function string
 	// lines remembers Line, which reads the table from its start.
 	lines map[uint32]int
-	stale bool
 }
 
 type sourceFile struct {
@@ -64,7 +61,7 @@ func newNamer(run runtimes.Run) runtimes.Reader {
 	if !run.Config.PythonFrames {
 		return nil
 	}
-	n := &namer{seed: run.Seed, codes: map[uint64]*knownCode{}}
+	n := &namer{seed: run.Seed, codes: run.Codes}
 	// NewLRU fails only for a size below one.
 	n.sources, _ = simplelru.NewLRU[sourceFile, Definitions](maxSources, nil)
 	n.processes, _ = simplelru.NewLRU[processKey, *Process](maxProcesses, nil)
@@ -77,61 +74,57 @@ func (n *namer) Recognise(file *elffile.File) (*runtimes.Build, error) {
 		return nil, err
 	}
 	return &runtimes.Build{
-		Start: interpreter.Start, End: interpreter.End, Offsets: interpreter.forStep(),
-		ListFrames: func(thread runtimes.Thread, limit int) ([]walker.Frame, bool) {
+		Interpreter: []runtimes.Range{{Start: interpreter.Start, End: interpreter.End}}, Offsets: interpreter.forStep(),
+		ListFrames: func(thread walker.StoppedThread, limit int) ([]walker.Frame, bool) {
 			return n.listFrames(interpreter, thread, limit)
 		},
 	}, nil
 }
 
-// Receive adds a piece to its code object. Pieces may come again, and from several CPUs at once.
-func (n *namer) Receive(words [2]uint64, data []byte) {
-	const pieceBytes = 4096 // MIN_PAGE_SIZE
-	header := (*stepTextHeader)(unsafe.Pointer(&words))
-	code := n.codes[header.Code]
-	if code == nil {
-		code = &knownCode{Code: Code{Minor: header.Minor, FirstLine: int(int32(header.FirstLine))}}
-		n.codes[header.Code] = code
+// code returns nil for one that has not been sent.
+func (n *namer) code(identity uint64) *knownCode {
+	sent := n.codes[identity]
+	if sent == nil {
+		return nil
 	}
-	code.stale = false
-	switch part := stepTextPart(header.Part); {
-	case part == stepTextPartTEXT_LINES && int(header.Piece)*pieceBytes == len(code.Lines):
-		code.Lines, code.lines = append(code.Lines, data...), nil
-	case header.Piece != 0:
-	case part == stepTextPartTEXT_NAME:
-		code.Name = Text(data, int(header.Width))
-	case part == stepTextPartTEXT_FILE:
-		code.File = Text(data, int(header.Width))
+	if sent.Decoded == nil {
+		var header stepTextHeader
+		_, _ = binary.Decode(sent.Parts[stepTextPartTEXT_HEADER], binary.NativeEndian, &header) // Without it, there is no name.
+		sent.Decoded = &knownCode{Code: Code{
+			Name: Text(sent.Parts[stepTextPartTEXT_NAME], int(header.NameWidth)), File: Text(sent.Parts[stepTextPartTEXT_FILE], int(header.FileWidth)),
+			Minor: header.Minor, FirstLine: int(header.FirstLine), Lines: sent.Parts[stepTextPartTEXT_LINES],
+		}}
 	}
+	return sent.Decoded.(*knownCode)
 }
 
 // listFrames gives the frames as the step would have.
-func (n *namer) listFrames(interpreter *Interpreter, thread runtimes.Thread, limit int) (listed []walker.Frame, whole bool) {
+func (n *namer) listFrames(interpreter *Interpreter, thread walker.StoppedThread, limit int) (listed []walker.Frame, whole bool) {
 	key := processKey{interpreter, thread.Space, thread.Bias}
 	process, known := n.processes.Get(key)
 	if !known {
 		process = &Process{Interpreter: interpreter, Bias: thread.Bias}
 		n.processes.Add(key, process)
 	}
-	frames, whole := process.Frames(thread, thread.Pointer, limit)
+	frames, whole := process.Frames(thread.Read, thread.Pointer, limit)
 	for _, frame := range frames {
 		identity := frame.Code.identity(n.seed, &interpreter.Layout)
-		n.codes[identity] = &knownCode{Code: *frame.Code}
+		n.codes[identity] = &runtimes.Code{Decoded: &knownCode{Code: *frame.Code}}
 		listed = append(listed, walker.Frame{Address: frame.Anchor, File: identity, Offset: uint32(frame.Instruction)})
 	}
 	return listed, whole
 }
 
-func (n *namer) Name(frame walker.Frame, pid int, withLine bool) runtimes.Function {
-	code := n.codes[frame.File]
+func (n *namer) Name(functions []runtimes.Function, frame walker.Frame, pid int, withLines bool) []runtimes.Function {
+	code := n.code(frame.File)
 	if code == nil || code.Name == "" {
-		return runtimes.Function{Name: unknownFunction}
+		return append(functions, runtimes.Function{Name: unknownFunction})
 	}
 	function := runtimes.Function{Name: n.qualifiedName(code, pid)}
-	if withLine {
+	if withLines {
 		function.File, function.Line = code.File, code.line(frame.Offset)
 	}
-	return function
+	return append(functions, function)
 }
 
 func (n *namer) qualifiedName(code *knownCode, pid int) string {
@@ -158,18 +151,4 @@ func (c *knownCode) line(instruction uint32) int {
 		c.lines[instruction] = line
 	}
 	return line
-}
-
-func (n *namer) MarkStale() {
-	for _, code := range n.codes {
-		code.stale = true
-	}
-}
-
-func (n *namer) DropStale() {
-	maps.DeleteFunc(n.codes, func(_ uint64, code *knownCode) bool { return code.stale })
-}
-
-func (n *namer) Counters() iter.Seq2[string, uint64] {
-	return func(yield func(string, uint64) bool) { yield("code_objects", uint64(len(n.codes))) }
 }

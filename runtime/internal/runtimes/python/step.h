@@ -16,12 +16,11 @@
  * A frame is a hash of its code object's content and the index of an instruction. The name, file
  * and line table behind a hash are sent once, so neither an exit nor a reused address matters.
  */
-#include "runtime.h"
+#include "names.h"
 
 #define THREAD_HINTS 4096
 #define SEARCH_STEPS 32
 #define SEARCH_CALLS 64
-#define MAX_TEXT_CHUNKS 16
 
 /* What every version has in common. */
 #define OBJECT_TYPE 8
@@ -53,15 +52,12 @@ struct build {
 	u8 ascii_size, unicode_size;
 };
 
-enum text_part { TEXT_NAME, TEXT_FILE, TEXT_LINES };
+enum text_part { TEXT_NAME, TEXT_FILE, TEXT_LINES, TEXT_HEADER };
 
-/* The words of a record. A piece of one part of a code object follows. */
 struct text_header {
-	u64 code;
-	u32 first_line;
-	u8 part, piece;
-	u8 width; /* of a character */
+	s32 first_line;
 	u8 minor;
+	u8 name_width, file_width; /* of a character */
 };
 
 const struct build *python_build SEC(".data.types");
@@ -145,7 +141,7 @@ GLOBAL int find_thread(u32 slot)
 	WALK(slot, SEARCH_FAILED);
 	struct python_walk *p = TEMPORARY(struct python_walk, w);
 
-	p->self = thread_pointer(w);
+	p->self = w->step.thread_pointer;
 
 	u64 *hint = element(&sonde_python_threads, mix(mix(w->space, 0), p->self) % THREAD_HINTS);
 
@@ -248,36 +244,22 @@ GLOBAL u64 hash_text(u32 slot, u64 object, enum text_part part)
 	return hash;
 }
 
-/* Returns false if the buffer is full. What cannot be read is left out. */
-GLOBAL int send_text(u32 slot, u64 code, enum text_part part)
+/* Returns false if the buffer is full. */
+INLINE bool send_code(u32 slot, struct walk *w, struct python_walk *p, u64 code)
 {
-	WALK(slot, false);
-	struct python_walk *p = TEMPORARY(struct python_walk, w);
-	struct python_text *text = &p->texts[part % 4];
+	struct text_header header = {
+		FIELD(s32, p->object, p->build.code_first_line), p->build.minor, p->texts[TEXT_NAME].width, p->texts[TEXT_FILE].width,
+	};
 
-	w->window_size = 0;
-#pragma nounroll
-	for (u32 chunk = 0; chunk < MAX_TEXT_CHUNKS; chunk++) {
-		u64 size = text->size - chunk * MIN_PAGE_SIZE;
-
-		OPAQUE(size);
-		if (size > MIN_PAGE_SIZE)
-			size = MIN_PAGE_SIZE;
-		if (bpf_probe_read_user(w->window, size, (void *)text->address + chunk * MIN_PAGE_SIZE))
-			break;
-		*(struct text_header *)w->record.words = (struct text_header){
-			code, FIELD(u32, p->object, p->build.code_first_line), part, chunk, text->width, p->build.minor,
-		};
-		if (!send_record(w, size))
+#pragma unroll
+	for (int part = 0; part < TEXT_HEADER; part++)
+		if (!send_user(slot, code, part, p->texts[part].address, p->texts[part].size))
 			return false;
-		if (text->size <= (chunk + 1) * MIN_PAGE_SIZE)
-			break;
-	}
-	return true;
+	return SEND_VALUE(w, code, TEXT_HEADER, header);
 }
 
 /* Returns the identity of the code object in p->object, or 0 if user space cannot be told of it. */
-INLINE u64 identify_code(u32 slot, struct python_walk *p)
+INLINE u64 identify_code(u32 slot, struct walk *w, struct python_walk *p)
 {
 	const struct build *b = &p->build;
 	u64 file = FIELD(u64, p->object, b->code_file);
@@ -292,13 +274,11 @@ INLINE u64 identify_code(u32 slot, struct python_walk *p)
 	code = mix(code, hash_text(slot, FIELD(u64, p->object, b->code_name), TEXT_NAME));
 	code = mix(code, hash_text(slot, FIELD(u64, p->object, b->code_lines), TEXT_LINES));
 
-	u64 *bucket = sent_bucket(code), mark = code ^ exchange.epoch;
-
-	if (!bucket || was_sent(bucket, mark))
+	if (code_was_sent(code))
 		return code;
-	if (!send_text(slot, code, TEXT_NAME) || !send_text(slot, code, TEXT_FILE) || !send_text(slot, code, TEXT_LINES))
+	if (!send_code(slot, w, p, code))
 		return 0;
-	note_sent(bucket, mark);
+	remember_code(0, code);
 	return code;
 }
 
@@ -352,11 +332,11 @@ GLOBAL int take_frame(u32 slot)
 			return LIST_BROKEN;
 		p->last_code = code;
 		p->first_traceable = FIELD(s32, p->object, b->code_first_traceable);
-		p->code = identify_code(slot, p);
+		p->code = identify_code(slot, w, p);
 	}
 	if (owner != OWNED_BY_GENERATOR && instruction < p->first_traceable)
 		return LIST_MORE;
-	return list_frame(w, p->anchor, p->code, instruction);
+	return list_anchored(w, p->anchor, p->code, instruction);
 }
 
 GLOBAL int take_frames(u32 slot)

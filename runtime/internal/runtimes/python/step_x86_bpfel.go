@@ -45,26 +45,27 @@ type stepBuild struct {
 
 type stepTextHeader struct {
 	_         structs.HostLayout
-	Code      uint64
-	FirstLine uint32
-	Part      uint8
-	Piece     uint8
-	Width     uint8
+	FirstLine int32
 	Minor     uint8
+	NameWidth uint8
+	FileWidth uint8
+	_         [1]byte
 }
 
 type stepTextPart uint32
 
 const (
-	stepTextPartTEXT_NAME  stepTextPart = 0
-	stepTextPartTEXT_FILE  stepTextPart = 1
-	stepTextPartTEXT_LINES stepTextPart = 2
+	stepTextPartTEXT_NAME   stepTextPart = 0
+	stepTextPartTEXT_FILE   stepTextPart = 1
+	stepTextPartTEXT_LINES  stepTextPart = 2
+	stepTextPartTEXT_HEADER stepTextPart = 3
 )
 
 // Names of all BPF objects in the ELF.
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
+	stepMapSondeCodes         = "sonde_codes"
 	stepMapSondeOutcomes      = "sonde_outcomes"
 	stepMapSondePythonThreads = "sonde_python_threads"
 	stepMapSondeRuntimeFiles  = "sonde_runtime_files"
@@ -127,6 +128,7 @@ type stepProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type stepMapSpecs struct {
+	SondeCodes         *ebpf.MapSpec `ebpf:"sonde_codes"`
 	SondeOutcomes      *ebpf.MapSpec `ebpf:"sonde_outcomes"`
 	SondePythonThreads *ebpf.MapSpec `ebpf:"sonde_python_threads"`
 	SondeRuntimeFiles  *ebpf.MapSpec `ebpf:"sonde_runtime_files"`
@@ -165,6 +167,7 @@ func (o *stepObjects) Close() error {
 //
 // It can be passed to loadStepObjects or ebpf.CollectionSpec.LoadAndAssign.
 type stepMaps struct {
+	SondeCodes         *ebpf.Map `ebpf:"sonde_codes"`
 	SondeOutcomes      *ebpf.Map `ebpf:"sonde_outcomes"`
 	SondePythonThreads *ebpf.Map `ebpf:"sonde_python_threads"`
 	SondeRuntimeFiles  *ebpf.Map `ebpf:"sonde_runtime_files"`
@@ -175,6 +178,7 @@ type stepMaps struct {
 
 func (m *stepMaps) Close() error {
 	return _StepClose(
+		m.SondeCodes,
 		m.SondeOutcomes,
 		m.SondePythonThreads,
 		m.SondeRuntimeFiles,

@@ -3,11 +3,7 @@ package python
 // This file follows the chain of frames of a thread that is not running, in its process's
 // memory. step.h does so for the current thread, and explains groups and anchors.
 
-import (
-	"encoding/binary"
-
-	"sonde/runtime/internal/runtimes"
-)
+import "encoding/binary"
 
 // What every version has in common.
 const (
@@ -47,8 +43,8 @@ type Process struct {
 
 // Frames returns the frames that a traceback of a thread would show, innermost first, and whether
 // it could follow the chain to its end or to the limit.
-func (p *Process) Frames(memory runtimes.Memory, threadPointer uint64, limit int) (frames []Frame, whole bool) {
-	r := reader{memory, &p.Layout}
+func (p *Process) Frames(read func(address uint64, buffer []byte) bool, threadPointer uint64, limit int) (frames []Frame, whole bool) {
+	r := reader{read, &p.Layout}
 	frame, cframe := r.top(p.findState(r, threadPointer))
 	codes := map[uint64]*codeObject{}
 	for links := 0; frame != 0 && len(frames) <= limit; {
@@ -115,7 +111,7 @@ func (p *Process) findState(r reader, threadPointer uint64) uint64 {
 
 // A reader decodes one version's structures.
 type reader struct {
-	runtimes.Memory
+	Read func(address uint64, buffer []byte) bool
 	*Layout
 }
 

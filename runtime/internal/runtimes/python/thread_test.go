@@ -31,7 +31,7 @@ func TestFramesOfDamagedMemory(t *testing.T) {
 				memory = binary.NativeEndian.AppendUint64(memory, word)
 			}
 			process := Process{Interpreter: &Interpreter{Layout: layout}}
-			frames, whole := process.Frames(memory, threadPointer, limit)
+			frames, whole := process.Frames(memory.Read, threadPointer, limit)
 			if len(frames) > limit+1 {
 				t.Fatalf("3.%d: %d frames", minor, len(frames))
 			}

@@ -1,0 +1,207 @@
+/*
+ * Putting the frames that runtimes have listed among the native ones: see runtime.h.
+ * runtime/internal/stacks/placing.go does the same for a snapshot.
+ *
+ * Groups are matched with the interpreter's native frames from the outermost, but the walk starts
+ * at the innermost. So it assumes that there are as many of each. In the rare case that there are
+ * not, it is repeated with the difference.
+ */
+#pragma once
+
+#include "steps.h"
+
+/* It means nothing at the end of the list. */
+INLINE struct frame *next_entry(struct walk *w, struct frame_list *list)
+{
+	u64 next = list->next;
+
+	OPAQUE(next);
+	return &w->listed[next % MAX_DEPTH];
+}
+
+/* Returns whether a runtime's next entry comes before the next native frame. */
+GLOBAL int entry_is_due(u32 slot, u32 runtime)
+{
+	WALK(slot, false);
+	struct frame_list *list = frame_list(w, runtime);
+	struct frame *entry = next_entry(w, list);
+
+	if (list->next >= list->end)
+		return false;
+	if (entry->exact == ENTRY_ANCHORED)
+		return holds(w->interpreter_frame, entry->address);
+	return entry->exact == ENTRY_GROUPED || entry->exact == ENTRY_GROUP_END ? list->due > 0 : w->runtimes.in_segment;
+}
+
+/* Only a walk into another mapping looks for entries to place. */
+INLINE void start_placing(struct walk *w, u32 runtime)
+{
+	w->runtimes.placing = runtime;
+	w->mapping.size = 0;
+}
+
+/* Follows the step out of a native frame of an interpreter, which w->mapping still holds. */
+INLINE enum outcome pass_interpreter_frame(u32 slot, struct walk *w, u32 runtime, struct range frame)
+{
+	bool asked = w->runtimes.asked >> runtime & 1;
+
+	if (!asked && !enter_runtime_file(slot, runtime))
+		return WALKING;
+
+	enum outcome outcome = asked ? WALKING : ask_for_list(w, runtime, WALKING);
+	struct frame_list *list = frame_list(w, runtime);
+
+	w->interpreter_frame = frame;
+	list->loops++;
+	list->due++;
+	if (!asked || entry_is_due(slot, runtime))
+		start_placing(w, runtime);
+	return outcome;
+}
+
+/*
+ * For code that may be a runtime's own: generated code, or with the rule RULE_OWNED.
+ * Returns WALKING if the frame is a native one after all, with w->rule to leave it by.
+ */
+GLOBAL int enter_runtime_code(u32 slot, u32 owner)
+{
+	WALK(slot, NO_SCRATCH);
+	u32 runtime = owner ?: w->runtimes.compiler;
+
+	w->rule = RULE_FRAME_POINTER;
+	if (!runtime)
+		return SEEKS_COMPILER;
+	if (!(w->runtimes.asked >> runtime & 1))
+		return enter_runtime_file(slot, runtime) ? ask_for_list(w, runtime, WALKING) : WALKING;
+
+	struct frame_list *list = frame_list(w, runtime);
+	struct frame *entry = next_entry(w, list);
+
+	if (list->next < list->end && entry->exact == ENTRY_SEGMENT && w->sp - entry->address < entry->offset) {
+		w->runtimes.in_segment = true;
+		start_placing(w, runtime);
+		return IN_SEGMENT;
+	}
+	if (holds(list->code, w->pc - 1 + w->exact))
+		w->rule = list->code_rule;
+	return WALKING;
+}
+
+INLINE enum outcome lacks_frames(struct walk *w, u32 runtime)
+{
+	w->header.runtime = runtime;
+	count_for(runtime, STACKS_LACKING);
+	return FRAMES_MISSING;
+}
+
+INLINE enum outcome take_entry(struct walk *w, struct frame_list *list, struct frame *entry)
+{
+	list->next++;
+	w->runtimes.placed++;
+	switch (entry->exact) {
+	case ENTRY_GROUP_END:
+		list->due--;
+		return WALKING;
+	case ENTRY_SEGMENT:
+		w->resume_fp = entry->file;
+		return WALKING;
+	case ENTRY_SEGMENT_END:
+		w->pc = entry->file;
+		w->sp = entry->address;
+		w->fp = w->resume_fp;
+		w->exact = w->runtimes.in_segment = false;
+		return WALKING;
+	}
+	if (w->header.depth >= w->limit)
+		return TOO_DEEP;
+	append_frame(w, *entry, entry->file + (s32)entry->offset);
+	return w->header.depth == w->header.limit ? CUT : WALKING;
+}
+
+/* Moves on by one entry of a runtime's list. */
+GLOBAL int place_entry(u32 slot)
+{
+	WALK(slot, NO_SCRATCH);
+	u32 runtime = w->runtimes.placing;
+	struct frame_list *list = frame_list(w, runtime);
+	struct frame *entry = next_entry(w, list);
+	enum outcome outcome = WALKING;
+
+	if (entry_is_due(slot, runtime))
+		outcome = take_entry(w, list, entry);
+	if (outcome != WALKING || entry_is_due(slot, runtime))
+		return outcome;
+	w->runtimes.placing = 0;
+	return w->runtimes.in_segment ? lacks_frames(w, runtime) : WALKING;
+}
+
+/* Sets a list back to its start, with the groups that it has too many due at once. */
+GLOBAL int rewind_list(u32 slot, u32 runtime)
+{
+	WALK(slot, 0);
+	struct frame_list *list = frame_list(w, runtime);
+
+	if (!(w->runtimes.asked >> runtime & 1))
+		return 0;
+	w->runtimes.placed -= list->next - list->first;
+	list->next = list->first;
+	list->due = list->groups - list->loops;
+	list->loops = 0;
+	return 0;
+}
+
+GLOBAL int is_misplaced(u32 slot, u32 runtime)
+{
+	WALK(slot, false);
+	struct frame_list *list = frame_list(w, runtime);
+
+	return w->runtimes.asked >> runtime & 1 && list->groups && list->groups != list->loops;
+}
+
+GLOBAL int has_frames_left(u32 slot, u32 runtime)
+{
+	WALK(slot, false);
+	struct frame_list *list = frame_list(w, runtime);
+
+	return w->runtimes.asked >> runtime & 1 && (list->next < list->end || w->runtimes.broken >> runtime & 1);
+}
+
+/* Takes the walk back to the innermost frame if any groups are misplaced. */
+INLINE bool repeat_walk(u32 slot, struct walk *w)
+{
+	u32 runtime = 1;
+
+#pragma nounroll
+	while (runtime < MAX_RUNTIMES && w->runtimes.asked >> runtime && !is_misplaced(slot, runtime))
+		runtime++;
+	if (!(w->runtimes.asked >> runtime))
+		return false;
+#pragma nounroll
+	for (runtime = 1; runtime < MAX_RUNTIMES; runtime++)
+		rewind_list(slot, runtime);
+	w->runtimes.repeated = w->exact = true;
+	w->pc = w->registers.pc;
+	w->sp = w->registers.sp;
+	w->fp = w->registers.fp;
+	w->hash = w->first_hash;
+	w->header.depth = w->mapping.size = 0;
+	return true;
+}
+
+/* For a walk that has reached the outermost native frame. A listed frame that is left has found no place. */
+GLOBAL int end_walk(u32 slot)
+{
+	WALK(slot, NO_SCRATCH);
+
+	if (w->runtimes.grouped && !w->runtimes.broken && !w->runtimes.repeated && repeat_walk(slot, w))
+		return ask_for_step(w, 0, LIST_FRAMES, WALKING);
+	if (!w->runtimes.broken && w->runtimes.placed == w->runtimes.listed)
+		return WHOLE;
+
+	u32 runtime = 1;
+
+#pragma nounroll
+	while (runtime < MAX_RUNTIMES - 1 && !has_frames_left(slot, runtime))
+		runtime++;
+	return lacks_frames(w, runtime);
+}

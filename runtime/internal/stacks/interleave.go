@@ -1,0 +1,140 @@
+package stacks
+
+// This file has the part of a snapshot's walk that deals with runtimes. placing.go has their lists.
+
+import (
+	"sonde/bpf/walker"
+	"sonde/usym/arch"
+	"sonde/usym/cfi"
+	"sonde/usym/store"
+	"sonde/usym/unwind"
+)
+
+// inspectAt returns what the file of a frame is, and the frame's offset in that.
+func (s *snapshotWalker) inspectAt(frame unwind.Frame) (file inspection, offset uint64) {
+	if w := &s.walk; w.enterFile(frame) {
+		return s.runtimes.inspect(w.last.File), frame.Place() - w.last.Start + w.last.Offset
+	}
+	return file, 0
+}
+
+// intercept leaves a frame of a runtime's own code as its list says.
+func (s *snapshotWalker) intercept(frame unwind.Frame, registers *unwind.Registers) (caller unwind.Registers, outcome unwind.Outcome, found bool) {
+	w := &s.walk
+	if w.list != nil {
+		w.list(w, frame, registers)
+	}
+	if file, offset := s.inspectAt(frame); w.last.File != nil && !file.owns(offset) {
+		return caller, outcome, false
+	}
+	for i := range w.lists {
+		if caller, outcome, found = w.lists[i].leaveSegment(registers.Values[arch.Host.Frames.SP]); found {
+			if w.segments == nil {
+				w.segments = map[int]int{}
+			}
+			w.segments[len(w.walker.StackPointers())-1] = i
+			break
+		}
+		if rule, ok := w.lists[i].ruleAt(frame.Place()); ok {
+			caller, outcome = w.leaveBy(rule, registers)
+			return caller, outcome, true
+		}
+	}
+	return caller, outcome, found
+}
+
+// leaveBy follows a rule whose CFA is above the stack pointer. Where other registers are saved is not known.
+func (w *walk) leaveBy(rule cfi.Compact, registers *unwind.Registers) (caller unwind.Registers, outcome unwind.Outcome) {
+	host := &arch.Host.Frames
+	words, savedFP := rule.Operands()
+	cfa := registers.Values[host.SP] + uint64(words)*wordSize
+	pc, readable := w.Word(cfa - (host.Record.Size - host.Record.PC))
+	fp, known := registers.Get(host.FP)
+	if savedFP != 0 {
+		fp, known = w.Word(cfa - uint64(savedFP)*wordSize)
+	}
+	if !readable {
+		return caller, unwind.Unreadable
+	}
+	caller.Set(host.PC, pc)
+	if caller.Set(host.SP, cfa); known {
+		caller.Set(host.FP, fp)
+	}
+	return caller, unwind.Stepped
+}
+
+// runsFramesOf reports whether a native frame may run some of a list's.
+func (s *snapshotWalker) runsFramesOf(list *frameList, frame unwind.Frame) bool {
+	if rule, ok := list.ruleAt(frame.Place()); ok {
+		return rule.Kind() == cfi.InterpreterSP
+	}
+	file, offset := s.inspectAt(frame)
+	return file.interprets(offset) && file.runtime.number == list.runtime
+}
+
+// addWalked adds the native frames that have been found, and among them those that runtimes have listed.
+func (s *snapshotWalker) addWalked(b *builder, whole bool) {
+	w := &s.walk
+	if whole {
+		s.alignGroups()
+	}
+	pointers := w.walker.StackPointers()
+	var requested *store.File
+	var passed walker.RuntimeSet
+	for i, frame := range w.frames {
+		found := store.Frame{Kind: kindOf(frame.Exact)}
+		if w.enterFile(frame) {
+			if found = w.last.Frame(frame.Address, found.Kind); found.File != requested {
+				requested = found.File
+				s.rules.request(requested, int(b.pid))
+			}
+		}
+		passed = s.notePassed(b, frame, passed)
+		if index, isSegment := w.segments[i]; isSegment {
+			list := &w.lists[index]
+			if passed |= 1 << list.runtime; !list.placeSegment(b) {
+				b.lacks = s.runtimes.byNumber[list.runtime]
+			}
+			continue
+		}
+		b.addNative(w.view, found, frame.Address)
+		for l := range w.lists {
+			if i+1 < len(pointers) && s.runsFramesOf(&w.lists[l], frame) {
+				w.lists[l].placeAfter(b, pointers[i], pointers[i+1])
+			}
+		}
+	}
+	for _, list := range w.lists {
+		if len(list.entries) > 0 && (list.runtime.In(passed) || list.entries[0].Entry() == walker.Segment) {
+			b.lacks = s.runtimes.byNumber[list.runtime]
+		}
+	}
+}
+
+func (s *snapshotWalker) alignGroups() {
+	w := &s.walk
+	for l := range w.lists {
+		loops := 0
+		for _, frame := range w.frames {
+			if s.runsFramesOf(&w.lists[l], frame) {
+				loops++
+			}
+		}
+		w.lists[l].alignGroups(loops)
+	}
+}
+
+// notePassed adds to a set the runtime that has frames at a native one. If the kernel did not ask that for them, it will next time.
+func (s *snapshotWalker) notePassed(b *builder, frame unwind.Frame, passed walker.RuntimeSet) walker.RuntimeSet {
+	w := &s.walk
+	file, offset := s.inspectAt(frame)
+	if !file.interprets(offset) && !file.owns(offset) && (file.build == nil || !file.build.Compiles || !b.hasGenerated) {
+		return passed
+	}
+	if runtime := file.runtime; !runtime.number.In(w.snapshot.start.Asked | passed) {
+		s.runtimes.hint(int(b.pid), w.last)
+		b.lacks = runtime
+		runtime.tooEarly++
+	}
+	return passed | 1<<file.runtime.number
+}

@@ -1,0 +1,125 @@
+package stacks
+
+// This file puts the frames that runtimes have listed among the native frames of a snapshot.
+// bpf/walker/c/runtime.h describes anchors, groups and segments, and placing.h does this in the kernel.
+
+import (
+	"slices"
+
+	"sonde/bpf/walker"
+	"sonde/usym/arch"
+	"sonde/usym/cfi"
+	"sonde/usym/unwind"
+)
+
+// A frameList is one runtime's entries.
+type frameList struct {
+	runtime walker.Runtime
+	// entries have yet to be placed, and segments starts at the first one that the native walk has not come to.
+	entries, segments []walker.Frame
+	// codeRule, if its kind is that, is for the runtime's generated code.
+	codeRule walker.Frame
+	// due is how many groups may be placed now.
+	due int
+}
+
+func newFrameList(entries []walker.Frame) frameList {
+	list := frameList{runtime: walker.Runtime(entries[0].Runtime)}
+	if entries[0].Entry() == walker.CodeRule {
+		list.codeRule, entries = entries[0], entries[1:]
+	}
+	list.entries, list.segments = entries, entries
+	return list
+}
+
+// appendLists splits a snapshot's entries, and leaves out those that the kernel has placed among some frames.
+func appendLists(lists []frameList, entries, placed []walker.Frame) []frameList {
+	for len(entries) > 0 {
+		end := 1
+		for end < len(entries) && entries[end].Runtime == entries[0].Runtime {
+			end++
+		}
+		list := newFrameList(entries[:end])
+		for _, frame := range placed {
+			if frame.Runtime == entries[0].Runtime {
+				list.skipFrame()
+			}
+		}
+		lists, entries = append(lists, list), entries[end:]
+	}
+	return lists
+}
+
+// skipFrame drops the next frame, and the end of its group or segment if that follows.
+func (l *frameList) skipFrame() {
+	rest := l.entries[slices.IndexFunc(l.entries, walker.Frame.IsListedFrame)+1:]
+	if len(rest) > 0 && (rest[0].Entry() == walker.GroupEnd || rest[0].Entry() == walker.SegmentEnd) {
+		rest = rest[1:]
+	}
+	l.entries, l.segments = rest, rest
+}
+
+func isEntry(kind walker.EntryKind) func(walker.Frame) bool {
+	return func(entry walker.Frame) bool { return entry.Entry() == kind }
+}
+
+// leaveSegment returns where the native walk goes on, if the next segment starts at a stack pointer.
+// The outcome is Whole if the segment has no end, which says that the list is broken or too long.
+func (l *frameList) leaveSegment(sp uint64) (caller unwind.Registers, outcome unwind.Outcome, starts bool) {
+	start := slices.IndexFunc(l.segments, isEntry(walker.Segment))
+	if start < 0 || sp-l.segments[start].Address >= uint64(l.segments[start].Offset) {
+		return caller, outcome, false
+	}
+	segment := l.segments[start:]
+	end := slices.IndexFunc(segment, isEntry(walker.SegmentEnd))
+	if l.segments = segment[end+1:]; end < 0 {
+		return caller, unwind.Whole, true
+	}
+	host := &arch.Host.Frames
+	caller.Set(host.PC, segment[end].File)
+	caller.Set(host.SP, segment[end].Address)
+	caller.Set(host.FP, segment[0].File)
+	return caller, unwind.Stepped, true
+}
+
+// ruleAt returns the one that the runtime has given for some generated code.
+func (l *frameList) ruleAt(address uint64) (rule cfi.Compact, ok bool) {
+	return cfi.Compact(l.codeRule.Offset), l.codeRule.Address <= address && address < l.codeRule.File
+}
+
+// alignGroups makes the outermost group that of the outermost among so many native frames.
+func (l *frameList) alignGroups(loops int) {
+	for _, entry := range l.entries {
+		if entry.Entry() == walker.GroupEnd {
+			l.due++
+		}
+	}
+	l.due -= loops
+}
+
+// placeAfter adds the frames that an interpreter's native frame runs, which lies between two stack pointers.
+func (l *frameList) placeAfter(b *builder, from, to uint64) {
+	for l.due++; len(l.entries) > 0; l.entries = l.entries[1:] {
+		switch entry := l.entries[0]; {
+		case entry.Entry() == walker.Anchored && from <= entry.Address && entry.Address < to, entry.Entry() == walker.Grouped && l.due > 0:
+			b.addRuntimeFrame(entry)
+		case entry.Entry() == walker.GroupEnd && l.due > 0:
+			l.due--
+		default:
+			return
+		}
+	}
+}
+
+// placeSegment reports whether a whole one was next.
+func (l *frameList) placeSegment(b *builder) (whole bool) {
+	if len(l.entries) == 0 || l.entries[0].Entry() != walker.Segment {
+		return false
+	}
+	for l.entries = l.entries[1:]; len(l.entries) > 0 && !whole; l.entries = l.entries[1:] {
+		if whole = l.entries[0].Entry() == walker.SegmentEnd; !whole {
+			b.addRuntimeFrame(l.entries[0])
+		}
+	}
+	return whole
+}
