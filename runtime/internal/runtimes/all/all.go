@@ -5,6 +5,7 @@ import (
 	"sonde/bpf/walker"
 	"sonde/runtime/internal/runtimes"
 	"sonde/runtime/internal/runtimes/golang"
+	"sonde/runtime/internal/runtimes/php"
 	"sonde/runtime/internal/runtimes/python"
 	"sonde/usym/cfi"
 	"sonde/usym/elffile"
@@ -15,6 +16,7 @@ import (
 var Runtimes = []*runtimes.Runtime{
 	golang.Runtime,
 	python.Runtime,
+	php.Runtime,
 }
 
 // Number returns what the kernel calls the runtime at an index of the list.

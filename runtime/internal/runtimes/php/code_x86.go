@@ -1,0 +1,71 @@
+package php
+
+import (
+	"golang.org/x/arch/x86/x86asm"
+
+	"sonde/usym/arch/x86"
+)
+
+// jumpsOutOf returns the addresses outside a function that it jumps to.
+func jumpsOutOf(f function) (targets []uint64) {
+	for address, inst := range x86.All(f.code, f.address) {
+		if target, direct := x86.Target(inst, address); direct && inst.Op != x86asm.CALL && target-f.address >= uint64(len(f.code)) {
+			targets = append(targets, target)
+		}
+	}
+	return targets
+}
+
+// isHybrid reports whether zend_vm_kind returns ZEND_VM_KIND_HYBRID. In other kinds, the JIT's code has frames of its own.
+func isHybrid(kind function) bool {
+	const hybrid = 4
+	for _, inst := range x86.All(kind.code, kind.address) {
+		if inst.Op == x86asm.MOV && inst.Args[0] == x86asm.EAX {
+			return inst.Args[1] == x86asm.Imm(hybrid)
+		}
+	}
+	return false
+}
+
+// frameOf returns the size of a function's frame with its return address, and how far below its top rbp is saved.
+// The size is 0 unless the function starts with pushes and one subtraction, and saves rbp.
+func frameOf(f function) (size, savedFP uint32) {
+	size = x86.WordSize
+	for _, inst := range x86.All(f.code, f.address) {
+		locals, isConstant := inst.Args[1].(x86asm.Imm)
+		switch {
+		case inst.Op == x86asm.PUSH:
+			if size += x86.WordSize; inst.Args[0] == x86asm.RBP {
+				savedFP = size
+			}
+		case inst.Op == x86asm.SUB && inst.Args[0] == x86asm.RSP && isConstant && savedFP != 0:
+			return size + uint32(locals), savedFP
+		case inst.Op == x86asm.ADD && inst.Args[0] == x86asm.RSP && locals < 0 && savedFP != 0:
+			return size + uint32(-locals), savedFP
+		case inst.Op != x86asm.NOP && inst.Op != x86asm.MOV:
+			return 0, 0
+		}
+	}
+	return 0, 0
+}
+
+// findSubtraction returns a function's first.
+func findSubtraction(f function) (s subtraction, found bool) {
+	variables := map[x86asm.Arg]uint64{} // that the registers hold
+	for address, inst := range x86.All(f.code, f.address) {
+		source := variables[inst.Args[1]]
+		if memory, ok := inst.Args[1].(x86asm.Mem); ok && memory.Base == x86asm.RIP {
+			source, s.lastLoad = address+uint64(inst.Len)+uint64(x86.Displacement(memory)), address
+		}
+		switch target := variables[inst.Args[0]]; {
+		case inst.Op == x86asm.SUB && target != 0 && source != 0:
+			s.left, s.right = target, source
+			return s, true
+		case inst.Op == x86asm.MOV:
+			variables[inst.Args[0]] = source
+		case inst.Op != x86asm.TEST && inst.Op != x86asm.CMP:
+			delete(variables, inst.Args[0])
+		}
+	}
+	return s, false
+}

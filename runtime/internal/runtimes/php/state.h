@@ -1,0 +1,92 @@
+/* PHP's structures, and the state of the step. testdata/layout.c checks the offsets against a release's headers. */
+#pragma once
+
+#include "names.h"
+
+#define STRING_TEXT 24
+#define TYPE_MASK 15
+#define TYPE_STRING 6
+#define TYPE_OBJECT 8
+#define CLASS_NAME 8
+#define INSTRUCTION_SIZE 32
+#define INSTRUCTION_LINE 24
+#define GENERATOR_CALL 56
+#define GENERATOR_PARENT 152
+#define EXTENSION_HANDLE (16 + 192) /* in an element of a zend_llist */
+#define CALL_TOP 0x20000
+
+enum function_type { FUNCTION_INTERNAL = 1, FUNCTION_USER = 2, FUNCTION_EVAL = 4 };
+
+/* The start of a zend_execute_data. */
+struct call {
+	u64 instruction, next, result, function, object;
+	u32 flags, arguments;
+	u64 caller;
+};
+
+/* The start of a zend_function. */
+struct function {
+	u8 type;
+	u64 name, class;
+};
+
+/* The start of a zend_string. */
+struct string {
+	u32 references, type;
+	u64 hash, size;
+};
+
+/* Where opcache keeps the bounds of the JIT's buffer. Addresses are offsets from the bias of opcache's file. */
+struct jit {
+	u64 start, end;
+	u64 extensions;        /* zend_extensions, or 0 if opcache is in PHP's own file */
+	u64 sample_at, sample; /* bytes of its code, which tell that file from others */
+	u32 frame_bytes, saved_fp;
+};
+
+/* Addresses are offsets from the code's bias. Layout in layout.go describes the small members. */
+struct build {
+	u64 current_call;
+	u64 switch_start, switch_end; /* zend_fiber_switch_context, after its first instruction */
+	struct jit jit;
+	u8 instruction_count, instructions, file, first_line, handler;
+};
+
+enum text_part { TEXT_NAME, TEXT_CLASS, TEXT_FILE, TEXT_PARTS };
+
+const struct build *php_build SEC(".data.types");
+const enum text_part *php_text_part SEC(".data.types");
+
+#define CALL_WINDOW 512
+#define MAX_DELEGATORS 64
+
+/* A string of the process, or none. */
+struct text {
+	u64 address, size;
+	u64 hash; /* PHP's, or 0 if it has needed none */
+};
+
+struct php_walk {
+	struct build build;
+	u64 next;       /* the call to take next */
+	u64 delegators; /* how many of waiting[] come before it */
+	bool ends_group, innermost;
+	struct call call;
+
+	/* What the last call led to, which the next often shares. */
+	u64 function_at, class_at, key, code, instruction, line;
+	struct text texts[TEXT_PARTS + 1];
+	union {
+		struct function function;
+		u8 function_bytes[256 + sizeof(u64)];
+	};
+
+	u64 window_at, window_size;
+	union {
+		u8 window[CALL_WINDOW + sizeof(struct call)];
+		u64 window_words[CALL_WINDOW / sizeof(u64)];
+	};
+	u64 waiting[MAX_DELEGATORS];
+};
+
+#define FUNCTION_FIELD(type, p, member) (*(type *)&(p)->function_bytes[(p)->build.member])
