@@ -182,6 +182,15 @@ func TestSegmentsTakeThePlaceOfNativeFrames(t *testing.T) {
 		words[3] = code + start + 5
 		r.list(entry{uint64(CodeRule), generated, generated + 1, 32}, entry{uint64(Grouped), 3: 'a'}, entry{uint64(GroupEnd)})
 		f.expectOutline(generated, at(0), 0, Whole, ".a.")
+
+		// Each of these has the right size only in the rule that should count.
+		for _, rules := range [][]entry{
+			{{uint64(CodeRule), generated, generated + 1, 32}, {uint64(CodeRule), generated + 1, generated + 2, 8}, {uint64(CodeRule), generated, generated + 2, 16}},
+			{{uint64(CodeRule), generated + 1, generated + 2, 8}, {uint64(CodeRule), generated, generated + 2, 32}},
+		} {
+			r.list(append(rules, entry{uint64(Grouped), 3: 'a'}, entry{uint64(GroupEnd)})...)
+			f.expectOutline(generated, at(0), 0, Whole, ".a.")
+		}
 	})
 }
 

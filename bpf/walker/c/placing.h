@@ -59,6 +59,30 @@ INLINE enum outcome pass_interpreter_frame(u32 slot, struct walk *w, u32 runtime
 	return outcome;
 }
 
+/* For code that a list's last rule holds. Its exceptions are the entries before that. */
+GLOBAL u32 find_code_rule(u32 slot, u32 runtime)
+{
+	WALK(slot, RULE_ASK);
+	struct frame_list *list = frame_list(w, runtime);
+
+#pragma nounroll
+	for (u32 i = 0; i < MAX_CODE_EXCEPTIONS; i++) {
+		u64 index = list->first - 2 - i;
+
+		OPAQUE(index);
+		if (index >= MAX_DEPTH)
+			break;
+
+		struct frame *entry = &w->listed[index];
+
+		if (entry->exact != ENTRY_CODE_RULE || entry->runtime != runtime)
+			break;
+		if (holds((struct range){entry->address, entry->file}, w->pc - 1 + w->exact))
+			return entry->offset;
+	}
+	return list->code_rule;
+}
+
 /*
  * For code that may be a runtime's own: generated code, or with the rule RULE_OWNED.
  * Returns WALKING if the frame is a native one after all, with w->rule to leave it by.
@@ -83,7 +107,7 @@ GLOBAL int enter_runtime_code(u32 slot, u32 owner)
 		return IN_SEGMENT;
 	}
 	if (holds(list->code, w->pc - 1 + w->exact))
-		w->rule = list->code_rule;
+		w->rule = find_code_rule(slot, runtime);
 	return WALKING;
 }
 

@@ -121,10 +121,12 @@ INLINE enum listing end_segment(struct walk *w, u64 pc, u64 sp, u64 fp)
 	return list_entry(w, ENTRY_SEGMENT_END, sp, pc, 0);
 }
 
+#define MAX_CODE_EXCEPTIONS 3
+
 /*
  * For generated code whose frames are all alike, and stay among the native ones. It must come first in the list.
  * The CFA is so many bytes above sp, and fp is saved so many below that, or is unchanged. With runs_group, a
- * frame of it counts as one of the interpreter's.
+ * frame of it counts as one of the interpreter's. Exceptions for separate parts of the code may be listed just before it.
  */
 INLINE enum listing list_code_rule(struct walk *w, struct range code, u32 frame_bytes, u32 saved_fp, bool runs_group)
 {

@@ -17,18 +17,19 @@ type frameList struct {
 	runtime walker.Runtime
 	// entries have yet to be placed, and segments starts at the first one that the native walk has not come to.
 	entries, segments []walker.Frame
-	// codeRule, if its kind is that, is for the runtime's generated code.
-	codeRule walker.Frame
+	// codeRules are for the runtime's generated code.
+	codeRules []walker.Frame
 	// due is how many groups may be placed now.
 	due int
 }
 
 func newFrameList(entries []walker.Frame) frameList {
 	list := frameList{runtime: walker.Runtime(entries[0].Runtime)}
-	if entries[0].Entry() == walker.CodeRule {
-		list.codeRule, entries = entries[0], entries[1:]
+	rules := 0
+	for rules < len(entries) && entries[rules].Entry() == walker.CodeRule {
+		rules++
 	}
-	list.entries, list.segments = entries, entries
+	list.codeRules, list.entries, list.segments = entries[:rules], entries[rules:], entries[rules:]
 	return list
 }
 
@@ -84,7 +85,12 @@ func (l *frameList) leaveSegment(sp uint64) (caller unwind.Registers, outcome un
 
 // ruleAt returns the one that the runtime has given for some generated code.
 func (l *frameList) ruleAt(address uint64) (rule cfi.Compact, ok bool) {
-	return cfi.Compact(l.codeRule.Offset), l.codeRule.Address <= address && address < l.codeRule.File
+	for _, entry := range l.codeRules {
+		if entry.Address <= address && address < entry.File {
+			return cfi.Compact(entry.Offset), true
+		}
+	}
+	return 0, false
 }
 
 // alignGroups makes the outermost group that of the outermost among so many native frames.
