@@ -30,6 +30,9 @@ type Runtime struct {
 	// Programs and Libraries start the names of files that are looked at as soon as they are mapped.
 	// Any other is looked at when a stack first passes through it.
 	Programs, Libraries []string
+	// Opens, unless nil, returns the path of the runtime's library if a file is the launcher that opens it, or else "".
+	// The library is then looked at before a -c target starts.
+	Opens func(path string) string
 	// NewReader returns nil if the settings turn the runtime's frames off.
 	NewReader func(Run) Reader
 }

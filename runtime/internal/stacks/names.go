@@ -36,6 +36,7 @@ type namer struct {
 	known     *known
 	processes *processes
 	kernel    *kernelFrames
+	runtimes  *runtimeSet
 }
 
 func (n *namer) name(st *stack) Stack {
@@ -80,9 +81,16 @@ func (n *namer) nameGenerated(st *stack, frames []Frame) {
 	}
 	if perfMap != nil && !perfMap.Found() {
 		// Without frame pointers, a stack may end before it reaches the runtime's files.
-		n.processes.perfMaps.Advise(perfMap.Program())
+		n.advise(perfMap.Program())
 		for i := range frames {
-			n.processes.perfMaps.Advise(frames[i].File)
+			n.advise(frames[i].File)
 		}
+	}
+}
+
+// advise says how to get a perf map, unless the file's runtime needs none. A few of its stacks may still have code without a name.
+func (n *namer) advise(file string) {
+	if !n.runtimes.understands(file) {
+		n.processes.perfMaps.Advise(file)
 	}
 }

@@ -89,6 +89,7 @@ func (r *ruleLoader) preload(image *elffile.File) (*store.File, error) {
 		if needed, err := files.Add(library); err == nil {
 			r.request(needed, 0)
 		}
+		r.runtimes.inspectOpenedBy(library, files)
 		library.Close()
 	}
 	return file, nil

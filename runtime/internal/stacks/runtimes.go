@@ -157,6 +157,29 @@ func (r *runtimeSet) onMapping(pid int, mapping space.Mapping) {
 	}
 }
 
+// inspectOpenedBy looks at the library of any runtime that a file launches. Its step takes longer to load than some take to start.
+func (r *runtimeSet) inspectOpenedBy(launcher *elffile.File, files *store.Store) {
+	for _, runtime := range r.active {
+		if runtime.Opens == nil || runtime.Opens(launcher.Path) == "" {
+			continue
+		}
+		// Without it, the library is looked at when it is mapped.
+		if library, err := launcher.View.Open(runtime.Opens(launcher.Path)); err == nil {
+			file, _ := files.Add(library)
+			r.inspect(file)
+			library.Close()
+		}
+	}
+}
+
+// understands reports whether a file has the name of a runtime's, of which some build has been recognised.
+func (r *runtimeSet) understands(file string) bool {
+	startsName := func(prefix string) bool { return strings.HasPrefix(path.Base(file), prefix) }
+	return slices.ContainsFunc(r.active, func(runtime *activeRuntime) bool {
+		return runtime.files > 0 && (slices.ContainsFunc(runtime.Programs, startsName) || slices.ContainsFunc(runtime.Libraries, startsName))
+	})
+}
+
 // hint tells the kernel where a process has a runtime, if the mapping is one's.
 func (r *runtimeSet) hint(pid int, mapping space.Mapping) {
 	found := r.inspect(mapping.File)

@@ -114,7 +114,7 @@ func New(options Options) (*Service, error) {
 		walker: w, options: s.options, known: s.known, kernel: kernel, processes: s.processes, runtimes: s.runtimes,
 		rules: s.rules, snapshots: s.snapshots, threads: &threadWalker{snapshots: s.snapshots, runtimes: s.runtimes},
 	}
-	s.namer = &namer{known: s.known, processes: s.processes, kernel: kernel}
+	s.namer = &namer{known: s.known, processes: s.processes, kernel: kernel, runtimes: s.runtimes}
 	return s, nil
 }
 
