@@ -5,6 +5,7 @@ import (
 	"sonde/bpf/walker"
 	"sonde/runtime/internal/runtimes"
 	"sonde/runtime/internal/runtimes/golang"
+	"sonde/runtime/internal/runtimes/hotspot"
 	"sonde/runtime/internal/runtimes/perl"
 	"sonde/runtime/internal/runtimes/php"
 	"sonde/runtime/internal/runtimes/python"
@@ -19,6 +20,7 @@ var Runtimes = []*runtimes.Runtime{
 	python.Runtime,
 	php.Runtime,
 	perl.Runtime,
+	hotspot.Runtime,
 }
 
 // Number returns what the kernel calls the runtime at an index of the list.
