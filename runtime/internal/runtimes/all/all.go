@@ -9,6 +9,7 @@ import (
 	"sonde/runtime/internal/runtimes/perl"
 	"sonde/runtime/internal/runtimes/php"
 	"sonde/runtime/internal/runtimes/python"
+	"sonde/runtime/internal/runtimes/ruby"
 	"sonde/usym/cfi"
 	"sonde/usym/elffile"
 	"sonde/usym/store"
@@ -18,6 +19,7 @@ import (
 var Runtimes = []*runtimes.Runtime{
 	golang.Runtime,
 	python.Runtime,
+	ruby.Runtime,
 	php.Runtime,
 	perl.Runtime,
 	hotspot.Runtime,

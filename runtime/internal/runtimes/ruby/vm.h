@@ -1,0 +1,96 @@
+/* What the step knows of a build, and keeps during one walk. */
+#pragma once
+
+#include "names.h"
+
+#define BATCH_FRAMES 12
+#define MAX_FRAME_SIZE 64
+#define VALUE_BYTES 640
+
+/* Addresses count from the code's bias. The comments give Ruby's names. */
+struct build {
+	/* Found in the file's code. */
+	u64 code_start, code_end;
+	u64 literals_start, literals_size, literals_id; /* the constant data, and what user space knows it by */
+	u64 tls_index;    /* the argument of __tls_get_addr, or 0 if the slot counts from the thread pointer */
+	s64 context_slot; /* ruby_current_ec, in the block of thread-local variables */
+	u64 symbols;      /* ruby_global_symbols */
+	u64 class_path_id; /* the variable with the ID of __classpath__, up to 3.2 */
+	u16 context_thread, context_machine_stack; /* thread_ptr and machine.stack_start */
+	u16 vm_objspace, objspace_mode, objspace_count; /* all 0 if the collector is a module */
+
+	/* From the release's table. */
+	u16 vm_shapes;     /* shape_list, in 3.2 */
+	u16 singleton;     /* FL_SINGLETON */
+	u8 frame_size;     /* rb_control_frame_t */
+	u8 body_lines;     /* rb_iseq_constant_body.insns_info */
+	u8 class_path;     /* classpath, or 0 if that is an instance variable */
+	u8 class_attached; /* attached_object, likewise */
+	u8 embedded_text;  /* RString.as.embed.ary */
+};
+
+/* A C function has only OWNER and LABEL. */
+enum part { PART_LABEL, PART_BASE_LABEL, PART_PATH, PART_OWNER, PART_HEADER };
+
+/* A text that is among the file's constants is not sent: a forked process may not have their page yet. */
+struct header {
+	u64 literals_id;
+	struct literal {
+		u32 offset, size;
+	} literals[PART_HEADER];
+	bool singleton;
+};
+
+const struct build *ruby_build SEC(".data.types");
+const struct header *ruby_header SEC(".data.types");
+
+/* The start of rb_control_frame_t. Its last word is jit_return. */
+struct control_frame {
+	u64 pc, sp, iseq, self, ep;
+};
+
+/* What an ep points to the end of. */
+struct environment {
+	u64 entry, previous, flags;
+};
+
+struct text {
+	u64 address, size;
+};
+
+struct ruby_walk {
+	struct build build;
+	u64 context, vm;
+	u64 era; /* changes before an object's address can be reused. 0 if that cannot be told */
+
+	/* The VM's stack has values from its start upwards, and control frames from its end downwards. */
+	u64 stack_start, stack_end, innermost, cursor;
+	struct range batch, window;
+	u64 jit_return;
+
+	/* The frame that is being listed. */
+	struct control_frame frame;
+	u64 flags, key, code;
+	u32 line, handler_line;
+	bool in_handler, in_group;
+	struct header header;
+	struct text texts[PART_HEADER];
+
+	u8 frames[BATCH_FRAMES * MAX_FRAME_SIZE];
+	u8 values[VALUE_BYTES];
+	u64 object[20];
+};
+
+#define RUBY_WALK(slot, otherwise) \
+	WALK(slot, otherwise);     \
+	struct ruby_walk *r = TEMPORARY(struct ruby_walk, w)
+
+#define READ_USER(into, address) (!bpf_probe_read_user(&(into), sizeof(into), (void *)(address)))
+
+/* A value of a type within an array of bytes, or NULL. */
+#define WITHIN(type, array, offset)                                                 \
+	({                                                                          \
+		u64 _at = (offset);                                                 \
+		OPAQUE(_at);                                                        \
+		_at <= sizeof(array) - sizeof(type) ? (type *)&(array)[_at] : NULL; \
+	})
