@@ -65,10 +65,10 @@ func (w *walk) leaveBy(rule cfi.Compact, registers *unwind.Registers) (caller un
 
 // runsFramesOf reports whether a native frame may run some of a list's.
 func (s *snapshotWalker) runsFramesOf(list *frameList, frame unwind.Frame) bool {
-	if rule, ok := list.ruleAt(frame.Place()); ok {
+	file, offset := s.inspectAt(frame)
+	if rule, ok := list.ruleAt(frame.Place()); ok && (s.walk.last.File == nil || file.owns(offset)) {
 		return rule.Kind() == cfi.InterpreterSP
 	}
-	file, offset := s.inspectAt(frame)
 	return file.interprets(offset) && file.runtime.number == list.runtime
 }
 
