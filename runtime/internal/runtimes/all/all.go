@@ -6,6 +6,7 @@ import (
 	"sonde/runtime/internal/runtimes"
 	"sonde/runtime/internal/runtimes/golang"
 	"sonde/runtime/internal/runtimes/hotspot"
+	"sonde/runtime/internal/runtimes/lua"
 	"sonde/runtime/internal/runtimes/perl"
 	"sonde/runtime/internal/runtimes/php"
 	"sonde/runtime/internal/runtimes/python"
@@ -23,6 +24,8 @@ var Runtimes = []*runtimes.Runtime{
 	php.Runtime,
 	perl.Runtime,
 	hotspot.Runtime,
+	lua.Runtime,
+	lua.JIT,
 }
 
 // Number returns what the kernel calls the runtime at an index of the list.

@@ -1,0 +1,367 @@
+/*
+ * LuaJIT's step, which lists a thread's Lua frames in segments: one for each entry into its virtual machine.
+ *
+ * Each entry puts a machine frame on the stack, which names its state. The state points at its innermost one,
+ * which proves that this is no leftover. The Lua frames are a chain down the state's own stack, and one that
+ * C code has called ends a segment. A trace runs within the machine frame of the interpreter that entered it.
+ *
+ * The hard part is where the chain starts, for the state's own base is only stored when C code may need it:
+ *
+ *	on a trace           the global state has the base of the function that the trace is in
+ *	in the interpreter   a register has it, which is believed if the register of the pc agrees
+ *	in a simple helper   fp has it
+ *
+ * If the chain is lost, the rest of that state's segments are empty, so that the native frames are still found.
+ */
+#include "jit_layouts.h"
+#include "naming.h"
+#include "scan.h"
+
+#include ARCH_HEADER(machine_frame.h)
+
+#define FRAMES_PER_ROUND 32
+
+struct build {
+	u64 machine_from, machine_to; /* its code, as offsets in the file */
+	u64 trace_base;               /* where the global state has jit_base */
+};
+
+const struct build *luajit_build SEC(".data.types");
+
+struct jit_walk {
+	struct naming naming;
+	struct scan scan;
+	u64 trace_base;
+	struct jit_state state;
+
+	u64 frame_at; /* of the machine frame, or 0 at the end of a state */
+	struct machine_frame frame;
+	bool in_segment, is_empty, broken;
+
+	/* The next Lua frame. Its base is 0 once the chain is lost. */
+	u64 base, pc;
+	bool pc_is_sure, repeated;
+
+	struct frame_header header;
+	struct jit_closure closure;
+	struct jit_prototype prototype;
+	u64 function;
+	u32 place;
+};
+
+#define JIT_WALK(slot, otherwise) \
+	WALK(slot, otherwise);    \
+	struct jit_walk *j = TEMPORARY(struct jit_walk, w)
+
+INLINE struct scan *scan_of(struct walk *w)
+{
+	return &TEMPORARY(struct jit_walk, w)->scan;
+}
+
+/* As one test, so that the verifier has one path through the loop of the scan. */
+INLINE bool is_candidate(struct range code, const u64 *words, u64 address)
+{
+	const u64 both = (1ULL << 32) + 1, state = words[CANDIDATE_STATE];
+	u64 wrong = (words[0] + both * LARGEST_LUA_STACK) & ~(both * (2 * LARGEST_LUA_STACK - 1));
+
+	wrong |= state % sizeof(u64) | (state - (1 << 16)) >> 47;
+	OPAQUE(wrong);
+	return !wrong && (!words[CANDIDATE_PREVIOUS] || words[CANDIDATE_PREVIOUS] - address < LARGEST_STACK);
+}
+
+GLOBAL int test_candidate(u32 slot, u64 address)
+{
+	JIT_WALK(slot, false);
+	u64 state = user_word(address + CANDIDATE_STATE * sizeof(u64));
+
+	if (!READ(j->state, state) || j->state.type != JIT_THREAD || MACHINE_FRAME_AT(j->state.machine_frame) != address - CANDIDATE_OFFSET)
+		return true;
+	return add_state(&j->scan, state);
+}
+
+enum frame_kind { IN_LUA, NOT_IN_LUA, NO_FUNCTION, NO_FRAME };
+
+/* Reads the header of a frame, and what it has of a function. */
+GLOBAL int read_frame(u32 slot, u64 base)
+{
+	JIT_WALK(slot, NO_FRAME);
+
+	/* A stack has some more slots than it says, and starts with two that are no frame. */
+	if (base % sizeof(u64) || base < j->state.stack + sizeof(j->header) || base > j->state.stack_end + 16 * sizeof(u64) ||
+	    !READ(j->header, base - sizeof(j->header)))
+		return NO_FRAME;
+	if (JIT_TYPE(j->header.function) != JIT_FUNCTION && j->header.function >> 47)
+		return NO_FUNCTION;
+	if (!may_be_object(JIT_ADDRESS(j->header.function)) || !READ(j->closure, JIT_ADDRESS(j->header.function)) || j->closure.type != JIT_FUNCTION)
+		return NO_FUNCTION;
+	if (j->closure.not_lua)
+		return NOT_IN_LUA;
+	return READ(j->prototype, j->closure.code - sizeof(j->prototype)) && j->prototype.type == JIT_PROTO ? IN_LUA : NO_FUNCTION;
+}
+
+/* A pc is past the instruction that runs. */
+INLINE bool is_in_function(struct jit_walk *j, u64 pc)
+{
+	return pc - j->closure.code <= j->prototype.code_count * sizeof(u32);
+}
+
+INLINE u64 caller_base(u64 base, u64 pc)
+{
+	u32 call;
+
+	return READ(call, pc - sizeof(call)) ? base - CALL_DISTANCE(call) : 0;
+}
+
+/* For an interrupted interpreter: starts the chain if a base agrees with j->pc. */
+INLINE bool try_base(u32 slot, struct jit_walk *j, u64 base)
+{
+	enum frame_kind kind = read_frame(slot, j->base = base);
+	u64 pc = j->pc;
+
+	if (kind == NO_FRAME)
+		return false;
+	if (kind == IN_LUA ? is_in_function(j, pc) : kind == NOT_IN_LUA && pc - j->closure.code <= sizeof(u32))
+		return true;
+	/* While a frame is entered or left, the register has its link. */
+	if (LINK_KIND(pc) != LINK_LUA)
+		return kind != NO_FUNCTION && pc == j->header.link;
+	return may_be_object(pc & -sizeof(u64)) && read_frame(slot, j->base = caller_base(base, pc)) == IN_LUA && is_in_function(j, pc);
+}
+
+/*
+ * Just after C code has entered the machine, or before it returns there, a machine frame has no Lua frames. The
+ * register of the pc then has the base of that code's function, or the link to it. Returns that base, or 0.
+ */
+INLINE u64 find_base_at_edge(u32 slot, struct walk *w, struct jit_walk *j)
+{
+	u64 link = j->pc, base = link;
+
+	if (link == LINK_C || link == LINK_PROTECTED_C)
+		base = j->state.base;
+	else if (link < LARGEST_LUA_STACK && link % 4 == LINK_C)
+		base = BASE_REGISTER(w) == j->state.base ? j->state.base : BASE_REGISTER(w) - LINK_DISTANCE(link);
+	j->is_empty = true;
+	return read_frame(slot, base) == NOT_IN_LUA ? base : 0;
+}
+
+INLINE bool is_interrupted(struct walk *w, struct jit_walk *j)
+{
+	return w->exact && holds(j->scan.code, w->pc);
+}
+
+/* Returns the base of the innermost frame of the innermost state, or 0. It may set j->pc. */
+INLINE u64 find_first_base(u32 slot, struct walk *w, struct jit_walk *j)
+{
+	u64 on_trace = user_word(j->state.global + j->trace_base);
+
+	if (holds((struct range){j->state.stack, j->state.stack_end}, on_trace)) {
+		j->pc = 0;
+		return on_trace;
+	}
+	if (is_interrupted(w, j) && w->sp + sizeof(u64) >= j->frame_at) {
+		if (w->pc != w->registers.pc)
+			return 0;
+		j->pc = PC_REGISTER(w);
+		if (try_base(slot, j, BASE_REGISTER(w)) || try_base(slot, j, w->fp) || try_base(slot, j, j->state.base))
+			return j->base;
+		return find_base_at_edge(slot, w, j);
+	}
+
+	u64 goes_on = callee_return_address(j->frame_at);
+
+	if (!holds(j->scan.code, goes_on))
+		return j->state.base;
+	if (is_interrupted(w, j))
+		list_unlinked_frame(w);
+	if (!keeps_base_in_fp(goes_on))
+		return j->state.base;
+	j->pc = 0;
+	return w->fp;
+}
+
+/* Returns false if there is none left. */
+GLOBAL int enter_state(u32 slot)
+{
+	JIT_WALK(slot, false);
+	u64 state = next_state(&j->scan);
+
+	if (!state || !READ(j->state, state))
+		return false;
+	j->naming.globals = j->state.globals;
+	j->frame_at = MACHINE_FRAME_AT(j->state.machine_frame);
+	j->pc = user_word(j->frame_at + __builtin_offsetof(struct machine_frame, saved_pc));
+	j->pc_is_sure = j->repeated = false;
+	j->base = j->scan.taken++ ? j->state.base : find_first_base(slot, w, j);
+	j->broken |= !j->base;
+	return true;
+}
+
+/* Lists the frame that is held. The caller may be 0. */
+GLOBAL int release_frame(u32 slot, u64 caller)
+{
+	JIT_WALK(slot, LIST_BROKEN);
+
+	if (!j->naming.holding)
+		return LIST_MORE;
+	j->naming.holding = false;
+
+	u64 code = identify_call(slot, caller, j->place);
+
+	return list_in_segment(w, code, j->naming.place);
+}
+
+/* While the interpreter is in a call, nothing else of its own is on the stack. Otherwise a trace's frame may be. */
+GLOBAL int enter_machine_frame(u32 slot)
+{
+	JIT_WALK(slot, LIST_BROKEN);
+	u64 at = j->frame_at;
+
+	if (!READ(j->frame, at))
+		return LIST_BROKEN;
+	j->in_segment = true;
+	return begin_segment(w, (struct range){at - (holds(j->scan.code, callee_return_address(at)) ? sizeof(u64) : TRACE_FRAME_BYTES), at + 1});
+}
+
+GLOBAL int leave_machine_frame(u32 slot)
+{
+	JIT_WALK(slot, LIST_BROKEN);
+	u64 sp = j->frame_at + sizeof(j->frame);
+
+	j->in_segment = j->is_empty = false;
+	j->frame_at = MACHINE_FRAME_AT(j->frame.previous);
+	if (j->frame_at && j->frame_at < sp)
+		return LIST_BROKEN;
+	j->pc = j->frame_at ? user_word(j->frame_at + __builtin_offsetof(struct machine_frame, saved_pc)) : 0;
+	j->pc_is_sure = false;
+	return end_segment(w, j->frame.return_address, sp, j->frame.fp);
+}
+
+/* Fills in the header and the parts from the prototype that has been read. Its lines and names end it. */
+GLOBAL int describe_function(u32 slot)
+{
+	JIT_WALK(slot, 0);
+	struct jit_prototype *p = &j->prototype;
+	struct span *parts = j->naming.parts;
+	u64 end = j->closure.code - sizeof(*p) + p->size;
+	u32 constants = p->object_count < MAX_PIECES * NAMES_PER_PIECE ? p->object_count : MAX_PIECES * NAMES_PER_PIECE;
+
+	j->naming.header = (struct function_header){LUAJIT, p->first_line, p->first_line + p->line_span};
+	parts[PART_CODE] = (struct span){j->closure.code, sizeof(u32) * p->code_count};
+	parts[PART_LINES] = (struct span){p->lines, p->upvalue_names - p->lines};
+	parts[PART_LINE_MARKS] = (struct span){};
+	parts[PART_CONSTANTS] = (struct span){p->constants - sizeof(u64) * constants, constants, sizeof(u64)};
+	parts[PART_UPVALUES] = (struct span){p->upvalue_names, p->locals - p->upvalue_names};
+	parts[PART_LOCALS] = (struct span){p->locals, p->locals ? end - p->locals : 0};
+	return 0;
+}
+
+/* For the frame that has been read, which is in Lua. */
+INLINE enum listing take_function(u32 slot, struct walk *w, struct jit_walk *j)
+{
+	u64 key = function_key(slot, w, j->closure.code, j->prototype.source, &j->prototype.source, 5);
+
+	j->function = recall_code(key);
+	if (!j->function) {
+		describe_function(slot);
+		j->function = identify_function(slot, key);
+	}
+
+	enum listing listing = release_frame(slot, j->function);
+
+	hold_frame(slot, &j->naming, JIT_ADDRESS(j->header.function), j->function, j->place);
+	return listing;
+}
+
+enum move { TO_FUNCTION, TO_OTHER, TO_NOWHERE };
+
+/* Reads the next frame and finds its place. One with variable arguments comes twice, and a stand-in has no function. */
+GLOBAL int check_frame(u32 slot)
+{
+	JIT_WALK(slot, TO_NOWHERE);
+	enum frame_kind kind = read_frame(slot, j->base);
+	bool placed = kind == IN_LUA && is_in_function(j, j->pc);
+
+	if (j->repeated)
+		return kind == NO_FRAME ? TO_NOWHERE : TO_OTHER;
+	if (kind == NO_FRAME || (j->pc_is_sure && !placed) || (kind == NO_FUNCTION && JIT_TYPE(j->header.function) != JIT_THREAD))
+		return TO_NOWHERE;
+	j->place = placed ? (j->pc - j->closure.code) / sizeof(u32) : 0;
+	j->naming.call.between += kind != IN_LUA;
+	return kind == IN_LUA ? TO_FUNCTION : TO_OTHER;
+}
+
+/* Moves to the caller of the frame that has been read. Returns true if that was C code. */
+GLOBAL int follow_link(u32 slot)
+{
+	JIT_WALK(slot, false);
+	u64 link = j->header.link;
+	enum link kind = LINK_KIND(link);
+
+	j->repeated = kind == LINK_VARARG;
+	j->pc_is_sure = kind == LINK_LUA;
+	j->pc = kind == LINK_LUA ? link : kind == LINK_CONTINUATION ? j->header.continuation_pc : 0;
+	j->base = kind == LINK_LUA ? caller_base(j->base, link) : j->base - LINK_DISTANCE(link);
+	j->broken |= !j->base;
+	return kind == LINK_C || kind == LINK_PROTECTED_C || (kind == LINK_CONTINUATION && j->header.continuation == CONTINUES_CALLBACK);
+}
+
+INLINE enum listing take_frame(u32 slot, struct walk *w, struct jit_walk *j)
+{
+	if (!j->frame_at)
+		return enter_state(slot) ? LIST_MORE : LIST_WHOLE;
+	if (!j->in_segment)
+		return enter_machine_frame(slot);
+	if (j->base && !j->is_empty && (j->frame.results >= 0 || j->base > j->state.stack - j->frame.results)) {
+		enum move move = check_frame(slot);
+
+		if (move == TO_NOWHERE) {
+			j->broken = true;
+			j->base = j->naming.holding = 0;
+			return LIST_MORE;
+		}
+
+		enum listing listing = move == TO_FUNCTION ? take_function(slot, w, j) : LIST_MORE;
+
+		if (listing != LIST_MORE || !follow_link(slot))
+			return listing;
+	}
+	return release_frame(slot, 0) ?: leave_machine_frame(slot);
+}
+
+GLOBAL int take_frames(u32 slot)
+{
+	JIT_WALK(slot, LIST_BROKEN);
+	enum listing listing = LIST_MORE;
+
+#pragma nounroll
+	for (int i = 0; i < FRAMES_PER_ROUND && listing == LIST_MORE; i++)
+		listing = take_frame(slot, w, j);
+	return listing;
+}
+
+STEP(slot)
+{
+	JIT_WALK(slot, 0);
+	const struct build *build = runtime_build(w);
+
+	if (!build)
+		return 0;
+	start_naming(&j->naming, LUAJIT, JIT_TABLES);
+	j->scan.code = (struct range){w->step.bias + build->machine_from, w->step.bias + build->machine_to};
+	j->trace_base = build->trace_base;
+	j->frame_at = j->in_segment = j->is_empty = j->broken = 0;
+	if (!find_states(slot))
+		return end_list(w, LIST_BROKEN);
+	if (!j->scan.found && is_interrupted(w, j))
+		list_unlinked_frame(w);
+	if (!j->scan.found)
+		return end_list(w, !w->exact && holds(j->scan.code, w->pc) ? LIST_BROKEN : LIST_EMPTY);
+
+	enum listing listing = LIST_MORE;
+
+	/* Not every frame is a function's. */
+#pragma nounroll
+	for (int i = 0; i <= 3 * MAX_DEPTH / FRAMES_PER_ROUND && listing == LIST_MORE; i++)
+		listing = take_frames(slot);
+	return end_list(w, j->broken ? LIST_BROKEN : listing);
+}

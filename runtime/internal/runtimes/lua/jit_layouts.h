@@ -1,0 +1,50 @@
+/* The structures of LuaJIT 2.1 that jit.h reads, with 64-bit references: lj_obj.h and lj_frame.h in its source. */
+#pragma once
+
+#include "objects.h"
+
+#define JIT_TABLES ((struct table_layout){.nodes = 40, .log_size = 52, .node_size = 24})
+
+struct jit_state {
+	u64 next;
+	u8 marked, type;
+	u64 global, gray, base, top, stack_end, stack, open_upvalues, globals, machine_frame;
+};
+
+/* The low bits of a pointer to a machine frame are flags. */
+#define MACHINE_FRAME_AT(pointer) ((pointer) & ~3ULL)
+
+/* Both of a machine frame's numbers are at most the size of a Lua stack. */
+#define LARGEST_LUA_STACK (1 << 20)
+
+struct jit_closure {
+	u64 next;
+	u8 marked, type, not_lua;
+	u64 environment, gray;
+	u64 code; /* which for a Lua function follows its prototype */
+};
+
+struct jit_prototype {
+	u64 next;
+	u8 marked, type, parameters, registers;
+	u32 code_count, unused;
+	u64 gray, constants, upvalues;
+	u32 object_count, number_count, size, flags;
+	u64 source;
+	u32 first_line, line_span;
+	u64 lines, upvalue_names, locals;
+};
+
+/* What lies just below a frame's base. The first two are a continuation's. */
+struct frame_header {
+	u64 continuation, continuation_pc, function, link;
+};
+
+/* A link is the caller's pc, or else one of these and the distance to the caller's base. */
+enum link { LINK_LUA, LINK_C, LINK_CONTINUATION, LINK_VARARG, LINK_PROTECTED_C = 5 };
+#define LINK_KIND(link) ((link) % 4 ? (link) % 8 : LINK_LUA)
+#define LINK_DISTANCE(link) ((link) & ~7ULL)
+#define CONTINUES_CALLBACK 1
+
+/* A call's operand A is the register of the function, which with the link comes before the callee's base. */
+#define CALL_DISTANCE(instruction) ((((instruction) >> 8 & 255) + 2) * sizeof(u64))

@@ -1,0 +1,35 @@
+// Package lua is the runtimes Lua and LuaJIT. Their steps differ, step.h and jit.h, but they send the same things
+// to name a frame: see naming.h.
+package lua
+
+//go:generate sh ../../../../bpf/include/compile step step.h -no-global-types -type build -type table_layout -type dialect -type function_header -type function_part -type export_part -type name -type call
+//go:generate sh ../../../../bpf/include/compile jit jit.h -no-global-types -type build
+
+import (
+	"sonde/bpf/walker"
+	"sonde/runtime/internal/runtimes"
+	"sonde/usym/elffile"
+)
+
+// Runtime is Lua's own interpreter.
+var Runtime = &runtimes.Runtime{
+	Name: "lua", Language: "Lua",
+	Step:     walker.Step{Object: loadStep},
+	Programs: []string{"lua", "redis-", "valkey-"}, Libraries: []string{"liblua"},
+	NewReader: func(run runtimes.Run) runtimes.Reader { return reader{namer{run.Codes}, recognise} },
+}
+
+// JIT is LuaJIT.
+var JIT = &runtimes.Runtime{
+	Name: "luajit", Language: "LuaJIT",
+	Step:     walker.Step{Object: loadJit},
+	Programs: []string{"luajit"}, Libraries: []string{"libluajit"},
+	NewReader: func(run runtimes.Run) runtimes.Reader { return reader{namer{run.Codes}, recogniseJIT} },
+}
+
+type reader struct {
+	namer
+	recognise func(*elffile.File) (*runtimes.Build, error)
+}
+
+func (r reader) Recognise(file *elffile.File) (*runtimes.Build, error) { return r.recognise(file) }

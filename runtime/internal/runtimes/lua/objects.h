@@ -1,0 +1,99 @@
+/* Strings and tables, as each dialect lays them out: lobject.h in Lua's source, and lj_obj.h in LuaJIT's. */
+#pragma once
+
+#include "names.h"
+
+enum dialect { LUA_51, LUA_54, LUAJIT };
+
+/* Lua's types. 5.4 adds a variant above the low four bits, and in a value a bit for what is collected. */
+enum { TYPE_STRING = 4, TYPE_TABLE, TYPE_FUNCTION, TYPE_THREAD = 8, TYPE_BITS = 15, LONG_STRING = 20 };
+
+/* A value of LuaJIT's is one word: the complement of the type, above an address. */
+enum { JIT_STRING = 4, JIT_THREAD = 6, JIT_PROTO, JIT_FUNCTION, JIT_TABLE = 11 };
+#define JIT_TYPE(value) (~(s64)(value) >> 47)
+#define JIT_ADDRESS(value) ((value) & ((1ULL << 47) - 1))
+
+#define READ(object, address) (!bpf_probe_read_user(&(object), sizeof(object), (void *)(address)))
+
+INLINE bool may_be_object(u64 address)
+{
+	return address % sizeof(u64) == 0 && address - (1 << 16) < 1ULL << 47;
+}
+
+struct string {
+	u64 next;
+	u8 type, jit_type, extra, short_size;
+	u32 hash;
+	union {
+		u64 size;
+		struct {
+			u32 jit_hash, jit_size;
+		};
+	};
+};
+
+struct table_layout {
+	u8 nodes, log_size; /* where a table has them. LuaJIT has a mask instead of the logarithm. */
+	u8 node_size;
+};
+
+/* What reading objects needs. */
+struct objects {
+	enum dialect dialect;
+	struct table_layout tables;
+	struct string string;
+};
+
+/* Bytes, or with a stride the elements of an array. */
+struct span {
+	u64 address;
+	u32 count, stride;
+};
+
+/* It is empty for anything but a string. */
+INLINE struct span text_of(struct objects *o, u64 address)
+{
+	struct string *s = &o->string;
+	u32 size = 0;
+
+	if (!address || !READ(*s, address))
+		return (struct span){};
+	if (o->dialect == LUAJIT)
+		size = s->jit_type == JIT_STRING ? s->jit_size : 0;
+	else if (s->type == TYPE_STRING)
+		size = o->dialect == LUA_54 ? s->short_size : s->size;
+	else if (s->type == LONG_STRING)
+		size = s->size;
+	return (struct span){address + sizeof(*s), size};
+}
+
+/* Returns the part of a table that has keys other than 1, 2 and so on. */
+INLINE struct span nodes_of(struct objects *o, u64 table)
+{
+	u64 size = user_word(table + o->tables.log_size);
+
+	return (struct span){user_word(table + o->tables.nodes), o->dialect == LUAJIT ? (u32)size + 1 : 1U << size % 32, o->tables.node_size};
+}
+
+#define NODE_WORDS 5
+
+INLINE u64 node_value(struct objects *o, const u64 *node)
+{
+	return o->dialect == LUAJIT ? JIT_ADDRESS(node[0]) : node[0];
+}
+
+/* The type is TYPE_TABLE or TYPE_FUNCTION. */
+INLINE bool node_holds(struct objects *o, const u64 *node, u8 type)
+{
+	if (o->dialect == LUAJIT)
+		return JIT_TYPE(node[0]) == (type == TYPE_TABLE ? JIT_TABLE : JIT_FUNCTION);
+	return (node[1] & TYPE_BITS) == type;
+}
+
+/* Returns 0 for a key that is no string. */
+INLINE u64 node_key(struct objects *o, const u64 *node)
+{
+	if (o->dialect == LUAJIT)
+		return JIT_TYPE(node[1]) == JIT_STRING ? JIT_ADDRESS(node[1]) : 0;
+	return ((o->dialect == LUA_54 ? node[1] >> 8 : node[3]) & TYPE_BITS) == TYPE_STRING ? node[2] : 0;
+}

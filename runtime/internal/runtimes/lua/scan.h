@@ -1,0 +1,114 @@
+/*
+ * No global leads to a lua_State, so both steps find the states that a thread runs by reading its stack.
+ * A step defines is_candidate, which looks at the words at one place, and then tests what that lets through.
+ */
+#pragma once
+
+#include "objects.h"
+
+#include ARCH_HEADER(stack.h)
+
+#define SCAN_BYTES 1024
+#define SCAN_ROUNDS 512
+#define CANDIDATE_WORDS 4
+#define LARGEST_STACK (64 << 20)
+/* How far a scan goes past its last find, on a stack whose top is not known. */
+#define SCAN_REACH (64 << 10)
+#define MAX_STATES 64
+
+struct scan {
+	u64 at, top;
+	bool knows_top;
+	struct range code; /* for is_candidate */
+	u32 found, taken;
+	u64 states[MAX_STATES];
+};
+
+INLINE struct scan *scan_of(struct walk *w);
+INLINE bool is_candidate(struct range code, const u64 *words, u64 address);
+
+/* Returns false if the list cannot be right. */
+GLOBAL int test_candidate(u32 slot, u64 address);
+
+/* Returns the address of the next candidate, or 0 if there is none in one read. */
+GLOBAL u64 next_candidate(u32 slot)
+{
+	WALK(slot, 0);
+	struct scan *s = scan_of(w);
+	struct range code = s->code;
+	u64 at = s->at, rest = MIN_PAGE_SIZE - at % MIN_PAGE_SIZE;
+
+	w->window_size = 0;
+	s->at += SCAN_BYTES;
+	OPAQUE(rest);
+	/* A read that fails leaves zeros. */
+	if (bpf_probe_read_user(w->window, SCAN_BYTES + CANDIDATE_WORDS * sizeof(u64), (void *)at) &&
+	    (rest > MIN_PAGE_SIZE || bpf_probe_read_user(w->window, rest, (void *)at)))
+		return s->top = 0;
+#pragma nounroll
+	for (u64 i = 0; i < SCAN_BYTES; i += STACK_ALIGNMENT) {
+		u64 index = i;
+
+		OPAQUE(index);
+		if (is_candidate(code, (u64 *)&w->window[index & (SCAN_BYTES - STACK_ALIGNMENT)], at + i)) {
+			s->at = at + i + STACK_ALIGNMENT;
+			return at + i;
+		}
+	}
+	return 0;
+}
+
+INLINE bool add_state(struct scan *s, u64 state)
+{
+	u64 index = s->found++;
+
+	OPAQUE(index);
+	s->states[index % MAX_STATES] = state;
+	if (!s->knows_top)
+		s->top = s->at + SCAN_REACH;
+	return index < MAX_STATES;
+}
+
+/* Returns the innermost one that has not been taken, or 0. */
+INLINE u64 next_state(struct scan *s)
+{
+	u64 index = s->taken;
+
+	OPAQUE(index);
+	return index < s->found ? s->states[index % MAX_STATES] : 0;
+}
+
+/* Returns whether it has found all of them, the innermost first. A thread's own data lies above its stack. */
+GLOBAL int find_states(u32 slot)
+{
+	WALK(slot, false);
+	struct scan *s = scan_of(w);
+
+	s->found = s->taken = 0;
+	s->at = first_return_slot(w->sp);
+	s->top = w->step.thread_pointer;
+	/* An emulated step has no mm. */
+	if (s->top - w->sp >= LARGEST_STACK && w->mm)
+		s->top = MEMBER(w->mm, mm_start_stack);
+	s->knows_top = s->top - w->sp < LARGEST_STACK;
+	if (!s->knows_top)
+		s->top = w->sp + SCAN_REACH;
+#pragma nounroll
+	for (int i = 0; i < SCAN_ROUNDS; i++) {
+		if (READ_ONCE(s->at) >= READ_ONCE(s->top))
+			return true;
+
+		u64 address = next_candidate(slot);
+
+		if (address && !test_candidate(slot, address))
+			return false;
+	}
+	return false;
+}
+
+/* Lua code may be running all the same. A frame that has no place marks the stack if that passes through the interpreter. */
+INLINE int end_without_states(struct walk *w)
+{
+	list_anchored(w, 0, 0, 0);
+	return end_list(w, LIST_EMPTY);
+}
