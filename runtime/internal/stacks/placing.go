@@ -94,7 +94,11 @@ func (l *frameList) ruleAt(address uint64) (rule cfi.Compact, ok bool) {
 }
 
 // alignGroups makes the outermost group that of the outermost among so many native frames.
+// A list that was cut short within a group lacks that one, so it stays matched from the innermost.
 func (l *frameList) alignGroups(loops int) {
+	if len(l.entries) > 0 && l.entries[len(l.entries)-1].Entry() == walker.Grouped {
+		return
+	}
 	for _, entry := range l.entries {
 		if entry.Entry() == walker.GroupEnd {
 			l.due++

@@ -55,12 +55,11 @@ func findSubtraction(f function) (s subtraction, found bool) {
 	for address, inst := range x86.All(f.code, f.address) {
 		source := variables[inst.Args[1]]
 		if memory, ok := inst.Args[1].(x86asm.Mem); ok && memory.Base == x86asm.RIP {
-			source, s.lastLoad = address+uint64(inst.Len)+uint64(x86.Displacement(memory)), address
+			source = address + uint64(inst.Len) + uint64(x86.Displacement(memory))
 		}
 		switch target := variables[inst.Args[0]]; {
 		case inst.Op == x86asm.SUB && target != 0 && source != 0:
-			s.left, s.right = target, source
-			return s, true
+			return subtraction{target, source}, true
 		case inst.Op == x86asm.MOV:
 			variables[inst.Args[0]] = source
 		case inst.Op != x86asm.TEST && inst.Op != x86asm.CMP:

@@ -40,20 +40,34 @@ func findExtensionBuffer(php *elffile.File, loop function, name string) (stepJit
 	defer opcache.Close()
 	bounds, found := findSubtraction(findFunction(opcache, statusFunction))
 	exported, _ := php.Exported("zend_extensions")
-	sample, _ := opcache.ReadAddress(bounds.lastLoad, 8)
-	if !found || exported["zend_extensions"] == 0 || len(sample) < 8 {
+	entries, _ := opcache.Exported("zend_extension_entry")
+	list, entry := exported["zend_extensions"], entries["zend_extension_entry"]
+	if !found || list == 0 || entry == 0 {
 		return stepJit{}, false
 	}
+	const startup = 40
 	return stepJit{
-		Start: bounds.right, End: bounds.left, Extensions: loop.fromBias(exported["zend_extensions"]),
-		SampleAt: bounds.lastLoad, Sample: binary.NativeEndian.Uint64(sample),
+		Start: bounds.right, End: bounds.left, Extensions: loop.fromBias(list),
+		Name: pointerAt(opcache, entry), Startup: pointerAt(opcache, entry+startup),
 	}, true
 }
 
-// A subtraction is that of one variable from another.
-type subtraction struct {
-	// left and right are their addresses.
-	left, right uint64
-	// lastLoad is the address of an instruction that names one of them.
-	lastLoad uint64
+// pointerAt returns the address within a library that a word of it points to, or 0.
+func pointerAt(library *elffile.File, address uint64) uint64 {
+	if section := library.Section(".rela.dyn"); section != nil {
+		const size, addend = 24, 16
+		for table, _ := section.Data(); len(table) >= size; table = table[size:] {
+			if binary.NativeEndian.Uint64(table) == address {
+				return binary.NativeEndian.Uint64(table[addend:])
+			}
+		}
+	}
+	// A packed relocation leaves its addend in place.
+	if word, _ := library.ReadAddress(address, 8); len(word) == 8 {
+		return binary.NativeEndian.Uint64(word)
+	}
+	return 0
 }
+
+// A subtraction has the addresses of two variables.
+type subtraction struct{ left, right uint64 }

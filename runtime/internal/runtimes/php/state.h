@@ -12,7 +12,8 @@
 #define INSTRUCTION_LINE 24
 #define GENERATOR_CALL 56
 #define GENERATOR_PARENT 152
-#define EXTENSION_HANDLE (16 + 192) /* in an element of a zend_llist */
+#define EXTENSION_NAME 16 /* these two in an element of a zend_llist */
+#define EXTENSION_STARTUP 56
 #define CALL_TOP 0x20000
 
 enum function_type { FUNCTION_INTERNAL = 1, FUNCTION_USER = 2, FUNCTION_EVAL = 4 };
@@ -39,8 +40,8 @@ struct string {
 /* Where opcache keeps the bounds of the JIT's buffer. Addresses are offsets from the bias of opcache's file. */
 struct jit {
 	u64 start, end;
-	u64 extensions;        /* zend_extensions, or 0 if opcache is in PHP's own file */
-	u64 sample_at, sample; /* bytes of its code, which tell that file from others */
+	u64 extensions;    /* zend_extensions, or 0 if opcache is in PHP's own file */
+	u64 name, startup; /* what opcache's element of those points to */
 	u32 frame_bytes, saved_fp;
 };
 
@@ -57,6 +58,14 @@ enum text_part { TEXT_NAME, TEXT_CLASS, TEXT_FILE, TEXT_PARTS };
 const struct build *php_build SEC(".data.types");
 const enum text_part *php_text_part SEC(".data.types");
 
+/* The JIT's buffer in one process, and the stubs at its start whose frames are not those of execute_ex. */
+struct jit_buffer {
+	struct range all;
+	struct range exit; /* leaves a trace, and saves the registers below that frame */
+	u64 exit_bytes;
+	struct range called;
+};
+
 #define CALL_WINDOW 512
 #define MAX_DELEGATORS 64
 
@@ -72,6 +81,7 @@ struct php_walk {
 	u64 delegators; /* how many of waiting[] come before it */
 	bool ends_group, innermost;
 	struct call call;
+	struct jit_buffer buffer;
 
 	/* What the last call led to, which the next often shares. */
 	u64 function_at, class_at, key, code, instruction, line;

@@ -12,8 +12,6 @@
 #include "identity.h"
 #include "jit.h"
 
-#include ARCH_HEADER(instruction.h)
-
 #define CALLS_AT_ONCE 32
 #define MAX_INTERNAL_CALLERS 8
 
@@ -196,7 +194,7 @@ STEP(slot)
 	p->innermost = true;
 	__builtin_memset(p->texts, 0, sizeof(p->texts));
 
-	enum listing listing = list_jit_rule(slot);
+	enum listing listing = list_jit_rules(slot);
 
 #pragma nounroll
 	for (int i = 0; i <= 2 * MAX_DEPTH / CALLS_AT_ONCE && listing == LIST_MORE; i++)

@@ -32,8 +32,8 @@ type stepJit struct {
 	Start      uint64
 	End        uint64
 	Extensions uint64
-	SampleAt   uint64
-	Sample     uint64
+	Name       uint64
+	Startup    uint64
 	FrameBytes uint32
 	SavedFp    uint32
 }
