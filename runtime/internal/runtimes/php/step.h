@@ -199,7 +199,7 @@ STEP(slot)
 #pragma nounroll
 	for (int i = 0; i <= 2 * MAX_DEPTH / CALLS_AT_ONCE && listing == LIST_MORE; i++)
 		listing = take_calls(slot);
-	if (listing == LIST_WHOLE && p->ends_group)
+	if (listing == LIST_WHOLE && p->ends_group && frame_list(w, w->step.runtime)->frames <= w->limit)
 		end_group(w);
 	return end_list(w, listing);
 }
