@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "tailcalls_amd64.h"
+#include "tailcalls.h"
 
 #define MAX_WAIT_NS 1000000000
 #define MAX_LOOP_TURNS (1 << 23)

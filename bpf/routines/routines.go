@@ -11,9 +11,10 @@ import (
 
 // The library's functions.
 const (
-	// Claim takes a pool of scratch.h, and returns the address of a slot, or null. To give
-	// the slot back, take one from its first word atomically.
+	// Claim takes a pool of scratch.h, and returns the address of a slot, or null.
 	Claim = "sonde_claim"
+	// Release takes the address of a slot and a number. It gives the slot back, and returns the number.
+	Release = "sonde_release"
 	// Raise takes the address of a word and a number, and makes the word at least that. It
 	// returns 0, in 32 bits, if other CPUs kept it from that.
 	Raise = "sonde_raise"
@@ -35,7 +36,7 @@ const (
 	Jumps = "sonde_jumps"
 )
 
-// The functions of tailcalls_amd64.h. Each takes the number of a group of breakpoints and the id of a call.
+// The functions of tailcalls.h. Each takes the number of a group of breakpoints and the id of a call.
 const (
 	// TrackCall also takes the function's address.
 	TrackCall = "sonde_track_call"

@@ -138,13 +138,13 @@ GLOBAL int copy_stack(u32 slot, u64 sp)
 }
 
 /* Returns where a chain of frame pointers goes on in another stack, or 0. */
-GLOBAL u64 chained_stack(u64 bp, u64 sp, u64 end)
+GLOBAL u64 chained_stack(u64 fp, u64 sp, u64 end)
 {
 #pragma nounroll
 	for (int hop = 0; hop < MAX_FRAME_POINTER_HOPS; hop++) {
-		if (bp - sp >= end - sp)
-			return bp && user_word(bp) - bp - 1 < settings.max_snapshot_bytes ? bp : 0;
-		bp = user_word(bp);
+		if (fp - sp >= end - sp)
+			return fp && user_word(fp) - fp - 1 < settings.max_snapshot_bytes ? fp : 0;
+		fp = user_word(fp);
 	}
 	return 0;
 }

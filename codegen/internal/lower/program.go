@@ -141,7 +141,7 @@ func (l *lowerer) main(body []checked.Stmt) {
 	claimed := false
 	l.leave = func(result ir.Value) {
 		if claimed {
-			l.AtomicAdd(l.scratch, ir.Const(-1))
+			result = l.Call(routines.Release, l.scratch, result)
 		}
 		l.Return(result)
 	}

@@ -12,8 +12,7 @@
 
 #include "base.h"
 
-#define BREAKPOINT 0xcc
-#define MAX_CALL_BYTES 8
+#include ARCH_HEADER(instructions.h)
 
 struct call_key {
 	u64 call;
@@ -42,16 +41,6 @@ struct {
 #define FIND_TRACKED(group, call)                \
 	struct call_key key = KEY(group, call);  \
 	struct tracked_call *tracked = bpf_map_lookup_elem(&sonde_tracked, &key)
-
-/* The low bit of a jump's opcode negates the condition that the next three select. */
-GLOBAL int sonde_jumps(u64 opcode, u64 flags)
-{
-	u64 carry = flags & 1, parity = flags >> 2 & 1, zero = flags >> 6 & 1, sign = flags >> 7 & 1, overflow = flags >> 11 & 1;
-	u64 less = sign ^ overflow;
-	u64 holds = overflow | carry << 1 | zero << 2 | (carry | zero) << 3 | sign << 4 | parity << 5 | less << 6 | (less | zero) << 7;
-
-	return (holds >> (opcode >> 1 & 7) ^ opcode) & 1;
-}
 
 GLOBAL int sonde_track_call(u32 group, u64 call, u64 function)
 {
