@@ -102,12 +102,12 @@ func (m *Map) Read(generation uint64, view View) (*report.Map, error) {
 	if err != nil {
 		return nil, err
 	}
-	rows, ranks := m.mergeEqualStacks(set)
+	rows, named := m.mergeEqualStacks(set)
 	if kind := m.Schema.Kind; m.decoder.Config.DropZeroRows && m.Key != nil && (kind == report.NumberMap || kind == report.AverageMap) {
 		rows = slices.DeleteFunc(rows, func(row *row) bool { return m.number(row) == 0 })
 	}
-	m.sort(rows, ranks)
-	return m.report(rows, view), nil
+	m.sort(rows, named)
+	return m.report(rows, named, view), nil
 }
 
 // gather merges the rows of the generations up to the given one. The caller may change the list of rows.

@@ -96,11 +96,11 @@ func unitOf(name string) string {
 func (m *Map) ReportRow(value []byte, view View) *report.Map {
 	set := newRowSet(m.Map)
 	set.addEntry(set.row(nil), 0, value[:m.ValueSize])
-	return m.report(set.rows, view)
+	return m.report(set.rows, nil, view)
 }
 
-// report decodes and names rows that have been sorted.
-func (m *Map) report(rows []*row, view View) *report.Map {
+// report decodes rows that have been sorted.
+func (m *Map) report(rows []*row, named map[*row]namedKey, view View) *report.Map {
 	r := &report.Map{Schema: m.Schema, Start: m.windowStart, End: time.Now()}
 	if view.ShowsZero && m.Key == nil && len(rows) == 0 && m.Schema.Kind != report.HistogramMap && m.Schema.Kind != report.SeriesMap {
 		rows = []*row{{}}
@@ -114,7 +114,9 @@ func (m *Map) report(rows []*row, view View) *report.Map {
 	r.Rows = make([]report.Row, len(rows))
 	var key []byte
 	for i, row := range rows {
-		if m.Key != nil {
+		if named != nil {
+			r.Rows[i].Key = named[row].value
+		} else if m.Key != nil {
 			key = append(key[:0], row.key...)
 			r.Rows[i].Key = m.decoder.Decode(values.Of(m.Key, key))
 		}

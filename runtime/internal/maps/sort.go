@@ -17,8 +17,8 @@ type ranked struct {
 	row                 *row
 }
 
-// sort puts rows in bpftrace's order. Those with stacks or symbols have ranks, which stand for their keys.
-func (m *Map) sort(rows []*row, ranks map[*row]string) {
+// sort puts rows in bpftrace's order. If they have named keys, the ranks of those stand for them.
+func (m *Map) sort(rows []*row, named map[*row]namedKey) {
 	if m.Key == nil {
 		return
 	}
@@ -30,7 +30,7 @@ func (m *Map) sort(rows []*row, ranks map[*row]string) {
 		return values.Of(m.Key, *buffer)
 	}
 	for i, row := range rows {
-		if prefix = append(prefix[:0], ranks[row]...); ranks == nil {
+		if prefix = append(prefix[:0], named[row].rank...); named == nil {
 			prefix, _ = values.AppendSortKey(prefix, keyOf(&left, row))
 		}
 		prefix = append(prefix, make([]byte, 16)...)
@@ -48,8 +48,8 @@ func (m *Map) sort(rows []*row, ranks map[*row]string) {
 			return cmp.Compare(a.key, b.key)
 		case a.moreKey != b.moreKey:
 			return cmp.Compare(a.moreKey, b.moreKey)
-		case ranks != nil:
-			return cmp.Compare(ranks[a.row], ranks[b.row])
+		case named != nil:
+			return cmp.Compare(named[a.row].rank, named[b.row].rank)
 		}
 		return values.Compare(keyOf(&left, a.row), keyOf(&right, b.row))
 	})

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"sonde/codegen/plan"
+	"sonde/runtime/internal/report"
 	"sonde/runtime/internal/values"
 )
 
@@ -16,17 +17,23 @@ func (m *Map) makeFinal(key []byte) []byte {
 	return key
 }
 
-// mergeEqualStacks merges the rows whose stacks and symbols have equal values, and returns each one's
-// key with ranks in their place. Plain values cannot be merged, so they stay apart. But a provisional
-// key is only ever assigned a constant, so its row gives way to any of its stack.
-func (m *Map) mergeEqualStacks(set *rowSet) (rows []*row, ranks map[*row]string) {
+// A namedKey is a key that has stacks or symbols. It is kept from the merge on, since a large map's would not all stay cached.
+type namedKey struct {
+	value report.Value
+	// rank is the key with their ranks in their place.
+	rank string
+}
+
+// mergeEqualStacks merges the rows whose stacks and symbols have equal values. Plain values cannot be merged, so
+// they stay apart. But a provisional key is only ever assigned a constant, so its row gives way to any of its stack.
+func (m *Map) mergeEqualStacks(set *rowSet) (rows []*row, keys map[*row]namedKey) {
 	if len(m.symbolics) == 0 {
 		return set.rows, nil
 	}
 	if m.decoder.ForProfile { // which should have all the lines that are known by now
 		m.decoder.ForgetNames()
 	}
-	merged, ranks := map[string]*row{}, map[*row]string{}
+	merged, keys := map[string]*row{}, map[*row]namedKey{}
 	var key, value, rank []byte
 	if m.Kind == plan.Plain {
 		for _, row := range set.rows {
@@ -45,7 +52,7 @@ func (m *Map) mergeEqualStacks(set *rowSet) (rows []*row, ranks map[*row]string)
 			binary.NativeEndian.PutUint64(value[s.Offset:], digest.Value)
 			binary.NativeEndian.PutUint64(rank[s.Offset:], digest.Rank)
 		}
-		ranks[row] = string(rank)
+		keys[row] = namedKey{m.decoder.Decode(values.Of(m.Key, key)), string(rank)}
 		mergedBy := value
 		if m.Kind == plan.Plain {
 			if !hasProvisional(m.symbolics, key) {
@@ -61,8 +68,9 @@ func (m *Map) mergeEqualStacks(set *rowSet) (rows []*row, ranks map[*row]string)
 		if m.Kind != plan.Plain || first.plain == nil {
 			set.addRow(first, row)
 		}
+		delete(keys, row)
 		return true
-	}), ranks
+	}), keys
 }
 
 func eachIdentity(symbolics []values.Symbolic, data []byte, visit func(identity uint64)) {

@@ -34,7 +34,7 @@ type Decoder struct {
 	booted, monotonicOrigin time.Time
 
 	names     cache[nameQuery, *named]
-	frames    cache[uint64, *report.Frame]
+	frames    cache[frameQuery, *report.Frame]
 	usernames cache[uint64, report.Value]
 	cgroups   cache[cgroupQuery, report.Value]
 	renderer  report.Renderer

@@ -63,7 +63,7 @@ func (d *Decoder) Digest(v Value) Digest {
 
 // ForgetNames has stacks and symbols named anew, with any debug files that have come since.
 func (d *Decoder) ForgetNames() {
-	d.names, d.frames = cache[nameQuery, *named]{}, cache[uint64, *report.Frame]{}
+	d.names, d.frames = cache[nameQuery, *named]{}, cache[frameQuery, *report.Frame]{}
 }
 
 func (d *Decoder) name(v Value) *named {
@@ -104,22 +104,29 @@ func (d *Decoder) stack(identity uint64, mode types.StackMode) *report.Stack {
 // frameBytes is about the size of a report.Frame, whose strings are the stack service's.
 const frameBytes = 160
 
+// A frameQuery tells nearly all frames apart, and is quick to hash.
+type frameQuery struct {
+	address  uint64
+	function string
+	line     int
+}
+
 // frame returns one copy for all the stacks that pass through a place.
 func (d *Decoder) frame(f *stacks.Frame) *report.Frame {
 	line := report.Line{Function: f.Symbol, File: f.Source.File, Number: f.Line}
 	mapping := report.Mapping{Path: f.File, BuildID: f.BuildID}
-	place := maphash.Comparable(seed, struct {
-		report.Line
-		report.Mapping
-		address, offset uint64
-	}{line, mapping, f.Address, f.FileOffset})
-	return d.frames.get(place, func() (*report.Frame, int) {
+	convert := func() *report.Frame {
 		frame := &report.Frame{Kind: kindOf(f), Line: line, Mapping: mapping, Address: f.Address, FileOffset: f.FileOffset, Offset: f.Offset, Start: f.Start}
 		for _, inlined := range f.Inlined {
 			frame.Inlined = append(frame.Inlined, report.Line{Function: inlined.Function, File: inlined.File, Number: inlined.Line})
 		}
-		return frame, frameBytes
-	})
+		return frame
+	}
+	shared := d.frames.get(frameQuery{f.Address, f.Symbol, f.Line}, func() (*report.Frame, int) { return convert(), frameBytes })
+	if shared.Line != line || shared.Mapping != mapping || shared.FileOffset != f.FileOffset || shared.Offset != f.Offset {
+		return convert()
+	}
+	return shared
 }
 
 func kindOf(f *stacks.Frame) report.FrameKind {
