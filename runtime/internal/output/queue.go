@@ -81,7 +81,7 @@ type item struct {
 func (i *item) isPrintf() bool { return i.report == nil && i.task == nil && i.call == report.Printf }
 
 const (
-	batchBytes = 256 << 10
+	batchBytes, smallBatchBytes = 256 << 10, 4 << 10
 	// itemBytes is the size of an item, and objectBytes a guess at what its report or task adds to that.
 	itemBytes, objectBytes = 32, 256
 )
@@ -105,8 +105,8 @@ func (o *Options) TextStyle() report.Style {
 // PutText queues a copy of an event's text.
 func (q *Queue) PutText(call report.Call, text []byte) {
 	b := q.filling
-	if b.texts == nil { // Pages that it does not reach cost nothing, and growing would leave garbage.
-		b.texts = make([]byte, 0, batchBytes+bufferSize)
+	if len(b.texts) > smallBatchBytes && cap(b.texts) < batchBytes { // Growing by steps would leave garbage.
+		b.texts = append(make([]byte, 0, batchBytes+bufferSize), b.texts...)
 	}
 	b.texts = append(b.texts, text...)
 	if last := len(b.items) - 1; q.joinsLines && call == report.Printf && last >= 0 && b.items[last].isPrintf() {
