@@ -27,6 +27,8 @@ type Depth struct{ Bytes, Calls int }
 type Frame struct {
 	Bytes   int
 	Callees []string
+
+	tailCalls bool
 }
 
 // A CallGraph has the frames of functions, by name. No function may lead back to itself.
@@ -54,14 +56,15 @@ func (g CallGraph) Add(program asm.Instructions) {
 // operand of a load or a store, or a copy of the frame pointer to which a constant is then added.
 func frameOf(body asm.Instructions) Frame {
 	var lowest int64
+	tailCalls := false
 	var isCopy [asm.RFP + 1]bool
 	callees := map[string]bool{}
 	for i := range body {
 		switch ins, class := &body[i], body[i].OpCode.Class(); {
 		case ins.IsFunctionReference():
 			callees[ins.Reference()] = true
-		case isTailCall(ins):
-			lowest = min(lowest, -tailCallBytes)
+		case isHelper(ins, asm.FnTailCall):
+			lowest, tailCalls = min(lowest, -tailCallBytes), true
 		case class == asm.LdXClass && ins.Src == asm.RFP, class.IsStore() && ins.Dst == asm.RFP:
 			lowest = min(lowest, int64(ins.Offset))
 		case class.IsALU():
@@ -71,7 +74,7 @@ func frameOf(body asm.Instructions) Frame {
 			isCopy[ins.Dst] = ins.OpCode == asm.Mov.Op(asm.RegSource) && ins.Src == asm.RFP
 		}
 	}
-	return Frame{Bytes: int(-lowest), Callees: slices.Collect(maps.Keys(callees))}
+	return Frame{Bytes: int(-lowest), Callees: slices.Collect(maps.Keys(callees)), tailCalls: tailCalls}
 }
 
 // Depth returns that of the chains which start at any of the functions, on a kernel that
@@ -92,4 +95,15 @@ func (g CallGraph) Depth(unit int, functions ...string) Depth {
 		return most
 	}
 	return deepest(functions)
+}
+
+func (g CallGraph) reachesTailCall(functions []string) bool {
+	seen := map[string]bool{}
+	var reaches func(name string) bool
+	reaches = func(name string) bool {
+		first := !seen[name]
+		seen[name] = true
+		return first && (g[name].tailCalls || slices.ContainsFunc(g[name].Callees, reaches))
+	}
+	return slices.ContainsFunc(functions, reaches)
 }

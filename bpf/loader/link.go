@@ -25,7 +25,10 @@ func splitFunctions(program asm.Instructions) iter.Seq2[string, asm.Instructions
 	}
 }
 
-func (l *Loader) link(main asm.Instructions) (asm.Instructions, error) {
+// link prefers the replacements to the library's functions of their names.
+func (l *Loader) link(main asm.Instructions, replacements Functions) (asm.Instructions, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	linked := slices.Clone(main)
 	starts := map[string]int{}
 	for i := range linked {
@@ -41,15 +44,19 @@ func (l *Loader) link(main asm.Instructions) (asm.Instructions, error) {
 		}
 		name := linked[i].Reference()
 		if _, found := starts[name]; !found {
-			if l.functions[name] == nil {
+			body, replaced := replacements[name]
+			if !replaced {
+				body = l.functions[name]
+			}
+			if body == nil {
 				return nil, fmt.Errorf("no library function %s", name)
 			}
 			starts[name] = len(linked)
-			linked = append(linked, l.functions[name]...)
+			linked = append(linked, body...)
 		}
 		describeFunction(&linked[starts[name]], "sonde_body")
 	}
-	return linked, checkCallbacks(linked, starts)
+	return linked, nil
 }
 
 var (

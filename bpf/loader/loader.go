@@ -8,6 +8,7 @@ package loader
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
@@ -22,17 +23,20 @@ type Loader struct {
 	Options ebpf.ProgramOptions
 
 	mu        sync.Mutex
-	functions map[string]asm.Instructions
+	functions Functions
 	declared  map[string]*ebpf.MapSpec
 	created   map[string]*ebpf.Map
 
 	tailCalls tailCalls
 }
 
+// Functions has bodies by their names. Each starts with that symbol.
+type Functions map[string]asm.Instructions
+
 // New returns a loader with no functions and no maps.
 func New() *Loader {
 	return &Loader{
-		functions: map[string]asm.Instructions{},
+		functions: Functions{},
 		declared:  map[string]*ebpf.MapSpec{},
 		created:   map[string]*ebpf.Map{},
 		tailCalls: tailCalls{entries: map[string]map[uint32]asm.Instructions{}, arrays: map[arrayKey]*programArray{}},
@@ -98,9 +102,15 @@ func (l *Loader) Drop(name string) error {
 
 // Link returns the instructions followed by the library functions that they reach.
 func (l *Loader) Link(main asm.Instructions) (asm.Instructions, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.link(main)
+	linked, err := l.link(main, nil)
+	if err != nil || mayTailCall(linked) {
+		return linked, err
+	}
+	replacements, err := l.tailCalls.replacements()
+	if err != nil {
+		return nil, err
+	}
+	return l.link(main, replacements)
 }
 
 // Load links a program and loads it. The caller closes it. If the verifier refuses the
@@ -207,10 +217,9 @@ func (l *Loader) AddLibrary(library *ebpf.CollectionSpec) {
 	}
 }
 
-// Replace gives a library function another body, for the programs that are loaded from now on.
-func (l *Loader) Replace(function string, body asm.Instructions) {
+// Replace gives library functions other bodies, for the programs that are loaded from now on.
+func (l *Loader) Replace(functions Functions) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	body[0] = body[0].WithSymbol(function)
-	l.functions[function] = body
+	maps.Copy(l.functions, functions)
 }

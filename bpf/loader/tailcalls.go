@@ -6,12 +6,12 @@ package loader
 import (
 	"errors"
 	"fmt"
-	"slices"
+	"runtime"
 	"sync"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
-	"github.com/cilium/ebpf/btf"
+	"golang.org/x/sync/errgroup"
 )
 
 // A programKind is what the kernel compares between the two ends of a tail call.
@@ -40,6 +40,23 @@ type tailCalls struct {
 	mu      sync.Mutex
 	entries map[string]map[uint32]asm.Instructions
 	arrays  map[arrayKey]*programArray
+	without func() (Functions, error)
+}
+
+// WithoutTailCalls says what replaces the library's functions in a program that may not make their tail calls.
+func (l *Loader) WithoutTailCalls(replacements func() (Functions, error)) {
+	l.tailCalls.mu.Lock()
+	defer l.tailCalls.mu.Unlock()
+	l.tailCalls.without = sync.OnceValues(replacements)
+}
+
+func (t *tailCalls) replacements() (Functions, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.without == nil {
+		return nil, errors.New("the program may not make its tail calls")
+	}
+	return t.without()
 }
 
 // AddTailCall puts a program in a declared program array, for the programs that are loaded and those to come.
@@ -47,13 +64,16 @@ func (l *Loader) AddTailCall(array string, index uint32, main asm.Instructions) 
 	t := &l.tailCalls
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	// Programs may be running that need it, so the kinds are verified side by side.
+	var loads errgroup.Group
+	loads.SetLimit(runtime.GOMAXPROCS(0))
 	for key, made := range t.arrays {
-		if key.name != array {
-			continue
+		if key.name == array {
+			loads.Go(func() error { return l.loadInto(made, index, main) })
 		}
-		if err := l.loadInto(made, index, main); err != nil {
-			return err
-		}
+	}
+	if err := loads.Wait(); err != nil {
+		return err
 	}
 	if t.entries[array] == nil {
 		t.entries[array] = map[uint32]asm.Instructions{}
@@ -107,35 +127,29 @@ func (l *Loader) loadInto(array *programArray, index uint32, main asm.Instructio
 	return array.Put(index, program)
 }
 
-// checkCallbacks refuses a tail call within a function that a helper calls. The count of tail calls is
-// passed down in a register, which a helper does not keep, and not every verifier knows that.
-func checkCallbacks(linked asm.Instructions, starts map[string]int) error {
+// mayTailCall reports whether a program may make the tail calls of its functions, if they have any. One that
+// overrides a result may have no program array. And the count of tail calls is passed down in a register, which
+// a helper does not keep for its callback, though not every verifier knows that.
+func mayTailCall(linked asm.Instructions) bool {
 	var reached []string
-	reach := func(instruction *asm.Instruction) {
-		if !slices.Contains(reached, instruction.Reference()) {
-			reached = append(reached, instruction.Reference())
-		}
-	}
+	overrides := false
 	for i := range linked {
-		if linked[i].IsLoadOfFunctionPointer() {
-			reach(&linked[i])
+		if overrides = overrides || isHelper(&linked[i], asm.FnOverrideReturn); linked[i].IsLoadOfFunctionPointer() {
+			reached = append(reached, linked[i].Reference())
 		}
 	}
-	for n := 0; n < len(reached); n++ {
-		start := starts[reached[n]]
-		for i := start; i == start || i < len(linked) && btf.FuncMetadata(&linked[i]) == nil; i++ {
-			if isTailCall(&linked[i]) {
-				return fmt.Errorf("a callback leads to the tail call in %s", reached[n])
-			} else if linked[i].IsFunctionReference() {
-				reach(&linked[i])
-			}
-		}
+	if !overrides && reached == nil {
+		return true
 	}
-	return nil
+	graph := CallGraph{}
+	if graph.Add(linked); overrides {
+		reached = graph[linked[0].Symbol()].Callees
+	}
+	return !graph.reachesTailCall(reached)
 }
 
-func isTailCall(instruction *asm.Instruction) bool {
-	return instruction.IsBuiltinCall() && instruction.Constant == int64(asm.FnTailCall)
+func isHelper(instruction *asm.Instruction, helper asm.BuiltinFunc) bool {
+	return instruction.IsBuiltinCall() && instruction.Constant == int64(helper)
 }
 
 func (a *programArray) close() error { return errors.Join(a.Close(), a.shape.AttachTarget.Close()) }

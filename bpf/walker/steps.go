@@ -48,35 +48,52 @@ type steps struct {
 }
 
 // UseSteps comes before the first program that takes a user stack is loaded, and after UseTypes.
-// Calls of it and of AddRuntimeFile must not overlap.
+// Calls of it, of LoadStep and of AddRuntimeFile must not overlap.
 func (w *Walker) UseSteps(all map[Runtime]Step, tailCalls bool) error {
 	w.steps = steps{all: all}
+	var every, owners RuntimeSet
+	for runtime, step := range all {
+		if every |= 1 << runtime; step.OwnStacks {
+			owners |= 1 << runtime
+		}
+	}
+	linkAll := func() (loader.Functions, error) {
+		functions, err := w.linkSteps(every)
+		functions[callLoadedStep] = asm.Instructions{asm.Mov.Imm(asm.R0, 0).WithSymbol(callLoadedStep), asm.Return()}
+		return functions, err
+	}
+	w.loader.WithoutTailCalls(linkAll)
+	link := linkAll
+	if w.steps.ready = every; tailCalls {
+		link, w.steps.ready = func() (loader.Functions, error) { return w.linkSteps(owners) }, owners
+	}
+	functions, err := link()
+	if err != nil {
+		return err
+	}
+	w.loader.Replace(functions)
+	return w.changeExchange(func(exchange *walkerExchange) { exchange.StackOwners = owners })
+}
+
+// linkSteps returns the function that calls the steps of some runtimes.
+func (w *Walker) linkSteps(set RuntimeSet) (loader.Functions, error) {
 	var dispatch asm.Instructions
-	var owners RuntimeSet
 	for runtime := range Runtime(MaxRuntimes) {
-		step, known := all[runtime]
-		if !known || tailCalls && !step.OwnStacks {
+		if !runtime.In(set) {
 			continue
 		}
 		function, err := w.addStep(runtime)
 		if err != nil {
-			return err
+			return loader.Functions{}, err
 		}
 		const skipped = 3
 		dispatch = append(dispatch,
 			asm.Instruction{OpCode: asm.JNE.Op(asm.ImmSource), Dst: asm.R2, Constant: int64(runtime), Offset: skipped},
 			asm.Call.Label(function), asm.Mov.Imm(asm.R0, 1), asm.Return())
-		if w.steps.ready |= 1 << runtime; step.OwnStacks {
-			owners |= 1 << runtime
-		}
 	}
 	dispatch = append(dispatch, asm.Mov.Imm(asm.R0, 0), asm.Return())
-	dispatch[0] = loader.StartGlobal(dispatch[0], 2)
-	w.loader.Replace(runLinkedStep, dispatch)
-	if !tailCalls {
-		w.loader.Replace(callLoadedStep, asm.Instructions{asm.Mov.Imm(asm.R0, 0), asm.Return()})
-	}
-	return w.changeExchange(func(exchange *walkerExchange) { exchange.StackOwners = owners })
+	dispatch[0] = loader.StartGlobal(dispatch[0], 2).WithSymbol(runLinkedStep)
+	return loader.Functions{runLinkedStep: dispatch}, nil
 }
 
 // addStep gives a step's functions and maps to the loader, and returns the name of the first.
@@ -100,8 +117,8 @@ func (w *Walker) addStep(runtime Runtime) (function string, err error) {
 	return prefix + stepFunction, nil
 }
 
-// loadStep has the kernel verify a step, the first time that a file needs it.
-func (w *Walker) loadStep(runtime Runtime) error {
+// LoadStep has the kernel verify a step, unless it has. AddRuntimeFile does so too.
+func (w *Walker) LoadStep(runtime Runtime) error {
 	if runtime.In(w.steps.ready) {
 		return nil
 	}
@@ -132,7 +149,7 @@ func (w *Walker) AddRuntimeFile(key uint64, file RuntimeFile) error {
 	if _, err := binary.Encode(value.Build[:], binary.NativeEndian, file.Build); err != nil {
 		return err
 	}
-	if err := w.loadStep(file.Runtime); err != nil {
+	if err := w.LoadStep(file.Runtime); err != nil {
 		return fmt.Errorf("load the code that walks them: %w", err)
 	}
 	files, err := w.loader.Map(walkerMapSondeRuntimeFiles)

@@ -6,7 +6,7 @@
  * takes the program's context, which GLOBAL functions lack. So the walk stops with AWAITS_STEP,
  * the entry point makes the call, and the walk goes on.
  *
- * A step that every thread may need is linked in instead, as are all on a kernel without such calls.
+ * A step that every thread may need is linked in instead, as are all where such calls cannot be made.
  */
 #pragma once
 
@@ -215,7 +215,7 @@ STATIC int call_loaded_step(void *ctx, u32 runtime)
 
 INLINE void run_step(void *ctx, u32 slot, struct walk *w)
 {
-	if (run_linked_step(slot, w->step.runtime))
+	if (!w->step.runtime || run_linked_step(slot, w->step.runtime))
 		return;
 	w->step.context = ctx;
 	READ_ONCE(w->step.waiting) = true;

@@ -28,8 +28,6 @@ func stackNamedBy(node walk.Node) stackUse {
 	return stackUse{}
 }
 
-func namesUserStack(node walk.Node) bool { return stackNamedBy(node).fn == checked.UStack }
-
 // stacksIn returns the first mention of each stack in some code, and counts all of them.
 func stacksIn(code walk.Node) (first []*checked.Call, mentions map[stackUse]int) {
 	mentions = map[stackUse]int{}

@@ -57,9 +57,8 @@ func (l *lowerer) runLoops(loops walk.Node, build func()) {
 			build()
 			return
 		}
-		// Without the helper, a machine has no context to give to the walker. And the walker of
-		// user stacks makes tail calls, whose count the helper would not pass on to it.
-		if l.limits.Flattening >= StacksAhead || !l.Host.Has(features.Loop) || walk.Any(loops, namesUserStack) {
+		// Without the helper, a machine has no context to give to the walker.
+		if l.limits.Flattening >= StacksAhead || !l.Host.Has(features.Loop) {
 			l.walkStacksAhead(loops)
 		}
 		w := &watchdog{l.reserveScratch(layout.WordSize), l.reserveScratch(layout.WordSize), address(l.State.NewWord())}

@@ -73,7 +73,28 @@ func (r *runtimeSet) start() error {
 		}
 		steps[number] = runtime.Step
 	}
-	return r.walker.UseSteps(steps, r.options.Features.Has(features.TailCalls))
+	if err := r.walker.UseSteps(steps, r.options.Features.Has(features.TailCalls)); err != nil || !r.options.TargetIsChild {
+		return err
+	}
+	r.expect(procfs.Arguments(r.options.Target))
+	return nil
+}
+
+// expect loads the steps of the runtimes that a command names, as with env or sh -c. A step may take
+// longer to load than its runtime takes to start.
+func (r *runtimeSet) expect(command []string) {
+	for _, runtime := range r.active {
+		if namesProgram(command, runtime.Programs) {
+			_ = r.walker.LoadStep(runtime.number) // It is tried again, and reported, when the file is seen.
+		}
+	}
+}
+
+func namesProgram(command, prefixes []string) bool {
+	words := strings.FieldsFunc(strings.Join(command, " "), func(c rune) bool { return strings.ContainsRune(" \t\n/;&|(`'\"", c) })
+	return slices.ContainsFunc(words, func(word string) bool {
+		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(word, prefix) })
+	})
 }
 
 // inspect finds out whether a file is a runtime's, and if so tells the kernel.
