@@ -11,6 +11,7 @@ import (
 	"sonde/runtime/internal/runtimes/php"
 	"sonde/runtime/internal/runtimes/python"
 	"sonde/runtime/internal/runtimes/ruby"
+	"sonde/runtime/internal/runtimes/v8"
 	"sonde/usym/cfi"
 	"sonde/usym/elffile"
 	"sonde/usym/store"
@@ -21,6 +22,7 @@ var Runtimes = []*runtimes.Runtime{
 	golang.Runtime,
 	python.Runtime,
 	ruby.Runtime,
+	v8.Runtime,
 	php.Runtime,
 	perl.Runtime,
 	hotspot.Runtime,

@@ -1,0 +1,147 @@
+package v8
+
+// This file names frames from the records that the step has sent: see functions.h.
+
+import (
+	"cmp"
+	"encoding/binary"
+	"unicode/utf16"
+
+	"sonde/bpf/walker"
+	"sonde/runtime/internal/runtimes"
+)
+
+const (
+	unknownFunction = "[unknown JavaScript function]"
+	anonymous       = "<anonymous>"
+	// maxInlining is far deeper than V8 inlines. It ends a cycle.
+	maxInlining = 256
+)
+
+type function struct {
+	name   string
+	script uint64
+	start  int
+}
+
+// record returns a *script, a *function, a *code or nil.
+func (r *reader) record(identity uint64) any {
+	sent := r.codes[identity]
+	if sent == nil {
+		return nil
+	}
+	if sent.Decoded == nil {
+		sent.Decoded = r.decode(&sent.Parts)
+	}
+	return sent.Decoded
+}
+
+func (r *reader) decode(parts *[8][]byte) any {
+	var header stepRecord
+	_, _ = binary.Decode(parts[stepPartPART_HEADER], binary.NativeEndian, &header) // Without it, there is no type.
+	switch stepRecordType(header.Type) {
+	case stepRecordTypeRECORD_SCRIPT:
+		return &script{
+			name: pathOf(decodeName(parts[stepPartPART_NAME])), linesBefore: int(header.Start), length: int(header.Length),
+			sent: units(joinParts(parts[stepPartPART_SOURCE:]), int(header.Width)),
+		}
+	case stepRecordTypeRECORD_FUNCTION:
+		return &function{cmp.Or(decodeName(parts[stepPartPART_NAME]), anonymous), header.Parent, int(header.Start)}
+	case stepRecordTypeRECORD_CODE:
+		return r.decodeCode(header, parts)
+	}
+	return nil
+}
+
+func (r *reader) decodeCode(header stepRecord, parts *[8][]byte) *code {
+	table, deopt := parts[stepPartPART_POSITIONS], parts[stepPartPART_DEOPT]
+	c := &code{
+		function: header.Parent, rows: decodeRows(table, header.Major), cut: len(table) < int(header.Length),
+		inlinings: parts[stepPartPART_INLININGS], inlined: parts[stepPartPART_INLINED],
+		exits: deopt[min(int(header.DeoptExits)*wordBytes, len(deopt)):],
+	}
+	switch header.Tier {
+	case stepTierBASELINE:
+		c.rows = baselineRows(c.rows, parts[stepPartPART_OFFSETS], parts[stepPartPART_BYTECODE], r.bytecodeSizes[header.Major])
+	case stepTierMAGLEV:
+		c.calls = maglevCalls(parts[stepPartPART_SAFEPOINTS], exitPositions(parts[stepPartPART_RELOCATIONS]), c.firstExit())
+	}
+	return c
+}
+
+// joinParts stops after the first that is not full.
+func joinParts(parts [][]byte) (joined []byte) {
+	const partBytes = 64 << 10
+	for _, part := range parts {
+		if joined = append(joined, part...); len(part) < partBytes {
+			break
+		}
+	}
+	return joined
+}
+
+func decodeName(pieces []byte) string {
+	var name []uint16
+	for {
+		var header stepPieceHeader
+		n, err := binary.Decode(pieces, binary.NativeEndian, &header)
+		if err != nil || int(header.Bytes) > len(pieces)-n {
+			return string(utf16.Decode(name))
+		}
+		end := n + int(header.Bytes)
+		name = append(name, units(pieces[n:end], int(header.Width))...)
+		pieces = pieces[min((end+wordBytes-1)&-wordBytes, len(pieces)):]
+	}
+}
+
+func (r *reader) Name(functions []runtimes.Function, frame walker.Frame, pid int, withLines bool) []runtimes.Function {
+	switch frame.File {
+	case uint64(stepLabelLABEL_WASM):
+		return append(functions, runtimes.Function{Name: "[WebAssembly]"})
+	case uint64(stepLabelLABEL_REGEXP):
+		return append(functions, runtimes.Function{Name: "[regular expression]"})
+	}
+	add := func(identity uint64, at position) {
+		functions = append(functions, r.function(identity, at, pid, withLines))
+	}
+	compiled, ok := r.record(frame.File).(*code)
+	if !ok {
+		add(frame.File, 0)
+		return functions
+	}
+	at, ok := compiled.positionAt(int64(frame.Offset))
+	for depth := 0; ok && at.inlining() >= 0; depth++ {
+		inlined, call, described := compiled.inlinedCall(at.inlining())
+		if ok = described && depth < maxInlining; ok {
+			add(inlined, at)
+			at = call
+		}
+	}
+	if !ok {
+		if at = 0; len(compiled.inlinings) > 0 {
+			functions = append(functions, runtimes.Function{Name: unknownFunction})
+		}
+	}
+	add(compiled.function, at)
+	return functions
+}
+
+// function gives a position that is not known the function's first line.
+func (r *reader) function(identity uint64, at position, pid int, withLines bool) runtimes.Function {
+	known, ok := r.record(identity).(*function)
+	if !ok {
+		return runtimes.Function{Name: unknownFunction}
+	}
+	named := runtimes.Function{Name: known.name}
+	if !withLines {
+		return named
+	}
+	if source, ok := r.record(known.script).(*script); ok {
+		offset := at.offset()
+		if offset < 0 {
+			offset = known.start
+		}
+		named.File, named.Line = cmp.Or(source.name, anonymous), source.line(offset, pid)
+	}
+	return named
+}

@@ -1,0 +1,97 @@
+package v8
+
+import (
+	"encoding/binary"
+	"io"
+	"net/url"
+	"slices"
+	"strings"
+	"unicode/utf16"
+
+	"sonde/usym/elffile"
+)
+
+const maxFileBytes = 64 << 20
+
+// A script is a source text, whose positions count UTF-16 units.
+type script struct {
+	name        string
+	linesBefore int
+	length      int
+	// sent is the start of the source, until its lines have been counted.
+	sent []uint16
+	// lineStarts has those of all lines but the first, among the known positions.
+	lineStarts []int32
+	known      int
+	counted    bool
+}
+
+// units decodes a string of V8's, which is Latin-1 or UTF-16.
+func units(data []byte, width int) []uint16 {
+	if width != 1 && width != 2 {
+		return nil
+	}
+	text := make([]uint16, len(data)/width)
+	for i := range text {
+		if text[i] = uint16(data[i]); width == 2 {
+			text[i] = binary.LittleEndian.Uint16(data[2*i:])
+		}
+	}
+	return text
+}
+
+// line returns 0 if it is not known.
+func (s *script) line(offset, pid int) int {
+	if !s.counted {
+		s.countLines(pid)
+	}
+	if offset < 0 || offset > s.known || s.known == 0 {
+		return 0
+	}
+	before, _ := slices.BinarySearch(s.lineStarts, int32(offset+1))
+	return s.linesBefore + before + 1
+}
+
+// countLines takes a long source from its file, if that has the same length and start.
+func (s *script) countLines(pid int) {
+	source := s.sent
+	if len(source) < s.length {
+		if whole := readSource(pid, s.name); len(whole) == s.length && slices.Equal(whole[:len(source)], source) {
+			source = whole
+		}
+	}
+	for i, unit := range source {
+		if unit == '\n' || unit == '\u2028' || unit == '\u2029' || unit == '\r' && (i+1 == len(source) || source[i+1] != '\n') {
+			s.lineStarts = append(s.lineStarts, int32(i+1))
+		}
+	}
+	s.sent, s.known, s.counted = nil, len(source), true
+}
+
+// pathOf returns the file of a module, which is named by a URL, and any other name as it is.
+func pathOf(name string) string {
+	if address, err := url.Parse(name); err == nil && strings.HasPrefix(name, "file:///") {
+		return address.Path
+	}
+	return name
+}
+
+// readSource reads a file as a process sees it or, once that has gone, as sonde does.
+func readSource(pid int, path string) []uint16 {
+	if !strings.HasPrefix(path, "/") {
+		return nil
+	}
+	view, _ := elffile.OpenView(pid)
+	defer view.Close()
+	file, err := view.OpenRegular(path)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	data, _ := io.ReadAll(io.NewSectionReader(file, 0, maxFileBytes)) // a part has the wrong length
+	source := make([]uint16, 0, len(data))
+	for _, character := range string(data) {
+		source = utf16.AppendRune(source, character)
+	}
+	return source
+}
