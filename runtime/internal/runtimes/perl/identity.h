@@ -95,6 +95,7 @@ INLINE struct text find_file(struct perl_walk *p)
 	if (p->build.thread_key) {
 		s64 size = bpf_probe_read_user_str(p->path, sizeof(p->path), (void *)p->statement.file);
 
+		p->window_count = 0;
 		return (struct text){p->statement.file, size > 0 ? size - 1 : 0};
 	}
 

@@ -20,8 +20,8 @@ const struct build *perl_build SEC(".data.types");
 const enum code_kind *perl_code_kind SEC(".data.types");
 const enum text_part *perl_text_part SEC(".data.types");
 
-#define CONTEXT_WINDOW 6
-#define MAX_PATH 768
+#define CONTEXT_WINDOW 12
+#define MAX_PATH 1024
 
 struct text {
 	u64 address, size;
@@ -43,6 +43,8 @@ struct perl_walk {
 	struct text texts[TEXT_KIND];
 
 	s64 window_first, window_count;
-	struct context window[CONTEXT_WINDOW];
-	char path[MAX_PATH];
+	union {
+		struct context window[CONTEXT_WINDOW];
+		char path[MAX_PATH];
+	};
 };

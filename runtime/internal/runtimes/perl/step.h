@@ -60,8 +60,11 @@ INLINE enum listing leave_stack(struct perl_walk *p)
 	}
 	if (p->stack.type != STACK_MAIN)
 		return LIST_BROKEN;
+
 	/* The main program is one block. It does not run under BEGIN or END, nor in another thread. */
-	if (p->stack.top < 0 || CONTEXT_TYPE(user_word(p->stack.contexts)) != CONTEXT_BLOCK)
+	struct context *first = p->stack.top < 0 ? 0 : read_context(p, 0);
+
+	if (!first || CONTEXT_TYPE(first->flags) != CONTEXT_BLOCK)
 		return LIST_WHOLE;
 	p->stack.top = -1;
 	p->kind = CODE_MAIN;
@@ -155,11 +158,9 @@ GLOBAL int take_frames(u32 slot)
 INLINE u64 find_interpreter(struct walk *w, struct perl_walk *p)
 {
 	const struct build *b = &p->build;
-	u64 first = b->interpreter ? user_word(w->step.bias + b->interpreter) : w->step.bias;
 
-	p->thread = first;
-	if (!b->thread_key || !first)
-		return first;
+	if (!b->thread_key)
+		return p->thread = b->interpreter ? user_word(w->step.bias + b->interpreter) : w->step.bias;
 	/* A new thread may be given the memory of an old one, and counts from the same numbers. */
 	p->thread = thread_id(w->step.thread_pointer);
 	return thread_specific(w->step.thread_pointer, user_word(w->step.bias + b->thread_key));
@@ -176,11 +177,16 @@ STEP(slot)
 	p->build = *build;
 
 	u64 interpreter = find_interpreter(w, p);
-	u64 stack = interpreter ? user_word(interpreter + build->stack) : 0;
+	u64 members[3];
+
+	if (!interpreter || bpf_probe_read_user(members, sizeof(members), (void *)interpreter + build->statement))
+		return end_list(w, LIST_EMPTY);
+
+	u64 stack = build->stack == build->statement + 2 * sizeof(u64) ? members[2] : user_word(interpreter + build->stack);
 
 	if (!stack)
 		return end_list(w, LIST_EMPTY);
-	p->place = user_word(interpreter + build->statement);
+	p->place = members[0];
 	p->sub_at = 0;
 	p->statement_at = -1;
 	p->innermost = true;
