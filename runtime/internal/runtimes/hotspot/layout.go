@@ -126,8 +126,12 @@ func (l *layout) codeCache(b *stepBuild) {
 }
 
 func (l *layout) threads(b *stepBuild) {
-	b.Threads = l.variable("ThreadsSMRSupport::_java_thread_list")
-	b.ListLength, b.ListThreads = l.first("ThreadsList::_length"), l.member("ThreadsList::_threads")
+	if l.has("ThreadsList::_threads") {
+		b.Threads = l.variable("ThreadsSMRSupport::_java_thread_list")
+		b.ListLength, b.ListThreads = l.first("ThreadsList::_length"), l.member("ThreadsList::_threads")
+	} else {
+		b.Threads, b.ThreadNext = l.variable("Threads::_thread_list"), l.member("JavaThread::_next")
+	}
 	b.InJava, b.NotTerminated = l.number("_thread_in_Java"), l.number("JavaThread::_not_terminated")
 	b.WrapperAnchor = l.member("JavaCallWrapper::_anchor")
 	l.expect("anchor's pc", l.member("JavaFrameAnchor::_last_Java_pc"), wordSize)

@@ -25,7 +25,7 @@ struct build {
 	u16 heap_from, heap_to, heap_map, heap_shift;
 	u16 queue_buffer, queue_limit;
 
-	u16 list_length, list_threads;
+	u16 list_length, list_threads, thread_next; /* the list is an array, or in HotSpot 11 a chain */
 	/* The others count from the first member that is needed. */
 	u16 thread_first, thread_bytes;
 	u16 thread_stack_base, thread_stack_size, thread_anchor, thread_state, thread_terminated;

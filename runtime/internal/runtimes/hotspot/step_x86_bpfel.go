@@ -42,6 +42,7 @@ type stepBuild struct {
 	QueueLimit        uint16
 	ListLength        uint16
 	ListThreads       uint16
+	ThreadNext        uint16
 	ThreadFirst       uint16
 	ThreadBytes       uint16
 	ThreadStackBase   uint16
@@ -124,6 +125,7 @@ type stepBuild struct {
 	SymbolLength     uint16
 	SymbolReferences uint16
 	SymbolBody       uint16
+	_                [6]byte
 }
 
 type stepCodePart uint32

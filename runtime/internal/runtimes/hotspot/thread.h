@@ -28,7 +28,18 @@ GLOBAL int enter_thread(u32 slot, u64 thread)
 	return true;
 }
 
-/* It starts with the newest, which are the least likely to have a hint. */
+/* It starts with the newest, which are the least likely to have a hint. j->cursor is 0 after the last. */
+GLOBAL u64 take_thread(u32 slot)
+{
+	JAVA_WALK(slot, 0);
+	u64 thread = j->cursor;
+
+	if (!b->thread_next)
+		return user_word(j->threads + --j->cursor * sizeof(u64));
+	j->cursor = user_word(thread + b->thread_next);
+	return thread;
+}
+
 GLOBAL int search_threads(u32 slot)
 {
 	JAVA_WALK(slot, SEARCH_FAILED);
@@ -37,7 +48,7 @@ GLOBAL int search_threads(u32 slot)
 	for (int i = 0; i < THREADS_PER_CALL; i++) {
 		if (!j->cursor)
 			return SEARCH_FAILED;
-		if (enter_thread(slot, user_word(j->threads + --j->cursor * sizeof(u64))))
+		if (enter_thread(slot, take_thread(slot)))
 			return SEARCH_FOUND;
 	}
 	return SEARCH_ON;
@@ -59,7 +70,7 @@ GLOBAL int find_thread(u32 slot)
 	enum search search = SEARCH_ON;
 
 	j->thread = j->thread_state = j->anchor.sp = 0;
-	j->cursor = USER(u32, list + b->list_length);
+	j->cursor = b->thread_next ? list : USER(u32, list + b->list_length);
 	j->threads = user_word(list + b->list_threads);
 #pragma nounroll
 	for (int i = 0; i < THREAD_CALLS && search == SEARCH_ON; i++)

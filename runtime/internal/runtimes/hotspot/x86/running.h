@@ -180,7 +180,7 @@ GLOBAL int leave_running_interpreter(u32 slot)
 		return !set_caller(j, top, r->bx, fp);
 	if (code_at(j, -1, 2) == (POP_RDI << 8 | LEAVE))
 		return !set_caller(j, top, r->r11, fp);
-	if (code_at(j, -1, 4) == (MOV_R11_RSP << 8 | POP_RDI) || code_at(j, -3, 5) == ((u64)JMP_RDI << 24 | MOV_R11_RSP))
+	if (code_at(j, -1, 4) == (MOV_R11_RSP << 8 | POP_RDI) || code_at(j, -3, 5) == (JMP_RDI << 24 | MOV_R11_RSP))
 		return !set_caller(j, r->di, r->r11, fp);
 	if (will_reload_bytecode(slot))
 		return true;
