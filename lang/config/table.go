@@ -85,7 +85,7 @@ func ownSettings() []Setting {
 		{Name: "drop_error_only_stacks", Default: "false", value: boolean(func(c *Config) *bool { return &c.DropErrorOnlyStacks }),
 			Doc: "Leave out stacks that are nothing but a `[truncated]` line."},
 		{Name: "drop_stacks_through", value: anyText(func(c *Config) *string { return &c.DropStacksThrough }),
-			Doc: "Leave out the rows whose stack has a function of this name. As in a probe, it may have wildcards and alternatives."},
+			Doc: "Leave out the rows whose stack has a function of this name. As in a probe, it may have wildcards and alternatives. One that starts with `!` exempts the stacks that have it."},
 		{Name: "keep_stacks_through", value: anyText(func(c *Config) *string { return &c.KeepStacksThrough }),
 			Doc: "Of the rows that have a stack, keep only those with a function of this name, written as for `drop_stacks_through`."},
 		{Name: "drop_tracer_frames", Default: "false", value: boolean(func(c *Config) *bool { return &c.DropTracerFrames }),

@@ -25,20 +25,30 @@ func (d *Decoder) IsDropped(symbolics []Symbolic, key []byte) bool {
 	return hasStack && !kept
 }
 
-// passesThrough takes a C++ function's name with or without its parameters, and an interpreted
-// function's with or without what encloses it.
-func passesThrough(stack *report.Stack, functions string) bool {
+// passesThrough reports whether a stack has one of some functions, and none of those among them that start with "!".
+func passesThrough(stack *report.Stack, functions string) (passes bool) {
 	if functions == "" {
 		return false
 	}
-	for _, pattern := range probe.Alternatives(functions) {
-		withParameters := pattern + "(*"
-		for _, frame := range stack.Frames {
-			name := frame.Function
-			if name != "" && (probe.Match(pattern, name) || probe.Match(withParameters, name)) ||
-				frame.Kind == report.Interpreted && probe.Match(pattern, name[strings.LastIndexByte(name, '.')+1:]) {
-				return true
-			}
+	for _, alternative := range probe.Alternatives(functions) {
+		pattern, excepts := strings.CutPrefix(alternative, "!")
+		if excepts && hasFunction(stack, pattern) {
+			return false
+		}
+		passes = passes || !excepts && hasFunction(stack, pattern)
+	}
+	return passes
+}
+
+// hasFunction takes a C++ function's name with or without its parameters, and an interpreted
+// function's with or without what encloses it.
+func hasFunction(stack *report.Stack, pattern string) bool {
+	withParameters := pattern + "(*"
+	for _, frame := range stack.Frames {
+		name := frame.Function
+		if name != "" && (probe.Match(pattern, name) || probe.Match(withParameters, name)) ||
+			frame.Kind == report.Interpreted && probe.Match(pattern, name[strings.LastIndexByte(name, '.')+1:]) {
+			return true
 		}
 	}
 	return false
