@@ -89,6 +89,9 @@ func (m *image) startsTag(function uint64) bool {
 	return false
 }
 
+// maxMachineStack keeps that member within the part of a context that the step reads.
+const maxMachineStack = 232
+
 // findContext reads rb_thread_current, which is ruby_current_ec->thread_ptr->self,
 // and ruby_stack_length, which ends by taking machine.stack_end from the member before it.
 func (m *image) findContext(b *stepBuild) error {
@@ -110,7 +113,7 @@ func (m *image) findContext(b *stepBuild) error {
 	if b.ContextThread = member(current.members[slot]); len(length) > 0 {
 		b.ContextMachineStack = member(length[len(length)-1])
 	}
-	if b.ContextThread == 0 || b.ContextMachineStack <= b.ContextThread {
+	if b.ContextThread == 0 || b.ContextMachineStack <= b.ContextThread || b.ContextMachineStack > maxMachineStack {
 		return errors.New("its execution context is not understood")
 	}
 	return nil

@@ -65,13 +65,27 @@ INLINE bool read_environment(struct ruby_walk *r, u64 ep, struct environment *in
 	return true;
 }
 
+/* Adds to the key of a block's frame. */
+GLOBAL int add_outer_entries(u32 slot, u64 previous)
+{
+	RUBY_WALK(slot, false);
+	struct environment environment = {.previous = previous};
+
+#pragma nounroll
+	for (int i = 0; i < MAX_NESTED_BLOCKS && !(environment.flags & ENVIRONMENT_LOCAL); i++) {
+		if (!read_environment(r, environment.previous & ~POINTER_TAGS, &environment))
+			return false;
+		r->key = mix(r->key, environment.entry);
+	}
+	return true;
+}
+
 /*
  * Moves past one control frame, and notes its flags and its key. That covers all that its name and line come from:
  * the code, the place, and the method entries of the environments up to the method's own.
  */
-GLOBAL int read_frame(u32 slot)
+INLINE bool read_frame(u32 slot, struct ruby_walk *r)
 {
-	RUBY_WALK(slot, false);
 	struct control_frame *frame = frame_at(slot, r, r->cursor);
 	struct environment environment;
 
@@ -85,13 +99,7 @@ GLOBAL int read_frame(u32 slot)
 		return false;
 	r->flags = environment.flags;
 	r->key = mix(mix(mix(r->era, r->frame.iseq), r->frame.pc), environment.entry);
-#pragma nounroll
-	for (int i = 0; i < MAX_NESTED_BLOCKS && !(environment.flags & ENVIRONMENT_LOCAL); i++) {
-		if (!read_environment(r, environment.previous & ~POINTER_TAGS, &environment))
-			return false;
-		r->key = mix(r->key, environment.entry);
-	}
-	return true;
+	return environment.flags & ENVIRONMENT_LOCAL || add_outer_entries(slot, environment.previous);
 }
 
 /* Returns that of the frame or of the method around it, or 0. A frame's special variables take its place, and lead to it. */

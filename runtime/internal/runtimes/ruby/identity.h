@@ -146,9 +146,9 @@ GLOBAL u64 identify_frame(u32 slot)
 }
 
 /* Sets r->code and r->line. */
-INLINE bool name_frame(u32 slot, struct walk *w, struct ruby_walk *r)
+INLINE bool name_frame(u32 slot, struct ruby_walk *r)
 {
-	u64 key = code_key(w, r->key, 0);
+	u64 key = r->key;
 	struct remembered_frame *remembered = element(&sonde_ruby_frames, key % REMEMBERED_FRAMES);
 
 	if (!remembered)

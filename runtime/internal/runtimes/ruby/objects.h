@@ -125,7 +125,7 @@ INLINE u64 variable_in_table(u64 class, u64 id)
 /* 3.2 keeps them in an array, and each shape from the class's own to the root names one. */
 INLINE u64 variable_by_shape(struct ruby_walk *r, u64 class, u64 id)
 {
-	u64 shapes = user_word(r->vm + r->build.vm_shapes);
+	u64 shapes = user_word(r->landmarks.vm + r->build.vm_shapes);
 	struct shape shape = {.parent = user_word(class) >> SHAPE_ID_SHIFT};
 
 #pragma nounroll

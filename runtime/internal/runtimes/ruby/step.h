@@ -10,68 +10,16 @@
  * An object's address is reused only after the collector has started, or has gone from marking to sweeping.
  * So between such moments, an era, addresses are enough to recall a frame's name and line.
  */
+#include "context.h"
 #include "identity.h"
 
-#include ARCH_HEADER(tls.h)
 #include ARCH_HEADER(yjit.h)
 
-#define THREAD_VM 32
-#define COLLECTOR_MODE 3
 #define MAX_OUTERMOST_FUNCTIONS 32
 /* Up to every other control frame is left out. */
 #define MAX_CONTROL_FRAMES (2 * MAX_DEPTH)
 /* YJIT reserves one region, which by default is no larger. */
 #define YJIT_REACH (256ULL << 20)
-
-/* Of rb_execution_context_t. */
-struct context {
-	u64 stack, stack_words, frame;
-};
-
-struct machine_stack {
-	u64 start, end, max_size;
-};
-
-/* Returns LIST_MORE if the thread has frames. */
-GLOBAL int enter_context(u32 slot)
-{
-	RUBY_WALK(slot, LIST_BROKEN);
-	const struct build *b = &r->build;
-	u64 variables = b->tls_index ? thread_local_address(w->step.thread_pointer, w->step.bias + b->tls_index) : w->step.thread_pointer;
-	struct context context;
-	struct machine_stack machine;
-
-	r->context = user_word(variables + b->context_slot);
-	if (!READ_USER(context, r->context) || !context.stack || !context.frame)
-		return LIST_EMPTY;
-	r->stack_start = context.stack;
-	/* The outermost frame is a dummy. */
-	r->stack_end = context.stack + 8 * context.stack_words - b->frame_size;
-	r->innermost = r->cursor = context.frame;
-	if (context.frame == r->stack_end)
-		return LIST_EMPTY;
-	if (!holds((struct range){r->stack_start, r->stack_end}, context.frame) || (r->stack_end - context.frame) % b->frame_size)
-		return LIST_BROKEN;
-	/* A switch of fibers changes the context a moment before the native stack. */
-	if (!READ_USER(machine, r->context + b->context_machine_stack) || machine.start - w->sp > machine.max_size)
-		return LIST_BROKEN;
-	return LIST_MORE;
-}
-
-GLOBAL int find_era(u32 slot)
-{
-	RUBY_WALK(slot, 0);
-	const struct build *b = &r->build;
-
-	r->vm = user_word(user_word(r->context + b->context_thread) + THREAD_VM);
-	r->era = 0;
-	if (b->vm_objspace) {
-		u64 objspace = user_word(r->vm + b->vm_objspace);
-
-		r->era = (user_word(objspace + b->objspace_count) + 1) << 2 | (user_word(objspace + b->objspace_mode) & COLLECTOR_MODE);
-	}
-	return 0;
-}
 
 /* Returns the first jit_return of the frames in the batch from an address, or 0. YJIT leaves that of a C function unset. */
 GLOBAL u64 search_jit_return(u32 slot, u64 address)
@@ -168,11 +116,11 @@ GLOBAL int take_frame(u32 slot)
 
 	if (r->cursor >= r->stack_end)
 		return !r->in_group || end_group(w) == LIST_MORE ? LIST_WHOLE : LIST_BROKEN;
-	if (!read_frame(slot))
+	if (!read_frame(slot, r))
 		return LIST_BROKEN;
 	if (!runs_method(r))
 		return LIST_MORE;
-	return name_frame(slot, w, r) ? add_to_group(slot, w, r) : LIST_BROKEN;
+	return name_frame(slot, r) ? add_to_group(slot, w, r) : LIST_BROKEN;
 }
 
 STEP(slot)
@@ -190,7 +138,7 @@ STEP(slot)
 
 	if (listing != LIST_MORE)
 		return end_list(w, listing);
-	find_era(slot);
+	r->era = find_era(w, r);
 	listing = list_yjit(slot);
 #pragma nounroll
 	for (int i = 0; i < MAX_CONTROL_FRAMES && listing == LIST_MORE; i++)

@@ -68,6 +68,7 @@ const (
 	stepMapSondeCodes        = "sonde_codes"
 	stepMapSondeOutcomes     = "sonde_outcomes"
 	stepMapSondeRubyFrames   = "sonde_ruby_frames"
+	stepMapSondeRubyThreads  = "sonde_ruby_threads"
 	stepMapSondeRuntimeFiles = "sonde_runtime_files"
 	stepMapSondeSent         = "sonde_sent"
 	stepMapSondeStacks       = "sonde_stacks"
@@ -131,6 +132,7 @@ type stepMapSpecs struct {
 	SondeCodes        *ebpf.MapSpec `ebpf:"sonde_codes"`
 	SondeOutcomes     *ebpf.MapSpec `ebpf:"sonde_outcomes"`
 	SondeRubyFrames   *ebpf.MapSpec `ebpf:"sonde_ruby_frames"`
+	SondeRubyThreads  *ebpf.MapSpec `ebpf:"sonde_ruby_threads"`
 	SondeRuntimeFiles *ebpf.MapSpec `ebpf:"sonde_runtime_files"`
 	SondeSent         *ebpf.MapSpec `ebpf:"sonde_sent"`
 	SondeStacks       *ebpf.MapSpec `ebpf:"sonde_stacks"`
@@ -170,6 +172,7 @@ type stepMaps struct {
 	SondeCodes        *ebpf.Map `ebpf:"sonde_codes"`
 	SondeOutcomes     *ebpf.Map `ebpf:"sonde_outcomes"`
 	SondeRubyFrames   *ebpf.Map `ebpf:"sonde_ruby_frames"`
+	SondeRubyThreads  *ebpf.Map `ebpf:"sonde_ruby_threads"`
 	SondeRuntimeFiles *ebpf.Map `ebpf:"sonde_runtime_files"`
 	SondeSent         *ebpf.Map `ebpf:"sonde_sent"`
 	SondeStacks       *ebpf.Map `ebpf:"sonde_stacks"`
@@ -181,6 +184,7 @@ func (m *stepMaps) Close() error {
 		m.SondeCodes,
 		m.SondeOutcomes,
 		m.SondeRubyFrames,
+		m.SondeRubyThreads,
 		m.SondeRuntimeFiles,
 		m.SondeSent,
 		m.SondeStacks,

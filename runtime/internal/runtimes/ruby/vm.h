@@ -5,6 +5,8 @@
 
 #define BATCH_FRAMES 12
 #define MAX_FRAME_SIZE 64
+/* The context is longer, since it ends with a jmp_buf. */
+#define MAX_CONTEXT_BYTES 256
 #define VALUE_BYTES 640
 
 /* Addresses count from the code's bias. The comments give Ruby's names. */
@@ -58,10 +60,15 @@ struct text {
 	u64 address, size;
 };
 
+/* What stays in one place for as long as a thread lives. */
+struct landmarks {
+	u64 slot, vm, objspace;
+};
+
 struct ruby_walk {
 	struct build build;
-	u64 context, vm;
-	u64 era; /* changes before an object's address can be reused. 0 if that cannot be told */
+	struct landmarks landmarks;
+	u64 era; /* a hash that changes before an object's address can be reused. 0 if that cannot be told */
 
 	/* The VM's stack has values from its start upwards, and control frames from its end downwards. */
 	u64 stack_start, stack_end, innermost, cursor;

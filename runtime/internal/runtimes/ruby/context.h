@@ -1,0 +1,88 @@
+/* Finding the execution context of the fiber that a thread runs, and the collector's era. */
+#pragma once
+
+#include "vm.h"
+
+#include ARCH_HEADER(tls.h)
+
+#define REMEMBERED_THREADS 4096
+#define THREAD_VM 32
+#define COLLECTOR_MODE 3
+
+/* The start of rb_execution_context_t, and its member machine. */
+struct context {
+	u64 stack, stack_words, frame;
+};
+
+struct machine_stack {
+	u64 start, end, max_size;
+};
+
+/* Written without a lock: an entry torn by two writers fails its check. */
+struct remembered_thread {
+	u64 check;
+	struct landmarks landmarks;
+};
+
+ARRAY(sonde_ruby_threads, struct remembered_thread, REMEMBERED_THREADS);
+
+INLINE u64 check_of(struct landmarks *landmarks)
+{
+	return mix(mix(landmarks->slot, landmarks->vm), landmarks->objspace);
+}
+
+/* Sets r->landmarks, which take seven reads to find. */
+GLOBAL int find_landmarks(u32 slot)
+{
+	RUBY_WALK(slot, false);
+	const struct build *b = &r->build;
+	struct landmarks *landmarks = &r->landmarks;
+	u64 pointer = w->step.thread_pointer, key = code_key(w, pointer, w->step.bias);
+	struct remembered_thread *remembered = element(&sonde_ruby_threads, key % REMEMBERED_THREADS);
+
+	if (!remembered)
+		return false;
+	*landmarks = remembered->landmarks;
+	if ((READ_ONCE(remembered->check) ^ check_of(landmarks)) == key)
+		return true;
+	landmarks->slot = b->context_slot + (b->tls_index ? thread_local_address(pointer, w->step.bias + b->tls_index) : pointer);
+	landmarks->vm = user_word(user_word(user_word(landmarks->slot) + b->context_thread) + THREAD_VM);
+	landmarks->objspace = b->vm_objspace ? user_word(landmarks->vm + b->vm_objspace) : 0;
+	/* A later thread may have the same pointer. */
+	if (landmarks->objspace && is_static_thread_local(pointer, landmarks->slot))
+		*remembered = (struct remembered_thread){key ^ check_of(landmarks), *landmarks};
+	return true;
+}
+
+/* Returns LIST_MORE if the thread has frames. */
+GLOBAL int enter_context(u32 slot)
+{
+	RUBY_WALK(slot, LIST_BROKEN);
+	const struct build *b = &r->build;
+	struct context *context = (struct context *)r->values;
+	struct machine_stack *machine = WITHIN(struct machine_stack, r->values, b->context_machine_stack);
+
+	if (!machine || !find_landmarks(slot))
+		return LIST_BROKEN;
+	if (bpf_probe_read_user(r->values, MAX_CONTEXT_BYTES, (void *)user_word(r->landmarks.slot)) || !context->stack || !context->frame)
+		return LIST_EMPTY;
+	r->stack_start = context->stack;
+	/* The outermost frame is a dummy. */
+	r->stack_end = context->stack + 8 * context->stack_words - b->frame_size;
+	r->innermost = r->cursor = context->frame;
+	if (context->frame == r->stack_end)
+		return LIST_EMPTY;
+	if (!holds((struct range){r->stack_start, r->stack_end}, context->frame) || (r->stack_end - context->frame) % b->frame_size)
+		return LIST_BROKEN;
+	/* A switch of fibers changes the context a moment before the native stack. */
+	return machine->start - w->sp > machine->max_size ? LIST_BROKEN : LIST_MORE;
+}
+
+INLINE u64 find_era(struct walk *w, struct ruby_walk *r)
+{
+	u64 objspace = r->landmarks.objspace;
+
+	if (!objspace)
+		return 0;
+	return code_key(w, user_word(objspace + r->build.objspace_count), user_word(objspace + r->build.objspace_mode) & COLLECTOR_MODE);
+}
