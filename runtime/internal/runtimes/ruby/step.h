@@ -55,6 +55,8 @@ GLOBAL int list_yjit(u32 slot)
 	RUBY_WALK(slot, LIST_BROKEN);
 	bool in_generated_code = w->pc - w->mapping.start < w->mapping.size && !w->mapping.file;
 
+	if (has_unfilled_frame(slot, in_generated_code))
+		r->innermost = r->cursor += r->build.frame_size;
 	r->jit_return = find_jit_return(slot, in_generated_code);
 	if (!r->jit_return)
 		return LIST_MORE;

@@ -9,6 +9,33 @@
 #define YJIT_FRAME_BYTES 32
 #define MAX_YJIT_FRAME_WORDS 16
 
+/* The instructions with which 3.1 starts a method's control frame, and stores its iseq. r13 is the frame. */
+#define SUB_FRAME_FROM_R13 0x40ed8349
+#define STORE_ISEQ_AT_R13 0x10458949
+#define FRAME_SETUP_BYTES 64
+
+/* 3.1 makes a frame the innermost before it fills that in. Returns whether the sample is between the two. */
+GLOBAL int has_unfilled_frame(u32 slot, u32 in_generated_code)
+{
+	RUBY_WALK(slot, false);
+	u8 *code = (u8 *)r->object;
+
+	if (w->pc != w->registers.pc || !w->exact)
+		return false;
+	/* The frame of a C function is not the register's. */
+	if (w->registers.r13 != r->innermost)
+		return in_generated_code && w->registers.r13 == r->innermost + r->build.frame_size;
+	if (r->build.frame_size != MAX_FRAME_SIZE || bpf_probe_read_user(code, FRAME_SETUP_BYTES, (void *)w->pc))
+		return false;
+
+	u32 last = 0;
+
+#pragma nounroll
+	for (int i = 0; i < FRAME_SETUP_BYTES && last != SUB_FRAME_FROM_R13 && last != STORE_ISEQ_AT_R13; i++)
+		last = last >> 8 | code[i] << 24;
+	return last == STORE_ISEQ_AT_R13;
+}
+
 INLINE bool follows_call_of_register(u64 address)
 {
 	return (user_word(address - 2) & 0xf8ff) == 0xd0ff;
