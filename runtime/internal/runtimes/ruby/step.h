@@ -21,33 +21,42 @@
 /* YJIT reserves one region, which by default is no larger. */
 #define YJIT_REACH (256ULL << 20)
 
-/* Returns the first jit_return of the frames in the batch from an address, or 0. YJIT leaves that of a C function unset. */
-GLOBAL u64 search_jit_return(u32 slot, u64 address)
+/* Notes the jit_return of each frame in the batch. Returns whether one without has followed. YJIT leaves that of a C function unset. */
+GLOBAL int search_jit_returns(u32 slot)
 {
-	RUBY_WALK(slot, 0);
+	RUBY_WALK(slot, true);
+	u64 at = 0;
 
 #pragma nounroll
-	for (int i = 0; i < BATCH_FRAMES && address < r->batch.to; i++, address += r->build.frame_size) {
-		struct control_frame *frame = WITHIN(struct control_frame, r->frames, address - r->batch.from);
-		u64 *last = WITHIN(u64, r->frames, address - r->batch.from + r->build.frame_size - sizeof(u64));
+	for (int i = 0; i < BATCH_FRAMES && r->batch.from + at < r->batch.to; i++, at += r->build.frame_size) {
+		struct control_frame *frame = WITHIN(struct control_frame, r->frames, at);
+		u64 *last = WITHIN(u64, r->frames, at + r->build.frame_size - sizeof(u64));
 
 		if (frame && last && frame->iseq && *last)
-			return *last;
+			r->jit_return = *last;
+		else if (r->jit_return)
+			return true;
 	}
-	return 0;
+	return false;
 }
 
-/* A frame that YJIT's code has entered has an address in that code. So has the one that it has just left. */
-GLOBAL u64 find_jit_return(u32 slot, u32 in_generated_code)
+/*
+ * A frame that YJIT's code has entered has an address in that code, and so has the one that it has just left.
+ * In the outermost of a run of such frames, it is that of the code that returns to C.
+ */
+GLOBAL int find_jit_return(u32 slot, u32 in_generated_code)
 {
 	RUBY_WALK(slot, 0);
-	u64 found = 0;
 
-	r->batch.to = r->innermost;
+	r->jit_return = 0;
+	r->batch = (struct range){r->innermost, r->innermost};
 #pragma nounroll
-	for (int i = 0; i <= MAX_DEPTH / BATCH_FRAMES && !found && r->batch.to < r->stack_end && fill_batch(slot, r->batch.to); i++)
-		found = search_jit_return(slot, r->batch.from);
-	return found || !in_generated_code ? found : user_word(r->innermost - sizeof(u64));
+	for (int i = 0; i <= MAX_DEPTH / BATCH_FRAMES; i++)
+		if (r->batch.to >= r->stack_end || !fill_batch(slot, r->batch.to) || search_jit_returns(slot))
+			break;
+	if (!r->jit_return && in_generated_code)
+		r->jit_return = user_word(r->innermost - sizeof(u64));
+	return 0;
 }
 
 GLOBAL int list_yjit(u32 slot)
@@ -57,8 +66,8 @@ GLOBAL int list_yjit(u32 slot)
 
 	if (has_unfilled_frame(slot, in_generated_code))
 		r->innermost = r->cursor += r->build.frame_size;
-	r->jit_return = find_jit_return(slot, in_generated_code);
-	if (!r->jit_return)
+	find_jit_return(slot, in_generated_code);
+	if (!r->jit_return || keeps_frame_pointers(r->jit_return))
 		return LIST_MORE;
 
 	struct range code = {r->jit_return - YJIT_REACH, r->jit_return + YJIT_REACH};

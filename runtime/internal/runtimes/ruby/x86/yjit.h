@@ -36,6 +36,12 @@ GLOBAL int has_unfilled_frame(u32 slot, u32 in_generated_code)
 	return last == STORE_ISEQ_AT_R13;
 }
 
+/* With --yjit-perf, the code that returns to C pops rbx, r12, r13 and then rbp twice. Frames then need no rule. */
+INLINE bool keeps_frame_pointers(u64 leave_exit)
+{
+	return user_word(leave_exit) == 0xc35d5d5d415c415bULL;
+}
+
 INLINE bool follows_call_of_register(u64 address)
 {
 	return (user_word(address - 2) & 0xf8ff) == 0xd0ff;
