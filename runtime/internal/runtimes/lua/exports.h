@@ -98,6 +98,7 @@ GLOBAL u64 find_export(u32 slot)
 
 	n->module = n->key = 0;
 	n->wanted = WORD_PACKAGE;
+	n->globals = globals_of(&n->objects, n->root);
 	n->outer = n->inner = nodes_of(&n->objects, n->globals);
 #pragma nounroll
 	for (int i = 0; i < EXPORT_ROUNDS; i++)
@@ -123,10 +124,10 @@ INLINE u64 identify_export(u32 slot, u64 closure)
 	struct naming *n = TEMPORARY(struct naming, w);
 	u64 export = recall_code(code_key(w, closure, n->call.function));
 
-	if (export || !n->call.function || recall_code(code_key(w, n->globals, n->call.function)))
+	if (export || !n->call.function || recall_code(code_key(w, n->root, n->call.function)))
 		return export;
 	n->closure = closure;
 	export = find_export(slot);
-	remember_code(code_key(w, export ? n->closure : n->globals, n->call.function), export ?: n->call.function);
+	remember_code(code_key(w, export ? n->closure : n->root, n->call.function), export ?: n->call.function);
 	return export;
 }

@@ -87,9 +87,14 @@ GLOBAL int read_frame(u32 slot, u64 base)
 	JIT_WALK(slot, NO_FRAME);
 
 	/* A stack has some more slots than it says, and starts with two that are no frame. */
-	if (base % sizeof(u64) || base < j->state.stack + sizeof(j->header) || base > j->state.stack_end + 16 * sizeof(u64) ||
-	    !READ(j->header, base - sizeof(j->header)))
+	if (base % sizeof(u64) || base < j->state.stack + sizeof(j->header) || base > j->state.stack_end + 16 * sizeof(u64))
 		return NO_FRAME;
+
+	const struct frame_header *header = read_slots(w, base - sizeof(*header), sizeof(*header));
+
+	if (!header)
+		return NO_FRAME;
+	j->header = *header;
 	if (JIT_TYPE(j->header.function) != JIT_FUNCTION && j->header.function >> 47)
 		return NO_FUNCTION;
 	if (!may_be_object(JIT_ADDRESS(j->header.function)) || !READ(j->closure, JIT_ADDRESS(j->header.function)) || j->closure.type != JIT_FUNCTION)
@@ -187,7 +192,7 @@ GLOBAL int enter_state(u32 slot)
 
 	if (!state || !READ(j->state, state))
 		return false;
-	j->naming.globals = j->state.globals;
+	j->naming.root = j->state.globals;
 	j->frame_at = MACHINE_FRAME_AT(j->state.machine_frame);
 	j->pc = user_word(j->frame_at + __builtin_offsetof(struct machine_frame, saved_pc));
 	j->pc_is_sure = j->repeated = false;

@@ -61,9 +61,6 @@ struct state_54 {
 };
 
 #define CLOSURE_PROTOTYPE_54 24
-#define GLOBAL_REGISTRY_54 64
-#define TABLE_ARRAY_54 16
-#define REGISTRY_GLOBALS_54 sizeof(struct value)
 
 struct prototype_54 {
 	u64 next;

@@ -53,7 +53,7 @@ struct naming {
 	u64 source, source_hash;
 
 	/* The search for an export. */
-	u64 globals, closure, module, key;
+	u64 root, globals, closure, module, key;
 	u64 wanted; /* the key of the table that leads on to the modules, or 0 among those */
 	struct span outer, inner;
 	u64 node[NODE_WORDS];

@@ -20,6 +20,28 @@ INLINE bool may_be_object(u64 address)
 	return address % sizeof(u64) == 0 && address - (1 << 16) < 1ULL << 47;
 }
 
+#define SLOTS_BYTES 1024
+
+/* Returns a few slots of a Lua stack, or NULL. Frames are taken downwards, so the window is filled with those below too. */
+INLINE const void *read_slots(struct walk *w, u64 address, u64 size)
+{
+	u64 at = address - w->window_start;
+
+	if (at >= w->window_size || at + size - sizeof(u64) >= w->window_size) {
+		at = address % MIN_PAGE_SIZE;
+		OPAQUE(at);
+		if (at > SLOTS_BYTES)
+			at = SLOTS_BYTES;
+		w->window_size = 0;
+		if (bpf_probe_read_user(w->window, at + size, (void *)address - at))
+			return NULL;
+		w->window_start = address - at;
+		w->window_size = at + size - (sizeof(u64) - 1);
+	}
+	OPAQUE(at);
+	return &w->window[at & (MIN_PAGE_SIZE - sizeof(u64))];
+}
+
 struct string {
 	u64 next;
 	u8 type, jit_type, extra, short_size;
@@ -73,6 +95,14 @@ INLINE struct span nodes_of(struct objects *o, u64 table)
 	u64 size = user_word(table + o->tables.log_size);
 
 	return (struct span){user_word(table + o->tables.nodes), o->dialect == LUAJIT ? (u32)size + 1 : 1U << size % 32, o->tables.node_size};
+}
+
+/* The root is the table itself, except in 5.4. There it is the global state, whose registry has the table second. */
+INLINE u64 globals_of(struct objects *o, u64 root)
+{
+	const u64 registry = 64, array = 16, second = 16;
+
+	return o->dialect == LUA_54 ? user_word(user_word(user_word(root + registry) + array) + second) : root;
 }
 
 #define NODE_WORDS 5

@@ -9,7 +9,7 @@
 #include ARCH_HEADER(stack.h)
 
 #define SCAN_BYTES 1024
-#define SCAN_ROUNDS 512
+#define SCAN_ROUNDS 768
 #define CANDIDATE_WORDS 4
 #define LARGEST_STACK (64 << 20)
 /* How far a scan goes past its last find, on a stack whose top is not known. */
@@ -18,6 +18,7 @@
 
 struct scan {
 	u64 at, top;
+	u64 chunk; /* where what the window holds starts */
 	bool knows_top;
 	struct range code; /* for is_candidate */
 	u32 found, taken;
@@ -30,29 +31,42 @@ INLINE bool is_candidate(struct range code, const u64 *words, u64 address);
 /* Returns false if the list cannot be right. */
 GLOBAL int test_candidate(u32 slot, u64 address);
 
-/* Returns the address of the next candidate, or 0 if there is none in one read. */
+/* Returns false if its first page cannot be read. A read that fails leaves zeros. */
+INLINE bool read_chunk(struct walk *w, struct scan *s)
+{
+	u64 rest = MIN_PAGE_SIZE - s->at % MIN_PAGE_SIZE;
+
+	w->window_size = 0;
+	s->chunk = s->at;
+	OPAQUE(rest);
+	return !bpf_probe_read_user(w->window, SCAN_BYTES + CANDIDATE_WORDS * sizeof(u64), (void *)s->at) ||
+	       (rest <= MIN_PAGE_SIZE && !bpf_probe_read_user(w->window, rest, (void *)s->at));
+}
+
+/* Returns the address of the next candidate, or 0 if the rest of a chunk has none. */
 GLOBAL u64 next_candidate(u32 slot)
 {
 	WALK(slot, 0);
 	struct scan *s = scan_of(w);
-	struct range code = s->code;
-	u64 at = s->at, rest = MIN_PAGE_SIZE - at % MIN_PAGE_SIZE;
 
-	w->window_size = 0;
-	s->at += SCAN_BYTES;
-	OPAQUE(rest);
-	/* A read that fails leaves zeros. */
-	if (bpf_probe_read_user(w->window, SCAN_BYTES + CANDIDATE_WORDS * sizeof(u64), (void *)at) &&
-	    (rest > MIN_PAGE_SIZE || bpf_probe_read_user(w->window, rest, (void *)at)))
-		return s->top = 0;
+	/* A frame may hold a buffer with pages that were never touched. Without a known top, this is taken for the end. */
+	if (s->at - s->chunk >= SCAN_BYTES && !read_chunk(w, s)) {
+		s->at = s->knows_top ? first_return_slot((s->at | (MIN_PAGE_SIZE - 1)) + 1 + STACK_ALIGNMENT) : s->top;
+		return s->chunk = 0;
+	}
+
+	struct range code = s->code;
+	u64 chunk = READ_ONCE(s->chunk), at = READ_ONCE(s->at) - chunk;
+
+	s->at = chunk + SCAN_BYTES;
 #pragma nounroll
-	for (u64 i = 0; i < SCAN_BYTES; i += STACK_ALIGNMENT) {
-		u64 index = i;
+	for (int i = 0; i < SCAN_BYTES / STACK_ALIGNMENT && at < SCAN_BYTES; i++, at += STACK_ALIGNMENT) {
+		u64 index = at;
 
 		OPAQUE(index);
-		if (is_candidate(code, (u64 *)&w->window[index & (SCAN_BYTES - STACK_ALIGNMENT)], at + i)) {
-			s->at = at + i + STACK_ALIGNMENT;
-			return at + i;
+		if (is_candidate(code, (u64 *)&w->window[index & (SCAN_BYTES - STACK_ALIGNMENT)], chunk + at)) {
+			s->at = chunk + at + STACK_ALIGNMENT;
+			return chunk + at;
 		}
 	}
 	return 0;
@@ -84,7 +98,7 @@ GLOBAL int find_states(u32 slot)
 	WALK(slot, false);
 	struct scan *s = scan_of(w);
 
-	s->found = s->taken = 0;
+	s->found = s->taken = s->chunk = 0;
 	s->at = first_return_slot(w->sp);
 	s->top = w->step.thread_pointer;
 	/* An emulated step has no mm. */

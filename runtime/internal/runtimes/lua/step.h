@@ -54,7 +54,6 @@ struct lua_walk {
 		struct call_54 call_54;
 	};
 	union {
-		struct value value;
 		struct closure_51 closure_51;
 		struct prototype_51 prototype_51;
 		struct prototype_54 prototype_54;
@@ -136,12 +135,12 @@ GLOBAL int enter_state(u32 slot)
 		l->call = l->state_51.call;
 		l->first_call = l->state_51.first_call;
 		l->saved_pc = l->state_51.saved_pc;
-		l->naming.globals = l->state_51.globals.object;
+		l->naming.root = l->state_51.globals.object;
 		return true;
 	}
 	l->call = l->state_54.call;
 	l->first_call = state + __builtin_offsetof(struct state_54, first_call);
-	l->naming.globals = user_word(user_word(user_word(l->state_54.global + GLOBAL_REGISTRY_54) + TABLE_ARRAY_54) + REGISTRY_GLOBALS_54);
+	l->naming.root = l->state_54.global;
 
 	/* A coroutine's count starts at one more than that of its resumer. */
 	u64 resumer = next_state(&l->scan);
@@ -159,6 +158,16 @@ INLINE bool set_place(struct lua_walk *l, u64 saved_pc, u64 code, u32 count)
 	return saved_pc - code <= count * sizeof(u32);
 }
 
+INLINE bool read_closure(struct walk *w, struct lua_walk *l, u64 slot, u8 type)
+{
+	const struct value *value = read_slots(w, slot, sizeof(*value));
+
+	if (!value)
+		return false;
+	l->closure = value->object;
+	return value->type == type;
+}
+
 GLOBAL int read_call_51(u32 slot)
 {
 	LUA_WALK(slot, UNSETTLED);
@@ -171,10 +180,7 @@ GLOBAL int read_call_51(u32 slot)
 	l->slot = call->function;
 	l->base = call->base;
 	l->tail = call->tail_calls;
-	if (!READ(l->value, call->function) || l->value.type != TYPE_FUNCTION)
-		return UNSETTLED;
-	l->closure = l->value.object;
-	if (!READ(l->closure_51, l->closure) || l->closure_51.type != TYPE_FUNCTION)
+	if (!read_closure(w, l, call->function, TYPE_FUNCTION) || !READ(l->closure_51, l->closure) || l->closure_51.type != TYPE_FUNCTION)
 		return UNSETTLED;
 	if (l->closure_51.is_c)
 		return IN_C;
@@ -199,9 +205,8 @@ GLOBAL int read_call_54(u32 slot)
 	l->tail = call->status & CALL_IS_TAIL;
 	if (call->status & CALL_IS_C)
 		return IN_C;
-	if (!READ(l->value, call->function) || l->value.type != LUA_CLOSURE_54)
+	if (!read_closure(w, l, call->function, LUA_CLOSURE_54))
 		return UNSETTLED;
-	l->closure = l->value.object;
 	l->prototype = user_word(l->closure + CLOSURE_PROTOTYPE_54);
 	if (!READ(*p, l->prototype) || p->type != TYPE_PROTO_54)
 		return UNSETTLED;
