@@ -140,19 +140,19 @@ INLINE u64 code_owner(struct v8_walk *p)
 	return p->build.wraps_shared ? field(shared, WRAPPER_SHARED) : shared;
 }
 
-/* For an interpreted frame, which saves its bytecode and an offset in that. Returns false if these are something else. */
-INLINE bool use_bytecode(struct v8_walk *p, u64 bytecode, u64 offset)
+/* For a frame without compiled code. Returns false if it is clearly a builtin's. */
+INLINE bool use_bytecode(struct v8_walk *p)
 {
-	p->data = bytecode;
-	p->place = small_integer(offset) + HEAP_TAG - p->build.bytecode_data + 1;
+	p->data = p->saved_bytecode;
+	p->place = small_integer(p->saved_offset) + HEAP_TAG - p->build.bytecode_data + 1;
 	p->stream = p->table = p->instruction_bytes = 0;
-	return !(offset & HEAP_TAG) && type_of(bytecode) == p->build.bytecode_type;
+	return p->data & ~p->saved_offset & HEAP_TAG;
 }
 
 /* It is also the code's identity: two compilations seldom come out the same. */
-INLINE u64 key_of_code(struct v8_walk *p, u64 positions)
+INLINE u64 key_of_code(struct v8_walk *p)
 {
-	return mix(mix(mix(mix(mix(mix(p->function_key, p->stream), p->data), p->table), positions), p->instruction_bytes), 0);
+	return mix(mix(mix(mix(mix(p->function_key, p->stream), p->data), p->table), p->instruction_bytes), 0);
 }
 
 INLINE u64 code_positions(struct v8_walk *p)

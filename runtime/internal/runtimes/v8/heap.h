@@ -61,12 +61,17 @@ struct v8_walk {
 
 	/* The frame. Nothing below sp is valid. */
 	u64 pc, sp, fp, caller_pc, caller_fp, frame_shared;
+	u64 saved_bytecode, saved_offset; /* if it is interpreted */
 	u64 segment_sp;
 	u64 entry_fp; /* unless 0, fp is still among the native frames that lie above this entry frame */
 	bool exact;
 	bool innermost; /* pc may be in code that has no frame */
 	bool frameless; /* and has been found to be in such a function */
 	u8 guesses;     /* how many words of the stack have been tried for pc */
+
+	/* The words that decide what a frame is listed as. In recursion they are those of the last, which was listed so. */
+	u64 likeness, last_likeness, last_code;
+	u32 last_place;
 
 	/* Its code. */
 	enum tier tier;

@@ -43,6 +43,20 @@ INLINE enum listing go_to_caller(struct v8_walk *p)
 	return LIST_MORE;
 }
 
+INLINE enum listing list_code(struct walk *w, struct v8_walk *p, u64 code, u32 place)
+{
+	p->last_likeness = p->innermost ? 0 : p->likeness;
+	p->last_code = code;
+	p->last_place = place;
+	if (p->frameless) {
+		p->pc = p->exact = p->frameless = 0;
+		p->stage = FIND_CODE;
+	} else {
+		go_to_caller(p);
+	}
+	return code == LABEL_HIDDEN ? LIST_MORE : list_in_segment(w, code, place);
+}
+
 /* Returns false if the list is full. */
 INLINE bool go_to_native_caller(struct walk *w, struct v8_walk *p)
 {
@@ -108,6 +122,11 @@ GLOBAL int take_frame(u32 slot)
 	if (p->fp % 8 || p->fp - p->sp > MAX_STACK_BYTES)
 		return LIST_BROKEN;
 
+	if (p->with_lines) {
+		p->saved_offset = frame_word(slot, w, p, FRAME_BYTECODE_OFFSET);
+		p->saved_bytecode = frame_word(slot, w, p, FRAME_BYTECODE);
+	}
+
 	u64 function = frame_word(slot, w, p, FRAME_FUNCTION), marker = frame_word(slot, w, p, FRAME_MARKER);
 
 	if (!read_stack(slot, w, p->fp, &p->caller_fp) || !read_stack(slot, w, p->fp + FRAME_RETURN, &p->caller_pc))
@@ -125,6 +144,9 @@ GLOBAL int take_frame(u32 slot)
 	p->in_segment = true;
 	if (is_entry_marker(p, marker))
 		return leave_entry_frame(slot, w, p);
+	p->likeness = mix(mix(mix(0, p->pc), function), p->saved_offset);
+	if (marker & HEAP_TAG && p->likeness == p->last_likeness)
+		return list_code(w, p, p->last_code, p->last_place);
 	p->stage = FIND_CODE;
 	p->frame_shared = marker & function & HEAP_TAG ? field(function, p->build.function_shared) : 0;
 	if (p->frame_shared)
@@ -161,10 +183,9 @@ GLOBAL int guess_pc(u32 slot)
 }
 
 /* Decides what to list, now that it is known whether the pc is in compiled code. */
-INLINE enum listing use_code(u32 slot, struct walk *w, struct v8_walk *p, bool found)
+INLINE enum listing use_code(u32 slot, struct v8_walk *p, bool found)
 {
-	p->frameless = false;
-	if (!found || (p->tier == BASELINE && p->with_lines && p->data != frame_word(slot, w, p, FRAME_BYTECODE)))
+	if (!found || (p->tier == BASELINE && p->with_lines && p->data != p->saved_bytecode))
 		p->tier = INTERPRETED;
 	if (is_optimised(p) && p->innermost) {
 		u64 owner = code_owner(p);
@@ -190,7 +211,7 @@ GLOBAL int find_code(u32 slot)
 	enum search search = p->pc && !in_builtins ? recall_stream(slot) : SEARCH_FAILED;
 
 	p->stage = SEARCH_CODE;
-	return search == SEARCH_ON ? LIST_MORE : use_code(slot, w, p, search == SEARCH_FOUND);
+	return search == SEARCH_ON ? LIST_MORE : use_code(slot, p, search == SEARCH_FOUND);
 }
 
 GLOBAL int search_code(u32 slot)
@@ -204,18 +225,7 @@ GLOBAL int search_code(u32 slot)
 	if (search == SEARCH_ON)
 		return LIST_MORE;
 	remember_search(w, p, search);
-	return use_code(slot, w, p, search == SEARCH_FOUND);
-}
-
-INLINE enum listing list_code(struct walk *w, struct v8_walk *p, u64 code, u32 place)
-{
-	if (p->frameless) {
-		p->pc = p->exact = 0;
-		p->stage = FIND_CODE;
-	} else {
-		go_to_caller(p);
-	}
-	return code == LABEL_HIDDEN ? LIST_MORE : list_in_segment(w, code, place);
+	return use_code(slot, p, search == SEARCH_FOUND);
 }
 
 GLOBAL int list_function(u32 slot)
@@ -224,15 +234,13 @@ GLOBAL int list_function(u32 slot)
 
 	if (!is_optimised(p) && !p->with_lines)
 		return list_code(w, p, p->function, 0);
-	if (p->tier == INTERPRETED) {
-		u64 offset = frame_word(slot, w, p, FRAME_BYTECODE_OFFSET);
-
-		if (!use_bytecode(p, frame_word(slot, w, p, FRAME_BYTECODE), offset))
-			return list_code(w, p, p->function, 0);
-	}
-	p->code_key = key_of_code(p, code_positions(p));
+	if (p->tier == INTERPRETED && !use_bytecode(p))
+		return list_code(w, p, p->function, 0);
+	p->code_key = key_of_code(p);
 	if (code_was_sent(p->code_key))
 		return list_code(w, p, p->code_key, p->place);
+	if (p->tier == INTERPRETED && type_of(p->data) != p->build.bytecode_type)
+		return list_code(w, p, p->function, 0);
 	p->outer = p->function;
 	p->inlined_next = p->inlined_count = 0;
 	if (is_optimised(p)) {
@@ -326,7 +334,8 @@ STEP(slot)
 	p->fp = w->fp;
 	p->exact = w->exact;
 	p->innermost = true;
-	p->entry_fp = p->identified = p->script = p->stream_map = p->guesses = p->in_segment = 0;
+	p->entry_fp = p->identified = p->script = p->stream_map = p->last_likeness = p->saved_offset = 0;
+	p->guesses = p->in_segment = p->frameless = 0;
 	p->stage = stands_in_v8(w, p) ? TAKE_FRAME : START_AT_EXIT;
 
 	enum listing listing = LIST_MORE;
