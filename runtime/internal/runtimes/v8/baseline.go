@@ -3,6 +3,7 @@ package v8
 // Baseline code has no positions of its own, but the number of its bytes for each instruction of the bytecode.
 
 import (
+	"bytes"
 	"encoding/binary"
 
 	"sonde/usym/elffile"
@@ -12,18 +13,34 @@ const (
 	// operandScales is how many sizes an instruction has: plain, and after each kind of prefix.
 	operandScales = 3
 	// prefixes is how many of the first opcodes are those. The odd ones are the wider.
-	prefixes = 4
+	prefixes   = 4
+	maxOpcodes = 256
 )
 
 // findBytecodeSizes returns V8's table of them, by scale and opcode, or nil.
 func findBytecodeSizes(file *elffile.File) []byte {
-	const maxOpcodes = 256
 	symbols, _ := file.Lookup("_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE")
 	if len(symbols) == 0 || symbols[0].Size > operandScales*maxOpcodes {
-		return nil
+		return searchBytecodeSizes(file)
 	}
 	sizes, _ := file.ReadAddress(symbols[0].Address, symbols[0].Size)
 	return sizes
+}
+
+// searchBytecodeSizes is for a stripped file. It goes by the first sizes of two scales: those of the prefixes and the debugger's breaks.
+func searchBytecodeSizes(file *elffile.File) []byte {
+	const plain, wide = "\x01\x01\x01\x01\x01\x02\x03\x04\x05\x05\x06", "\x01\x01\x01\x01\x01\x03\x05\x07\x09\x07\x09"
+	section := file.Section(".rodata")
+	if section == nil {
+		return nil
+	}
+	data, _ := file.Read(section.Offset, section.Size)
+	start := bytes.Index(data, []byte(plain))
+	if start < 0 || len(data)-start < operandScales*maxOpcodes {
+		return nil
+	}
+	opcodes := bytes.Index(data[start:start+maxOpcodes+len(wide)], []byte(wide))
+	return bytes.Clone(data[start : start+operandScales*max(opcodes, 0)])
 }
 
 // instructionSize returns that of the first in some bytecode, or 0.

@@ -24,7 +24,7 @@ var Runtime = &runtimes.Runtime{
 type reader struct {
 	codes     runtimes.Codes
 	withLines bool
-	// bytecodeSizes has the table of each major version of V8 that has been met, if its file names that.
+	// bytecodeSizes has the table of each major version of V8 that has been met.
 	bytecodeSizes map[uint8][]byte
 }
 

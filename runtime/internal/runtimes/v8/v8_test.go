@@ -1,6 +1,7 @@
 package v8
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
@@ -58,6 +59,13 @@ func TestBuiltinsAreThoseThatTheSymbolsShow(t *testing.T) {
 	}
 	if builtins == 0 {
 		t.Skip("the file is stripped")
+	}
+}
+
+func TestTheSizesOfBytecodeNeedNoSymbol(t *testing.T) {
+	file, _ := nodeFile(t)
+	if named, found := findBytecodeSizes(file), searchBytecodeSizes(file); len(named) == 0 || !bytes.Equal(named, found) {
+		t.Errorf("the symbol has %x, and the search finds %x", named, found)
 	}
 }
 
