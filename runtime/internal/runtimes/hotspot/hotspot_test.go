@@ -69,10 +69,10 @@ func TestOffsetsInTheFileAreThoseOfTheLoadedLibrary(t *testing.T) {
 
 func TestABuildThatIsNotUnderstoodIsRefused(t *testing.T) {
 	for want, damage := range map[string]func(*vmStructs){
-		"it does not publish Klass::_name":           func(s *vmStructs) { delete(s.offsets, "Klass::_name") },
-		"the offset of its Method::_constMethod":     func(s *vmStructs) { s.offsets["Method::_constMethod"] = 0 },
-		"its nmethods are too large":                 func(s *vmStructs) { s.sizes["nmethod"] = 4000 },
-		"it is HotSpot 99, and sonde knows 11 to 25": func(s *vmStructs) { s.image.from(s.variables["Abstract_VM_Version::_vm_major_version"])[0] = 99 },
+		"it does not publish Klass::_name":       func(s *vmStructs) { delete(s.offsets, "Klass::_name") },
+		"the offset of its Method::_constMethod": func(s *vmStructs) { s.offsets["Method::_constMethod"] = 0 },
+		"its nmethods are too large":             func(s *vmStructs) { s.sizes["nmethod"] = 4000 },
+		"it is HotSpot 99":                       func(s *vmStructs) { s.image.from(s.variables["Abstract_VM_Version::_vm_major_version"])[0] = 99 },
 	} {
 		structs := readLibjvm(t)
 		if _, err := layoutOf(structs); err != nil {

@@ -12,7 +12,6 @@ import (
 )
 
 const (
-	oldestRelease, newestRelease = 11, 25
 	// From this release, UNSIGNED5 has no byte of zero.
 	nonZeroRelease       = 20
 	continuationsRelease = 21
@@ -99,9 +98,10 @@ func layoutOf(structs *vmStructs) (b stepBuild, err error) {
 	l.bias = segments[code].Vaddr - segments[code].Off
 	switch release := l.release(); {
 	case release == 0:
-		return b, fmt.Errorf("it is older than HotSpot %d", oldestRelease)
-	case release < oldestRelease || release > newestRelease:
-		return b, fmt.Errorf("it is HotSpot %d, and sonde knows %d to %d", release, oldestRelease, newestRelease)
+		return b, errors.New("it is older than HotSpot 11")
+	// The shapes of generated code are not published, so only releases that have been tested will do.
+	case !slices.Contains([]int{11, 17, 21, 25}, release):
+		return b, fmt.Errorf("it is HotSpot %d, and sonde knows 11, 17, 21 and 25", release)
 	case release >= nonZeroRelease:
 		b.ExcludedBytes = 1
 	}

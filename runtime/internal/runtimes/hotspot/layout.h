@@ -103,7 +103,7 @@ struct java_walk {
 	struct anchor anchor;
 	u32 thread_state;
 
-	u64 block;
+	u64 block, site_address; /* the second is 0 unless the site is still that address's */
 	struct site site;
 	bool site_is_named;
 	struct range descriptors;

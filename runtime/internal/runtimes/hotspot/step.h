@@ -78,7 +78,7 @@ GLOBAL int read_interpreted_frame(u32 slot)
 
 INLINE enum listing take_interpreted_frame(u32 slot, struct walk *w, struct java_walk *j)
 {
-	j->entered = j->bytecode = 0;
+	j->entered = j->bytecode = j->site_address = 0;
 	if (j->arrival == FROM_EVENT && !leave_running_interpreter(slot))
 		return move_to_caller(j, FROM_JAVA);
 	if (!read_interpreted_frame(slot) || !identify_method(slot, j->entered ?: j->frame_method))
@@ -176,8 +176,13 @@ INLINE bool describe_nmethod(u32 slot, struct java_walk *j)
 
 INLINE bool find_site(u32 slot, struct java_walk *j)
 {
+	/* As in recursion. */
+	if (j->site_address && j->site_address == site_address(j))
+		return true;
+	j->site_address = site_address(j);
 	if (recall_site(slot))
 		return true;
+	j->site_address = 0;
 	if (!find_blob(slot, j->at.pc))
 		return false;
 	if (!start_site(slot))
@@ -188,10 +193,8 @@ INLINE bool find_site(u32 slot, struct java_walk *j)
 	return true;
 }
 
-GLOBAL int leave_by_size(u32 slot)
+INLINE bool leave_by_size(u32 slot, struct walk *w, struct java_walk *j)
 {
-	JAVA_WALK(slot, false);
-
 	return j->caller.pc || (j->site.frame_words > 0 && caller_below(slot, w, j->at.sp + j->site.frame_words * sizeof(u64), &j->caller));
 }
 
@@ -216,9 +219,9 @@ INLINE enum listing take_stub_frame(u32 slot, struct walk *w, struct java_walk *
 	if (j->arrival == FROM_JAVA && read_upcall_anchor(slot))
 		return end_run(slot);
 	j->called_natively = false;
-	if ((j->arrival == FROM_ANCHOR && leave_by_size(slot)) || leave_stub(slot, j))
+	if ((j->arrival == FROM_ANCHOR && leave_by_size(slot, w, j)) || leave_stub(slot, j))
 		return j->called_natively ? end_run(slot) : move_to_caller(j, FROM_LEAF);
-	return leave_by_size(slot) ? move_to_caller(j, FROM_JAVA) : LIST_BROKEN;
+	return leave_by_size(slot, w, j) ? move_to_caller(j, FROM_JAVA) : LIST_BROKEN;
 }
 
 INLINE enum listing take_compiled_frame(u32 slot, struct walk *w, struct java_walk *j)
@@ -231,6 +234,7 @@ INLINE enum listing take_compiled_frame(u32 slot, struct walk *w, struct java_wa
 		skip_pushed(slot);
 	/* With no frame, only the method itself is running, whatever the next descriptor says. */
 	if (j->caller.pc) {
+		j->site_address = 0;
 		j->site.place = NO_BCI;
 		j->site.code = identify_method(slot, FIELD(u64, j->object, j->build.nmethod_method)) ? j->method_code : 0;
 	}
@@ -239,7 +243,7 @@ INLINE enum listing take_compiled_frame(u32 slot, struct walk *w, struct java_wa
 
 	if (listing != LIST_MORE)
 		return listing;
-	if (!leave_by_size(slot))
+	if (!leave_by_size(slot, w, j))
 		return LIST_BROKEN;
 	return j->chunk ? leave_frozen_frame(slot, false) : move_to_caller(j, FROM_JAVA);
 }
@@ -288,7 +292,7 @@ STEP(slot)
 	if (!build)
 		return 0;
 	j->build = *build;
-	j->method = j->pool = j->block = j->entry = j->chunk = j->met_entry = j->freezes = 0;
+	j->site_address = j->method = j->pool = j->block = j->entry = j->chunk = j->met_entry = j->freezes = 0;
 	load_vm(slot);
 
 	enum listing listing = begin_first_run(slot, find_thread(slot));
