@@ -74,7 +74,7 @@ GLOBAL int enter_context(u32 slot)
 		return LIST_EMPTY;
 	if (!holds((struct range){r->stack_start, r->stack_end}, context->frame) || (r->stack_end - context->frame) % b->frame_size)
 		return LIST_BROKEN;
-	/* A switch of fibers changes the context a moment before the native stack. */
+	/* A switch of fibers does not change the context and the native stack at once. */
 	return machine->start - w->sp > machine->max_size ? LIST_BROKEN : LIST_MORE;
 }
 

@@ -65,19 +65,24 @@ INLINE bool read_environment(struct ruby_walk *r, u64 ep, struct environment *in
 	return true;
 }
 
-/* Adds to the key of a block's frame. */
-GLOBAL int add_outer_entries(u32 slot, u64 previous)
+/* Adds the entry of an environment to the key. Returns the one around it, or 0. */
+GLOBAL u64 add_entry(u32 slot, u64 ep)
 {
-	RUBY_WALK(slot, false);
-	struct environment environment = {.previous = previous};
+	RUBY_WALK(slot, 0);
+	struct environment environment;
 
+	if (!read_environment(r, ep & ~POINTER_TAGS, &environment))
+		return 0;
+	r->key = mix(r->key, environment.entry);
+	return environment.flags & ENVIRONMENT_LOCAL ? 0 : environment.previous;
+}
+
+GLOBAL int add_outer_entries(u32 slot, u64 ep)
+{
 #pragma nounroll
-	for (int i = 0; i < MAX_NESTED_BLOCKS && !(environment.flags & ENVIRONMENT_LOCAL); i++) {
-		if (!read_environment(r, environment.previous & ~POINTER_TAGS, &environment))
-			return false;
-		r->key = mix(r->key, environment.entry);
-	}
-	return true;
+	for (int i = 0; i < MAX_NESTED_BLOCKS && ep; i++)
+		ep = add_entry(slot, ep);
+	return 0;
 }
 
 /*
@@ -99,7 +104,9 @@ INLINE bool read_frame(u32 slot, struct ruby_walk *r)
 		return false;
 	r->flags = environment.flags;
 	r->key = mix(mix(mix(r->era, r->frame.iseq), r->frame.pc), environment.entry);
-	return environment.flags & ENVIRONMENT_LOCAL || add_outer_entries(slot, environment.previous);
+	if (!(environment.flags & ENVIRONMENT_LOCAL))
+		add_outer_entries(slot, environment.previous);
+	return true;
 }
 
 /* Returns that of the frame or of the method around it, or 0. A frame's special variables take its place, and lead to it. */

@@ -94,10 +94,15 @@ struct ruby_walk {
 
 #define READ_USER(into, address) (!bpf_probe_read_user(&(into), sizeof(into), (void *)(address)))
 
-/* A value of a type within an array of bytes, or NULL. */
-#define WITHIN(type, array, offset)                                                 \
-	({                                                                          \
-		u64 _at = (offset);                                                 \
-		OPAQUE(_at);                                                        \
-		_at <= sizeof(array) - sizeof(type) ? (type *)&(array)[_at] : NULL; \
+/* A value of a type within an array of bytes, or NULL. The second OPAQUE keeps the addition after the check. */
+#define WITHIN(type, array, offset)                        \
+	({                                                 \
+		u64 _at = (offset);                        \
+		type *_value = NULL;                       \
+		OPAQUE(_at);                               \
+		if (_at <= sizeof(array) - sizeof(type)) { \
+			OPAQUE(_at);                       \
+			_value = (type *)&(array)[_at];    \
+		}                                          \
+		_value;                                    \
 	})
