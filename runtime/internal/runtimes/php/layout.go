@@ -18,6 +18,8 @@ func layoutOf(api string) (l Layout, known bool) {
 		return Layout{488, 68, 72, 144, 152, 56}, true
 	case "20220829": // 8.2
 		return Layout{488, 80, 88, 152, 160, 72}, true
+	case "20230831": // 8.3
+		return Layout{488, 76, 80, 144, 152, 72}, true
 	case "20240924": // 8.4
 		return Layout{488, 96, 104, 168, 176, 88}, true
 	case "20250925": // 8.5
