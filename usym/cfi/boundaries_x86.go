@@ -33,6 +33,7 @@ var x86Patterns = []x86Pattern{
 	{"\x48\x89\xdc\x48\x8b\x3c\x24\x48\x85\xff", 2, -1, true, OutermostRule},
 	// Boost.Context's make_fcontext: push %rbp; jmp *%rbx; xor %rdi,%rdi; call _exit
 	{"\x55\xff\xe3\x48\x31\xff\xe8", 2, 1, true, OutermostRule},
+	{"\x55\xff\xe3" + endbr + "\x48\x31\xff\xe8", 2, 1, true, OutermostRule},
 	// The child in musl's clone: syscall; test; jnz; xor %ebp,%ebp; pop %rdi; call *%r9
 	{"\x0f\x05\x85\xc0\x75\x0f\x31\xed\x5f\x41\xff\xd1", 1, 6, true, OutermostRule},
 }
