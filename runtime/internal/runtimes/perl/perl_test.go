@@ -52,6 +52,21 @@ func TestAgreesWithTheHeaders(t *testing.T) {
 	if err := json.Unmarshal([]byte(output(t, printer)), &want); err != nil || got != want {
 		t.Errorf("got %+v\nwant %+v, %v", got, want, err)
 	}
+
+	variables, _ := file.Exported("PL_version")
+	version, _ := file.Offset(variables["PL_version"])
+	image, err := os.ReadFile(file.Path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	image[version] = newest + 2
+	later, err := elffile.FromBytes("perl", image)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if build, err := (reader{}).Recognise(later); build != nil || err == nil {
+		t.Errorf("a later release gives %+v, %v", build, err)
+	}
 }
 
 func TestAnyBytesHaveAName(t *testing.T) {

@@ -1,8 +1,10 @@
 package php
 
 import (
+	"bytes"
 	"encoding/json"
 	"math/rand/v2"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -52,6 +54,18 @@ func TestAgreesWithTheHeaders(t *testing.T) {
 	}
 	if cold := findFunction(file, "execute_ex.cold"); len(cold.code) > 0 && build.Interpreter[len(build.Interpreter)-1] != cold.extent() {
 		t.Errorf("the loop is %x, and its cold part %x", build.Interpreter, cold.extent())
+	}
+
+	image, err := os.ReadFile(file.Path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	later, err := elffile.FromBytes("php", bytes.ReplaceAll(image, []byte("API"+want.API), []byte("API20990101")))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if build, err := (reader{}).Recognise(later); build != nil || err == nil {
+		t.Errorf("a later release gives %+v, %v", build, err)
 	}
 }
 
