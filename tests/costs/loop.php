@@ -8,5 +8,8 @@ function batch() {
 
 function descend($depth) { return $depth ? descend($depth - 1) : batch(); }
 
+// The call is in an extension, whose rules sonde loads at the first stack through it.
+posix_getppid();
+usleep(500000);
 for ($best = INF, $end = microtime(true) + 2; microtime(true) < $end;) $best = min($best, descend(6));
 echo $best, "\n";
