@@ -53,7 +53,7 @@ INLINE enum listing identify(struct v8_walk *p, u64 shared, enum stage then)
 {
 	p->shared = shared;
 	p->after_function = then;
-	p->stage = shared == p->identified ? then : RECALL_FUNCTION;
+	p->stage = shared && shared == p->identified ? then : RECALL_FUNCTION;
 	return LIST_MORE;
 }
 
