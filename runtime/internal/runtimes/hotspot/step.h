@@ -56,8 +56,12 @@ INLINE enum listing take_entry_frame(u32 slot, struct walk *w, struct java_walk 
 	u64 wrapper;
 
 	if (j->at.fp < j->at.sp || !read_stack(slot, w, j->at.fp + ENTRY_WRAPPER, &wrapper) || wrapper < j->at.fp ||
-	    !caller_below(slot, w, j->at.fp + FRAME_END, &j->caller) ||
-	    bpf_probe_read_user(&j->anchor, sizeof(j->anchor), (void *)wrapper + j->build.wrapper_anchor))
+	    !caller_below(slot, w, j->at.fp + FRAME_END, &j->caller))
+		return LIST_BROKEN;
+
+	u64 anchor = wrapper + j->build.wrapper_anchor;
+
+	if (!read_stack(slot, w, anchor, &j->anchor.sp) || (j->anchor.sp && bpf_probe_read_user(&j->anchor, sizeof(j->anchor), (void *)anchor)))
 		return LIST_BROKEN;
 	j->met_entry = true;
 	return end_run(slot);

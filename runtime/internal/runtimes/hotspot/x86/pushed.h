@@ -8,6 +8,9 @@
 
 #define MAX_SKIMMED 64
 #define VZEROUPPER 0x77f8c5
+/* C2 copies from one slot of its frame to another with these. */
+#define PUSH_MEMORY 0x30ff48
+#define POP_MEMORY 0x008f48
 
 /* Returns the length of the operands that start with a ModRM byte. */
 INLINE u64 operand_bytes(u8 modrm)
@@ -51,6 +54,9 @@ GLOBAL int skim_instruction(u32 slot)
 	} else if ((opcode & 0xf0) == PUSH_RAX) {
 		length = 1 + rex;
 		j->popped += opcode < POP_RAX ? -sizeof(u64) : sizeof(u64);
+	} else if ((three & 0x38ffff) == PUSH_MEMORY || (three & 0x38ffff) == POP_MEMORY) {
+		length = 2 + operand_bytes(code >> 16);
+		j->popped += (three & 0x38ffff) == PUSH_MEMORY ? -sizeof(u64) : sizeof(u64);
 	} else if (three == VZEROUPPER || three == CALL_R10) {
 		length = 3;
 	} else if ((u8)code == CALL) {
