@@ -20,7 +20,7 @@ const replyRingName = "sonde_replies"
 // prepareReplies makes replies of what a bare unit prints. Live probes may keep the ring full, so
 // its events get another. Those about maps and exit stay, since they need their order and are never lost.
 func (o *runOutput) prepareReplies(u *Unit) (err error) {
-	if !u.isBare() {
+	if !o.options.Interactive || !u.isBare() {
 		return nil
 	}
 	o.events.ReplyWith(u.plan, o.replies())
