@@ -39,7 +39,7 @@ func (d *Dispatcher) compile(event *plan.Event) (func(record []byte), error) {
 				d.emit(report.Printf, append(d.decoder.AppendText(d.text[:0], argument(event, 0, record), style), '\n'))
 			}, nil
 		}
-		return func(record []byte) { d.output.Put(d.printOf(event, record), len(record)) }, nil
+		return func(record []byte) { d.printValue(event, record) }, nil
 	case plan.PrintRow:
 		return func(record []byte) { d.printRow(event, record) }, nil
 	case plan.Time:
@@ -68,6 +68,11 @@ func (d *Dispatcher) compileMessage(event *plan.Event, call report.Call) (func(r
 
 func argument(event *plan.Event, i int, record []byte) values.Value {
 	return values.Of(event.Args[i].Type, record[event.Args[i].Offset:])
+}
+
+func (d *Dispatcher) printValue(event *plan.Event, record []byte) {
+	r := d.printOf(event, record)
+	d.output.Put(r, report.SizeOf(r.Value))
 }
 
 func (d *Dispatcher) printOf(event *plan.Event, record []byte) report.Print {

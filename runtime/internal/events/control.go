@@ -46,17 +46,15 @@ func (d *Dispatcher) performOn(m *maps.Map, event *plan.Event, generation uint64
 func (d *Dispatcher) print(m *maps.Map, generation uint64, view maps.View) error {
 	r, err := m.Read(generation, view)
 	if err == nil {
-		d.output.Put(r, len(r.Rows)*(rowBytes+m.KeySize+m.ValueSize))
+		d.output.Put(r, r.Size())
 	}
 	return err
 }
 
-// rowBytes is about what a row of a report takes, beside its key and value.
-const rowBytes = 64
-
 func (d *Dispatcher) printRow(event *plan.Event, record []byte) {
 	d.output.Fail(d.Maps.With(event.Map, func(m *maps.Map) error {
-		d.output.Put(m.ReportRow(record[event.Args[0].Offset:], maps.View{Div: event.Div}), len(record))
+		r := m.ReportRow(record[event.Args[0].Offset:], maps.View{Div: event.Div})
+		d.output.Put(r, r.Size())
 		return nil
 	}))
 }

@@ -112,13 +112,11 @@ func (m *Map) report(rows []*row, named map[*row]namedKey, view View) *report.Ma
 		}
 	}
 	r.Rows = make([]report.Row, len(rows))
-	var key []byte
 	for i, row := range rows {
 		if named != nil {
 			r.Rows[i].Key = named[row].value
 		} else if m.Key != nil {
-			key = append(key[:0], row.key...)
-			r.Rows[i].Key = m.decoder.Decode(values.Of(m.Key, key))
+			r.Rows[i].Key = m.decoder.DecodeKept(m.Key, row.key)
 		}
 		r.Rows[i].Value = m.valueOf(row, max(view.Div, 1))
 	}
@@ -129,7 +127,7 @@ func (m *Map) valueOf(row *row, div uint64) report.Value {
 	a, signed := m.Value.Aggregation, m.Value.Signed
 	switch m.Schema.Kind {
 	case report.ValueMap:
-		return m.decoder.Decode(m.plainOf(row))
+		return m.decoder.DecodeKept(m.Value, m.plainOf(row))
 	case report.StatsMap:
 		average := divide(m.number(row), div, signed)
 		return report.Stats{Count: report.Uint(row.count), Average: report.Integer(average, signed), Total: report.Integer(row.value, signed)}
@@ -156,18 +154,18 @@ func bucketsOf(row *row, valueOf func(cell) uint64) []report.Bucket {
 }
 
 // plainOf returns a row's value in a map of the kind Plain.
-func (m *Map) plainOf(row *row) values.Value {
-	if row.plain == nil {
-		return values.Of(m.Value, make([]byte, m.ValueSize))
+func (m *Map) plainOf(row *row) string {
+	if row.plain == "" {
+		return strings.Repeat("\x00", m.ValueSize)
 	}
-	return values.Of(m.Value, row.plain)
+	return row.plain
 }
 
 // number returns a row's integer. For stats that is the average, and for a histogram the number of samples.
 func (m *Map) number(row *row) uint64 {
 	switch m.Kind {
 	case plan.Plain:
-		return m.plainOf(row).Word()
+		return values.Of(m.Value, []byte(m.plainOf(row))).Word()
 	case plan.Counter:
 		return values.Extend(row.value, 8*m.Value.Size, m.Value.Signed)
 	case plan.Count, plan.Hist, plan.LinearHist:

@@ -1,7 +1,6 @@
 package maps
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/binary"
 	"slices"
@@ -14,8 +13,8 @@ import (
 // A row is one key and all that was stored under it.
 type row struct {
 	key string
-	// plain is the value in a map of the kind Plain, or nil for zeros.
-	plain []byte
+	// plain is the value in a map of the kind Plain, or empty for zeros. Reports share it, and the key.
+	plain string
 	cell
 	// buckets are those of a histogram or a time series that have samples, by rising index.
 	buckets []bucket
@@ -108,7 +107,7 @@ func (s *rowSet) addEntry(row *row, index uint32, value []byte) {
 	stored := cell{word(countWord), word(valueWord) ^ s.RankMask()}
 	switch s.Kind {
 	case plan.Plain:
-		row.plain = bytes.Clone(value)
+		row.plain = string(value)
 	case plan.Counter:
 		row.value += word(0)
 	case plan.Hist, plan.LinearHist:
@@ -124,7 +123,7 @@ func (s *rowSet) addEntry(row *row, index uint32, value []byte) {
 func (s *rowSet) addRow(row, other *row) {
 	switch s.Kind {
 	case plan.Plain:
-		if other.plain != nil {
+		if other.plain != "" {
 			row.plain = other.plain
 		}
 	case plan.Hist, plan.LinearHist, plan.TimeSeries:

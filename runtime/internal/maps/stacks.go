@@ -65,7 +65,7 @@ func (m *Map) mergeEqualStacks(set *rowSet) (rows []*row, keys map[*row]namedKey
 			merged[string(mergedBy)] = row
 			return false
 		}
-		if m.Kind != plan.Plain || first.plain == nil {
+		if m.Kind != plan.Plain || first.plain == "" {
 			set.addRow(first, row)
 		}
 		delete(keys, row)
@@ -84,8 +84,8 @@ func (m *Map) eachIdentity(visit func(identity uint64)) error {
 	inValue := values.Symbolics(m.Value)
 	for _, g := range m.moved.list {
 		for _, row := range g.rows {
-			if eachIdentity(m.symbolics, []byte(row.key), visit); row.plain != nil {
-				eachIdentity(inValue, row.plain, visit)
+			if eachIdentity(m.symbolics, []byte(row.key), visit); row.plain != "" {
+				eachIdentity(inValue, []byte(row.plain), visit)
 			}
 		}
 	}

@@ -117,7 +117,7 @@ func (q *Queue) PutText(call report.Call, text []byte) {
 	q.add(item{call: call, textEnd: int32(len(b.texts))}, len(text))
 }
 
-// Put queues a report that was decoded from so many bytes.
+// Put queues a report that holds on to about so many bytes.
 func (q *Queue) Put(r report.Report, bytes int) { q.add(item{report: r}, objectBytes+bytes) }
 
 // Messagef queues a line that is no result.

@@ -63,7 +63,8 @@ type Map struct {
 	Omitted int
 }
 
-// A Row is one key and its value. The key is nil in a map without keys, and a Tuple in one with several.
+// A Row is one key and its value. The key is nil in a map without keys, and a Tuple in one with several,
+// which may be Packed unless it has a stack.
 type Row struct{ Key, Value Value }
 
 // AppendParts adds the members of a key, with each Tuple or Record replaced by its own.

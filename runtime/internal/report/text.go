@@ -35,10 +35,7 @@ func (r *Renderer) Append(dst []byte, v Value, style Style) []byte {
 	case Enum:
 		return append(dst, v.Name...)
 	case String:
-		if style.Quoted {
-			return append(strconv.AppendQuote(dst, v.Text), v.Trailer...)
-		}
-		return append(appendTraced(dst, v.Text, "\n\t", style.Terminal && !v.Literal), v.Trailer...)
+		return style.appendString(dst, v)
 	case Buffer:
 		if style.Quoted {
 			return strconv.AppendQuote(dst, string(v))
@@ -57,6 +54,8 @@ func (r *Renderer) Append(dst []byte, v Value, style Style) []byte {
 		return append(dst, v...)
 	case *Stack:
 		return r.appendStack(dst, v, style)
+	case *Packed:
+		return style.appendPacked(dst, *v)
 	case Array:
 		return r.appendMembers(dst, v, ArrayBrackets, style)
 	case Tuple:
@@ -71,8 +70,14 @@ func (r *Renderer) Append(dst []byte, v Value, style Style) []byte {
 
 // AppendKey adds a map's key, which has no brackets around its parts.
 func (r *Renderer) AppendKey(dst []byte, key Value, style Style) []byte {
-	if parts, several := key.(Tuple); several {
-		return r.appendMembers(dst, parts, Brackets{Comma: style.TupleBrackets().Comma}, style)
+	bare := Brackets{Comma: style.TupleBrackets().Comma}
+	switch key := key.(type) {
+	case Tuple:
+		return r.appendMembers(dst, key, bare, style)
+	case *Packed:
+		if key.Kind == PackedTuple {
+			return style.appendPackedMembers(dst, *key, bare)
+		}
 	}
 	return r.Append(dst, key, style)
 }
@@ -84,6 +89,40 @@ func (r *Renderer) appendMembers(dst []byte, members []Value, brackets Brackets,
 func (r *Renderer) appendFields(dst []byte, fields []Field, style Style) []byte {
 	return style.FieldBrackets().Join(dst, len(fields), func(dst []byte, i int) []byte {
 		return r.Append(style.AppendFieldName(dst, fields[i].Name), fields[i].Value, style)
+	})
+}
+
+func (s Style) appendString(dst []byte, v String) []byte {
+	if s.Quoted {
+		return append(strconv.AppendQuote(dst, v.Text), v.Trailer...)
+	}
+	return append(appendTraced(dst, v.Text, "\n\t", s.Terminal && !v.Literal), v.Trailer...)
+}
+
+func (s Style) appendPacked(dst []byte, p Packed) []byte {
+	switch p.Kind {
+	case PackedBool:
+		return strconv.AppendBool(dst, p.Word() != 0)
+	case PackedPointer:
+		return AppendAddress(dst, p.Word())
+	case PackedString:
+		return s.appendString(dst, p.Text())
+	case PackedArray:
+		return s.appendPackedMembers(dst, p, ArrayBrackets)
+	case PackedTuple:
+		return s.appendPackedMembers(dst, p, s.TupleBrackets())
+	case PackedFields:
+		return s.appendPackedMembers(dst, p, s.FieldBrackets())
+	}
+	return AppendInteger(dst, p.Word(), p.Kind == PackedInt)
+}
+
+func (s Style) appendPackedMembers(dst []byte, p Packed, brackets Brackets) []byte {
+	return brackets.Join(dst, p.Len, func(dst []byte, i int) []byte {
+		if p.Kind == PackedFields {
+			dst = s.AppendFieldName(dst, p.Members[i].Name)
+		}
+		return s.appendPacked(dst, p.Member(i))
 	})
 }
 

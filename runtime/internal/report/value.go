@@ -1,6 +1,6 @@
 package report
 
-// A Value is one of the types below, a *Stack, or a map's Stats, Histogram or Series.
+// A Value is one of the types below, a *Stack, a *Packed, or a map's Stats, Histogram or Series.
 // It is nil for void, and for a field that lies outside its struct.
 type Value interface{ isValue() }
 
@@ -75,6 +75,7 @@ func (Tuple) isValue()      {}
 func (Record) isValue()     {}
 func (Struct) isValue()     {}
 func (*Stack) isValue()     {}
+func (*Packed) isValue()    {}
 func (Stats) isValue()      {}
 func (Histogram) isValue()  {}
 func (Series) isValue()     {}

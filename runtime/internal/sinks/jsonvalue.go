@@ -32,6 +32,8 @@ func (e *jsonEncoder) appendValue(dst []byte, v report.Value) []byte {
 		return e.appendValue(dst, v.Number)
 	case report.Buffer:
 		return report.ArrayBrackets.Join(dst, len(v), func(dst []byte, i int) []byte { return strconv.AppendInt(dst, int64(int8(v[i])), 10) })
+	case *report.Packed:
+		return e.appendPacked(dst, *v)
 	case report.Array:
 		return e.appendArray(dst, v)
 	case report.Tuple:
@@ -59,6 +61,24 @@ func (e *jsonEncoder) appendObject(dst []byte, fields []report.Field) []byte {
 	return jsonObject.Join(dst, len(fields), func(dst []byte, i int) []byte {
 		return e.appendValue(append(appendJSONString(dst, []byte(fields[i].Name)), ": "...), fields[i].Value)
 	})
+}
+
+func (e *jsonEncoder) appendPacked(dst []byte, p report.Packed) []byte {
+	switch p.Kind {
+	case report.PackedBool:
+		return strconv.AppendBool(dst, p.Word() != 0)
+	case report.PackedString:
+		s := p.Text()
+		e.text = append(append(e.text[:0], s.Text...), s.Trailer...)
+		return appendJSONString(dst, e.text)
+	case report.PackedArray, report.PackedTuple:
+		return report.ArrayBrackets.Join(dst, p.Len, func(dst []byte, i int) []byte { return e.appendPacked(dst, p.Member(i)) })
+	case report.PackedFields:
+		return jsonObject.Join(dst, p.Len, func(dst []byte, i int) []byte {
+			return e.appendPacked(append(appendJSONString(dst, []byte(p.Members[i].Name)), ": "...), p.Member(i))
+		})
+	}
+	return appendJSONInteger(dst, p.Word(), p.Kind == report.PackedInt)
 }
 
 func appendJSONSeries(dst []byte, s report.Series) []byte {

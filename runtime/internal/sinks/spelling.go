@@ -25,6 +25,8 @@ func mayMislead(v report.Value) bool {
 		return bytes.ContainsAny(v, `,\`)
 	case report.User:
 		return true
+	case *report.Packed:
+		return packedMayMislead(*v)
 	case report.Array:
 		return slices.ContainsFunc(v, mayMislead)
 	case report.Tuple:
@@ -35,6 +37,15 @@ func mayMislead(v report.Value) bool {
 		return slices.ContainsFunc(v, inField)
 	}
 	return false
+}
+
+func packedMayMislead(p report.Packed) bool {
+	for i := range p.Len {
+		if packedMayMislead(p.Member(i)) {
+			return true
+		}
+	}
+	return p.Kind == report.PackedString && mayMislead(p.Text())
 }
 
 // A speller spells the keys of some rows so that a reader can tell them apart.

@@ -2,6 +2,7 @@ package values
 
 import (
 	"bytes"
+	"maps"
 	"os/user"
 	"strconv"
 	"time"
@@ -37,8 +38,10 @@ type Decoder struct {
 	frames    cache[frameQuery, *report.Frame]
 	usernames cache[uint64, report.Value]
 	cgroups   cache[cgroupQuery, report.Value]
+	layouts   map[*types.Type]*report.Layout
 	renderer  report.Renderer
-	scratch   []byte
+	// kept is apart from scratch, which Decode uses.
+	scratch, kept []byte
 }
 
 // Decode returns a value with all its names. The result does not refer to the value's bytes.
@@ -60,6 +63,9 @@ func (d *Decoder) Decode(v Value) report.Value {
 	case types.Buffer:
 		return report.Buffer(bytes.Clone(v.Contents()))
 	case types.Array:
+		if layout := d.Layout(v.Type); layout != nil {
+			return &report.Packed{Layout: layout, Bytes: string(v.bytes)}
+		}
 		return report.Array(d.members(v))
 	case types.Tuple:
 		return report.Tuple(d.members(v))
@@ -119,10 +125,10 @@ func (d *Decoder) trailer(v Value, text []byte) string {
 // AddTexts takes all the texts that values refer to by number, and more of the script's own
 // strings, which a terminal gets as they are.
 func (d *Decoder) AddTexts(texts, literals []string) {
-	d.texts = texts
-	if d.literals == nil {
-		d.literals = map[string]bool{}
-	}
+	// Reports on their way share the old literals, through their layouts.
+	earlier := d.literals
+	d.texts, d.literals, d.layouts = texts, map[string]bool{}, nil
+	maps.Copy(d.literals, earlier)
 	for _, literal := range literals {
 		d.literals[literal] = true
 	}
