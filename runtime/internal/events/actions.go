@@ -71,6 +71,10 @@ func argument(event *plan.Event, i int, record []byte) values.Value {
 }
 
 func (d *Dispatcher) printValue(event *plan.Event, record []byte) {
+	if layout := d.decoder.Layout(event.Args[0].Type); layout != nil {
+		d.output.PutPacked(layout, record[event.Args[0].Offset:][:layout.Size])
+		return
+	}
 	r := d.printOf(event, record)
 	d.output.Put(r, report.SizeOf(r.Value))
 }

@@ -3,6 +3,7 @@ package events
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"io"
 	"testing"
 
@@ -60,6 +61,35 @@ func TestPrintedLinesDoNotAllocate(t *testing.T) {
 		if err := d.output.Err(); err != nil || bytes.Count(out.Bytes(), []byte("513      load             6618611909121 event")) != 101 {
 			t.Errorf("%s: %v, %.100q", format, err, out.String())
 		}
+	}
+}
+
+func TestPrintedTuplesDoNotAllocateAsJSON(t *testing.T) {
+	const events = 100
+	out := bytes.NewBuffer(make([]byte, 0, 1<<20))
+	printf, text := line()
+	d := newDispatcher(t, out, "json", printf, event(plan.Print, "", types.TupleOf(types.Int16, types.StringOf(4))))
+	tuple := append(make([]byte, plan.HeaderSize), "\x00\xfeab\x00-"...)
+	tuple[0] = 1
+	n := testing.AllocsPerRun(1, func() {
+		out.Reset()
+		for i := range byte(events) {
+			tuple[plan.HeaderSize] = i
+			d.handle(text)
+			d.handle(tuple)
+		}
+		d.output.Sync()
+	})
+	if n > 1 {
+		t.Errorf("%v allocations for one batch", n)
+	}
+	var want []byte
+	for i := range events {
+		want = append(want, `{"type": "printf", "data": "513      load             6618611909121 event\n"}`...)
+		want = fmt.Appendf(want, "\n"+`{"type": "value", "data": [%d,"ab"]}`+"\n", i-512)
+	}
+	if !bytes.Equal(out.Bytes(), want) {
+		t.Errorf("got %.300q", out.String())
 	}
 }
 

@@ -70,20 +70,23 @@ type batch struct {
 	bytes int
 }
 
-// An item is a report, a task, or else the text of an event.
+// An item is a report, a task, the bytes of a printed value that has a layout, or else the text of an event.
 type item struct {
 	report  report.Report
 	task    func(*writer) error
+	layout  *report.Layout
 	call    report.Call
 	textEnd int32
 }
 
-func (i *item) isPrintf() bool { return i.report == nil && i.task == nil && i.call == report.Printf }
+func (i *item) isPrintf() bool {
+	return i.report == nil && i.task == nil && i.layout == nil && i.call == report.Printf
+}
 
 const (
 	batchBytes, smallBatchBytes = 256 << 10, 4 << 10
 	// itemBytes is the size of an item, and objectBytes a guess at what its report or task adds to that.
-	itemBytes, objectBytes = 32, 256
+	itemBytes, objectBytes = 40, 256
 )
 
 // NewQueue opens the sink. It starts no goroutine until there is work.
@@ -105,16 +108,26 @@ func (o *Options) TextStyle() report.Style {
 // PutText queues a copy of an event's text.
 func (q *Queue) PutText(call report.Call, text []byte) {
 	b := q.filling
-	if len(b.texts) > smallBatchBytes && cap(b.texts) < batchBytes { // Growing by steps would leave garbage.
-		b.texts = append(make([]byte, 0, batchBytes+bufferSize), b.texts...)
-	}
-	b.texts = append(b.texts, text...)
+	b.addText(text)
 	if last := len(b.items) - 1; q.joinsLines && call == report.Printf && last >= 0 && b.items[last].isPrintf() {
 		b.items[last].textEnd = int32(len(b.texts))
 		b.bytes += len(text)
 		return
 	}
 	q.add(item{call: call, textEnd: int32(len(b.texts))}, len(text))
+}
+
+// PutPacked queues the print of a copy of a value.
+func (q *Queue) PutPacked(layout *report.Layout, value []byte) {
+	q.filling.addText(value)
+	q.add(item{layout: layout, textEnd: int32(len(q.filling.texts))}, len(value))
+}
+
+func (b *batch) addText(text []byte) {
+	if len(b.texts) > smallBatchBytes && cap(b.texts) < batchBytes { // Growing by steps would leave garbage.
+		b.texts = append(make([]byte, 0, batchBytes+bufferSize), b.texts...)
+	}
+	b.texts = append(b.texts, text...)
 }
 
 // Put queues a report that holds on to about so many bytes.

@@ -16,8 +16,11 @@ type writer struct {
 	sinks.Streams
 	options Options
 	sink    sinks.Sink
-	// text is lent to the sink for each event.
-	text report.Text
+	// These are lent to the sink for each event.
+	text   report.Text
+	packed report.Packed
+	// print has packed as its value.
+	print report.Report
 	// These say whether the script has had anything to say, in the results or elsewhere.
 	hasResults, hasOtherOutput bool
 	err                        error
@@ -28,18 +31,28 @@ func newWriter(options Options) *writer {
 		Results: bufio.NewWriterSize(options.Results.Writer, bufferSize), Terminal: options.Results.Terminal,
 		Messages: options.Messages, MessagesTerminal: options.MessagesTerminal,
 	}
-	return &writer{Streams: streams, options: options, sink: options.Results.Format.Open(streams)}
+	w := &writer{Streams: streams, options: options, sink: options.Results.Format.Open(streams)}
+	w.print = report.Print{Value: &w.packed}
+	return w
 }
 
 // work does the items of a batch, and empties it.
 func (w *writer) work(b *batch) {
 	var textStart int32
+	var values string // One copy of the texts serves all packed values.
 	for i := range b.items {
 		switch item := &b.items[i]; {
 		case item.task != nil:
 			w.err = cmp.Or(w.err, item.task(w))
 		case item.report != nil:
 			w.write(item.report)
+		case item.layout != nil:
+			if values == "" {
+				values = string(b.texts)
+			}
+			w.packed = report.Packed{Layout: item.layout, Bytes: values[textStart:item.textEnd]}
+			w.write(w.print)
+			textStart = item.textEnd
 		default:
 			w.writeText(item.call, b.texts[textStart:item.textEnd])
 			textStart = item.textEnd

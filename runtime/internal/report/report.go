@@ -32,14 +32,14 @@ const (
 	Fault
 )
 
-// A Text is the finished text of Printf, Time, Cat, Join or System. Unlike other reports it is
+// A Text is the finished text of Printf, Time, Cat, Join or System. Unlike most reports it is
 // only lent to a sink, so that an event costs no allocation.
 type Text struct {
 	Call Call
 	Text []byte
 }
 
-// A Print has the argument of print, if that is no map.
+// A Print has the argument of print, if that is no map. Like a Text, it is only lent to a sink.
 type Print struct{ Value Value }
 
 // A Notice is a message about one place in the script.
