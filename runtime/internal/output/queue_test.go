@@ -68,6 +68,26 @@ func TestResultsMessagesAndCommandsKeepTheirOrder(t *testing.T) {
 	}
 }
 
+func TestCommandsPastTheDeadlineAreCountedAndNotQueued(t *testing.T) {
+	var out bytes.Buffer
+	var command shell.Command
+	command.AddCode([]byte("printf ran"))
+	q := newQueue(t, &out, &out, Line)
+	q.System(&command)
+	q.commands.passed.Store(true)
+	q.Wait()
+	if q.System(&command); q.commandRuns || len(q.filling.items) > 0 {
+		t.Error("a late command was queued")
+	}
+	if skipped := q.LiftCommandDeadline(); skipped != 2 {
+		t.Errorf("%d commands were skipped", skipped)
+	}
+	q.System(&command)
+	if q.Flush(); out.String() != "ran\n" {
+		t.Errorf("got %q", out.String())
+	}
+}
+
 func TestWriteErrorEndsTheRun(t *testing.T) {
 	full, err := os.OpenFile("/dev/full", os.O_WRONLY, 0)
 	if err != nil {

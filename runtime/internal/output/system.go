@@ -13,9 +13,12 @@ import (
 
 // System queues a command. The queue is Full until that has ended.
 func (q *Queue) System(command *shell.Command) {
+	if q.commands.skips() {
+		return
+	}
 	q.commandRuns = true
 	q.do(0, func(w *writer) error {
-		if q.commands.skips() {
+		if q.commands.skips() { // The deadline may pass while it waits.
 			return nil
 		}
 		return w.run(command.Prepare())
@@ -41,10 +44,10 @@ const commandGrace = time.Second
 
 // A commandDeadline lets a run end although its probes asked for commands far faster than those can run.
 type commandDeadline struct {
-	passed atomic.Bool
-	// These are the writer's.
-	lifted  bool
-	skipped int
+	passed  atomic.Bool
+	skipped atomic.Int64
+	// lifted changes only while the writer is idle.
+	lifted bool
 }
 
 // skips reports whether the next command is to be left out, and counts it.
@@ -52,7 +55,7 @@ func (d *commandDeadline) skips() bool {
 	if d.lifted || !d.passed.Load() {
 		return false
 	}
-	d.skipped++
+	d.skipped.Add(1)
 	return true
 }
 
@@ -65,5 +68,5 @@ func (q *Queue) SetCommandDeadline() {
 func (q *Queue) LiftCommandDeadline() (skipped int) {
 	q.Wait()
 	q.commands.lifted = true
-	return q.commands.skipped
+	return int(q.commands.skipped.Load())
 }
