@@ -27,14 +27,6 @@ STATIC void *sonde_claim(void *pool)
 	return index == SCRATCH_NONE ? NULL : bpf_map_lookup_elem(pool, &index);
 }
 
-/* Passes the program's result through, which could otherwise be kept in the slot during the call. */
-STATIC u64 sonde_release(struct scratch_claim *slot, u64 result)
-{
-	scratch_release(slot);
-	OPAQUE(result);
-	return result;
-}
-
 /* Reads up to a chunk, and leaves the rest of it as it is. */
 INLINE void read_chunk(u64 *chunk, u64 address, u64 size)
 {
@@ -140,8 +132,7 @@ int sonde_routines(u64 *args)
 {
 	u64 a = args[0], b = args[1], c = args[2], d = args[3];
 
-	return (sonde_claim((void *)a) != NULL) + sonde_release((void *)a, b) + sonde_release((void *)c, d) +
-	       sonde_search(a, b, c, d) + sonde_goroutine_id(a) + sonde_thread_goroutine(a) +
+	return (sonde_claim((void *)a) != NULL) + sonde_search(a, b, c, d) + sonde_goroutine_id(a) + sonde_thread_goroutine(a) +
 	       sonde_go_call_id(a, b) + sonde_jumps(a, b) + sonde_track_call(a, b, c) + sonde_confirm_jump(a, b) +
 	       sonde_expect_jump(a, b) + sonde_tracked_function(a, b) + sonde_untrack_call(a, b) + sonde_note_call(a, b, c) +
 	       sonde_track_to_caller(a, b, c, d, args[4]) + sonde_request(a, b, c, d) + sonde_await_response(a, b, c) +

@@ -13,8 +13,6 @@ import (
 const (
 	// Claim takes a pool of scratch.h, and returns the address of a slot, or null.
 	Claim = "sonde_claim"
-	// Release takes the address of a slot and a number. It gives the slot back, and returns the number.
-	Release = "sonde_release"
 	// Raise takes the address of a word and a number, and makes the word at least that. It
 	// returns 0, in 32 bits, if other CPUs kept it from that.
 	Raise = "sonde_raise"

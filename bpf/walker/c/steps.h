@@ -15,6 +15,8 @@
 
 /* The kernel allows an event 33 tail calls. After so many steps, a walk is left to user space. */
 #define MAX_WALK_STEPS 32
+/* Each runtime may then add to the snapshot. */
+#define MAX_STEPS (MAX_WALK_STEPS + MAX_RUNTIMES)
 #define RUNTIME_HINTS 4096
 
 /* The loader makes one of these for each kind of program, as the kernel demands. */
@@ -148,8 +150,8 @@ GLOBAL int place_frame(u32 slot)
 	return frame ? add_runtime_frame(w, *frame) : WALKING;
 }
 
-/* For a walk that has reached the outermost native frame. A listed frame that is left has found no place. */
-GLOBAL int end_walk(u32 slot)
+/* A listed frame that is left has found no place. */
+GLOBAL int end_lists(u32 slot)
 {
 	WALK(slot, NO_SCRATCH);
 
@@ -165,6 +167,12 @@ GLOBAL int end_walk(u32 slot)
 	}
 	count_for(w->header.runtime, STACKS_LACKING);
 	return FRAMES_MISSING;
+}
+
+/* For a walk that has reached the outermost native frame. */
+INLINE enum outcome end_walk(u32 slot, struct walk *w)
+{
+	return w->runtimes.asked ? end_lists(slot) : WHOLE;
 }
 
 /* For IN_GENERATED_CODE. With no runtime to ask, the step is one that does nothing. */

@@ -40,7 +40,7 @@ GLOBAL int leave_unusual_frame(u32 slot, u64 rule)
 		return ASK_TABLE;
 	switch (RULE_KIND(rule)) {
 	case RULE_OUTERMOST:
-		return end_walk(slot);
+		return end_walk(slot, w);
 	case RULE_SIGNAL:
 		return leave_signal_frame(slot, w);
 	case RULE_ASK:
@@ -65,7 +65,7 @@ GLOBAL int end_at_zero(u32 slot)
 	WALK(slot, NO_SCRATCH);
 
 	find_own_stack(slot, w);
-	return w->sp > w->start.own_stack_from && w->sp < w->start.own_stack_to ? ASK_MAPPING : end_walk(slot);
+	return w->sp > w->start.own_stack_from && w->sp < w->start.own_stack_to ? ASK_MAPPING : end_walk(slot, w);
 }
 
 /* Finds the mapping of a frame that is not in the last one's. */

@@ -14,9 +14,8 @@ INLINE enum outcome note_first_frame(u32 slot, struct walk *w)
 	return w->header.limit == 1 ? CUT : ASK_ALWAYS;
 }
 
-GLOBAL int start_user_stack(u32 slot, u64 request)
+INLINE void start_user_stack(u32 slot, struct walk *w, u64 request)
 {
-	WALK(slot, 0);
 	bool has_space = enter_space(w);
 
 	start_stack(w, USER_STACK, request);
@@ -24,14 +23,11 @@ GLOBAL int start_user_stack(u32 slot, u64 request)
 	w->outcome = has_space ? start_at_task(slot, w, REQUEST_AT_RETURN(request)) : NO_SPACE;
 	if (w->outcome == WALKING && settings.mode == MODE_USER)
 		w->outcome = note_first_frame(slot, w);
-	return 0;
 }
 
 /* Walks on, and prepares the snapshot if one is needed. Returns true if a runtime's step must run first. */
-GLOBAL int continue_user_stack(u32 slot)
+INLINE bool continue_user_stack(u32 slot, struct walk *w)
 {
-	WALK(slot, false);
-
 	if (settings.mode != MODE_USER && w->outcome == WALKING) {
 		enum outcome outcome = walk_frames(slot);
 
@@ -49,12 +45,11 @@ GLOBAL int continue_user_stack(u32 slot)
 		if (w->snapshot == SNAPSHOT_STARTED)
 			start_snapshot(w, w->outcome);
 	}
-	return settings.have_types && w->snapshot == SNAPSHOT_STARTED && ask_before_snapshot(slot, w);
+	return settings.have_types && w->snapshot == SNAPSHOT_STARTED && w->runtimes.steps++ < MAX_STEPS && ask_before_snapshot(slot, w);
 }
 
-GLOBAL u64 finish_user_stack(u32 slot)
+INLINE u64 finish_user_stack(u32 slot, struct walk *w)
 {
-	WALK(slot, NO_SCRATCH);
 	enum outcome outcome = w->outcome;
 	u64 identity = 0;
 
@@ -74,12 +69,14 @@ GLOBAL u64 finish_user_stack(u32 slot)
 	return release_walk(w, identity ?: store_stack(slot, outcome));
 }
 
-/* Each runtime may add to a snapshot once, after the steps of the walk. */
-INLINE void walk_with_steps(void *ctx, u32 slot, struct walk *w)
+/* Returns an identity, or AWAITS_STEP to be called again. It is one function, since a call can cost as much as a frame does. */
+GLOBAL u64 walk_user_stack(u32 slot, u64 request, int first)
 {
-#pragma nounroll
-	for (int i = 0; i < MAX_WALK_STEPS + MAX_RUNTIMES && continue_user_stack(slot); i++)
-		run_step(ctx, slot, w);
+	WALK(slot, NO_SCRATCH);
+
+	if (first)
+		start_user_stack(slot, w, request);
+	return continue_user_stack(slot, w) ? AWAITS_STEP : finish_user_stack(slot, w);
 }
 
 INLINE void read_context_registers(struct walk *w, void *ctx, enum context context)
@@ -102,9 +99,15 @@ STATIC u64 sonde_ustack(void *ctx, u64 request)
 
 	if (!settings.have_types)
 		read_context_registers(w, ctx, REQUEST_CONTEXT(request));
-	start_user_stack(slot, request);
-	walk_with_steps(ctx, slot, w);
-	return finish_user_stack(slot);
+
+	u64 identity = walk_user_stack(slot, request, true);
+
+#pragma nounroll
+	for (int i = 0; i < MAX_STEPS && identity == AWAITS_STEP; i++) {
+		run_step(ctx, slot, w);
+		identity = walk_user_stack(slot, request, false);
+	}
+	return identity;
 }
 
 STATIC u64 sonde_kstack(void *ctx, u64 request)
@@ -167,17 +170,26 @@ SEC("raw_tracepoint") int sonde_identify(u64 *address)
 	return release_walk(w, mapped);
 }
 
+GLOBAL int continue_made_up_stack(u32 slot)
+{
+	WALK(slot, false);
+
+	return continue_user_stack(slot, w);
+}
+
 /* Test-run by the tests: walks a made-up stack in their own memory, from pc, sp and fp, with no snapshot. */
 SEC("raw_tracepoint") int sonde_walk_from(u64 *arguments)
 {
 	int slot = acquire_walk();
 	WALK(slot, NO_SCRATCH);
 
-	start_user_stack(slot, arguments[3]);
+	start_user_stack(slot, w, arguments[3]);
 	w->pc = arguments[0];
 	w->sp = arguments[1];
 	w->fp = arguments[2];
-	walk_with_steps(arguments, slot, w);
+#pragma nounroll
+	for (int i = 0; i < MAX_STEPS && continue_made_up_stack(slot); i++)
+		run_step(arguments, slot, w);
 	send_stack(w, store_stack(slot, w->outcome), w->outcome, 0);
 	return release_walk(w, w->outcome);
 }

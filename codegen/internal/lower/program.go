@@ -141,7 +141,7 @@ func (l *lowerer) main(body []checked.Stmt) {
 	claimed := false
 	l.leave = func(result ir.Value) {
 		if claimed {
-			result = l.Call(routines.Release, l.scratch, result)
+			l.releaseScratch()
 		}
 		l.Return(result)
 	}
