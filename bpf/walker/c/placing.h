@@ -212,8 +212,8 @@ INLINE bool repeat_walk(u32 slot, struct walk *w)
 	return true;
 }
 
-/* For a walk that has reached the outermost native frame. A listed frame that is left has found no place. */
-GLOBAL int end_walk(u32 slot)
+/* A listed frame that is left has found no place. */
+GLOBAL int end_lists(u32 slot)
 {
 	WALK(slot, NO_SCRATCH);
 
@@ -228,4 +228,10 @@ GLOBAL int end_walk(u32 slot)
 	while (runtime < MAX_RUNTIMES - 1 && !has_frames_left(slot, runtime))
 		runtime++;
 	return lacks_frames(w, runtime);
+}
+
+/* For a walk that has reached the outermost native frame. */
+INLINE enum outcome end_walk(u32 slot, struct walk *w)
+{
+	return w->runtimes.asked ? end_lists(slot) : WHOLE;
 }

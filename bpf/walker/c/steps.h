@@ -15,6 +15,8 @@
 
 /* The kernel allows an event 33 tail calls. After so many steps, a walk is left to user space. */
 #define MAX_WALK_STEPS 32
+/* Each runtime may then add to the snapshot. */
+#define MAX_STEPS (MAX_WALK_STEPS + MAX_RUNTIMES)
 #define RUNTIME_HINTS 4096
 
 /* The loader makes one of these for each kind of program, as the kernel demands. */
