@@ -57,17 +57,12 @@ func (w *Walker) UseSteps(all map[Runtime]Step, tailCalls bool) error {
 			owners |= 1 << runtime
 		}
 	}
-	linkAll := func() (loader.Functions, error) {
-		functions, err := w.linkSteps(every)
-		functions[callLoadedStep] = asm.Instructions{asm.Mov.Imm(asm.R0, 0).WithSymbol(callLoadedStep), asm.Return()}
-		return functions, err
+	w.loader.WithoutTailCalls(func() (loader.Functions, error) { return w.linkSteps(every, false) })
+	w.steps.ready = every
+	if tailCalls {
+		w.steps.ready = owners
 	}
-	w.loader.WithoutTailCalls(linkAll)
-	link := linkAll
-	if w.steps.ready = every; tailCalls {
-		link, w.steps.ready = func() (loader.Functions, error) { return w.linkSteps(owners) }, owners
-	}
-	functions, err := link()
+	functions, err := w.linkSteps(w.steps.ready, tailCalls)
 	if err != nil {
 		return err
 	}
@@ -75,8 +70,8 @@ func (w *Walker) UseSteps(all map[Runtime]Step, tailCalls bool) error {
 	return w.changeExchange(func(exchange *walkerExchange) { exchange.StackOwners = owners })
 }
 
-// linkSteps returns the function that calls the steps of some runtimes.
-func (w *Walker) linkSteps(set RuntimeSet) (loader.Functions, error) {
+// linkSteps returns the functions that call the steps of some runtimes directly, and unless tailCalls is set, no others.
+func (w *Walker) linkSteps(set RuntimeSet, tailCalls bool) (loader.Functions, error) {
 	var dispatch asm.Instructions
 	for runtime := range Runtime(MaxRuntimes) {
 		if !runtime.In(set) {
@@ -84,7 +79,7 @@ func (w *Walker) linkSteps(set RuntimeSet) (loader.Functions, error) {
 		}
 		function, err := w.addStep(runtime)
 		if err != nil {
-			return loader.Functions{}, err
+			return nil, err
 		}
 		const skipped = 3
 		dispatch = append(dispatch,
@@ -93,7 +88,11 @@ func (w *Walker) linkSteps(set RuntimeSet) (loader.Functions, error) {
 	}
 	dispatch = append(dispatch, asm.Mov.Imm(asm.R0, 0), asm.Return())
 	dispatch[0] = loader.StartGlobal(dispatch[0], 2).WithSymbol(runLinkedStep)
-	return loader.Functions{runLinkedStep: dispatch}, nil
+	functions := loader.Functions{runLinkedStep: dispatch}
+	if !tailCalls {
+		functions[callLoadedStep] = asm.Instructions{asm.Mov.Imm(asm.R0, 0).WithSymbol(callLoadedStep), asm.Return()}
+	}
+	return functions, nil
 }
 
 // addStep gives a step's functions and maps to the loader, and returns the name of the first.

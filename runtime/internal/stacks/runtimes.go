@@ -57,11 +57,21 @@ func (r *runtimeSet) start() error {
 	}
 	r.started, r.warned = true, map[string]bool{}
 	r.byKey, _ = simplelru.NewLRU[uint64, inspection](maxKeys, nil) // It fails only for a size below one.
+	var steps map[walker.Runtime]walker.Step
+	if r.walker.Keys() && r.options.Config.Unwind != config.UnwindFP {
+		steps = r.activate()
+	}
+	if err := r.walker.UseSteps(steps, r.options.Features.Has(features.TailCalls)); err != nil || !r.options.TargetIsChild {
+		return err
+	}
+	r.expect(procfs.Arguments(r.options.Target))
+	return nil
+}
+
+// activate makes the readers, and returns the steps of the runtimes that the settings leave on.
+func (r *runtimeSet) activate() map[walker.Runtime]walker.Step {
 	steps := map[walker.Runtime]walker.Step{}
 	for i, runtime := range all.Runtimes {
-		if !r.walker.Keys() || r.options.Config.Unwind == config.UnwindFP {
-			break
-		}
 		number := all.Number(i)
 		if runtime.NewReader != nil {
 			reader := runtime.NewReader(runtimes.Run{Config: r.options.Config, Seed: r.walker.Seed()})
@@ -73,11 +83,7 @@ func (r *runtimeSet) start() error {
 		}
 		steps[number] = runtime.Step
 	}
-	if err := r.walker.UseSteps(steps, r.options.Features.Has(features.TailCalls)); err != nil || !r.options.TargetIsChild {
-		return err
-	}
-	r.expect(procfs.Arguments(r.options.Target))
-	return nil
+	return steps
 }
 
 // expect loads the steps of the runtimes that a command names, as with env or sh -c. A step may take
