@@ -330,6 +330,7 @@ type walkerWalk struct {
 	AddressMask uint64
 	Trampoline  uint64
 	Returns     uint64
+	Matcher     uint64
 	Exact       uint32
 	Limit       uint32
 	Outcome     walkerOutcome

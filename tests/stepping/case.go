@@ -26,6 +26,8 @@ type Case struct {
 	// Rewrites matches functions that are caught halfway through changing return
 	// addresses or a signal's context. Only under them may a stack not be whole.
 	Rewrites string
+	// Subroutines says that a call within generated code makes no frame.
+	Subroutines bool
 	// Reaches are functions that some stack must hold together, innermost first.
 	Reaches string
 	// Learns is the least number of rules to be had from reading code.

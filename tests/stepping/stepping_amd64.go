@@ -138,7 +138,7 @@ func (s *stepper) check(tid int, signalled bool) {
 		if s.seen[r.Rip] = true; !matches(s.Rewrites, th.spell(frames)) {
 			s.t.Errorf("[%v] %s", outcome, th.spell(frames))
 		}
-	case th.frames != nil && !th.leadsTo(frames):
+	case th.frames != nil && !th.leadsTo(frames, s.Subroutines):
 		s.seen[r.Rip] = true
 		if !matches(s.Switches, th.spell(th.frames[:1])) && !matches(s.Switches, th.spell(frames[:1])) {
 			s.t.Errorf("%v led from %s\nto %s", th.inst, th.spell(th.frames), th.spell(frames))
@@ -186,11 +186,13 @@ func matches(pattern, text string) bool {
 }
 
 // leadsTo reports whether the thread's last instruction explains its new stack.
-func (th *thread) leadsTo(frames []unwind.Frame) bool {
+func (th *thread) leadsTo(frames []unwind.Frame, subroutines bool) bool {
 	same := func(a, b []unwind.Frame) bool {
 		return slices.EqualFunc(a, b, func(a, b unwind.Frame) bool { return a.Address == b.Address })
 	}
 	switch before := th.frames; {
+	case subroutines && th.Locate(before[0].Address).Table == nil && th.Locate(frames[0].Address).Table == nil:
+		return same(frames[1:], before[1:])
 	case th.inst.Op == x86asm.CALL && frames[0] != before[0]:
 		return same(frames[1:], append([]unwind.Frame{{Address: before[0].Address + uint64(th.inst.Len)}}, before[1:]...))
 	case th.inst.Op == x86asm.RET && frames[0] != before[0]:

@@ -32,6 +32,12 @@ func (w *x86Walker) cached(code Code) *cachedPrologue {
 // Where the kernel's walker would follow rbp, so does this one.
 func (w *x86Walker) stepWithoutRules(code Code, g gap) Outcome {
 	framed, byPointer := w.followFramePointer()
+	if !byPointer && code.Table == nil {
+		if caller, ok := w.leaveMatcher(); ok {
+			w.registers, w.exact, w.byFramePointer = caller, false, false
+			return Stepped
+		}
+	}
 	if !byPointer || !g.framed || !w.ownsFramePointer(code) {
 		caller, outcome := w.readCode(code, g)
 		if outcome == NoRules && byPointer && g.framed {

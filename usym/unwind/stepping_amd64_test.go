@@ -21,7 +21,7 @@ var steppingCases = map[string]stepping.Case{
 	"glibc, its rules hidden": {Build: gcc + "$SRC/library.c -static -Wl,--no-eh-frame-hdr; objcopy --rename-section .eh_frame=.hidden program", Reaches: "malloc regcomp main _start", Learns: 1000},
 	"frame pointers":          {Build: gcc + "$SRC/shapes.c -DPLAIN -O0 " + withoutRules, Reaches: "use variable main"},
 	"assembly":                {Build: gcc + "$SRC/arithmetic.c -l:libgmp.so.10 -Wl,-z,now", Reaches: "__gmpz_mul main"},
-	"generated code":          {Build: gcc + "$SRC/generated.c -l:libpcre2-8.so.0 -Wl,-z,now", Reaches: "pcre2_jit_match_8 main"},
+	"generated code":          {Build: gcc + "$SRC/generated.c -l:libpcre2-8.so.0 -Wl,-z,now", Subroutines: true, Reaches: "pcre2_jit_match_8 main"},
 	"signals":                 {Build: gcc + "$SRC/signals.c -Wl,-z,now", Switches: contexts, Reaches: "nested outer interrupted main"},
 	"threads":                 {Build: gcc + "$SRC/threads.c -static", Reaches: "work start_thread"},
 	"coroutines":              {Build: gcc + "$SRC/coroutines.c -Wl,-z,now", Switches: contexts, Reaches: "yield coroutine"},

@@ -19,6 +19,7 @@
 #include "task.h"
 
 #include ARCH_HEADER(framed.h)
+#include ARCH_HEADER(matchers.h)
 #include ARCH_HEADER(signals.h)
 
 #define PAGES_PER_CALL 32
@@ -173,6 +174,18 @@ GLOBAL int copy_generated_code(u32 slot, u64 pc, u64 reach)
 	return copy_pages(slot) != COPY_FAILED;
 }
 
+/* The start of a compiled pattern may be far from the pc. User space looks for it in whole pages. */
+GLOBAL int copy_matcher_start(u32 slot)
+{
+	WALK(slot, false);
+	u64 code = w->doubtful[0] ?: w->doubts > 1 ? w->doubtful[1] : 0;
+	u64 entry = w->matcher ?: code ? find_matcher(slot, w, code) : 0;
+
+	w->copy_from = (entry - MATCHER_HEADER_BYTES) & -MIN_PAGE_SIZE;
+	w->copy_to = (entry + MATCHER_PROLOGUE_BYTES + MIN_PAGE_SIZE) & -MIN_PAGE_SIZE;
+	return !entry || copy_pages(slot) != COPY_FAILED;
+}
+
 INLINE bool copy_stacks(u32 slot, struct walk *w)
 {
 	w->copy_from = w->described.data.from;
@@ -266,7 +279,7 @@ GLOBAL u64 send_snapshot(u32 slot, enum outcome outcome)
 #pragma nounroll
 	for (int i = 0; i < MAX_DOUBTS && i < w->doubts && sent; i++)
 		sent = copy_generated_code(slot, w->doubtful[i], i ? CALLER_CODE_REACH : CODE_REACH);
-	sent = sent && copy_stacks(slot, w) && send_registers(slot) && !send_stack(w, identity, outcome, BPF_RB_FORCE_WAKEUP);
+	sent = sent && copy_matcher_start(slot) && copy_stacks(slot, w) && send_registers(slot) && !send_stack(w, identity, outcome, BPF_RB_FORCE_WAKEUP);
 
 	struct share *share = own_share();
 

@@ -80,6 +80,7 @@ struct walk {
 	u64 hash, first_hash;
 	u64 address_mask; /* all ones if the identity covers addresses */
 	u64 trampoline, returns;
+	u64 matcher; /* the start of the last compiled pattern that the walk has met, or 0 */
 	u32 exact; /* 0 if pc is a return address */
 	u32 limit;
 	enum outcome outcome;

@@ -20,7 +20,7 @@
 INLINE void start_stack(struct walk *w, enum record_kind kind, u64 request)
 {
 	w->header.kind = kind;
-	w->header.depth = w->header.stamp = w->generated = 0;
+	w->header.depth = w->header.stamp = w->matcher = w->generated = 0;
 	w->exactly = REQUEST_EXACTLY(request);
 	w->header.probe = REQUEST_PROBE(request);
 	w->header.limit = REQUEST_LIMIT(request);

@@ -4,6 +4,7 @@
 #include "frame.h"
 #include "framed.h"
 #include "mapping.h"
+#include "matchers.h"
 #include "rules.h"
 #include "store.h"
 
@@ -44,14 +45,20 @@ INLINE enum outcome follow_frame_pointer(u32 slot, struct walk *w)
 INLINE enum outcome leave_frame_without_rule(u32 slot, struct walk *w, u64 rule)
 {
 	u64 name = w->mapping.salt + w->pc - 1 + w->exact - w->mapping.bias;
+	bool generated = !w->mapping.file;
 
 	/* What was the body of one generated function may now be the prologue of another. */
-	if (w->exact && !w->mapping.file)
+	if (w->exact && generated)
 		name += user_word(w->pc & -sizeof(u64));
 	if (RULE_KIND(rule) != RULE_FRAME_POINTER || !keeps_frame(slot, w, w->pc, name) || (w->exact && may_be_frameless(slot, w)))
 		rule = learnt_rule(name);
 	if (RULE_KIND(rule) == RULE_FRAME_POINTER)
 		return follow_frame_pointer(slot, w);
+	if (generated && rule == RULE_ASK) {
+		u64 bytes = matcher_frame_bytes(slot, w);
+
+		return bytes ? leave_frame(slot, w, w->sp + bytes, MATCHER_SAVED_BYTES) : ASK_RULE;
+	}
 	return rule != RULE_ASK && leave_usual_frame(slot, w, rule) == WALKING ? WALKING : ASK_RULE;
 }
 
