@@ -341,16 +341,18 @@ type walkerWalk struct {
 		Asked     uint16
 		Broken    uint16
 		Compilers uint16
+		Misplaced uint16
+		Finished  uint16
 		Listed    uint16
 		Placed    uint16
 		Compiler  uint8
 		Placing   uint8
 		Steps     uint8
 		InSegment bool
-		Grouped   bool
 		Repeated  bool
+		_         [1]byte
 	}
-	_         [2]byte
+	_         [6]byte
 	Registers struct {
 		_      structs.HostLayout
 		R15    uint64
@@ -415,6 +417,7 @@ type walkerWalk struct {
 		Waiting       uint32
 		File          uint64
 		Bias          uint64
+		Owner         uint64
 		ThreadPointer uint64
 		Context       uint64
 	}
@@ -468,7 +471,7 @@ type walkerWalk struct {
 	Doubtful      [8]uint64
 	Start         walkerRegistersHeader
 	Pending       [64]walkerPendingReturn
-	Temporary     [256]uint64
+	Temporary     [512]uint64
 	Hashed        [32]uint64
 	WindowStart   uint64
 	WindowSize    uint64

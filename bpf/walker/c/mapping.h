@@ -236,6 +236,10 @@ GLOBAL int find_mapping(u32 slot, u64 address)
 /* Where the verifier knows a pointer's type, a member is a plain load and not a helper call. */
 #define LOAD(typed, type, object, name) ((typed) ? *(type *)((object) + settings.at.name) : (type)MEMBER(object, name))
 
+#define HAVE_TYPED_TASK (settings.have_types && settings.have_task_registers)
+#define CURRENT_TASK(w, name) (HAVE_TYPED_TASK ? LOAD(true, u64, (u64)bpf_get_current_task_btf(), name) : MEMBER((w)->task, name))
+#define CURRENT_SPACE(w, name) (HAVE_TYPED_TASK ? LOAD(true, u64, LOAD(true, u64, (u64)bpf_get_current_task_btf(), task_mm), name) : MEMBER((w)->mm, name))
+
 /* Makes the walk's mappings those of a task. Returns false if it has no address space. */
 INLINE bool enter_space_of(struct walk *w, u64 task, bool typed)
 {
@@ -261,7 +265,7 @@ INLINE bool enter_space_of(struct walk *w, u64 task, bool typed)
 
 INLINE bool enter_space(struct walk *w)
 {
-	if (settings.have_types && settings.have_task_registers)
+	if (HAVE_TYPED_TASK)
 		return enter_space_of(w, (u64)bpf_get_current_task_btf(), true);
 	if (settings.have_types)
 		return enter_space_of(w, bpf_get_current_task(), false);

@@ -10,6 +10,9 @@
 
 #include "steps.h"
 
+#define ENTRIES_PER_CALL 16
+#define FRAME_ENTRIES (1 << ENTRY_ANCHORED | 1 << ENTRY_GROUPED | 1 << ENTRY_IN_SEGMENT)
+
 /* It means nothing at the end of the list. */
 INLINE struct frame *next_entry(struct walk *w, struct frame_list *list)
 {
@@ -19,11 +22,9 @@ INLINE struct frame *next_entry(struct walk *w, struct frame_list *list)
 	return &w->listed[next % MAX_DEPTH];
 }
 
-/* Returns whether a runtime's next entry comes before the next native frame. */
-GLOBAL int entry_is_due(u32 slot, u32 runtime)
+/* Returns whether a list's next entry comes before the next native frame. */
+INLINE bool entry_is_due(struct walk *w, struct frame_list *list)
 {
-	WALK(slot, false);
-	struct frame_list *list = frame_list(w, runtime);
 	struct frame *entry = next_entry(w, list);
 
 	if (list->next >= list->end)
@@ -33,11 +34,90 @@ GLOBAL int entry_is_due(u32 slot, u32 runtime)
 	return entry->exact == ENTRY_GROUPED || entry->exact == ENTRY_GROUP_END ? list->due > 0 : w->runtimes.in_segment;
 }
 
-/* Only a walk into another mapping looks for entries to place. */
-INLINE void start_placing(struct walk *w, u32 runtime)
+INLINE void pass_entries(struct walk *w, struct frame_list *list, u64 count)
 {
-	w->runtimes.placing = runtime;
-	w->mapping.size = 0;
+	list->next += count;
+	w->runtimes.placed += count;
+}
+
+/* Places the next frame, and those after it that belong to the same native frame. */
+INLINE enum outcome take_frames(struct walk *w, struct frame_list *list)
+{
+	struct frame *first = next_entry(w, list);
+	u64 next = list->next, depth = w->header.depth, hash = w->hash;
+
+	if (depth >= w->limit)
+		return TOO_DEEP;
+#pragma nounroll
+	for (int i = 0; i < ENTRIES_PER_CALL; i++) {
+		OPAQUE(next);
+		OPAQUE(depth);
+
+		struct frame *entry = &w->listed[next % MAX_DEPTH];
+		/* One branch for all, since the verifier follows each. */
+		u64 ends = (entry->exact ^ first->exact) | (entry->address ^ first->address) | (list->end - 1 - next) >> 63 | (w->limit - 1 - depth) >> 63;
+
+		OPAQUE(ends);
+		if (ends)
+			break;
+		w->frames[depth % MAX_DEPTH] = *entry;
+		hash = mix(hash, entry->file + (s32)entry->offset);
+		next++, depth++;
+	}
+	pass_entries(w, list, next - list->next);
+	w->header.depth = depth;
+	w->hash = hash;
+	return w->header.depth == w->header.limit ? CUT : WALKING;
+}
+
+/* Takes the next entry if it ends a group or a segment. */
+INLINE void take_end(struct walk *w, struct frame_list *list)
+{
+	struct frame *entry = next_entry(w, list);
+
+	if (list->next >= list->end)
+		return;
+	if (entry->exact == ENTRY_GROUP_END && list->due > 0) {
+		list->due--;
+	} else if (entry->exact == ENTRY_SEGMENT_END && w->runtimes.in_segment) {
+		w->pc = entry->file;
+		w->sp = entry->address;
+		w->fp = w->resume_fp;
+		w->exact = w->runtimes.in_segment = false;
+	} else {
+		return;
+	}
+	pass_entries(w, list, 1);
+}
+
+INLINE enum outcome lacks_frames(struct walk *w, u32 runtime)
+{
+	w->header.runtime = runtime;
+	count_for(runtime, STACKS_LACKING);
+	return FRAMES_MISSING;
+}
+
+/* Moves on in the list of w->runtimes.placing, and clears that once no more is due. */
+GLOBAL int place_entries(u32 slot)
+{
+	WALK(slot, NO_SCRATCH);
+	u32 runtime = w->runtimes.placing;
+	struct frame_list *list = frame_list(w, runtime);
+
+	if (entry_is_due(w, list) && FRAME_ENTRIES >> next_entry(w, list)->exact & 1) {
+		enum outcome outcome = take_frames(w, list);
+
+		if (outcome != WALKING)
+			return outcome;
+	}
+	take_end(w, list);
+	if (entry_is_due(w, list)) {
+		w->mapping.size = 0; /* Only a walk into another mapping comes back here. */
+		return WALKING;
+	}
+	w->runtimes.placing = 0;
+	w->runtimes.finished |= (list->next >= list->end && !list->groups) << runtime;
+	return w->runtimes.in_segment ? lacks_frames(w, runtime) : WALKING;
 }
 
 /* Follows the step out of a native frame of an interpreter, which w->mapping still holds. */
@@ -53,10 +133,12 @@ INLINE enum outcome pass_interpreter_frame(u32 slot, struct walk *w, u32 runtime
 
 	w->interpreter_frame = frame;
 	list->loops++;
+	match_groups(w, runtime);
 	list->due++;
-	if (!asked || entry_is_due(slot, runtime))
-		start_placing(w, runtime);
-	return outcome;
+	if (asked && !entry_is_due(w, list))
+		return WALKING;
+	w->runtimes.placing = runtime;
+	return asked ? place_entries(slot) : outcome;
 }
 
 /* For code that a list's last rule holds. Its exceptions are the entries before that. */
@@ -102,61 +184,18 @@ GLOBAL int enter_runtime_code(u32 slot, u32 owner)
 	struct frame *entry = next_entry(w, list);
 
 	if (list->next < list->end && entry->exact == ENTRY_SEGMENT && w->sp - entry->address < entry->offset) {
+		w->resume_fp = entry->file;
 		w->runtimes.in_segment = true;
-		start_placing(w, runtime);
-		return IN_SEGMENT;
+		w->runtimes.placing = runtime;
+		pass_entries(w, list, 1);
+
+		enum outcome outcome = place_entries(slot);
+
+		return outcome == WALKING ? IN_SEGMENT : outcome;
 	}
 	if (holds(list->code, w->pc - 1 + w->exact))
 		w->rule = find_code_rule(slot, runtime);
 	return WALKING;
-}
-
-INLINE enum outcome lacks_frames(struct walk *w, u32 runtime)
-{
-	w->header.runtime = runtime;
-	count_for(runtime, STACKS_LACKING);
-	return FRAMES_MISSING;
-}
-
-INLINE enum outcome take_entry(struct walk *w, struct frame_list *list, struct frame *entry)
-{
-	list->next++;
-	w->runtimes.placed++;
-	switch (entry->exact) {
-	case ENTRY_GROUP_END:
-		list->due--;
-		return WALKING;
-	case ENTRY_SEGMENT:
-		w->resume_fp = entry->file;
-		return WALKING;
-	case ENTRY_SEGMENT_END:
-		w->pc = entry->file;
-		w->sp = entry->address;
-		w->fp = w->resume_fp;
-		w->exact = w->runtimes.in_segment = false;
-		return WALKING;
-	}
-	if (w->header.depth >= w->limit)
-		return TOO_DEEP;
-	append_frame(w, *entry, entry->file + (s32)entry->offset);
-	return w->header.depth == w->header.limit ? CUT : WALKING;
-}
-
-/* Moves on by one entry of a runtime's list. */
-GLOBAL int place_entry(u32 slot)
-{
-	WALK(slot, NO_SCRATCH);
-	u32 runtime = w->runtimes.placing;
-	struct frame_list *list = frame_list(w, runtime);
-	struct frame *entry = next_entry(w, list);
-	enum outcome outcome = WALKING;
-
-	if (entry_is_due(slot, runtime))
-		outcome = take_entry(w, list, entry);
-	if (outcome != WALKING || entry_is_due(slot, runtime))
-		return outcome;
-	w->runtimes.placing = 0;
-	return w->runtimes.in_segment ? lacks_frames(w, runtime) : WALKING;
 }
 
 /* Sets a list back to its start, with the groups that it has too many due at once. */
@@ -174,14 +213,6 @@ GLOBAL int rewind_list(u32 slot, u32 runtime)
 	return 0;
 }
 
-GLOBAL int is_misplaced(u32 slot, u32 runtime)
-{
-	WALK(slot, false);
-	struct frame_list *list = frame_list(w, runtime);
-
-	return w->runtimes.asked >> runtime & 1 && list->groups && list->groups != list->loops;
-}
-
 GLOBAL int has_frames_left(u32 slot, u32 runtime)
 {
 	WALK(slot, false);
@@ -193,22 +224,17 @@ GLOBAL int has_frames_left(u32 slot, u32 runtime)
 /* Takes the walk back to the innermost frame if any groups are misplaced. */
 INLINE bool repeat_walk(u32 slot, struct walk *w)
 {
-	u32 runtime = 1;
-
-#pragma nounroll
-	while (runtime < MAX_RUNTIMES && w->runtimes.asked >> runtime && !is_misplaced(slot, runtime))
-		runtime++;
-	if (!(w->runtimes.asked >> runtime))
+	if (!w->runtimes.misplaced)
 		return false;
 #pragma nounroll
-	for (runtime = 1; runtime < MAX_RUNTIMES; runtime++)
+	for (u32 runtime = 1; runtime < MAX_RUNTIMES; runtime++)
 		rewind_list(slot, runtime);
 	w->runtimes.repeated = w->exact = true;
 	w->pc = w->registers.pc;
 	w->sp = w->registers.sp;
 	w->fp = w->registers.fp;
 	w->hash = w->first_hash;
-	w->header.depth = w->mapping.size = 0;
+	w->header.depth = w->mapping.size = w->runtimes.finished = 0;
 	return true;
 }
 
@@ -217,7 +243,7 @@ GLOBAL int end_lists(u32 slot)
 {
 	WALK(slot, NO_SCRATCH);
 
-	if (w->runtimes.grouped && !w->runtimes.broken && !w->runtimes.repeated && repeat_walk(slot, w))
+	if (!w->runtimes.broken && !w->runtimes.repeated && repeat_walk(slot, w))
 		return ask_for_step(w, 0, LIST_FRAMES, WALKING);
 	if (!w->runtimes.broken && w->runtimes.placed == w->runtimes.listed)
 		return WHOLE;

@@ -91,11 +91,19 @@ INLINE enum listing list_in_group(struct walk *w, u64 code, u32 place)
 	return list_frame(w, ENTRY_GROUPED, 0, code, place);
 }
 
+/* Notes whether the walk has passed one native frame for each of a runtime's groups. */
+INLINE void match_groups(struct walk *w, u32 runtime)
+{
+	struct frame_list *list = frame_list(w, runtime);
+
+	w->runtimes.misplaced &= ~(1 << runtime);
+	w->runtimes.misplaced |= (list->groups && list->groups != list->loops) << runtime;
+}
+
 /* Every group needs an end, the outermost too. One may be empty. */
 INLINE enum listing end_group(struct walk *w)
 {
 	frame_list(w, w->step.runtime)->groups++;
-	w->runtimes.grouped = true;
 	return list_entry(w, ENTRY_GROUP_END, 0, 0, 0);
 }
 
@@ -147,6 +155,7 @@ INLINE void count_for(u32 runtime, enum runtime_counter counter)
 /* Ends LIST_FRAMES. Without this call, the stack says that it lacks the runtime's frames. */
 INLINE int end_list(struct walk *w, enum listing listing)
 {
+	match_groups(w, w->step.runtime);
 	count_for(w->step.runtime, listing == LIST_EMPTY ? EMPTY_LISTS : LISTS);
 	if (listing == LIST_WHOLE || listing == LIST_EMPTY)
 		w->runtimes.broken &= ~(1 << w->step.runtime);

@@ -16,7 +16,7 @@ volatile struct exchange walker_exchange SEC(".data.walker");
 #define MAX_DOUBTS 8
 #define MAX_RUNTIME_STACKS 2
 #define HASHED_BYTES 256
-#define TEMPORARY_WORDS 256
+#define TEMPORARY_WORDS 512
 
 struct mapping {
 	u64 start, size;
@@ -39,6 +39,7 @@ struct step_call {
 	u32 rule;       /* with LEAVE_FRAME */
 	u32 waiting;    /* for a step that is a program of its own, which knows its walk by the task and the context */
 	u64 file, bias; /* of the runtime's file, with LIST_FRAMES */
+	u64 owner;      /* the runtime whose file that is */
 	u64 thread_pointer;
 	u64 context;
 };
@@ -47,11 +48,13 @@ struct step_call {
 struct runtime_progress {
 	u16 asked, broken;  /* the runtimes that were to list their frames, and those that failed */
 	u16 compilers;      /* the runtimes that may own generated code in this process */
+	u16 misplaced;      /* the runtimes with more or fewer groups than native frames to run them */
+	u16 finished;       /* those whose native frames have no more to place or to count */
 	u16 listed, placed; /* numbers of entries */
 	u8 compiler;        /* the one that does, once it has been sought */
 	u8 placing;         /* the runtime whose entries may come next */
 	u8 steps;           /* that have been called */
-	bool in_segment, grouped, repeated;
+	bool in_segment, repeated;
 };
 
 /* A runtime's part of the listed entries. */

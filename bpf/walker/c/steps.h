@@ -33,18 +33,22 @@ ARRAY(sonde_runtime_hints, u64, RUNTIME_HINTS);
 /* A process is known by where its first stack starts, which is random and which a fork inherits. */
 INLINE u64 *runtime_hint(struct walk *w, u32 runtime)
 {
-	return element(&sonde_runtime_hints, (MEMBER(w->mm, mm_start_stack) / 16 + runtime) % RUNTIME_HINTS);
+	return element(&sonde_runtime_hints, (CURRENT_SPACE(w, mm_start_stack) / 16 + runtime) % RUNTIME_HINTS);
 }
 
 /* Returns whether w->mapping is the runtime's code, and if so makes it the file of the next step. */
 GLOBAL int enter_runtime_file(u32 slot, u32 runtime)
 {
 	WALK(slot, false);
-	struct runtime_file *file = bpf_map_lookup_elem(&sonde_runtime_files, &w->mapping.file);
 
-	if (!file || file->runtime != runtime)
-		return false;
-	w->step.file = w->mapping.file;
+	if (w->step.file != w->mapping.file || w->step.owner != runtime) {
+		struct runtime_file *file = bpf_map_lookup_elem(&sonde_runtime_files, &w->mapping.file);
+
+		if (!file || file->runtime != runtime)
+			return false;
+		w->step.file = w->mapping.file;
+		w->step.owner = runtime;
+	}
 	w->step.bias = w->mapping.bias;
 
 	u64 *hint = runtime_hint(w, runtime);
@@ -69,7 +73,7 @@ GLOBAL int find_runtime_file(u32 slot, u32 runtime)
 	w->saved_mapping = w->mapping;
 
 	bool found = (w->mapping.size && enter_runtime_file(slot, runtime)) ||
-		     is_runtime_file(slot, MEMBER(w->mm, mm_start_code), runtime) || (hint && is_runtime_file(slot, *hint, runtime));
+		     is_runtime_file(slot, CURRENT_SPACE(w, mm_start_code), runtime) || (hint && is_runtime_file(slot, *hint, runtime));
 
 	w->mapping = w->saved_mapping;
 	w->generated = generated;
@@ -95,7 +99,6 @@ INLINE enum outcome ask_for_step(struct walk *w, u32 runtime, enum step_request 
 {
 	w->step.runtime = runtime;
 	w->step.request = request;
-	w->step.thread_pointer = thread_pointer(w);
 	w->outcome = otherwise;
 	return AWAITS_STEP;
 }

@@ -88,7 +88,7 @@ INLINE enum outcome walk_frame(u32 slot, struct walk *w)
 
 	if (code - w->mapping.start >= w->mapping.size) {
 		if (w->runtimes.placing)
-			return place_entry(slot);
+			return place_entries(slot);
 
 		enum outcome outcome = enter_mapping(slot, w);
 
@@ -110,8 +110,11 @@ INLINE enum outcome walk_frame(u32 slot, struct walk *w)
 	add_frame(w, w->pc, w->exact);
 	if (w->header.depth == w->header.limit)
 		return CUT;
-	if (RULE_KIND(rule) != RULE_SP && RULE_KIND(rule) != RULE_BP)
-		return leave_unusual_frame(slot, rule);
+	if (RULE_KIND(rule) != RULE_SP && RULE_KIND(rule) != RULE_BP) {
+		if (RULE_KIND(rule) < RULE_INTERPRETER_SP || !(w->runtimes.finished >> RULE_RUNTIME_NUMBER(rule) & 1))
+			return leave_unusual_frame(slot, rule);
+		rule = MAKE_RULE(RULE_KIND(rule) - RULE_INTERPRETER_SP + RULE_SP, 8 * RULE_RUNTIME_N(rule), RULE_SAVED_BP(rule), 0);
+	}
 	return leave_usual_frame(slot, w, rule);
 }
 

@@ -26,11 +26,13 @@ INLINE void start_user_stack(u32 slot, struct walk *w, u64 request)
 }
 
 /* Walks on, and prepares the snapshot if one is needed. Returns true if a runtime's step must run first. */
-INLINE bool continue_user_stack(u32 slot, struct walk *w)
+INLINE bool walk_to_step(u32 slot, struct walk *w)
 {
 	if (settings.mode != MODE_USER && w->outcome == WALKING) {
-		enum outcome outcome = walk_frames(slot);
+		enum outcome outcome = w->runtimes.placing ? place_entries(slot) : WALKING;
 
+		if (outcome == WALKING)
+			outcome = walk_frames(slot);
 		if (outcome == SEEKS_COMPILER)
 			outcome = seek_compiler(slot, w);
 		if (outcome == AWAITS_STEP && w->runtimes.steps++ < MAX_WALK_STEPS)
@@ -46,6 +48,14 @@ INLINE bool continue_user_stack(u32 slot, struct walk *w)
 			start_snapshot(w, w->outcome);
 	}
 	return settings.have_types && w->snapshot == SNAPSHOT_STARTED && w->runtimes.steps++ < MAX_STEPS && ask_before_snapshot(slot, w);
+}
+
+INLINE bool continue_user_stack(u32 slot, struct walk *w)
+{
+	if (!walk_to_step(slot, w))
+		return false;
+	w->step.thread_pointer = CURRENT_TASK(w, task_thread_pointer);
+	return true;
 }
 
 INLINE u64 finish_user_stack(u32 slot, struct walk *w)

@@ -19,6 +19,17 @@ GLOBAL int fill_window(u32 slot, u64 address)
 	return false;
 }
 
+/* Returns where the window has so many bytes, or NULL. The verifier allows any member at an offset that fits a byte. */
+INLINE void *in_window(struct walk *w, u64 address, u8 size)
+{
+	u64 at = address - w->window_start;
+
+	if (at >= w->window_size || at + size - sizeof(u64) >= w->window_size)
+		return 0;
+	OPAQUE(at);
+	return &w->window[at % MIN_PAGE_SIZE];
+}
+
 INLINE bool read_stack(u32 slot, struct walk *w, u64 address, u64 *word)
 {
 	u64 at = address - w->window_start;
