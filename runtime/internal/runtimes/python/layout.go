@@ -13,6 +13,8 @@ type Layout struct {
 	ThreadCFrame uint8 // cframe, or 0 if there is none
 	ThreadFrame  uint8 // current_frame, or 0 if the cframe has it
 
+	ThreadRootCFrame uint16 // root_cframe, which ends their chain and has no frame
+
 	CFramePrevious uint8 // _PyCFrame.previous
 	CFrameFrame    uint8 // current_frame
 
@@ -31,6 +33,10 @@ type Layout struct {
 	CodeLines          uint8 // co_linetable
 	CodeFirstLine      uint8 // co_firstlineno
 	CodeFirstTraceable uint8 // _co_firsttraceable
+	CodeVersion        uint8 // co_version, or 0 if there is none
+
+	FunctionCode    uint8 // PyFunctionObject.func_code, which like the next is needed only in 3.11
+	FunctionVersion uint8 // func_version
 
 	ASCIISize   uint8 // PyASCIIObject
 	UnicodeSize uint8 // PyCompactUnicodeObject
@@ -46,22 +52,22 @@ func layoutOf(minor uint8) (l Layout, known bool) {
 		}
 	case 11:
 		l = Layout{
-			RuntimeInterpreters: 40, InterpreterThreads: 16, ThreadID: 152, ThreadCFrame: 56, CFramePrevious: 16, CFrameFrame: 8,
+			RuntimeInterpreters: 40, InterpreterThreads: 16, ThreadID: 152, ThreadCFrame: 56, ThreadRootCFrame: 336, CFramePrevious: 16, CFrameFrame: 8,
 			FrameSize: 70, FramePrevious: 48, FrameCode: 32, FrameInstruction: 56, FrameOwner: 69,
 			CodeSize: 184, CodeName: 128, CodeFile: 112, CodeLines: 136, CodeFirstLine: 72, CodeFirstTraceable: 168,
-			ASCIISize: 48, UnicodeSize: 72,
+			FunctionCode: 48, FunctionVersion: 128, ASCIISize: 48, UnicodeSize: 72,
 		}
 	case 12:
 		l = Layout{
-			RuntimeInterpreters: 40, InterpreterThreads: 72, ThreadID: 136, ThreadCFrame: 56, CFramePrevious: 8,
+			RuntimeInterpreters: 40, InterpreterThreads: 72, ThreadID: 136, ThreadCFrame: 56, ThreadRootCFrame: 272, CFramePrevious: 8,
 			FrameSize: 71, FramePrevious: 8, FrameInstruction: 56, FrameOwner: 70,
-			CodeSize: 192, CodeName: 128, CodeFile: 112, CodeLines: 136, CodeFirstLine: 68, CodeFirstTraceable: 176,
+			CodeSize: 192, CodeName: 128, CodeFile: 112, CodeLines: 136, CodeFirstLine: 68, CodeFirstTraceable: 176, CodeVersion: 92,
 			ASCIISize: 40, UnicodeSize: 56,
 		}
 	case 13:
 		l = Layout{
 			ThreadID: 152, ThreadFrame: 72, FrameSize: 71, FramePrevious: 8, FrameInstruction: 56, FrameOwner: 70,
-			CodeSize: 200, CodeName: 128, CodeFile: 112, CodeLines: 136, CodeFirstLine: 68, CodeFirstTraceable: 184,
+			CodeSize: 200, CodeName: 128, CodeFile: 112, CodeLines: 136, CodeFirstLine: 68, CodeFirstTraceable: 184, CodeVersion: 92,
 			ASCIISize: 40, UnicodeSize: 56,
 		}
 	case 14:

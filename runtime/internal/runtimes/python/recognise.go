@@ -15,9 +15,9 @@ type Interpreter struct {
 	Layout
 	// Start and End are the offsets of its code.
 	Start, End uint64
-	// Interpreters is where the head of the list of interpreter states is loaded, counted
-	// as an offset in the code would be.
-	Interpreters uint64
+	// Interpreters and CodeType are where the head of the list of interpreter states and PyCode_Type
+	// are loaded, counted as an offset in the code would be.
+	Interpreters, CodeType uint64
 }
 
 // Inspect returns nil for a file that is no interpreter, and an error for one whose frames
@@ -38,7 +38,8 @@ func Inspect(file *elffile.File) (*Interpreter, error) {
 	loop := exported["_PyEval_EvalFrameDefault"]
 	for _, s := range file.Segments {
 		if s.Type == elf.PT_LOAD && s.Flags&elf.PF_X != 0 && loop-s.Vaddr < s.Filesz {
-			return &Interpreter{layout, s.Off, s.Off + s.Filesz, exported["_PyRuntime"] + layout.RuntimeInterpreters - (s.Vaddr - s.Off)}, nil
+			bias := s.Vaddr - s.Off
+			return &Interpreter{layout, s.Off, s.Off + s.Filesz, exported["_PyRuntime"] + layout.RuntimeInterpreters - bias, exported["PyCode_Type"] - bias}, nil
 		}
 	}
 	return nil, errors.New("it does not export its evaluation loop")
@@ -97,14 +98,15 @@ func readWords(file *elffile.File, address uint64, count int) ([]uint64, error) 
 
 func (i *Interpreter) forStep() stepBuild {
 	return stepBuild{
-		Minor: i.Minor, Interpreters: i.Interpreters, InterpreterNext: i.InterpreterNext, InterpreterThreads: i.InterpreterThreads,
-		ThreadId: i.ThreadID, ThreadCframe: i.ThreadCFrame, ThreadFrame: i.ThreadFrame,
+		Minor: i.Minor, Interpreters: i.Interpreters, CodeType: i.CodeType, InterpreterNext: i.InterpreterNext, InterpreterThreads: i.InterpreterThreads,
+		ThreadId: i.ThreadID, ThreadCframe: i.ThreadCFrame, ThreadFrame: i.ThreadFrame, ThreadRootCframe: i.ThreadRootCFrame,
 		CframePrevious: i.CFramePrevious, CframeFrame: i.CFrameFrame,
 		FrameSize: i.FrameSize, FramePrevious: i.FramePrevious, FrameCode: i.FrameCode,
 		FrameInstruction: i.FrameInstruction, FrameOwner: i.FrameOwner,
 		FrameValues: i.FrameValues, FrameTracedLine: i.FrameTracedLine, FrameState: i.FrameState,
 		CodeSize: i.CodeSize, CodeName: i.CodeName, CodeFile: i.CodeFile, CodeLines: i.CodeLines,
-		CodeFirstLine: i.CodeFirstLine, CodeFirstTraceable: i.CodeFirstTraceable,
+		CodeFirstLine: i.CodeFirstLine, CodeFirstTraceable: i.CodeFirstTraceable, CodeVersion: i.CodeVersion,
+		FunctionCode: i.FunctionCode, FunctionVersion: i.FunctionVersion,
 		AsciiSize: i.ASCIISize, UnicodeSize: i.UnicodeSize,
 	}
 }

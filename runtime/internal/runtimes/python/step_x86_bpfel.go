@@ -16,8 +16,10 @@ import (
 type stepBuild struct {
 	_                  structs.HostLayout
 	Interpreters       uint64
+	CodeType           uint64
 	InterpreterNext    uint16
 	InterpreterThreads uint16
+	ThreadRootCframe   uint16
 	Minor              uint8
 	ThreadId           uint8
 	ThreadCframe       uint8
@@ -38,9 +40,12 @@ type stepBuild struct {
 	CodeLines          uint8
 	CodeFirstLine      uint8
 	CodeFirstTraceable uint8
+	CodeVersion        uint8
+	FunctionCode       uint8
+	FunctionVersion    uint8
 	AsciiSize          uint8
 	UnicodeSize        uint8
-	_                  [6]byte
+	_                  [1]byte
 }
 
 type stepTextHeader struct {
@@ -75,6 +80,7 @@ const (
 	stepProgKeepStep          = "keep_step"
 	stepVarPythonBuild        = "python_build"
 	stepVarPythonTextHeader   = "python_text_header"
+	stepVarPythonTextPart     = "python_text_part"
 	stepVarWalkerExchange     = "walker_exchange"
 	stepVarWalkerSettings     = "walker_settings"
 )
@@ -143,6 +149,7 @@ type stepMapSpecs struct {
 type stepVariableSpecs struct {
 	PythonBuild      *ebpf.VariableSpec `ebpf:"python_build"`
 	PythonTextHeader *ebpf.VariableSpec `ebpf:"python_text_header"`
+	PythonTextPart   *ebpf.VariableSpec `ebpf:"python_text_part"`
 	WalkerExchange   *ebpf.VariableSpec `ebpf:"walker_exchange"`
 	WalkerSettings   *ebpf.VariableSpec `ebpf:"walker_settings"`
 }
@@ -194,6 +201,7 @@ func (m *stepMaps) Close() error {
 type stepVariables struct {
 	PythonBuild      *ebpf.Variable `ebpf:"python_build"`
 	PythonTextHeader *ebpf.Variable `ebpf:"python_text_header"`
+	PythonTextPart   *ebpf.Variable `ebpf:"python_text_part"`
 	WalkerExchange   *ebpf.Variable `ebpf:"walker_exchange"`
 	WalkerSettings   *ebpf.Variable `ebpf:"walker_settings"`
 }

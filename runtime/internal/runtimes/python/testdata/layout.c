@@ -58,6 +58,7 @@ int main(void)
 #endif
 #if PY_MINOR_VERSION == 11 || PY_MINOR_VERSION == 12
 	MEMBER(ThreadCFrame, PyThreadState, cframe);
+	MEMBER(ThreadRootCFrame, PyThreadState, root_cframe);
 	MEMBER(CFramePrevious, _PyCFrame, previous);
 	MEMBER(CFrameFrame, _PyCFrame, current_frame);
 	MEMBER(FrameCode, _PyInterpreterFrame, f_code);
@@ -66,6 +67,13 @@ int main(void)
 	MEMBER(ThreadFrame, PyThreadState, current_frame);
 	MEMBER(FrameCode, _PyInterpreterFrame, f_executable);
 	MEMBER(FrameInstruction, _PyInterpreterFrame, instr_ptr);
+#endif
+#if PY_MINOR_VERSION == 11
+	MEMBER(FunctionCode, PyFunctionObject, func_code);
+	MEMBER(FunctionVersion, PyFunctionObject, func_version);
+	_Static_assert(offsetof(_PyInterpreterFrame, f_func) == 0 && offsetof(_PyInterpreterFrame, f_locals) == 24, "frames");
+#elif PY_MINOR_VERSION >= 12
+	MEMBER(CodeVersion, PyCodeObject, co_version);
 #endif
 	printf("\"Minor\": %d}\n", PY_MINOR_VERSION);
 }
