@@ -47,6 +47,7 @@ const (
 	InSegment  = walkerEntryKindENTRY_IN_SEGMENT
 	SegmentEnd = walkerEntryKindENTRY_SEGMENT_END
 	CodeRule   = walkerEntryKindENTRY_CODE_RULE
+	CalledCode = walkerEntryKindENTRY_CALLED_CODE
 )
 
 // Entry returns the kind of an entry in a runtime's list.

@@ -194,6 +194,34 @@ func TestSegmentsTakeThePlaceOfNativeFrames(t *testing.T) {
 	})
 }
 
+func TestCalledCodeEndsAtItsCallersReturnAddress(t *testing.T) {
+	withSteps(t, func(t *testing.T, f *fixture, _ *int) {
+		code, generated, r := madeUpCode(f), f.generate("\x90"), f.addRuntime(1, true)
+		// The caller keeps a frame pointer, and the address after its call is followed by one that no call ends at.
+		caller := f.generate(framedCode+"\xff\xd0\x90") - 1
+		if err := f.HintRuntime(1, stackStart(), r.code); err != nil {
+			t.Fatal(err)
+		}
+		r.list(entry{uint64(CalledCode), generated, caller, caller + 2})
+		words, at := f.stack(1)
+		words[21] = code + start + 5
+
+		// As a caller, the frame is too large for the first return address to be its own.
+		words[1], words[3], words[5], words[7], words[8], words[9] = generated+1, caller, caller+1, code+start+5, at(20), caller
+		if got, outcome := f.walk(code+leaf, at(1), 0, Request{}); outcome != Whole || !slices.Equal(got, []uint64{code + leaf, 0, caller, words[21]}) ||
+			f.frames[1].Entry() != CalledCode || f.frames[1].Runtime != 1 {
+			t.Errorf("walked %+v to outcome %d", f.frames, outcome)
+		}
+		// At its first instruction it has saved nothing.
+		if got, outcome := f.walk(generated, at(3), at(20), Request{}); outcome != Whole || !slices.Equal(got, []uint64{0, caller, words[21]}) {
+			t.Errorf("walked %x to outcome %d", got, outcome)
+		}
+		if f.walk(generated, at(30), 0, Request{}); len(f.frames) != 1 || f.frames[0].Address != generated {
+			t.Errorf("a frame with no such end gives %+v", f.frames)
+		}
+	})
+}
+
 func TestEmulatedStepAgreesWithTheKernel(t *testing.T) {
 	withSteps(t, func(t *testing.T, f *fixture, _ *int) {
 		r := f.addRuntime(1, false)

@@ -23,6 +23,7 @@ const (
 	walkerEntryKindENTRY_IN_SEGMENT  walkerEntryKind = 4
 	walkerEntryKindENTRY_SEGMENT_END walkerEntryKind = 5
 	walkerEntryKindENTRY_CODE_RULE   walkerEntryKind = 6
+	walkerEntryKindENTRY_CALLED_CODE walkerEntryKind = 7
 )
 
 type walkerExchange struct {
@@ -434,6 +435,11 @@ type walkerWalk struct {
 		Due     int16
 		Segment uint16
 		Code    struct {
+			_    structs.HostLayout
+			From uint64
+			To   uint64
+		}
+		Callers struct {
 			_    structs.HostLayout
 			From uint64
 			To   uint64

@@ -58,6 +58,9 @@ func (r *codeReader) readGenerated(process Process, address uint64) []byte {
 	return code[min(int(skip), len(code)):]
 }
 
+// FollowsCall reports whether a call ends at an address. It is for Intercept.
+func (w *Walker) FollowsCall(address uint64) bool { return w.processor.followsCall(address) }
+
 // isReturnAddress reports whether code can be returned to at an address.
 func (w *Walker) isReturnAddress(address uint64) bool {
 	code := w.process.Locate(address - 1)

@@ -10,8 +10,11 @@
 
 #include "steps.h"
 
+#include ARCH_HEADER(frame.h)
+
 #define ENTRIES_PER_CALL 16
 #define FRAME_ENTRIES (1 << ENTRY_ANCHORED | 1 << ENTRY_GROUPED | 1 << ENTRY_IN_SEGMENT)
+#define MAX_CALLED_FRAME 256
 
 /* It means nothing at the end of the list. */
 INLINE struct frame *next_entry(struct walk *w, struct frame_list *list)
@@ -165,6 +168,29 @@ GLOBAL u32 find_code_rule(u32 slot, u32 runtime)
 	return list->code_rule;
 }
 
+/* For list_called_code. Returns WALKING if the frame has no such end, and IN_SEGMENT once it has been left. */
+GLOBAL int leave_called_code(u32 slot, u32 runtime)
+{
+	WALK(slot, NO_SCRATCH);
+	struct frame_list *list = frame_list(w, runtime);
+	u64 least = w->exact ? RETURN_ADDRESS_BYTES : 8 * RULE_RUNTIME_N(list->code_rule), saved_fp = RULE_SAVED_BP(list->code_rule);
+	u64 cfa = (w->sp + least + CFA_ALIGNMENT - 1) & -CFA_ALIGNMENT, caller;
+
+#pragma nounroll
+	for (int i = 0;; i++, cfa += CFA_ALIGNMENT) {
+		if (i == MAX_CALLED_FRAME / CFA_ALIGNMENT || !read_stack(slot, w, cfa - RETURN_ADDRESS_BYTES, &caller))
+			return WALKING;
+		if (holds(list->callers, caller) && follows_call(caller))
+			break;
+	}
+	if (w->header.depth >= w->limit)
+		return TOO_DEEP;
+	append_frame(w, (struct frame){.exact = ENTRY_CALLED_CODE, .runtime = runtime}, 0);
+	if (w->header.depth == w->header.limit)
+		return CUT;
+	return leave_frame(slot, w, cfa, saved_fp <= cfa - w->sp ? saved_fp : 0) == WALKING ? IN_SEGMENT : UNREADABLE;
+}
+
 /*
  * For code that may be a runtime's own: generated code, or with the rule RULE_OWNED.
  * Returns WALKING if the frame is a native one after all, with w->rule to leave it by.
@@ -193,8 +219,11 @@ GLOBAL int enter_runtime_code(u32 slot, u32 owner)
 
 		return outcome == WALKING ? IN_SEGMENT : outcome;
 	}
-	if (holds(list->code, w->pc - 1 + w->exact))
-		w->rule = find_code_rule(slot, runtime);
+	if (!holds(list->code, w->pc - 1 + w->exact))
+		return WALKING;
+	if (RULE_KIND(list->code_rule) == RULE_OWNED)
+		return leave_called_code(slot, runtime);
+	w->rule = find_code_rule(slot, runtime);
 	return WALKING;
 }
 

@@ -147,6 +147,24 @@ INLINE enum listing list_code_rule(struct walk *w, struct range code, u32 frame_
 	return list_entry(w, ENTRY_CODE_RULE, code.from, code.to, list->code_rule);
 }
 
+/*
+ * Takes the place of list_code_rule for generated code whose frames differ in size, and must come last in the list. Only the
+ * callers, which are in the runtime's file, call that code. So a frame ends with the first return address among them,
+ * and one that makes a call has at least so many bytes. It is not shown as an address: the Reader names it.
+ */
+INLINE void list_called_code(struct walk *w, struct range code, struct range callers, u32 least_bytes, u32 saved_fp)
+{
+	struct frame_list *list = frame_list(w, w->step.runtime);
+
+	list->code = code;
+	list->callers = callers;
+	list->code_rule = MAKE_RULE(RULE_OWNED, least_bytes, saved_fp, 0);
+	if (list_entry(w, ENTRY_CALLED_CODE, code.from, code.to, list->code_rule) == LIST_MORE) {
+		list->end--;
+		w->runtimes.placed++;
+	}
+}
+
 INLINE void count_for(u32 runtime, enum runtime_counter counter)
 {
 	count(COUNTERS + runtime * RUNTIME_COUNTERS + counter);

@@ -83,6 +83,7 @@ enum entry_kind {
 	ENTRY_IN_SEGMENT,
 	ENTRY_SEGMENT_END, /* the walk goes on with the address for sp, and the file for pc */
 	ENTRY_CODE_RULE,   /* code from the address up to the file has the offset for its rule */
+	ENTRY_CALLED_CODE, /* likewise, and the rule gives its frames' least size. In a stack, it is one of those frames */
 };
 
 /* Frames follow. With a provisional identity, it is the last record of a snapshot. */

@@ -64,7 +64,7 @@ struct frame_list {
 	u16 loops;   /* the native frames that have been passed, of those that run a group */
 	s16 due;     /* how many groups may be placed now */
 	u16 segment; /* the last one that was begun */
-	struct range code;
+	struct range code, callers;
 	u64 code_rule;
 };
 

@@ -46,6 +46,9 @@ GLOBAL int list_one(u32 slot, u64 address)
 		return list_in_segment(w, 0, e.third);
 	case ENTRY_SEGMENT_END:
 		return end_segment(w, e.first, e.second, e.third);
+	case ENTRY_CALLED_CODE:
+		list_called_code(w, (struct range){e.first, e.first + 1}, (struct range){e.second, e.third}, 32, 16);
+		return LIST_MORE;
 	default:
 		return list_code_rule(w, (struct range){e.first, e.second}, e.third, 0, true);
 	}

@@ -36,21 +36,50 @@ func (s *snapshotWalker) intercept(frame unwind.Frame, registers *unwind.Registe
 			break
 		}
 		if rule, ok := w.lists[i].ruleAt(frame.Place()); ok {
-			caller, outcome = w.leaveBy(rule, registers)
+			words, _ := rule.Operands()
+			caller, outcome = w.leaveAt(registers.Values[arch.Host.Frames.SP]+uint64(words)*wordSize, rule, registers)
+			return caller, outcome, true
+		}
+		if cfa, ok := s.endOfCalled(&w.lists[i], frame, registers.Values[arch.Host.Frames.SP]); ok {
+			if w.called == nil {
+				w.called = map[int]walker.Runtime{}
+			}
+			w.called[len(w.walker.StackPointers())-1] = w.lists[i].runtime
+			caller, outcome = w.leaveAt(cfa, cfi.Compact(w.lists[i].called.Offset), registers)
 			return caller, outcome, true
 		}
 	}
 	return caller, outcome, found
 }
 
-// leaveBy follows a rule whose CFA is above the stack pointer. Where other registers are saved is not known.
-func (w *walk) leaveBy(rule cfi.Compact, registers *unwind.Registers) (caller unwind.Registers, outcome unwind.Outcome) {
+// endOfCalled returns the CFA of a frame of a list's called code, as leave_called_code finds it in the kernel.
+func (s *snapshotWalker) endOfCalled(list *frameList, frame unwind.Frame, sp uint64) (cfa uint64, found bool) {
+	const alignment, reach = 16, 256
+	w, record := &s.walk, arch.Host.Frames.Record
+	if frame.Place() < list.called.Address || frame.Place() >= list.called.File {
+		return 0, false
+	}
+	least, _ := cfi.Compact(list.called.Offset).Operands()
+	if frame.Exact {
+		least = 1
+	}
+	first := (sp + uint64(least)*wordSize + alignment - 1) &^ (alignment - 1)
+	for offset := uint64(0); offset < reach; offset += alignment {
+		caller, _ := w.Word(first + offset - (record.Size - record.PC))
+		if file, _ := s.inspectAt(unwind.Frame{Address: caller}); file.build != nil && file.runtime.number == list.runtime && w.walker.FollowsCall(caller) {
+			return first + offset, true
+		}
+	}
+	return 0, false
+}
+
+// leaveAt leaves a frame that ends above the stack pointer. The rule says where it saves the frame pointer, and of other registers nothing is known.
+func (w *walk) leaveAt(cfa uint64, rule cfi.Compact, registers *unwind.Registers) (caller unwind.Registers, outcome unwind.Outcome) {
 	host := &arch.Host.Frames
-	words, savedFP := rule.Operands()
-	cfa := registers.Values[host.SP] + uint64(words)*wordSize
+	_, savedFP := rule.Operands()
 	pc, readable := w.Word(cfa - (host.Record.Size - host.Record.PC))
 	fp, known := registers.Get(host.FP)
-	if savedFP != 0 {
+	if savedFP != 0 && uint64(savedFP)*wordSize <= cfa-registers.Values[host.SP] {
 		fp, known = w.Word(cfa - uint64(savedFP)*wordSize)
 	}
 	if !readable {
@@ -95,6 +124,10 @@ func (s *snapshotWalker) addWalked(b *builder, whole bool) {
 			if passed |= 1 << list.runtime; !list.placeSegment(b) {
 				b.lacks = s.runtimes.byNumber[list.runtime]
 			}
+			continue
+		}
+		if runtime, isCalled := w.called[i]; isCalled {
+			b.addRuntimeFrame(walker.Frame{Exact: uint16(walker.CalledCode), Runtime: uint16(runtime)})
 			continue
 		}
 		b.addNative(w.view, found, frame.Address)

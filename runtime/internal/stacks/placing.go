@@ -19,12 +19,17 @@ type frameList struct {
 	entries, segments []walker.Frame
 	// codeRules are for the runtime's generated code.
 	codeRules []walker.Frame
+	// called is the entry for code whose frames differ in size, if there is one.
+	called walker.Frame
 	// due is how many groups may be placed now.
 	due int
 }
 
 func newFrameList(entries []walker.Frame) frameList {
 	list := frameList{runtime: walker.Runtime(entries[0].Runtime)}
+	if last := len(entries) - 1; entries[last].Entry() == walker.CalledCode {
+		list.called, entries = entries[last], entries[:last]
+	}
 	rules := 0
 	for rules < len(entries) && entries[rules].Entry() == walker.CodeRule {
 		rules++
@@ -42,7 +47,7 @@ func appendLists(lists []frameList, entries, placed []walker.Frame) []frameList 
 		}
 		list := newFrameList(entries[:end])
 		for _, frame := range placed {
-			if frame.Runtime == entries[0].Runtime {
+			if frame.Runtime == entries[0].Runtime && frame.IsListedFrame() {
 				list.skipFrame()
 			}
 		}

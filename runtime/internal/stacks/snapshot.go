@@ -46,6 +46,8 @@ type walk struct {
 	lists []frameList
 	// segments has the index in lists for each frame that is a segment's place.
 	segments map[int]int
+	// called has the runtime for each frame of a list's called code.
+	called map[int]walker.Runtime
 	// list, unless nil, stands in for the kernel's steps: see threadWalker.
 	list func(w *walk, frame unwind.Frame, registers *unwind.Registers)
 }
@@ -125,7 +127,7 @@ func (s *snapshotWalker) unwind(a *arrival, view space.View, limit int) (outcome
 	if w.walker.Learn = nil; s.rules.tables != nil && a.live == nil {
 		w.walker.Learn = s.teach
 	}
-	if w.walker.Intercept, w.segments = nil, nil; len(w.lists) > 0 || w.list != nil {
+	if w.walker.Intercept, w.segments, w.called = nil, nil, nil; len(w.lists) > 0 || w.list != nil {
 		w.walker.Intercept = s.intercept
 	}
 	// The kernel has checked the frames that it has passed.
@@ -170,7 +172,7 @@ func (s *snapshotWalker) teach(frame unwind.Frame, rule cfi.Compact) {
 	_ = s.kernel.Learn(key, offset, uint32(rule)) // without it, they go on taking snapshots
 }
 
-func isRuntimeFrame(frame walker.Frame) bool { return frame.Runtime != 0 }
+func isRuntimeFrame(frame walker.Frame) bool { return frame.Runtime != 0 && frame.IsListedFrame() }
 
 func nativeFrames(frames []walker.Frame) (n int) {
 	for _, frame := range frames {
