@@ -38,6 +38,12 @@ INLINE struct control_frame *frame_at(u32 slot, struct ruby_walk *r, u64 address
 	return WITHIN(struct control_frame, r->frames, address - r->batch.from);
 }
 
+/* YJIT leaves that of a C function unset. */
+INLINE u64 jit_return_of(struct ruby_walk *r, struct control_frame *frame)
+{
+	return frame->iseq ? frame->last[r->build.frame_size == MAX_FRAME_SIZE] : 0;
+}
+
 /* Copies the values below a frame's environment, which are those of its callers. */
 GLOBAL int fill_values(u32 slot, u64 ep)
 {
@@ -97,6 +103,7 @@ INLINE bool read_frame(u32 slot, struct ruby_walk *r)
 	if (!frame)
 		return false;
 	r->frame = *frame;
+	r->jit_returns |= jit_return_of(r, frame);
 	r->cursor += r->build.frame_size;
 	if (!holds(r->window, r->frame.ep) && holds((struct range){r->stack_start, r->stack_end}, r->frame.ep))
 		fill_values(slot, r->frame.ep);

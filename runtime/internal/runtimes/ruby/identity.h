@@ -79,7 +79,7 @@ INLINE bool find_line(struct ruby_walk *r)
 		return false;
 	/* YJIT stores the pc only before a call, so the innermost frame may still have that of another. */
 	if (position > r->object[BODY_SIZES] >> 32) {
-		if (!r->jit_return)
+		if (!jit_return_of(r, &r->frame))
 			return false;
 		position = 0;
 	}

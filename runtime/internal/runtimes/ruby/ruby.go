@@ -26,6 +26,9 @@ var Runtime = &runtimes.Runtime{
 // unknownMethod names a frame whose name could not be read or sent.
 const unknownMethod = "[unknown Ruby method]"
 
+// yjitCode names a native frame of YJIT's code. The methods that it runs follow vm_exec, as all do.
+const yjitCode = "[YJIT]"
+
 // maxBuilds is how many files' constants are kept, which take about a megabyte each.
 const maxBuilds = 32
 
@@ -44,6 +47,9 @@ func newReader(run runtimes.Run) runtimes.Reader {
 }
 
 func (r reader) Name(functions []runtimes.Function, frame walker.Frame, _ int, withLines bool) []runtimes.Function {
+	if frame.Entry() == walker.CalledCode {
+		return append(functions, runtimes.Function{Name: yjitCode})
+	}
 	var found method
 	if code := r.codes[frame.File]; code != nil {
 		if code.Decoded == nil {

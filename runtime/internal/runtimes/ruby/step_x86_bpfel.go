@@ -29,6 +29,8 @@ type stepBuild struct {
 	VmObjspace          uint16
 	ObjspaceMode        uint16
 	ObjspaceCount       uint16
+	_                   [2]byte
+	YjitLead            uint32
 	VmShapes            uint16
 	Singleton           uint16
 	FrameSize           uint8
@@ -36,7 +38,7 @@ type stepBuild struct {
 	ClassPath           uint8
 	ClassAttached       uint8
 	EmbeddedText        uint8
-	_                   [5]byte
+	_                   [7]byte
 }
 
 type stepHeader struct {

@@ -22,6 +22,7 @@ struct build {
 	u16 vm_objspace, objspace_mode, objspace_count; /* all 0 if the collector is a module */
 
 	/* From the release's table. */
+	u32 yjit_lead;     /* how far YJIT's region starts before its exit */
 	u16 vm_shapes;     /* shape_list, in 3.2 */
 	u16 singleton;     /* FL_SINGLETON */
 	u8 frame_size;     /* rb_control_frame_t */
@@ -46,9 +47,9 @@ struct header {
 const struct build *ruby_build SEC(".data.types");
 const struct header *ruby_header SEC(".data.types");
 
-/* The start of rb_control_frame_t. Its last word is jit_return. */
+/* rb_control_frame_t, which has one word less from 3.3. Its last is jit_return. */
 struct control_frame {
-	u64 pc, sp, iseq, self, ep;
+	u64 pc, sp, iseq, self, ep, block_code, last[2];
 };
 
 /* What an ep points to the end of. */
@@ -73,7 +74,8 @@ struct ruby_walk {
 	/* The VM's stack has values from its start upwards, and control frames from its end downwards. */
 	u64 stack_start, stack_end, innermost, cursor;
 	struct range batch, window;
-	u64 jit_return;
+	u64 jit_returns; /* the bits of all that have been listed */
+	u64 yjit_exit;
 
 	/* The frame that is being listed. */
 	struct control_frame frame;

@@ -1,21 +1,27 @@
 /*
- * The native frames of YJIT's code, which has no rules. Each saves three registers and leaves rbp alone,
- * however many methods it runs. Only the innermost differs: as it starts and ends, and while it calls the compiler.
+ * What YJIT's code does on x86-64. A frame saves three registers, and rbp only with --yjit-perf.
+ * It holds more while it calls the compiler, or makes a hash or a regular expression.
  */
 #pragma once
 
 #include "../vm.h"
 
 #define YJIT_FRAME_BYTES 32
-#define MAX_YJIT_FRAME_WORDS 16
+#define YJIT_SAVED_FRAME_POINTER 16
+#define YJIT_KEEPS_FRAME_POINTERS (1ULL << 63)
+
+/* These have the last byte of the code lowest. An exit pops rbx, r12 and r13, perhaps rbp twice, and returns. */
+#define PLAIN_EXIT 0x5b415c415dc3ULL
+#define FRAMED_EXIT 0x5b415c415d5d5dc3ULL
+#define MAX_EXIT_BYTES 96
 
 /* The instructions with which 3.1 starts a method's control frame, and stores its iseq. r13 is the frame. */
-#define SUB_FRAME_FROM_R13 0x40ed8349
-#define STORE_ISEQ_AT_R13 0x10458949
+#define SUB_FRAME_FROM_R13 0x4983ed40
+#define STORE_ISEQ_AT_R13 0x49894510
 #define FRAME_SETUP_BYTES 64
 
-/* 3.1 makes a frame the innermost before it fills that in. Returns whether the sample is between the two. */
-GLOBAL int has_unfilled_frame(u32 slot, u32 in_generated_code)
+/* For a walk that stands in generated code. Returns whether the innermost control frame is yet to be filled in, or has been left. */
+GLOBAL int has_unfilled_frame(u32 slot)
 {
 	RUBY_WALK(slot, false);
 	u8 *code = (u8 *)r->object;
@@ -24,7 +30,7 @@ GLOBAL int has_unfilled_frame(u32 slot, u32 in_generated_code)
 		return false;
 	/* The frame of a C function is not the register's. */
 	if (w->registers.r13 != r->innermost)
-		return in_generated_code && w->registers.r13 == r->innermost + r->build.frame_size;
+		return w->registers.r13 == r->innermost + r->build.frame_size;
 	if (r->build.frame_size != MAX_FRAME_SIZE || bpf_probe_read_user(code, FRAME_SETUP_BYTES, (void *)w->pc))
 		return false;
 
@@ -32,32 +38,25 @@ GLOBAL int has_unfilled_frame(u32 slot, u32 in_generated_code)
 
 #pragma nounroll
 	for (int i = 0; i < FRAME_SETUP_BYTES && last != SUB_FRAME_FROM_R13 && last != STORE_ISEQ_AT_R13; i++)
-		last = last >> 8 | code[i] << 24;
+		last = last << 8 | code[i];
 	return last == STORE_ISEQ_AT_R13;
 }
 
-/* With --yjit-perf, the code that returns to C pops rbx, r12, r13 and then rbp twice. Frames then need no rule. */
-INLINE bool keeps_frame_pointers(u64 leave_exit)
-{
-	return user_word(leave_exit) == 0xc35d5d5d415c415bULL;
-}
-
-INLINE bool follows_call_of_register(u64 address)
-{
-	return (user_word(address - 2) & 0xf8ff) == 0xd0ff;
-}
-
-/* Returns the size of the frame at which the walk stands, or 0. Its return address is the first one into Ruby's own code. */
-GLOBAL u64 measure_yjit_frame(u32 slot)
+/* Does for r->yjit_exit what find_yjit_exit says. With --yjit-stats, or after an exception, other instructions come first. */
+GLOBAL u64 check_yjit_exit(u32 slot)
 {
 	RUBY_WALK(slot, 0);
-	struct range code = {w->step.bias + r->build.code_start, w->step.bias + r->build.code_end};
+	u8 *code = (u8 *)r->object;
+	u64 last = 0;
 
-	if (bpf_probe_read_user(r->object, MAX_YJIT_FRAME_WORDS * sizeof(u64), (void *)w->sp))
-		return 0;
+	bpf_probe_read_user(code, MAX_EXIT_BYTES, (void *)r->yjit_exit);
 #pragma nounroll
-	for (u64 i = 0; i < MAX_YJIT_FRAME_WORDS; i++)
-		if (holds(code, r->object[i]) && follows_call_of_register(r->object[i]))
-			return (i + 1) * sizeof(u64);
+	for (int i = 0; i < MAX_EXIT_BYTES; i++) {
+		last = last << 8 | code[i];
+		if (last == FRAMED_EXIT)
+			return r->yjit_exit | YJIT_KEEPS_FRAME_POINTERS;
+		if (last << 16 == PLAIN_EXIT << 16)
+			return r->yjit_exit;
+	}
 	return 0;
 }
