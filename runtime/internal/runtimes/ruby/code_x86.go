@@ -7,6 +7,7 @@ import (
 	"iter"
 	"math"
 	"slices"
+	"strings"
 
 	"golang.org/x/arch/x86/x86asm"
 
@@ -18,8 +19,9 @@ type accesses struct {
 	// members are offsets from a register, and variables are addresses.
 	members   []int64
 	variables []uint64
-	// argument is the last address that is put in the register of a first argument.
-	argument uint64
+	// addressed is the last address that is put in a register, and constant the last negative number.
+	addressed uint64
+	constant  int64
 	// threadPointer is set if the function reads that, or a member through it.
 	threadPointer, calls bool
 }
@@ -34,6 +36,9 @@ func (m *image) instructions(function uint64) iter.Seq2[uint64, *x86asm.Inst] {
 func (m *image) accessesOf(function uint64) (found accesses) {
 	for address, inst := range m.instructions(function) {
 		found.calls = found.calls || inst.Op == x86asm.CALL
+		if constant, _ := inst.Args[1].(x86asm.Imm); inst.Op == x86asm.MOV && constant < 0 {
+			found.constant = int64(constant)
+		}
 		memory, reads := inst.Args[1].(x86asm.Mem)
 		if inst.Op == x86asm.CMP && !reads {
 			memory, reads = inst.Args[0].(x86asm.Mem)
@@ -46,8 +51,8 @@ func (m *image) accessesOf(function uint64) (found accesses) {
 			found.threadPointer = found.threadPointer || memory.Segment == x86asm.FS
 		case inst.Op != x86asm.LEA:
 			found.variables = append(found.variables, target)
-		case inst.Args[0] == x86asm.RDI:
-			found.argument = target
+		default:
+			found.addressed = target
 		}
 	}
 	return found
@@ -97,14 +102,8 @@ const maxMachineStack = 232
 func (m *image) findContext(b *stepBuild) error {
 	current := m.accessesOf(m.exported["rb_thread_current"])
 	slot := len(current.members) - 2
-	if slot < 1 || !current.threadPointer && current.argument == 0 {
+	if slot < 1 || !m.findSlot(b, current, current.members[:slot]) {
 		return errors.New("its thread-local execution context is not found")
-	}
-	if !current.threadPointer {
-		b.TlsIndex = m.fromBias(current.argument)
-	}
-	for _, offset := range current.members[:slot] {
-		b.ContextSlot += offset
 	}
 	length := m.accessesOf(m.exported["ruby_stack_length"]).members
 	if n := len(length); n >= 2 && length[n-1] == length[n-2]+x86.WordSize {
@@ -117,6 +116,42 @@ func (m *image) findContext(b *stepBuild) error {
 		return errors.New("its execution context is not understood")
 	}
 	return nil
+}
+
+// findSlot tells from the accesses to a thread-local variable which model the compiler and the linker have chosen.
+func (m *image) findSlot(b *stepBuild, found accesses, offsets []int64) bool {
+	for _, offset := range offsets {
+		b.ContextSlot += offset
+	}
+	if b.VectorEntrySize = m.vectorEntrySize(); found.calls && b.VectorEntrySize == 0 {
+		return false
+	}
+	switch {
+	case found.calls && !found.threadPointer: // __tls_get_addr, in a library
+		b.TlsIndex = m.fromBias(found.addressed)
+		return found.addressed != 0
+	case found.calls: // a descriptor, whose second word is its function's argument
+		b.TlsOffset = m.fromBias(found.addressed + x86.WordSize)
+		return found.addressed != 0
+	case len(found.variables) == 1: // an offset that the loader fills in
+		b.TlsOffset = m.fromBias(found.variables[0])
+		return found.threadPointer
+	}
+	b.ContextSlot += found.constant // in a program
+	return found.threadPointer && b.ContextSlot < 0
+}
+
+// vectorEntrySize returns that of the C library's vector of thread-local blocks, or 0 if the library is not known.
+func (m *image) vectorEntrySize() uint8 {
+	for _, library := range m.Needed() {
+		switch {
+		case library == "libc.so.6":
+			return 2 * x86.WordSize
+		case library == "libc.so", strings.HasPrefix(library, "libc.musl-"):
+			return x86.WordSize
+		}
+	}
+	return 0
 }
 
 // findSymbols reads rb_id2str, which compares an ID with the table's first member before it takes the array of all.
@@ -146,6 +181,23 @@ func (m *image) findClassPathID(b *stepBuild) error {
 	}
 	b.ClassPathId = m.fromBias(variables[0])
 	return nil
+}
+
+// checkLayout makes sure that the table's members of large structures, which a patch release might move, are those that the code reads.
+func (m *image) checkLayout(b *stepBuild) error {
+	for function, offset := range map[string]uint16{
+		"rb_shape_get_shape_by_id": b.VmShapes, "rb_mod_name": uint16(b.ClassPath), "rb_class_attached_object": uint16(b.ClassAttached),
+	} {
+		if offset != 0 && !m.reads(m.exported[function], int64(offset)) {
+			return errors.New("its classes are not laid out as in its release")
+		}
+	}
+	return nil
+}
+
+// reads reports whether a function reads a member, or leaves that to one that it calls.
+func (m *image) reads(function uint64, offset int64) bool {
+	return slices.ContainsFunc(append(m.callees(function), function), func(f uint64) bool { return slices.Contains(m.accessesOf(f).members, offset) })
 }
 
 // findCollector reads rb_during_gc, whose flag is in one byte with the mode, and rb_gc_count.

@@ -45,7 +45,7 @@ GLOBAL int find_landmarks(u32 slot)
 	*landmarks = remembered->landmarks;
 	if ((READ_ONCE(remembered->check) ^ check_of(landmarks)) == key)
 		return true;
-	landmarks->slot = b->context_slot + (b->tls_index ? thread_local_address(pointer, w->step.bias + b->tls_index) : pointer);
+	landmarks->slot = thread_local_block(b, pointer, w->step.bias) + b->context_slot;
 	landmarks->vm = user_word(user_word(user_word(landmarks->slot) + b->context_thread) + THREAD_VM);
 	landmarks->objspace = b->vm_objspace ? user_word(landmarks->vm + b->vm_objspace) : 0;
 	/* A later thread may have the same pointer. */

@@ -21,15 +21,17 @@ type stepBuild struct {
 	LiteralsSize        uint64
 	LiteralsId          uint64
 	TlsIndex            uint64
+	TlsOffset           uint64
 	ContextSlot         int64
 	Symbols             uint64
 	ClassPathId         uint64
 	ContextThread       uint16
 	ContextMachineStack uint16
+	VectorEntrySize     uint8
+	_                   [1]byte
 	VmObjspace          uint16
 	ObjspaceMode        uint16
 	ObjspaceCount       uint16
-	_                   [2]byte
 	YjitLead            uint32
 	VmShapes            uint16
 	Singleton           uint16

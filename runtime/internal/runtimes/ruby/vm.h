@@ -14,11 +14,12 @@ struct build {
 	/* Found in the file's code. */
 	u64 code_start, code_end;
 	u64 literals_start, literals_size, literals_id; /* the constant data, and what user space knows it by */
-	u64 tls_index;    /* the argument of __tls_get_addr, or 0 if the slot counts from the thread pointer */
+	u64 tls_index, tls_offset; /* what leads to the file's thread-local variables: see thread_local_block */
 	s64 context_slot; /* ruby_current_ec, in the block of thread-local variables */
 	u64 symbols;      /* ruby_global_symbols */
 	u64 class_path_id; /* the variable with the ID of __classpath__, up to 3.2 */
 	u16 context_thread, context_machine_stack; /* thread_ptr and machine.stack_start */
+	u8 vector_entry_size; /* of the C library's dtv */
 	u16 vm_objspace, objspace_mode, objspace_count; /* all 0 if the collector is a module */
 
 	/* From the release's table. */
