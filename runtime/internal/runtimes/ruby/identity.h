@@ -91,6 +91,14 @@ INLINE bool find_line(struct ruby_walk *r)
 	return true;
 }
 
+/* Such is the name of a class within a module that has none. */
+INLINE bool is_temporary(struct text *name)
+{
+	u8 first;
+
+	return name->size && READ_USER(first, name->address) && first == '#';
+}
+
 /* Returns false if the frame leads to objects of the wrong types. */
 GLOBAL int describe_frame(u32 slot)
 {
@@ -102,7 +110,7 @@ GLOBAL int describe_frame(u32 slot)
 	r->header.singleton = owner && (user_word(owner) & (TYPE_MASK | r->build.singleton)) == (T_CLASS | r->build.singleton);
 	if (r->header.singleton)
 		owner = attached_object(slot, owner);
-	take_text(slot, PART_OWNER, class_path(slot, owner));
+	r->may_be_renamed = !take_text(slot, PART_OWNER, class_path(slot, owner)) ? is_module(user_word(owner)) : is_temporary(&r->texts[PART_OWNER]);
 	if ((r->flags & FRAME_KIND) == FRAME_CFUNC) {
 		r->line = 0;
 		return entry && take_text(slot, PART_LABEL, string_of_id(slot, user_word(user_word(entry + ENTRY_DEFINITION) + DEFINITION_ORIGINAL_ID)));
@@ -164,7 +172,7 @@ INLINE bool name_frame(u32 slot, struct ruby_walk *r)
 	if (!describe_frame(slot))
 		return false;
 	r->code = identify_frame(slot);
-	if (r->code && r->era)
+	if (r->code && r->era && !r->may_be_renamed)
 		*remembered = (struct remembered_frame){(key + r->line) ^ r->code, r->code, r->line};
 	return true;
 }

@@ -83,6 +83,7 @@ struct ruby_walk {
 	u64 flags, key, code;
 	u32 line, handler_line;
 	bool in_handler, in_group;
+	bool may_be_renamed; /* its owner takes a name once it is assigned to a constant */
 	struct header header;
 	struct text texts[PART_HEADER];
 
