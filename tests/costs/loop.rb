@@ -7,8 +7,14 @@ def batch
   (now - start) / 500.0
 end
 
-def descend(depth) = depth > 0 ? descend(depth - 1) : batch
+def first = second
+def second = third
+def third = fourth
+def fourth = fifth
+def fifth = sixth
+def sixth = seventh
+def seventh = batch
 
 best, finish = Float::INFINITY, now + 2_000_000_000
-best = [best, descend(6)].min while now < finish
+best = [best, first].min while now < finish
 puts best

@@ -32,9 +32,8 @@ INLINE u64 check_of(struct landmarks *landmarks)
 }
 
 /* Sets r->landmarks, which take seven reads to find. */
-GLOBAL int find_landmarks(u32 slot)
+INLINE bool find_landmarks(struct walk *w, struct ruby_walk *r)
 {
-	RUBY_WALK(slot, false);
 	const struct build *b = &r->build;
 	struct landmarks *landmarks = &r->landmarks;
 	u64 pointer = w->step.thread_pointer, key = code_key(w, pointer, w->step.bias);
@@ -60,9 +59,8 @@ GLOBAL int enter_context(u32 slot)
 	RUBY_WALK(slot, LIST_BROKEN);
 	const struct build *b = &r->build;
 	struct context *context = (struct context *)r->values;
-	struct machine_stack *machine = WITHIN(struct machine_stack, r->values, b->context_machine_stack);
 
-	if (!machine || !find_landmarks(slot))
+	if (!find_landmarks(w, r))
 		return LIST_BROKEN;
 	if (bpf_probe_read_user(r->values, MAX_CONTEXT_BYTES, (void *)user_word(r->landmarks.slot)) || !context->stack || !context->frame)
 		return LIST_EMPTY;
@@ -74,8 +72,11 @@ GLOBAL int enter_context(u32 slot)
 		return LIST_EMPTY;
 	if (!holds((struct range){r->stack_start, r->stack_end}, context->frame) || (r->stack_end - context->frame) % b->frame_size)
 		return LIST_BROKEN;
+
+	struct machine_stack *machine = WITHIN(struct machine_stack, r->values, b->context_machine_stack);
+
 	/* A switch of fibers does not change the context and the native stack at once. */
-	return machine->start - w->sp > machine->max_size ? LIST_BROKEN : LIST_MORE;
+	return !machine || machine->start - w->sp > machine->max_size ? LIST_BROKEN : LIST_MORE;
 }
 
 INLINE u64 find_era(struct walk *w, struct ruby_walk *r)

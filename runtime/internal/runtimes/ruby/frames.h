@@ -60,60 +60,59 @@ GLOBAL int fill_values(u32 slot, u64 ep)
 	return true;
 }
 
-/* One that a Proc has captured is on the heap. */
-INLINE bool read_environment(struct ruby_walk *r, u64 ep, struct environment *into)
+/* For one that has not been copied. One that a Proc has captured is on the heap. */
+GLOBAL int fetch_environment(u32 slot, u64 ep)
 {
-	struct environment *copied = holds(r->window, ep) ? WITHIN(struct environment, r->values, ep - r->window.from) : NULL;
+	RUBY_WALK(slot, false);
 
-	if (!copied)
-		return READ_USER(*into, ep - __builtin_offsetof(struct environment, flags));
-	*into = *copied;
-	return true;
+	return READ_USER(r->environment, ep - __builtin_offsetof(struct environment, flags));
 }
 
-/* Adds the entry of an environment to the key. Returns the one around it, or 0. */
-GLOBAL u64 add_entry(u32 slot, u64 ep)
+/* The result lasts until the next call. */
+INLINE struct environment *environment_at(u32 slot, struct ruby_walk *r, u64 ep)
+{
+	if (holds(r->window, ep))
+		return WITHIN(struct environment, r->values, ep - r->window.from);
+	return fetch_environment(slot, ep) ? &r->environment : NULL;
+}
+
+/* Adds to a key the entries of the environments from a block's outer one to its method's own. */
+GLOBAL u64 add_outer_entries(u32 slot, u64 key, u64 ep)
 {
 	RUBY_WALK(slot, 0);
-	struct environment environment;
 
-	if (!read_environment(r, ep & ~POINTER_TAGS, &environment))
-		return 0;
-	r->key = mix(r->key, environment.entry);
-	return environment.flags & ENVIRONMENT_LOCAL ? 0 : environment.previous;
-}
-
-GLOBAL int add_outer_entries(u32 slot, u64 ep)
-{
 #pragma nounroll
-	for (int i = 0; i < MAX_NESTED_BLOCKS && ep; i++)
-		ep = add_entry(slot, ep);
-	return 0;
+	for (int i = 0; i < MAX_NESTED_BLOCKS; i++) {
+		struct environment *environment = environment_at(slot, r, ep & ~POINTER_TAGS);
+
+		if (!environment)
+			break;
+		key = mix(key, environment->entry);
+		if (environment->flags & ENVIRONMENT_LOCAL)
+			break;
+		ep = environment->previous;
+	}
+	return key;
 }
 
 /*
- * Moves past one control frame, and notes its flags and its key. That covers all that its name and line come from:
+ * Notes a frame's flags, and returns its key or 0. That covers all that its name and line come from:
  * the code, the place, and the method entries of the environments up to the method's own.
  */
-INLINE bool read_frame(u32 slot, struct ruby_walk *r)
+INLINE u64 key_of(u32 slot, struct ruby_walk *r, struct control_frame *frame)
 {
-	struct control_frame *frame = frame_at(slot, r, r->cursor);
-	struct environment environment;
+	if (!holds(r->window, frame->ep) && holds((struct range){r->stack_start, r->stack_end}, frame->ep))
+		fill_values(slot, frame->ep);
 
-	if (!frame)
-		return false;
-	r->frame = *frame;
-	r->jit_returns |= jit_return_of(r, frame);
-	r->cursor += r->build.frame_size;
-	if (!holds(r->window, r->frame.ep) && holds((struct range){r->stack_start, r->stack_end}, r->frame.ep))
-		fill_values(slot, r->frame.ep);
-	if (!read_environment(r, r->frame.ep, &environment))
-		return false;
-	r->flags = environment.flags;
-	r->key = mix(mix(mix(r->era, r->frame.iseq), r->frame.pc), environment.entry);
-	if (!(environment.flags & ENVIRONMENT_LOCAL))
-		add_outer_entries(slot, environment.previous);
-	return true;
+	struct environment *environment = environment_at(slot, r, frame->ep);
+
+	if (!environment)
+		return 0;
+
+	u64 key = mix(mix(mix(r->era, frame->iseq), frame->pc), environment->entry);
+
+	r->flags = environment->flags;
+	return environment->flags & ENVIRONMENT_LOCAL ? key : add_outer_entries(slot, key, environment->previous);
 }
 
 /* Returns that of the frame or of the method around it, or 0. A frame's special variables take its place, and lead to it. */

@@ -154,9 +154,8 @@ GLOBAL u64 identify_frame(u32 slot)
 }
 
 /* Sets r->code and r->line. */
-INLINE bool name_frame(u32 slot, struct ruby_walk *r)
+INLINE bool name_frame(u32 slot, struct ruby_walk *r, struct control_frame *frame, u64 key)
 {
-	u64 key = r->key;
 	struct remembered_frame *remembered = element(&sonde_ruby_frames, key % REMEMBERED_FRAMES);
 
 	if (!remembered)
@@ -169,6 +168,7 @@ INLINE bool name_frame(u32 slot, struct ruby_walk *r)
 		r->line = line;
 		return true;
 	}
+	r->frame = *frame;
 	if (!describe_frame(slot))
 		return false;
 	r->code = identify_frame(slot);

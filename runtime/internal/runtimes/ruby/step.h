@@ -19,11 +19,11 @@
 #define MAX_CONTROL_FRAMES (2 * MAX_DEPTH)
 
 /* Dummies stand for a file that is being compiled, or a call that has failed. An extension starts under a top frame with no pc. */
-INLINE bool runs_method(struct ruby_walk *r)
+INLINE bool runs_method(struct ruby_walk *r, struct control_frame *frame)
 {
 	u64 kind = r->flags & FRAME_KIND;
 
-	return kind != FRAME_IFUNC && kind != FRAME_DUMMY && (kind != FRAME_TOP || r->frame.pc);
+	return kind != FRAME_IFUNC && kind != FRAME_DUMMY && (kind != FRAME_TOP || frame->pc);
 }
 
 /* Returns whether any of the next frames is of Ruby code. */
@@ -57,18 +57,35 @@ INLINE enum listing add_to_group(u32 slot, struct walk *w, struct ruby_walk *r)
 	return listing == LIST_MORE && !r->in_group ? end_group(w) : listing;
 }
 
-/* Moves past one control frame. */
-GLOBAL int take_frame(u32 slot)
+INLINE enum listing take_frame(u32 slot, struct walk *w, struct ruby_walk *r)
+{
+	struct control_frame *frame = frame_at(slot, r, r->cursor);
+	u64 key = frame ? key_of(slot, r, frame) : 0;
+
+	if (!frame || !key)
+		return LIST_BROKEN;
+	r->cursor += r->build.frame_size;
+	r->jit_returns |= jit_return_of(r, frame);
+	if (!runs_method(r, frame))
+		return LIST_MORE;
+	return name_frame(slot, r, frame, key) ? add_to_group(slot, w, r) : LIST_BROKEN;
+}
+
+GLOBAL int take_batch(u32 slot)
 {
 	RUBY_WALK(slot, LIST_BROKEN);
 
-	if (r->cursor >= r->stack_end)
-		return !r->in_group || end_group(w) == LIST_MORE ? LIST_WHOLE : LIST_BROKEN;
-	if (!read_frame(slot, r))
-		return LIST_BROKEN;
-	if (!runs_method(r))
-		return LIST_MORE;
-	return name_frame(slot, r) ? add_to_group(slot, w, r) : LIST_BROKEN;
+#pragma nounroll
+	for (int i = 0; i < BATCH_FRAMES; i++) {
+		if (r->cursor >= r->stack_end)
+			return !r->in_group || end_group(w) == LIST_MORE ? LIST_WHOLE : LIST_BROKEN;
+
+		enum listing listing = take_frame(slot, w, r);
+
+		if (listing != LIST_MORE)
+			return listing;
+	}
+	return LIST_MORE;
 }
 
 STEP(slot)
@@ -92,8 +109,8 @@ STEP(slot)
 	if (stands_in_generated_code(w) && has_unfilled_frame(slot))
 		r->innermost = r->cursor += r->build.frame_size;
 #pragma nounroll
-	for (int i = 0; i < MAX_CONTROL_FRAMES && listing == LIST_MORE; i++)
-		listing = take_frame(slot);
+	for (int i = 0; i <= MAX_CONTROL_FRAMES / BATCH_FRAMES && listing == LIST_MORE; i++)
+		listing = take_batch(slot);
 	if (r->jit_returns || stands_in_generated_code(w))
 		list_yjit(slot);
 	return end_list(w, listing);

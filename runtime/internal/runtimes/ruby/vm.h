@@ -80,7 +80,8 @@ struct ruby_walk {
 
 	/* The frame that is being listed. */
 	struct control_frame frame;
-	u64 flags, key, code;
+	struct environment environment;
+	u64 flags, code;
 	u32 line, handler_line;
 	bool in_handler, in_group;
 	bool may_be_renamed; /* its owner takes a name once it is assigned to a constant */
