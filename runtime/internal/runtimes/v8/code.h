@@ -12,8 +12,8 @@
 #define CODE_ALIGNMENT 32
 #define MAX_CODE_BYTES (512 << 10)
 #define CODE_KIND 15
+#define DEOPT_TRANSLATIONS 0
 #define DEOPT_INLINED_COUNT 1
-#define STREAM_RELOCATIONS 16
 #define WRAPPER_SHARED 8
 #define STREAM_HINTS 16384
 
@@ -182,27 +182,25 @@ INLINE bool send_baseline(u32 slot, struct v8_walk *p, u64 code)
 	       send_user(slot, code, PART_BYTECODE, p->data - HEAP_TAG + p->build.bytecode_data, array_length(p->data));
 }
 
-INLINE bool send_calls(u32 slot, struct v8_walk *p, u64 code)
+INLINE bool send_maglev(u32 slot, struct v8_walk *p, u64 code, bool has_positions)
 {
-	u64 metadata = p->stream - HEAP_TAG + p->build.stream_instructions + p->instruction_bytes;
+	u64 instructions = p->stream - HEAP_TAG + p->build.stream_instructions;
 
-	return send_user(slot, code, PART_SAFEPOINTS, metadata, p->metadata_bytes) &&
-	       send_array(slot, code, PART_RELOCATIONS, field(p->stream, STREAM_RELOCATIONS), 1);
+	return send_user(slot, code, PART_SAFEPOINTS, instructions + p->instruction_bytes, p->metadata_bytes) &&
+	       send_array(slot, code, PART_TRANSLATIONS, item(p->data, DEOPT_TRANSLATIONS), 1) &&
+	       (has_positions || send_user(slot, code, PART_INSTRUCTIONS, instructions, p->instruction_bytes));
 }
 
 /* Sends the tables, once the inlined functions have been identified. Returns false if the buffer is full. */
 INLINE bool send_code(u32 slot, struct walk *w, struct v8_walk *p)
 {
 	const struct build *b = &p->build;
-	u64 code = p->code_key;
+	u64 code = p->code_key, positions = code_positions(p);
+	u32 bytes = positions_bytes(p, positions);
 
 	if ((is_optimised(p) && !send_inlining(slot, w, p, code)) || (p->tier == BASELINE && !send_baseline(slot, p, code)) ||
-	    (p->tier == MAGLEV && p->build.stream_code && !send_calls(slot, p, code)))
+	    (p->tier == MAGLEV && b->has_maglev && !send_maglev(slot, p, code, bytes)))
 		return false;
-
-	u64 positions = code_positions(p);
-	u32 bytes = type_of(positions) == b->positions_type ? array_length(positions) : 0;
-
 	return send_user(slot, code, PART_POSITIONS, positions - HEAP_TAG + ARRAY_DATA, bytes) &&
 	       SEND_VALUE(w, code, PART_HEADER, ((struct record){p->outer, 0, bytes, RECORD_CODE, 0, b->deopt_inlinings + 1, b->major, p->tier}));
 }

@@ -10,6 +10,7 @@
 #define PART_BYTES (MAX_PIECES * MIN_PAGE_SIZE)
 
 #define SCRIPT_LINE_OFFSET 24
+#define SHARED_DATA 8
 #define DEBUG_INFO_SCRIPT 24
 #define SCOPE_LOCAL_COUNT 24
 #define SCOPE_MAX_INLINE_NAMES 75
@@ -28,6 +29,7 @@ enum part {
 	PART_NAME,
 	PART_SOURCE,
 	PART_POSITIONS = PART_SOURCE,
+	PART_INSTRUCTIONS = PART_POSITIONS, /* if Maglev has made no table of those */
 	/* Optimised code has these three, baseline code the next two, and Maglev's the last two as well. */
 	PART_INLININGS,
 	PART_INLINED,
@@ -35,7 +37,7 @@ enum part {
 	PART_OFFSETS,
 	PART_BYTECODE,
 	PART_SAFEPOINTS = PART_OFFSETS,
-	PART_RELOCATIONS,
+	PART_TRANSLATIONS,
 };
 
 struct record {
@@ -156,6 +158,26 @@ GLOBAL u64 find_name(u32 slot, u64 scope)
 	return name;
 }
 
+/* Returns the size of a table of positions, or 0 for anything else. */
+INLINE u32 positions_bytes(struct v8_walk *p, u64 positions)
+{
+	return type_of(positions) == p->build.positions_type ? array_length(positions) : 0;
+}
+
+/* Maglev gives places in the bytecode. Baseline code takes the place of that in the function, and leads to it. */
+GLOBAL u64 find_positions(u32 slot)
+{
+	V8_WALK(slot, 0);
+	const struct build *b = &p->build;
+	u64 data = field(p->shared, SHARED_DATA);
+
+	if (!p->with_lines || !b->has_maglev)
+		return 0;
+	if (type_of(data) != b->bytecode_type && type_of(data = field(data, b->code_data)) != b->bytecode_type)
+		return 0;
+	return field(data, b->bytecode_positions);
+}
+
 GLOBAL int send_function(u32 slot)
 {
 	V8_WALK(slot, LIST_BROKEN);
@@ -165,14 +187,17 @@ GLOBAL int send_function(u32 slot)
 	if (type_of(name) == p->build.scope_type)
 		name = find_name(slot, name);
 
-	u64 code = gather_name(slot, w, p, name, mix(mix(settings.seed, p->script_code), p->function_start));
+	u64 positions = find_positions(slot), bytes = positions_bytes(p, positions), table = positions - HEAP_TAG + ARRAY_DATA;
+	u64 code = hash_user(slot, table, bytes, mix(mix(settings.seed + p->build.major, p->script_code), p->function_start));
+
+	code = gather_name(slot, w, p, name, code);
 
 	/* V8 has builtins without names, as for promises. */
 	if (!p->script_code && !p->text_bytes)
 		code = LABEL_HIDDEN;
 	else if (!code_was_sent(code) &&
-		 !(send_gathered(w, p, code, PART_NAME) &&
-		   SEND_VALUE(w, code, PART_HEADER, ((struct record){p->script_code, p->function_start, 0, RECORD_FUNCTION}))))
+		 !(send_gathered(w, p, code, PART_NAME) && send_user(slot, code, PART_POSITIONS, table, bytes) &&
+		   SEND_VALUE(w, code, PART_HEADER, ((struct record){p->script_code, p->function_start, 0, RECORD_FUNCTION, .major = p->build.major}))))
 		return identified(p, LABEL_UNKNOWN);
 	remember_code(p->function_key, code);
 	return identified(p, code);

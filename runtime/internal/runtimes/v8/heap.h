@@ -30,7 +30,7 @@ struct build {
 	u16 isolate_slots, isolate_slot_count;
 	u16 isolate_exit_fp, isolate_handler, isolate_fast_fp, isolate_fast_pc;
 	u16 first_function_type, last_function_type, shared_type, script_type, scope_type, bytecode_type, positions_type, stream_type;
-	bool in_module, with_lines, entry_saves_fast_call, wraps_shared;
+	bool in_module, with_lines, entry_saves_fast_call, wraps_shared, has_maglev;
 	u8 major; /* of the version */
 	u8 entry_frame, construct_entry_frame, wasm_frame, regexp_frame; /* markers */
 	u8 function_shared, shared_name, shared_script, shared_literal;

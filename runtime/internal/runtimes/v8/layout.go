@@ -26,7 +26,13 @@ type release struct {
 	codeData, codeTable                        uint8
 	codeFlags, codeSize                        uint8
 	deoptLiterals, deoptShared, deoptInlinings uint8
+
+	// For Maglev: where its table of safepoints has their number, and how many operands each opcode of a translation has.
+	safepointCount int
+	operands       string
 }
+
+const operandsFrom13 = "643321343331003311101111111111111111101111121"
 
 // releases are those in Node.js 18, 20, 22, 24 and 26.
 var releases = [...]release{
@@ -38,9 +44,28 @@ var releases = [...]release{
 		major: 11, minor: 3, fastFP: 232, fastPC: 240, scopeFlags: 12, bytecodePositions: 32, streamCode: 8, codeData: 16, codeTable: 24,
 		codeFlags: 48, codeSize: 56,
 	},
-	{major: 12, minor: 4, fastFP: 240, fastPC: 248, scopeFlags: 12, bytecodePositions: 24, streamCode: 8, codeData: 8, codeTable: 16},
-	{major: 13, minor: 6, fastFP: 296, fastPC: 288, scopeFlags: 8, scopeStart: 32, bytecodePositions: 24, streamCode: 8, codeData: 8, codeTable: 16},
-	{major: 14, minor: 6, fastFP: 304, fastPC: 296, scopeFlags: 8, scopeStart: 32, bytecodePositions: 24, streamCode: 8, codeData: 8, codeTable: 16},
+	{
+		major: 12, minor: 4, fastFP: 240, fastPC: 248, scopeFlags: 12, bytecodePositions: 24, streamCode: 8, codeData: 8, codeTable: 16,
+		operands: "5333213432103311111111111111111101111121",
+	},
+	{
+		major: 13, minor: 6, fastFP: 296, fastPC: 288, scopeFlags: 8, scopeStart: 32, bytecodePositions: 24, streamCode: 8, codeData: 8, codeTable: 16,
+		safepointCount: 4, operands: operandsFrom13,
+	},
+	{
+		major: 14, minor: 6, fastFP: 304, fastPC: 296, scopeFlags: 8, scopeStart: 32, bytecodePositions: 24, streamCode: 8, codeData: 8, codeTable: 16,
+		safepointCount: 4, operands: operandsFrom13,
+	},
+}
+
+// releaseOf returns an empty one for a version that is not known.
+func releaseOf(major uint8) release {
+	for _, r := range releases {
+		if r.major == int32(major) {
+			return r
+		}
+	}
+	return release{}
 }
 
 // constants reads the values of exported symbols, and keeps the first failure.
@@ -101,10 +126,8 @@ func (c *constants) release() (release, error) {
 	if len(version) == 0 {
 		return release{}, errors.New("it does not export its version of V8")
 	}
-	for _, r := range releases {
-		if r.major == major && r.minor == minor {
-			return r, nil
-		}
+	if r := releaseOf(uint8(major)); major > 0 && r.major == major && r.minor == minor {
+		return r, nil
 	}
 	return release{}, fmt.Errorf("it has V8 %d.%d, and sonde knows those of Node.js 18, 20, 22, 24 and 26", major, minor)
 }
@@ -135,7 +158,7 @@ func objectLayout(c *constants, r release) stepBuild {
 	marker := func(frame string) uint8 { return uint8(c.find("frametype_"+frame+"Frame") << 1) }
 	firstFunction := c.objectType("FirstJSFunctionType", "type_JSFunction__")
 	return stepBuild{
-		IsolateFastFp: r.fastFP, IsolateFastPc: r.fastPC, Major: uint8(r.major),
+		IsolateFastFp: r.fastFP, IsolateFastPc: r.fastPC, Major: uint8(r.major), HasMaglev: r.operands != "",
 
 		FirstFunctionType: firstFunction, LastFunctionType: firstFunction + functionTypes - 1,
 		SharedType: c.objectType("type_SharedFunctionInfo__"), ScriptType: c.objectType("type_Script__"),

@@ -5,6 +5,7 @@ package v8
 import (
 	"cmp"
 	"encoding/binary"
+	"slices"
 	"unicode/utf16"
 
 	"sonde/bpf/walker"
@@ -13,6 +14,7 @@ import (
 
 const (
 	unknownFunction = "[unknown JavaScript function]"
+	unknownInlined  = "[unknown inlined functions]"
 	anonymous       = "<anonymous>"
 	// maxInlining is far deeper than V8 inlines. It ends a cycle.
 	maxInlining = 256
@@ -22,6 +24,8 @@ type function struct {
 	name   string
 	script uint64
 	start  int
+	// rows are those of its bytecode, for Maglev's frames.
+	rows []row
 }
 
 // record returns a *script, a *function, a *code or nil.
@@ -46,7 +50,7 @@ func (r *reader) decode(parts *[8][]byte) any {
 			sent: units(joinParts(parts[stepPartPART_SOURCE:]), int(header.Width)),
 		}
 	case stepRecordTypeRECORD_FUNCTION:
-		return &function{cmp.Or(decodeName(parts[stepPartPART_NAME]), anonymous), header.Parent, int(header.Start)}
+		return &function{cmp.Or(decodeName(parts[stepPartPART_NAME]), anonymous), header.Parent, int(header.Start), decodeRows(parts[stepPartPART_POSITIONS], header.Major)}
 	case stepRecordTypeRECORD_CODE:
 		return r.decodeCode(header, parts)
 	}
@@ -55,6 +59,9 @@ func (r *reader) decode(parts *[8][]byte) any {
 
 func (r *reader) decodeCode(header stepRecord, parts *[8][]byte) *code {
 	table, deopt := parts[stepPartPART_POSITIONS], parts[stepPartPART_DEOPT]
+	if header.Length == 0 {
+		table = nil // The part may have instructions.
+	}
 	c := &code{
 		function: header.Parent, rows: decodeRows(table, header.Major), cut: len(table) < int(header.Length),
 		inlinings: parts[stepPartPART_INLININGS], inlined: parts[stepPartPART_INLINED],
@@ -64,7 +71,7 @@ func (r *reader) decodeCode(header stepRecord, parts *[8][]byte) *code {
 	case stepTierBASELINE:
 		c.rows = baselineRows(c.rows, parts[stepPartPART_OFFSETS], parts[stepPartPART_BYTECODE], r.bytecodeSizes[header.Major])
 	case stepTierMAGLEV:
-		c.calls = maglevCalls(parts[stepPartPART_SAFEPOINTS], exitPositions(parts[stepPartPART_RELOCATIONS]), c.firstExit())
+		c.decodeMaglev(header, parts)
 	}
 	return c
 }
@@ -101,34 +108,23 @@ func (r *reader) Name(functions []runtimes.Function, frame walker.Frame, pid int
 	case uint64(stepLabelLABEL_REGEXP):
 		return append(functions, runtimes.Function{Name: "[regular expression]"})
 	}
-	add := func(identity uint64, at position) {
-		functions = append(functions, r.function(identity, at, pid, withLines))
-	}
 	compiled, ok := r.record(frame.File).(*code)
 	if !ok {
-		add(frame.File, 0)
-		return functions
+		return append(functions, r.function(site{function: frame.File, offset: -1}, pid, withLines))
 	}
-	at, ok := compiled.positionAt(int64(frame.Offset))
-	for depth := 0; ok && at.inlining() >= 0; depth++ {
-		inlined, call, described := compiled.inlinedCall(at.inlining())
-		if ok = described && depth < maxInlining; ok {
-			add(inlined, at)
-			at = call
-		}
+	frames, all := compiled.framesAt(int64(frame.Offset))
+	if !all {
+		functions = append(functions, runtimes.Function{Name: unknownInlined})
 	}
-	if !ok {
-		if at = 0; len(compiled.inlinings) > 0 {
-			functions = append(functions, runtimes.Function{Name: unknownFunction})
-		}
+	for _, at := range slices.Backward(frames) {
+		functions = append(functions, r.function(at, pid, withLines))
 	}
-	add(compiled.function, at)
 	return functions
 }
 
 // function gives a position that is not known the function's first line.
-func (r *reader) function(identity uint64, at position, pid int, withLines bool) runtimes.Function {
-	known, ok := r.record(identity).(*function)
+func (r *reader) function(at site, pid int, withLines bool) runtimes.Function {
+	known, ok := r.record(at.function).(*function)
 	if !ok {
 		return runtimes.Function{Name: unknownFunction}
 	}
@@ -137,7 +133,11 @@ func (r *reader) function(identity uint64, at position, pid int, withLines bool)
 		return named
 	}
 	if source, ok := r.record(known.script).(*script); ok {
-		offset := at.offset()
+		offset := at.offset
+		if at.inBytecode {
+			position, _ := rowBefore(known.rows, int64(offset)+1)
+			offset = position.offset()
+		}
 		if offset < 0 {
 			offset = known.start
 		}

@@ -4,6 +4,7 @@ package v8
 
 import (
 	"encoding/binary"
+	"slices"
 	"sort"
 )
 
@@ -57,8 +58,7 @@ func decodeRows(table []byte, major uint8) (rows []row) {
 type code struct {
 	function uint64
 	rows     []row
-	// calls has the positions at some return addresses, in place of the rows.
-	calls map[int64]position
+	maglev   *maglevCode
 	// cut says that the last rows are missing.
 	cut bool
 	// inlinings has each inlined call's position and the index of its function, whose identity is in inlined.
@@ -80,31 +80,77 @@ func (c *code) firstExit() int64 {
 	return int64(start >> 32)
 }
 
+// The words that describe an exit.
+const (
+	exitTranslation = 1
+	exitReturn      = 2
+)
+
+func (c *code) exitWord(exit, which int) (value int64, ok bool) {
+	const headerWords, exitWords = 3, 3
+	tagged, ok := word(c.exits, headerWords+exit*exitWords+which)
+	return int64(tagged >> 32), ok
+}
+
 // origin returns the place that a frame had before V8 deoptimised it, which makes it return to one of the exits instead.
 func (c *code) origin(place int64) (original int64, ok bool) {
-	const headerWords, exitWords, returnWord = 3, 3, 2
 	start := c.firstExit()
 	if start == 0 || place < start {
 		return place, true
 	}
-	returns, described := word(c.exits, headerWords+int(place-start)/exitBytes*exitWords+returnWord)
+	returns, described := c.exitWord(int(place-start)/exitBytes, exitReturn)
 	// Maglev notes the exit itself there.
-	return int64(returns >> 32), described && int64(returns>>32) < start
+	return returns, described && returns < start
+}
+
+// A site is a function, and an offset in its script or its bytecode. In a script, -1 is not known.
+type site struct {
+	function   uint64
+	offset     int
+	inBytecode bool
+}
+
+// framesAt returns those at a place, from the outermost. It reports whether no further function can be inlined there.
+func (c *code) framesAt(place int64) (frames []site, all bool) {
+	if c.maglev != nil {
+		if exit, isCall := c.maglev.calls[place]; isCall {
+			if frames = c.framesOfExit(exit); len(frames) > 0 {
+				return frames, true
+			}
+		}
+		if len(c.rows) == 0 {
+			return c.framesBetweenAnchors(place)
+		}
+	}
+	at, ok := c.positionAt(place)
+	for ok && at.inlining() >= 0 && len(frames) < maxInlining {
+		frames = append(frames, site{offset: at.offset()})
+		frames[len(frames)-1].function, at, ok = c.inlinedCall(at.inlining())
+	}
+	if !ok || at.inlining() >= 0 {
+		return []site{{function: c.function, offset: -1}}, len(c.inlinings) == 0
+	}
+	frames = append(frames, site{function: c.function, offset: at.offset()})
+	slices.Reverse(frames)
+	return frames, true
+}
+
+// rowBefore returns the position of the last row that starts before a place, and whether another follows.
+func rowBefore(rows []row, place int64) (at position, followed bool) {
+	next := sort.Search(len(rows), func(i int) bool { return rows[i].from >= place })
+	if next > 0 {
+		at = rows[next-1].position
+	}
+	return at, next < len(rows)
 }
 
 // positionAt returns that of the instruction before a place. One before the first row is at no offset of the outer function.
 func (c *code) positionAt(place int64) (at position, ok bool) {
-	if at, ok = c.calls[place]; ok {
-		return at, true
-	}
 	if place, ok = c.origin(place); !ok {
 		return 0, false
 	}
-	next := sort.Search(len(c.rows), func(i int) bool { return c.rows[i].from >= place })
-	if next > 0 {
-		at = c.rows[next-1].position
-	}
-	return at, !c.cut || next < len(c.rows)
+	at, followed := rowBefore(c.rows, place)
+	return at, !c.cut || followed
 }
 
 // inlinedCall returns the identity of the function that a call runs, or 0, and the position of the call.

@@ -35,6 +35,7 @@ type stepBuild struct {
 	WithLines           bool
 	EntrySavesFastCall  bool
 	WrapsShared         bool
+	HasMaglev           bool
 	Major               uint8
 	EntryFrame          uint8
 	ConstructEntryFrame uint8
@@ -62,7 +63,6 @@ type stepBuild struct {
 	DeoptLiterals       uint8
 	DeoptShared         uint8
 	DeoptInlinings      uint8
-	_                   [1]byte
 }
 
 type stepLabel uint32
@@ -77,17 +77,18 @@ const (
 type stepPart uint32
 
 const (
-	stepPartPART_HEADER      stepPart = 0
-	stepPartPART_NAME        stepPart = 1
-	stepPartPART_SOURCE      stepPart = 2
-	stepPartPART_POSITIONS   stepPart = 2
-	stepPartPART_INLININGS   stepPart = 3
-	stepPartPART_INLINED     stepPart = 4
-	stepPartPART_DEOPT       stepPart = 5
-	stepPartPART_OFFSETS     stepPart = 6
-	stepPartPART_BYTECODE    stepPart = 7
-	stepPartPART_SAFEPOINTS  stepPart = 6
-	stepPartPART_RELOCATIONS stepPart = 7
+	stepPartPART_HEADER       stepPart = 0
+	stepPartPART_NAME         stepPart = 1
+	stepPartPART_SOURCE       stepPart = 2
+	stepPartPART_POSITIONS    stepPart = 2
+	stepPartPART_INSTRUCTIONS stepPart = 2
+	stepPartPART_INLININGS    stepPart = 3
+	stepPartPART_INLINED      stepPart = 4
+	stepPartPART_DEOPT        stepPart = 5
+	stepPartPART_OFFSETS      stepPart = 6
+	stepPartPART_BYTECODE     stepPart = 7
+	stepPartPART_SAFEPOINTS   stepPart = 6
+	stepPartPART_TRANSLATIONS stepPart = 7
 )
 
 type stepPieceHeader struct {

@@ -69,6 +69,20 @@ func TestTheSizesOfBytecodeNeedNoSymbol(t *testing.T) {
 	}
 }
 
+func TestTheOperandsOfTranslationsAreThoseOfV8sOwnTable(t *testing.T) {
+	file, build := nodeFile(t)
+	if !build.HasMaglev {
+		t.Skip("the release has no Maglev")
+	}
+	var table []byte
+	for _, digit := range releaseOf(build.Major).operands {
+		table = binary.LittleEndian.AppendUint32(table, uint32(digit-'0'))
+	}
+	if constants, err := file.Section(".rodata").Data(); !bytes.Contains(constants, table) {
+		t.Errorf("the file has no such table: %v", err)
+	}
+}
+
 func TestFastCallsAreWhereTheHeaderSays(t *testing.T) {
 	_, build := nodeFile(t)
 	headers := filepath.Join(run(t, "node", "-p", "process.execPath"), "../../include/node")
