@@ -41,7 +41,7 @@ enum part {
 };
 
 struct record {
-	u64 parent;  /* a function's script, or code's function */
+	u64 parent;  /* a function's script, code's function, or the number of the file in which a script is embedded */
 	s32 start;   /* a function's position in its script, or the number of lines before a script */
 	u32 length;  /* of a script's source, or in bytes of code's table of positions */
 	u8 type;
@@ -49,6 +49,8 @@ struct record {
 	u8 deopt_exits; /* the index in PART_DEOPT at which those are described */
 	u8 major;
 	enum tier tier;
+	u32 embedded_at; /* among the constants */
+	u32 unused;
 };
 
 INLINE enum listing identify(struct v8_walk *p, u64 shared, enum stage then)
@@ -92,7 +94,7 @@ GLOBAL int recall_function(u32 slot)
 	return type_by_map(FIELD(u64, p, 0)) == b->shared_type ? LIST_MORE : LIST_BROKEN;
 }
 
-/* Lines are counted in the source, since V8 seldom has a table of them. */
+/* Lines and classes are found in the source, since V8 seldom has a table of the first and never of the second. */
 INLINE bool send_source(u32 slot, u64 code, u64 address, u64 bytes)
 {
 #pragma nounroll
@@ -117,18 +119,24 @@ GLOBAL int send_script(u32 slot)
 	if (type_of(script) != b->script_type && type_of(script = field(script, DEBUG_INFO_SCRIPT)) != b->script_type)
 		return LIST_MORE;
 
-	u64 code = gather_name(slot, w, p, field(script, b->script_name), settings.seed + p->with_lines);
+	u64 code = gather_name(slot, w, p, field(script, b->script_name), settings.seed);
 	s32 lines_before = small_integer(field(script, SCRIPT_LINE_OFFSET));
 
 	find_flat_text(slot, field(script, b->script_source));
 
-	u64 bytes = (u64)p->text.length * p->text.width;
+	u64 bytes = (u64)p->text.length * p->text.width, embedded_at = p->text.address - w->step.bias - b->constants;
+	u64 file = embedded_at < b->constants_size ? b->file : 0;
 
-	code = hash_user(slot, p->text.address, bytes, mix(code, lines_before));
+	code = mix(code, lines_before);
+	if (file) {
+		code = mix(mix(code, file), embedded_at);
+		bytes = 0;
+	}
+	code = hash_user(slot, p->text.address, bytes, code);
 	code = hash_user(slot, p->text.address + bytes / 2, bytes / 2, code);
 	if (!code_was_sent(code) &&
-	    !(send_gathered(w, p, code, PART_NAME) && send_source(slot, code, p->text.address, p->with_lines ? bytes : 0) &&
-	      SEND_VALUE(w, code, PART_HEADER, ((struct record){0, lines_before, p->text.length, RECORD_SCRIPT, p->text.width}))))
+	    !(send_gathered(w, p, code, PART_NAME) && send_source(slot, code, p->text.address, bytes) &&
+	      SEND_VALUE(w, code, PART_HEADER, ((struct record){file, lines_before, p->text.length, RECORD_SCRIPT, p->text.width, .embedded_at = embedded_at}))))
 		return identified(p, LABEL_UNKNOWN);
 	remember_code(p->script_key, p->script_code = code);
 	return LIST_MORE;

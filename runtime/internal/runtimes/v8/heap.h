@@ -25,6 +25,8 @@ enum string_form { SEQUENTIAL, CONS, EXTERNAL, SLICED, THIN = 5 };
 
 /* layout.go and builtins_x86.go fill it in. */
 struct build {
+	u64 file, constants; /* its number among those of V8, and where its constants are from the code's bias */
+	u32 constants_size;
 	u32 builtins, builtins_size; /* in the file */
 	/* Where a thread keeps its isolate: some words of a module's thread-local block, or else above the thread pointer. */
 	u16 isolate_slots, isolate_slot_count;

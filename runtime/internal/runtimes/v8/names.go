@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"slices"
+	"strings"
 	"unicode/utf16"
 
 	"sonde/bpf/walker"
@@ -47,7 +48,8 @@ func (r *reader) decode(parts *[8][]byte) any {
 	case stepRecordTypeRECORD_SCRIPT:
 		return &script{
 			name: pathOf(decodeName(parts[stepPartPART_NAME])), linesBefore: int(header.Start), length: int(header.Length),
-			sent: units(joinParts(parts[stepPartPART_SOURCE:]), int(header.Width)),
+			sent:     units(joinParts(parts[stepPartPART_SOURCE:]), int(header.Width)),
+			embedded: embeddedText{header.Parent, header.EmbeddedAt, uint32(header.Width)},
 		}
 	case stepRecordTypeRECORD_FUNCTION:
 		return &function{cmp.Or(decodeName(parts[stepPartPART_NAME]), anonymous), header.Parent, int(header.Start), decodeRows(parts[stepPartPART_POSITIONS], header.Major)}
@@ -122,26 +124,36 @@ func (r *reader) Name(functions []runtimes.Function, frame walker.Frame, pid int
 	return functions
 }
 
-// function gives a position that is not known the function's first line.
 func (r *reader) function(at site, pid int, withLines bool) runtimes.Function {
 	known, ok := r.record(at.function).(*function)
 	if !ok {
 		return runtimes.Function{Name: unknownFunction}
 	}
 	named := runtimes.Function{Name: known.name}
-	if !withLines {
+	source, ok := r.record(known.script).(*script)
+	if !ok {
 		return named
 	}
-	if source, ok := r.record(known.script).(*script); ok {
-		offset := at.offset
-		if at.inBytecode {
-			position, _ := rowBefore(known.rows, int64(offset)+1)
-			offset = position.offset()
-		}
-		if offset < 0 {
-			offset = known.start
-		}
-		named.File, named.Line = cmp.Or(source.name, anonymous), source.line(offset, pid)
+	if !source.studied {
+		source.study(pid, &r.files)
+	}
+	if class := source.members[int32(known.start)]; class != "" && !strings.HasPrefix(known.name, class+".") {
+		named.Name = class + "." + known.name
+	}
+	if withLines {
+		named.File, named.Line = cmp.Or(source.name, anonymous), source.line(known.scriptOffset(at))
 	}
 	return named
+}
+
+// scriptOffset gives a site that is not known the function's start.
+func (f *function) scriptOffset(at site) int {
+	if at.inBytecode {
+		position, _ := rowBefore(f.rows, int64(at.offset)+1)
+		at.offset = position.offset()
+	}
+	if at.offset < 0 {
+		return f.start
+	}
+	return at.offset
 }

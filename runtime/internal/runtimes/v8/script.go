@@ -18,12 +18,14 @@ type script struct {
 	name        string
 	linesBefore int
 	length      int
-	// sent is the start of the source, until its lines have been counted.
-	sent []uint16
+	// sent is the start of the source, until that has been studied. One of Node's own is embedded in its file instead.
+	sent     []uint16
+	embedded embeddedText
 	// lineStarts has those of all lines but the first, among the known positions.
 	lineStarts []int32
 	known      int
-	counted    bool
+	members    map[int32]string
+	studied    bool
 }
 
 // units decodes a string of V8's, which is Latin-1 or UTF-16.
@@ -41,10 +43,7 @@ func units(data []byte, width int) []uint16 {
 }
 
 // line returns 0 if it is not known.
-func (s *script) line(offset, pid int) int {
-	if !s.counted {
-		s.countLines(pid)
-	}
+func (s *script) line(offset int) int {
 	if offset < 0 || offset > s.known || s.known == 0 {
 		return 0
 	}
@@ -52,20 +51,26 @@ func (s *script) line(offset, pid int) int {
 	return s.linesBefore + before + 1
 }
 
-// countLines takes a long source from its file, if that has the same length and start.
-func (s *script) countLines(pid int) {
+func endsLine(unit uint16) bool {
+	return unit == '\n' || unit == '\r' || unit == '\u2028' || unit == '\u2029'
+}
+
+// study finds the lines and classes. It takes a long source from its file, if that has the same length and start.
+func (s *script) study(pid int, files *nodeFiles) {
 	source := s.sent
-	if len(source) < s.length {
+	if s.embedded.file != 0 {
+		source = files.read(s.embedded, s.length)
+	} else if len(source) < s.length {
 		if whole := readSource(pid, s.name); len(whole) == s.length && slices.Equal(whole[:len(source)], source) {
 			source = whole
 		}
 	}
 	for i, unit := range source {
-		if unit == '\n' || unit == '\u2028' || unit == '\u2029' || unit == '\r' && (i+1 == len(source) || source[i+1] != '\n') {
+		if endsLine(unit) && (unit != '\r' || i+1 == len(source) || source[i+1] != '\n') {
 			s.lineStarts = append(s.lineStarts, int32(i+1))
 		}
 	}
-	s.sent, s.known, s.counted = nil, len(source), true
+	s.sent, s.known, s.members, s.studied = nil, len(source), findMembers(source), true
 }
 
 // pathOf returns the file of a module, which is named by a URL, and any other name as it is.

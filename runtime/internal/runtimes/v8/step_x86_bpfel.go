@@ -15,6 +15,9 @@ import (
 
 type stepBuild struct {
 	_                   structs.HostLayout
+	File                uint64
+	Constants           uint64
+	ConstantsSize       uint32
 	Builtins            uint32
 	BuiltinsSize        uint32
 	IsolateSlots        uint16
@@ -107,6 +110,8 @@ type stepRecord struct {
 	DeoptExits uint8
 	Major      uint8
 	Tier       stepTier
+	EmbeddedAt uint32
+	Unused     uint32
 }
 
 type stepRecordType uint32

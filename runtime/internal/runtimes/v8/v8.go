@@ -26,6 +26,7 @@ type reader struct {
 	withLines bool
 	// bytecodeSizes has the table of each major version of V8 that has been met.
 	bytecodeSizes map[uint8][]byte
+	files         nodeFiles
 }
 
 func (r *reader) Recognise(file *elffile.File) (*runtimes.Build, error) {
@@ -39,6 +40,7 @@ func (r *reader) Recognise(file *elffile.File) (*runtimes.Build, error) {
 		return nil, err
 	}
 	build.WithLines = r.withLines
+	r.files.add(file, &build)
 	if r.bytecodeSizes[build.Major] == nil {
 		r.bytecodeSizes[build.Major] = findBytecodeSizes(file)
 	}

@@ -28,8 +28,8 @@ func run(t *testing.T, program string, arguments ...string) string {
 	return strings.TrimSpace(string(output))
 }
 
-// nodeFile returns the one that holds V8, and its layout.
-func nodeFile(t *testing.T) (*elffile.File, stepBuild) {
+// openNode returns the one that holds V8, and its layout.
+func openNode(t *testing.T) (*elffile.File, stepBuild) {
 	t.Helper()
 	file, err := elffile.Open(run(t, "node", "-p", `fs.readFileSync('/proc/self/maps', 'utf8').match(/\/.*libnode.*/)?.[0] ?? process.execPath`))
 	if err != nil {
@@ -44,7 +44,7 @@ func nodeFile(t *testing.T) (*elffile.File, stepBuild) {
 }
 
 func TestBuiltinsAreThoseThatTheSymbolsShow(t *testing.T) {
-	file, build := nodeFile(t)
+	file, build := openNode(t)
 	symbols, _ := file.Symbols("")
 	builtins := 0
 	for _, symbol := range symbols {
@@ -63,14 +63,14 @@ func TestBuiltinsAreThoseThatTheSymbolsShow(t *testing.T) {
 }
 
 func TestTheSizesOfBytecodeNeedNoSymbol(t *testing.T) {
-	file, _ := nodeFile(t)
+	file, _ := openNode(t)
 	if named, found := findBytecodeSizes(file), searchBytecodeSizes(file); len(named) == 0 || !bytes.Equal(named, found) {
 		t.Errorf("the symbol has %x, and the search finds %x", named, found)
 	}
 }
 
 func TestTheOperandsOfTranslationsAreThoseOfV8sOwnTable(t *testing.T) {
-	file, build := nodeFile(t)
+	file, build := openNode(t)
 	if !build.HasMaglev {
 		t.Skip("the release has no Maglev")
 	}
@@ -84,7 +84,7 @@ func TestTheOperandsOfTranslationsAreThoseOfV8sOwnTable(t *testing.T) {
 }
 
 func TestFastCallsAreWhereTheHeaderSays(t *testing.T) {
-	_, build := nodeFile(t)
+	_, build := openNode(t)
 	headers := filepath.Join(run(t, "node", "-p", "process.execPath"), "../../include/node")
 	if _, err := os.Stat(filepath.Join(headers, "v8-internal.h")); err != nil {
 		t.Skip(err)
