@@ -2,6 +2,7 @@ package stacks
 
 import (
 	"fmt"
+	"io"
 	"path"
 	"slices"
 	"strings"
@@ -77,7 +78,7 @@ func (r *runtimeSet) start() error {
 	if err := r.walker.UseSteps(steps, r.options.Features.Has(features.TailCalls)); err != nil || !r.options.TargetIsChild {
 		return err
 	}
-	r.expect(procfs.Arguments(r.options.Target))
+	r.expect(withScript(procfs.Arguments(r.options.Target)))
 	return nil
 }
 
@@ -108,6 +109,25 @@ func (r *runtimeSet) expect(command []string) {
 			_ = r.walker.LoadStep(runtime.number) // It is tried again, and reported, when the file is seen.
 		}
 	}
+}
+
+// withScript adds the text of the shell script that a command runs, such as a wrapper that starts a runtime.
+func withScript(command []string) []string {
+	// The kernel puts an interpreter before the script, and perhaps one argument.
+	const scriptBefore, maxScriptBytes = 3, 64 << 10
+	start := command[:min(len(command), scriptBefore)]
+	shell := slices.IndexFunc(start, func(word string) bool { return slices.Contains([]string{"sh", "bash", "dash"}, path.Base(word)) })
+	if shell < 0 {
+		return command
+	}
+	for _, word := range start[shell+1:] {
+		if file, err := (*elffile.View)(nil).OpenRegular(word); err == nil {
+			text, _ := io.ReadAll(io.NewSectionReader(file, 0, maxScriptBytes)) // Without it, steps are loaded later.
+			file.Close()
+			return append(command, string(text))
+		}
+	}
+	return command
 }
 
 func namesProgram(command, prefixes []string) bool {

@@ -1,6 +1,26 @@
 package stacks
 
-import "testing"
+import (
+	"os"
+	"testing"
+)
+
+func TestAShellScriptNamesAProgram(t *testing.T) {
+	t.Chdir(t.TempDir())
+	if err := os.WriteFile("wrapper", []byte("#!/bin/sh\nexec \"$JAVA_HOME/bin/java\" Main\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for want, commands := range map[bool][][]string{
+		true:  {{"/bin/sh", "./wrapper", "build"}, {"/bin/bash", "-e", "wrapper"}, {"/usr/bin/env", "bash", "wrapper"}},
+		false: {{"cat", "wrapper"}, {"sh", "missing"}, {"sh", "."}, nil},
+	} {
+		for _, command := range commands {
+			if got := namesProgram(withScript(command), []string{"java"}); got != want {
+				t.Errorf("%q: %v", command, got)
+			}
+		}
+	}
+}
 
 func TestCommandNamesAProgram(t *testing.T) {
 	for want, commands := range map[bool][][]string{
