@@ -15,6 +15,7 @@ const (
 	// From this release, UNSIGNED5 has no byte of zero.
 	nonZeroRelease       = 20
 	continuationsRelease = 21
+	foreignRelease       = 21
 	// The sizes of the step's buffers.
 	objectBytes, constMethodBytes = 512, 128
 )
@@ -168,6 +169,10 @@ func (l *layout) blobs(b *stepBuild) {
 		b.DescriptorsEnd.Offset, b.Metadata.Offset = member("nmethod::_dependencies_offset"), member("nmethod::_metadata_offset")
 		b.Deoptimised.Base = member("CompiledMethod::_deopt_handler_begin")
 		b.DeoptimisedHandle.Base = member("CompiledMethod::_deopt_mh_handler_begin")
+		// It is not published, but follows two words of the stub's own.
+		if l.release() >= foreignRelease {
+			b.UpcallAnchor = b.BlockHeader + l.size("RuntimeBlob") + 2*wordSize
+		}
 		return
 	}
 	// Newer releases keep their tables outside the code cache.
@@ -176,7 +181,6 @@ func (l *layout) blobs(b *stepBuild) {
 	b.DescriptorsEnd = b.Scopes
 	b.Metadata.Base, b.Metadata.Offset = member("CodeBlob::_mutable_data"), member("CodeBlob::_relocation_size")
 	b.Deoptimised.Offset, b.DeoptimisedHandle.Offset = member("nmethod::_deopt_handler_offset"), member("nmethod::_deopt_mh_handler_offset")
-	b.BlobKind, b.UpcallKind = member("CodeBlob::_kind"), l.number("CodeBlobKind::Upcall")
 	b.UpcallAnchor = member("UpcallStub::_frame_data_offset")
 	l.expect("upcall's anchor", l.first("UpcallStub::FrameData::jfa"), 0)
 }

@@ -36,7 +36,7 @@ struct build {
 	u16 block_used, block_header, block_bytes;
 	u16 blob_name, blob_size, blob_header_size, blob_frame_complete, blob_frame_words;
 	u16 nmethod_size, nmethod_method, nmethod_id, nmethod_original_pc;
-	u16 blob_kind, upcall_kind, upcall_anchor; /* 0 if they are not published */
+	u16 upcall_anchor; /* 0 before the foreign function interface */
 	struct part code, stubs, descriptors, descriptors_end, scopes, metadata, deoptimised, deoptimised_handle;
 	u16 excluded_bytes; /* how many of the lowest values UNSIGNED5 leaves out */
 

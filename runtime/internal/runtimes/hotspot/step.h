@@ -17,6 +17,7 @@
 
 #define KNOWN_SITES 32768
 #define MAX_SCOPES 128
+#define UPCALL_NAME 0x735f6c6c61637075 /* how "upcall_stub" starts */
 
 /* Written without a lock: an entry torn by two writers fails its check. */
 ARRAY(sonde_java_sites, struct site, KNOWN_SITES);
@@ -206,9 +207,10 @@ INLINE bool leave_by_size(u32 slot, struct walk *w, struct java_walk *j)
 GLOBAL int read_upcall_anchor(u32 slot)
 {
 	JAVA_WALK(slot, false);
+	u64 anchor = j->at.sp + FIELD(s32, j->object, b->upcall_anchor);
 
-	return b->blob_kind && FIELD(u8, j->object, b->blob_kind) == b->upcall_kind && caller_below(slot, w, j->at.fp + FRAME_END, &j->caller) &&
-	       !bpf_probe_read_user(&j->anchor, sizeof(j->anchor), (void *)j->at.sp + FIELD(s32, j->object, b->upcall_anchor));
+	return b->upcall_anchor && user_word(FIELD(u64, j->object, b->blob_name)) == UPCALL_NAME && holds((struct range){j->at.sp, j->at.fp}, anchor) &&
+	       caller_below(slot, w, j->at.fp + FRAME_END, &j->caller) && !bpf_probe_read_user(&j->anchor, sizeof(j->anchor), (void *)anchor);
 }
 
 INLINE enum listing take_stub_frame(u32 slot, struct walk *w, struct java_walk *j)

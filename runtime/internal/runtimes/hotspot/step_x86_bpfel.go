@@ -65,8 +65,6 @@ type stepBuild struct {
 	NmethodMethod     uint16
 	NmethodId         uint16
 	NmethodOriginalPc uint16
-	BlobKind          uint16
-	UpcallKind        uint16
 	UpcallAnchor      uint16
 	Code              struct {
 		_      structs.HostLayout
@@ -125,7 +123,7 @@ type stepBuild struct {
 	SymbolLength     uint16
 	SymbolReferences uint16
 	SymbolBody       uint16
-	_                [6]byte
+	_                [2]byte
 }
 
 type stepCodePart uint32
