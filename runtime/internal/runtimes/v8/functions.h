@@ -69,14 +69,13 @@ INLINE enum listing identified(struct v8_walk *p, u64 function)
 	return LIST_MORE;
 }
 
-/* No two functions of an isolate have the same numbers of script and literal, wherever the collector puts them. */
-GLOBAL int recall_function(u32 slot)
+/* Sets p->function_key. No two functions of an isolate have the same numbers of script and literal, wherever the collector puts them. */
+INLINE bool read_function(struct walk *w, struct v8_walk *p)
 {
-	V8_WALK(slot, LIST_BROKEN);
 	const struct build *b = &p->build;
 
 	if (!read_object(p, p->shared, b->shared_literal + sizeof(u32)))
-		return LIST_BROKEN;
+		return false;
 
 	u64 script = FIELD(u64, p, b->shared_script);
 
@@ -85,13 +84,22 @@ GLOBAL int recall_function(u32 slot)
 	p->script = script;
 	p->name_or_scope = FIELD(u64, p, b->shared_name);
 	p->function_key = mix(mix(mix(p->script_key, p->shared), p->name_or_scope), FIELD(u32, p, b->shared_literal));
+	return true;
+}
+
+GLOBAL int recall_function(u32 slot)
+{
+	V8_WALK(slot, LIST_BROKEN);
+
+	if (!read_function(w, p))
+		return LIST_BROKEN;
 
 	u64 function = recall_code(p->function_key);
 
 	if (function)
 		return identified(p, function);
 	p->stage = SEND_SCRIPT;
-	return type_by_map(FIELD(u64, p, 0)) == b->shared_type ? LIST_MORE : LIST_BROKEN;
+	return type_by_map(FIELD(u64, p, 0)) == p->build.shared_type ? LIST_MORE : LIST_BROKEN;
 }
 
 /* Lines and classes are found in the source, since V8 seldom has a table of the first and never of the second. */

@@ -45,7 +45,7 @@ struct build {
 };
 
 /* What the step does next. Calls cannot nest, so each is a function that says which follows. */
-enum stage { START_AT_EXIT, TAKE_FRAME, LEAVE_REGEXP, FIND_CODE, SEARCH_CODE, RECALL_FUNCTION, SEND_SCRIPT, SEND_FUNCTION, LIST_FRAME, NEXT_INLINED };
+enum stage { TAKE_KNOWN_FRAME, START_AT_EXIT, TAKE_FRAME, LEAVE_REGEXP, FIND_CODE, SEARCH_CODE, RECALL_FUNCTION, SEND_SCRIPT, SEND_FUNCTION, LIST_FRAME, NEXT_INLINED };
 
 /* The first also stands for a builtin, and for code that has not been found. */
 enum tier { INTERPRETED, BASELINE, MAGLEV, TURBOFAN };
@@ -72,7 +72,8 @@ struct v8_walk {
 	u8 guesses;     /* how many words of the stack have been tried for pc */
 
 	/* The words that decide what a frame is listed as. In recursion they are those of the last, which was listed so. */
-	u64 likeness, last_likeness, last_code;
+	u64 last_likeness, last_code;
+	u64 site_key; /* 0 unless the frame is to be remembered */
 	u32 last_place;
 
 	/* Its code. */

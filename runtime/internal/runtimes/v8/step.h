@@ -7,12 +7,13 @@
  *
  * A frame is a function (functions.h), or code with a table of positions and a place in that (code.h).
  * Each takes the stages TAKE_FRAME, FIND_CODE, RECALL_FUNCTION and LIST_FRAME, and further ones when it is new.
+ * One that has been met before takes only TAKE_KNOWN_FRAME (sites.h).
  *
  * Only the innermost pc may be in code that has no frame: a builtin, or a function that is starting or
  * ending. The pc of the frame is then sought on top of the stack, and taken if its code is that frame's function's.
  */
-#include "code.h"
 #include "isolate.h"
+#include "sites.h"
 
 #define MAX_MARKER 128
 #define STAGES_PER_CALL 32
@@ -39,22 +40,32 @@ INLINE enum listing go_to_caller(struct v8_walk *p)
 	p->fp = p->caller_fp;
 	p->pc = p->caller_pc;
 	p->exact = p->innermost = p->guesses = 0;
-	p->stage = TAKE_FRAME;
+	p->site_key = 0;
+	p->stage = TAKE_KNOWN_FRAME;
 	return LIST_MORE;
 }
 
-INLINE enum listing list_code(struct walk *w, struct v8_walk *p, u64 code, u32 place)
+INLINE enum listing list_last(struct walk *w, struct v8_walk *p)
 {
-	p->last_likeness = p->innermost ? 0 : p->likeness;
+	return p->last_code == LABEL_HIDDEN ? LIST_MORE : list_in_segment(w, p->last_code, p->last_place);
+}
+
+GLOBAL int list_code(u32 slot, u64 code, u32 place)
+{
+	V8_WALK(slot, LIST_BROKEN);
+
+	p->last_likeness = 0;
 	p->last_code = code;
 	p->last_place = place;
+	if (p->site_key)
+		remember_site(p);
 	if (p->frameless) {
 		p->pc = p->exact = p->frameless = 0;
 		p->stage = FIND_CODE;
 	} else {
 		go_to_caller(p);
 	}
-	return code == LABEL_HIDDEN ? LIST_MORE : list_in_segment(w, code, place);
+	return list_last(w, p);
 }
 
 /* Returns false if the list is full. */
@@ -115,6 +126,39 @@ GLOBAL int label_frame(u32 slot, u64 marker)
 	return marker == p->build.wasm_frame ? LABEL_WASM : marker == p->build.regexp_frame ? LABEL_REGEXP : 0;
 }
 
+/* Leaves to TAKE_FRAME all but a JavaScript frame within a segment, whose site is known. */
+GLOBAL int take_known_frame(u32 slot)
+{
+	V8_WALK(slot, LIST_BROKEN);
+	u64 start = p->fp + FRAME_BYTECODE_OFFSET;
+
+	p->stage = TAKE_FRAME;
+	if (!p->in_segment || !p->pc || p->fp % 8 || p->fp + FRAME_FUNCTION - p->sp > MAX_STACK_BYTES)
+		return LIST_MORE;
+	if (start - w->window_start >= w->window_size)
+		fill_window(slot, start);
+
+	const struct script_frame *frame = in_window(w, start, sizeof(*frame));
+
+	if (!frame || !(frame->context & frame->function & HEAP_TAG))
+		return LIST_MORE;
+	p->saved_offset = p->with_lines ? frame->bytecode_offset : 0;
+	p->saved_bytecode = frame->bytecode;
+	p->caller_fp = frame->caller_fp;
+	p->caller_pc = frame->caller_pc;
+
+	u64 likeness = mix(mix(mix(0, p->pc), frame->function), p->saved_offset);
+
+	if (likeness != p->last_likeness) {
+		p->last_likeness = 0;
+		if (!recall_site(w, p, frame->function))
+			return LIST_MORE;
+	}
+	p->last_likeness = likeness;
+	go_to_caller(p);
+	return list_last(w, p);
+}
+
 GLOBAL int take_frame(u32 slot)
 {
 	V8_WALK(slot, LIST_BROKEN);
@@ -144,9 +188,6 @@ GLOBAL int take_frame(u32 slot)
 	p->in_segment = true;
 	if (is_entry_marker(p, marker))
 		return leave_entry_frame(slot, w, p);
-	p->likeness = mix(mix(mix(0, p->pc), function), p->saved_offset);
-	if (marker & HEAP_TAG && p->likeness == p->last_likeness)
-		return list_code(w, p, p->last_code, p->last_place);
 	p->stage = FIND_CODE;
 	p->frame_shared = marker & function & HEAP_TAG ? field(function, p->build.function_shared) : 0;
 	if (p->frame_shared)
@@ -169,8 +210,14 @@ GLOBAL int take_frame(u32 slot)
 GLOBAL int guess_pc(u32 slot)
 {
 	V8_WALK(slot, false);
+	u64 held = p->innermost && !p->guesses && w->exact && w->pc == w->registers.pc ? held_return_address(&w->registers) : 0;
 
 	p->exact = false;
+	if (held) {
+		p->guesses = RETURN_ADDRESS_GUESSES;
+		p->pc = held;
+		return true;
+	}
 #pragma nounroll
 	for (int i = 0; i < RETURN_ADDRESS_GUESSES && p->innermost && p->guesses < RETURN_ADDRESS_GUESSES; i++) {
 		u64 address = p->sp + 8 * p->guesses++;
@@ -233,14 +280,14 @@ GLOBAL int list_function(u32 slot)
 	V8_WALK(slot, LIST_BROKEN);
 
 	if (!is_optimised(p) && !p->with_lines)
-		return list_code(w, p, p->function, 0);
+		return list_code(slot, p->function, 0);
 	if (p->tier == INTERPRETED && !use_bytecode(p))
-		return list_code(w, p, p->function, 0);
+		return list_code(slot, p->function, 0);
 	p->code_key = key_of_code(p);
 	if (code_was_sent(p->code_key))
-		return list_code(w, p, p->code_key, p->place);
+		return list_code(slot, p->code_key, p->place);
 	if (p->tier == INTERPRETED && type_of(p->data) != p->build.bytecode_type)
-		return list_code(w, p, p->function, 0);
+		return list_code(slot, p->function, 0);
 	p->outer = p->function;
 	p->inlined_next = p->inlined_count = 0;
 	if (is_optimised(p)) {
@@ -264,13 +311,15 @@ GLOBAL int next_inlined(u32 slot)
 	if (next < p->inlined_count)
 		return identify(p, item(p->literals, next) & ~WEAK_TAG, NEXT_INLINED);
 	if (!p->outer || !send_code(slot, w, p))
-		return list_code(w, p, LABEL_UNKNOWN, 0);
+		return list_code(slot, LABEL_UNKNOWN, 0);
 	remember_code(p->code_key, p->code_key);
-	return list_code(w, p, p->code_key, p->place);
+	return list_code(slot, p->code_key, p->place);
 }
 
 INLINE enum listing run_stage(u32 slot, enum stage stage)
 {
+	if (stage == TAKE_KNOWN_FRAME)
+		return take_known_frame(slot);
 	switch (stage) {
 	case START_AT_EXIT:
 		return start_at_exit(slot);
@@ -334,14 +383,14 @@ STEP(slot)
 	p->fp = w->fp;
 	p->exact = w->exact;
 	p->innermost = true;
-	p->entry_fp = p->identified = p->script = p->stream_map = p->last_likeness = p->saved_offset = 0;
+	p->entry_fp = p->identified = p->script = p->stream_map = p->last_likeness = p->site_key = p->saved_offset = 0;
 	p->guesses = p->in_segment = p->frameless = 0;
 	p->stage = stands_in_v8(w, p) ? TAKE_FRAME : START_AT_EXIT;
 
 	enum listing listing = LIST_MORE;
 
 #pragma nounroll
-	for (int i = 0; i < 8 * MAX_DEPTH / STAGES_PER_CALL && listing == LIST_MORE; i++)
+	for (int i = 0; i < 12 * MAX_DEPTH / STAGES_PER_CALL && listing == LIST_MORE; i++)
 		listing = run_stages(slot);
 	return end_list(w, listing);
 }

@@ -140,6 +140,7 @@ const (
 	stepMapSondeRuntimeFiles = "sonde_runtime_files"
 	stepMapSondeSent         = "sonde_sent"
 	stepMapSondeStacks       = "sonde_stacks"
+	stepMapSondeV8Sites      = "sonde_v8_sites"
 	stepMapSondeV8Streams    = "sonde_v8_streams"
 	stepMapSondeWalks        = "sonde_walks"
 	stepProgKeepStep         = "keep_step"
@@ -207,6 +208,7 @@ type stepMapSpecs struct {
 	SondeRuntimeFiles *ebpf.MapSpec `ebpf:"sonde_runtime_files"`
 	SondeSent         *ebpf.MapSpec `ebpf:"sonde_sent"`
 	SondeStacks       *ebpf.MapSpec `ebpf:"sonde_stacks"`
+	SondeV8Sites      *ebpf.MapSpec `ebpf:"sonde_v8_sites"`
 	SondeV8Streams    *ebpf.MapSpec `ebpf:"sonde_v8_streams"`
 	SondeWalks        *ebpf.MapSpec `ebpf:"sonde_walks"`
 }
@@ -250,6 +252,7 @@ type stepMaps struct {
 	SondeRuntimeFiles *ebpf.Map `ebpf:"sonde_runtime_files"`
 	SondeSent         *ebpf.Map `ebpf:"sonde_sent"`
 	SondeStacks       *ebpf.Map `ebpf:"sonde_stacks"`
+	SondeV8Sites      *ebpf.Map `ebpf:"sonde_v8_sites"`
 	SondeV8Streams    *ebpf.Map `ebpf:"sonde_v8_streams"`
 	SondeWalks        *ebpf.Map `ebpf:"sonde_walks"`
 }
@@ -261,6 +264,7 @@ func (m *stepMaps) Close() error {
 		m.SondeRuntimeFiles,
 		m.SondeSent,
 		m.SondeStacks,
+		m.SondeV8Sites,
 		m.SondeV8Streams,
 		m.SondeWalks,
 	)

@@ -10,6 +10,11 @@
 #define FRAME_BYTECODE -32
 #define FRAME_BYTECODE_OFFSET -40
 
+/* The same, for a JavaScript frame that is read whole. */
+struct script_frame {
+	u64 bytecode_offset, bytecode, arguments, function, context, caller_fp, caller_pc;
+};
+
 /* An entry frame saves these fields of the isolate, the last two only from Node.js 24. Its handler follows. */
 #define ENTRY_EXIT_FP -64
 #define ENTRY_FAST_FP -72
@@ -24,6 +29,15 @@
 
 /* From the thread pointer: where the table of the modules' thread-local blocks is. */
 #define THREAD_MODULES 8
+
+/* A function that was given more arguments than it has parameters drops them while r10 holds its return address. Returns that, or 0. */
+INLINE u64 held_return_address(const struct registers *r)
+{
+	const u64 push_and_return = 0xc35241, drop_arguments = 0xcc248d48;
+	u64 code = user_word(r->pc);
+
+	return (code & 0xffffff) == push_and_return || code << 8 == (push_and_return << 32 | drop_arguments) << 8 ? r->r10 : 0;
+}
 
 INLINE bool follows_call(u64 address)
 {
