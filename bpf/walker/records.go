@@ -50,6 +50,12 @@ const (
 	CalledCode = walkerEntryKindENTRY_CALLED_CODE
 )
 
+// The flags in the Offset of a GroupEnd.
+const (
+	GroupMayBeIdle = uint32(walkerGroupFlagsGROUP_MAY_BE_IDLE)
+	GroupDoubtful  = uint32(walkerGroupFlagsGROUP_DOUBTFUL)
+)
+
 // Entry returns the kind of an entry in a runtime's list.
 func (f Frame) Entry() EntryKind { return EntryKind(f.Exact) }
 

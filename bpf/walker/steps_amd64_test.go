@@ -160,6 +160,37 @@ func TestGroupsAreMatchedFromTheOutermost(t *testing.T) {
 	})
 }
 
+func TestGroupsWithoutACallAndCallsWithoutAGroup(t *testing.T) {
+	withSteps(t, func(_ *testing.T, f *fixture, _ *int) {
+		end, r := madeUpCode(f)+start+5, f.addRuntime(1, false)
+		other := f.code(0, Row{0, ask}, Row{leaf, rule(interpreterBySP, 2, 0)}, Row{savesBP, rule(bySP, 2, 0)}, Row{usesBP, ask})
+		loop, reentry, plain := r.code+leaf+1, other+leaf+1, other+savesBP+1
+		words, at := f.stack(1)
+		for _, c := range []struct {
+			flags   uint32
+			callers []uint64
+			outcome Outcome
+			want    string
+		}{
+			{GroupMayBeIdle, nil, Whole, ".b."},
+			{GroupMayBeIdle | GroupDoubtful, []uint64{loop}, Whole, ".a.b."},
+			{GroupDoubtful, []uint64{loop, loop}, FramesMissing, "..a.b."},
+			{GroupDoubtful, []uint64{reentry, loop, reentry, loop, loop}, Whole, ".a.....b."},
+			{GroupDoubtful, []uint64{plain, reentry, loop}, Whole, ".a...b."},
+		} {
+			for i, caller := range append(c.callers, end) {
+				words[2*i+1] = caller
+			}
+			r.list(entry{uint64(Grouped), 3: 'a'}, entry{uint64(GroupEnd), 3: uint64(c.flags)}, entry{uint64(Grouped), 3: 'b'}, entry{uint64(GroupEnd)})
+			f.expectOutline(r.code+leaf, at(0), 0, c.outcome, c.want)
+		}
+		words[1] = end
+		idle := entry{uint64(GroupEnd), 3: uint64(GroupMayBeIdle)}
+		r.list(entry{uint64(Grouped), 3: 'a'}, idle, entry{uint64(Grouped), 3: 'b'}, idle)
+		f.expectOutline(r.code+leaf, at(0), 0, FramesMissing, ".ab.")
+	})
+}
+
 func TestSegmentsTakeThePlaceOfNativeFrames(t *testing.T) {
 	withSteps(t, func(t *testing.T, f *fixture, _ *int) {
 		code, generated, r := madeUpCode(f), f.generate(framedCode+"\x90"), f.addRuntime(1, true)

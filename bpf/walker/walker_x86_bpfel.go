@@ -52,6 +52,13 @@ type walkerFrame struct {
 	Runtime uint16
 }
 
+type walkerGroupFlags uint32
+
+const (
+	walkerGroupFlagsGROUP_MAY_BE_IDLE walkerGroupFlags = 1
+	walkerGroupFlagsGROUP_DOUBTFUL    walkerGroupFlags = 2
+)
+
 type walkerIteratedThread struct {
 	_         structs.HostLayout
 	Task      uint64
@@ -351,7 +358,7 @@ type walkerWalk struct {
 		Steps     uint8
 		InSegment bool
 		Repeated  bool
-		_         [1]byte
+		Reentered bool
 	}
 	_         [6]byte
 	Registers struct {
@@ -434,6 +441,9 @@ type walkerWalk struct {
 		Loops   uint16
 		Due     int16
 		Segment uint16
+		Idle    uint16
+		Doubts  uint16
+		_       [4]byte
 		Code    struct {
 			_    structs.HostLayout
 			From uint64
@@ -516,6 +526,7 @@ const (
 	walkerVarWalkerEntryKind         = "walker_entry_kind"
 	walkerVarWalkerExchange          = "walker_exchange"
 	walkerVarWalkerFrame             = "walker_frame"
+	walkerVarWalkerGroupFlags        = "walker_group_flags"
 	walkerVarWalkerIteratedThread    = "walker_iterated_thread"
 	walkerVarWalkerMemoryHeader      = "walker_memory_header"
 	walkerVarWalkerPendingReturn     = "walker_pending_return"
@@ -606,6 +617,7 @@ type walkerVariableSpecs struct {
 	WalkerEntryKind       *ebpf.VariableSpec `ebpf:"walker_entry_kind"`
 	WalkerExchange        *ebpf.VariableSpec `ebpf:"walker_exchange"`
 	WalkerFrame           *ebpf.VariableSpec `ebpf:"walker_frame"`
+	WalkerGroupFlags      *ebpf.VariableSpec `ebpf:"walker_group_flags"`
 	WalkerIteratedThread  *ebpf.VariableSpec `ebpf:"walker_iterated_thread"`
 	WalkerMemoryHeader    *ebpf.VariableSpec `ebpf:"walker_memory_header"`
 	WalkerPendingReturn   *ebpf.VariableSpec `ebpf:"walker_pending_return"`
@@ -682,6 +694,7 @@ type walkerVariables struct {
 	WalkerEntryKind       *ebpf.Variable `ebpf:"walker_entry_kind"`
 	WalkerExchange        *ebpf.Variable `ebpf:"walker_exchange"`
 	WalkerFrame           *ebpf.Variable `ebpf:"walker_frame"`
+	WalkerGroupFlags      *ebpf.Variable `ebpf:"walker_group_flags"`
 	WalkerIteratedThread  *ebpf.Variable `ebpf:"walker_iterated_thread"`
 	WalkerMemoryHeader    *ebpf.Variable `ebpf:"walker_memory_header"`
 	WalkerPendingReturn   *ebpf.Variable `ebpf:"walker_pending_return"`

@@ -239,6 +239,13 @@ GLOBAL int rewind_list(u32 slot, u32 runtime)
 	list->next = list->first;
 	list->due = list->groups - list->loops;
 	list->loops = 0;
+	if (list->due && list->doubts & (list->due < 0 ? GROUP_DOUBTFUL : GROUP_MAY_BE_IDLE)) {
+		w->runtimes.broken |= 1 << runtime;
+	} else if (list->due > 0 && list->idle) {
+		list->due--;
+		list->next += list->idle;
+		w->runtimes.placed += list->idle;
+	}
 	return 0;
 }
 

@@ -11,7 +11,7 @@
  *	anchor   An address within the native frame that runs the frame. That one is in Build.Interpreter.
  *	group    The frames that one call of the interpreter's loop runs. Build.Interpreter is then only that loop,
  *	         and its native frames are matched with the groups from the outermost. So a call that is just
- *	         starting or ending shifts nothing.
+ *	         starting or ending shifts nothing. enum group_flags says more of those.
  *	segment  A run of frames on the stack itself, of generated code or of Build.Owned. They take the place of
  *	         native frames, and the step says where the native walk goes on after them.
  *
@@ -81,6 +81,12 @@ INLINE enum listing list_frame(struct walk *w, enum entry_kind kind, u64 address
 	return ++frame_list(w, w->step.runtime)->frames <= w->limit ? LIST_MORE : LIST_WHOLE;
 }
 
+/* Whether listing another would return LIST_MORE. */
+INLINE bool has_room_for_frame(struct walk *w)
+{
+	return w->runtimes.listed < MAX_DEPTH && frame_list(w, w->step.runtime)->frames < w->limit;
+}
+
 INLINE enum listing list_anchored(struct walk *w, u64 anchor, u64 code, u32 place)
 {
 	return list_frame(w, ENTRY_ANCHORED, anchor, code, place);
@@ -101,10 +107,19 @@ INLINE void match_groups(struct walk *w, u32 runtime)
 }
 
 /* Every group needs an end, the outermost too. One may be empty. */
+INLINE enum listing end_group_with(struct walk *w, u32 flags)
+{
+	struct frame_list *list = frame_list(w, w->step.runtime);
+
+	if (!list->groups++ && flags & GROUP_MAY_BE_IDLE)
+		list->idle = list->end + 1 - list->first;
+	list->doubts |= list->groups == 1 ? flags & ~GROUP_MAY_BE_IDLE : flags;
+	return list_entry(w, ENTRY_GROUP_END, 0, 0, flags);
+}
+
 INLINE enum listing end_group(struct walk *w)
 {
-	frame_list(w, w->step.runtime)->groups++;
-	return list_entry(w, ENTRY_GROUP_END, 0, 0, 0);
+	return end_group_with(w, 0);
 }
 
 /* The segment is taken when the native walk comes to the runtime's code with its sp in this range. */

@@ -86,6 +86,12 @@ enum entry_kind {
 	ENTRY_CALLED_CODE, /* likewise, and the rule gives its frames' least size. In a stack, it is one of those frames */
 };
 
+/* The offset of an ENTRY_GROUP_END: what it means if the groups and the calls of the interpreter's loop differ in number. */
+enum group_flags {
+	GROUP_MAY_BE_IDLE = 1, /* with too few calls: if it is the innermost it is left out, and else the stack is marked */
+	GROUP_DOUBTFUL = 2,    /* with too many: one that has lost its group may lie beyond it, so the stack is marked */
+};
+
 /* Frames follow. With a provisional identity, it is the last record of a snapshot. */
 struct stack_header {
 	enum record_kind kind;

@@ -54,7 +54,7 @@ struct runtime_progress {
 	u8 compiler;        /* the one that does, once it has been sought */
 	u8 placing;         /* the runtime whose entries may come next */
 	u8 steps;           /* that have been called */
-	bool in_segment, repeated;
+	bool in_segment, repeated, reentered;
 };
 
 /* A runtime's part of the listed entries. */
@@ -64,6 +64,8 @@ struct frame_list {
 	u16 loops;   /* the native frames that have been passed, of those that run a group */
 	s16 due;     /* how many groups may be placed now */
 	u16 segment; /* the last one that was begun */
+	u16 idle;    /* how many entries the first group has, if it may be idle */
+	u16 doubts;  /* the other flags of its groups */
 	struct range code, callers;
 	u64 code_rule;
 };

@@ -29,7 +29,14 @@ INLINE enum outcome leave_interpreter_frame(u32 slot, struct walk *w, u64 rule)
 
 	enum outcome outcome = leave_frame(slot, w, frame.to, RULE_SAVED_BP(rule));
 
-	return outcome == WALKING ? pass_interpreter_frame(slot, w, RULE_RUNTIME_NUMBER(rule), frame) : outcome;
+	if (outcome != WALKING)
+		return outcome;
+	if (RULE_RUNTIME_NUMBER(rule) && !w->runtimes.reentered)
+		return pass_interpreter_frame(slot, w, RULE_RUNTIME_NUMBER(rule), frame);
+	/* Build.Reentries has no runtime's number. If it has called the last loop, that has taken over the next one's group. */
+	w->runtimes.reentered = !RULE_RUNTIME_NUMBER(rule) && w->interpreter_frame.to == frame.from;
+	w->interpreter_frame = frame;
+	return WALKING;
 }
 
 GLOBAL int leave_unusual_frame(u32 slot, u64 rule)

@@ -235,6 +235,7 @@ const struct runtime_header *walker_runtime_header SEC(".data.types");
 const struct runtime_file *walker_runtime_file SEC(".data.types");
 const enum runtime_counter *walker_runtime_counter SEC(".data.types");
 const enum entry_kind *walker_entry_kind SEC(".data.types");
+const enum group_flags *walker_group_flags SEC(".data.types");
 const struct walk *walker_walk SEC(".data.types");
 const enum rule_kind *walker_rule_kind SEC(".data.types");
 const struct registers_header *walker_registers_header SEC(".data.types");

@@ -69,6 +69,8 @@ type Range struct{ Start, End uint64 }
 type Build struct {
 	// Interpreter is the code whose native frames run anchored frames or groups.
 	Interpreter []Range
+	// Reentries is code that calls the interpreter's loop again, to go on with the same group. The two calls count as one.
+	Reentries []Range
 	// Owned is code whose frames are in segments, as those of generated code are.
 	Owned []Range
 	// Compiles says that the runtime generates code.

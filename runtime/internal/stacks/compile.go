@@ -39,6 +39,9 @@ func (c compilation) compile() walker.Table {
 		for _, code := range build.Interpreter {
 			rows = cfi.MarkInterpreter(rows, uint32(code.Start), uint32(code.End), number)
 		}
+		for _, code := range build.Reentries {
+			rows = cfi.MarkInterpreter(rows, uint32(code.Start), uint32(code.End), 0)
+		}
 		for _, code := range build.Owned {
 			rows = cfi.MarkOwned(rows, uint32(code.Start), uint32(code.End), number)
 		}

@@ -92,20 +92,35 @@ func (w *walk) leaveAt(cfa uint64, rule cfi.Compact, registers *unwind.Registers
 	return caller, unwind.Stepped
 }
 
-// runsFramesOf reports whether a native frame may run some of a list's.
-func (s *snapshotWalker) runsFramesOf(list *frameList, frame unwind.Frame) bool {
+// runsFramesOf reports whether the native frame with an index may run some of a list's.
+func (s *snapshotWalker) runsFramesOf(list *frameList, index int) bool {
+	frame := s.walk.frames[index]
 	file, offset := s.inspectAt(frame)
 	if rule, ok := list.ruleAt(frame.Place()); ok && (s.walk.last.File == nil || file.owns(offset)) {
 		return rule.Kind() == cfi.InterpreterSP
 	}
-	return file.interprets(offset) && file.runtime.number == list.runtime
+	return file.interprets(offset) && file.runtime.number == list.runtime && !s.isReentered(index)
+}
+
+// isReentered reports whether a call of an interpreter's loop has handed its group on to the next one within.
+func (s *snapshotWalker) isReentered(index int) bool {
+	reentry := -1
+	for index--; index >= 0; index-- {
+		switch file, offset := s.inspectAt(s.walk.frames[index]); {
+		case file.interprets(offset):
+			return reentry == index+1
+		case file.reenters(offset):
+			reentry = index
+		}
+	}
+	return false
 }
 
 // addWalked adds the native frames that have been found, and among them those that runtimes have listed.
 func (s *snapshotWalker) addWalked(b *builder, whole bool) {
 	w := &s.walk
 	if whole {
-		s.alignGroups()
+		s.alignGroups(b)
 	}
 	pointers := w.walker.StackPointers()
 	var requested *store.File
@@ -132,7 +147,7 @@ func (s *snapshotWalker) addWalked(b *builder, whole bool) {
 		}
 		b.addNative(w.view, found, frame.Address)
 		for l := range w.lists {
-			if i+1 < len(pointers) && s.runsFramesOf(&w.lists[l], frame) {
+			if i+1 < len(pointers) && s.runsFramesOf(&w.lists[l], i) {
 				w.lists[l].placeAfter(b, pointers[i], pointers[i+1])
 			}
 		}
@@ -144,16 +159,18 @@ func (s *snapshotWalker) addWalked(b *builder, whole bool) {
 	}
 }
 
-func (s *snapshotWalker) alignGroups() {
+func (s *snapshotWalker) alignGroups(b *builder) {
 	w := &s.walk
 	for l := range w.lists {
 		loops := 0
-		for _, frame := range w.frames {
-			if s.runsFramesOf(&w.lists[l], frame) {
+		for i := range w.frames {
+			if s.runsFramesOf(&w.lists[l], i) {
 				loops++
 			}
 		}
-		w.lists[l].alignGroups(loops)
+		if !w.lists[l].alignGroups(loops) {
+			b.lacks = s.runtimes.byNumber[w.lists[l].runtime]
+		}
 	}
 }
 

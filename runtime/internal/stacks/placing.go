@@ -100,16 +100,29 @@ func (l *frameList) ruleAt(address uint64) (rule cfi.Compact, ok bool) {
 
 // alignGroups makes the outermost group that of the outermost among so many native frames.
 // A list that was cut short within a group lacks that one, so it stays matched from the innermost.
-func (l *frameList) alignGroups(loops int) {
+// It returns false if the frames' places are in doubt.
+func (l *frameList) alignGroups(loops int) (sure bool) {
 	if len(l.entries) > 0 && l.entries[len(l.entries)-1].Entry() == walker.Grouped {
-		return
+		return true
 	}
-	for _, entry := range l.entries {
-		if entry.Entry() == walker.GroupEnd {
-			l.due++
+	var doubts uint32
+	idle := 0 // how many entries the first group has, if it may be idle
+	for i, entry := range l.entries {
+		if entry.Entry() != walker.GroupEnd {
+			continue
 		}
+		if l.due++; l.due == 1 && entry.Offset&walker.GroupMayBeIdle != 0 {
+			idle, entry.Offset = i+1, entry.Offset&^walker.GroupMayBeIdle
+		}
+		doubts |= entry.Offset
 	}
-	l.due -= loops
+	switch l.due -= loops; {
+	case l.due < 0 && doubts&walker.GroupDoubtful != 0, l.due > 0 && doubts&walker.GroupMayBeIdle != 0:
+		return false
+	case l.due > 0 && idle > 0:
+		l.entries, l.due = l.entries[idle:], l.due-1
+	}
+	return true
 }
 
 // placeAfter adds the frames that an interpreter's native frame runs, which lies between two stack pointers.

@@ -54,6 +54,10 @@ func (i inspection) interprets(offset uint64) bool {
 	return i.build != nil && holds(i.build.Interpreter, offset)
 }
 
+func (i inspection) reenters(offset uint64) bool {
+	return i.build != nil && holds(i.build.Reentries, offset)
+}
+
 func (i inspection) owns(offset uint64) bool { return i.build != nil && holds(i.build.Owned, offset) }
 
 func holds(ranges []runtimes.Range, offset uint64) bool {
