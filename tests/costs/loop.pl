@@ -8,11 +8,18 @@ sub batch {
     return (time - $start) * 1e9 / 500;
 }
 
-sub descend { my $depth = shift; $depth ? descend($depth - 1) : batch() }
+sub Model::write { batch() }
+sub Model::save { Model::write() }
+sub Model::change { Model::save() }
+sub Controller::act { Model::change() }
+sub Controller::check { Controller::act() }
+sub route { Controller::check() }
+sub parse { route() }
+sub serve { parse() }
 
 my ($best, $end) = (9**9**9, time + 2);
 while (time < $end) {
-    my $took = descend(7);
+    my $took = serve();
     $best = $took if $took < $best;
 }
 print "$best\n";

@@ -50,16 +50,14 @@ GLOBAL int read_sub(u32 slot, u64 address)
 	struct sub *sub = &p->sub;
 	struct value value;
 
-	p->sub_at = 0;
 	bpf_probe_read_user(&value, sizeof(value), (void *)address);
 	if (VALUE_TYPE(value.flags) != VALUE_SUB && VALUE_TYPE(value.flags) != VALUE_FORMAT)
 		return false;
 	if (bpf_probe_read_user(sub, sizeof(*sub), (void *)value.body))
 		return false;
-	p->sub_at = address;
-	p->sub_key = mix(mix(mix(sub->root, sub->glob), sub->package), sub->sequence);
-	/* Such a glob may have been made to rename one closure, and goes with it. */
-	if (sub->flags & SUB_OWNS_GLOB && !(sub->flags & SUB_HAS_NAME) && !bpf_probe_read_user(&value, sizeof(value), (void *)sub->glob)) {
+	p->body = value.body;
+	p->sub_key = sub_key(sub);
+	if (may_be_renamed(sub) && !bpf_probe_read_user(&value, sizeof(value), (void *)sub->glob)) {
 		u64 members[2];
 
 		bpf_probe_read_user(members, sizeof(members), (void *)value.body + GLOB_NAME);

@@ -49,6 +49,7 @@ func TestAgreesWithTheHeaders(t *testing.T) {
 	}
 	got := build.Offsets.(stepBuild)
 	want := got
+	want.HidesDocatch = false
 	if err := json.Unmarshal([]byte(output(t, printer)), &want); err != nil || got != want {
 		t.Errorf("got %+v\nwant %+v, %v", got, want, err)
 	}

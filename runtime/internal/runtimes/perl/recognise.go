@@ -39,6 +39,7 @@ func (reader) Recognise(file *elffile.File) (*runtimes.Build, error) {
 	if len(build.Interpreter) == 0 {
 		return nil, errors.New("its loop has no size")
 	}
+	build.Reentries = findDocatch(file, variables)
 	for name := range variables {
 		variables[name] += build.Interpreter[0].Start - loops["Perl_runops_standard"]
 	}
@@ -46,7 +47,7 @@ func (reader) Recognise(file *elffile.File) (*runtimes.Build, error) {
 	if err != nil {
 		return nil, err
 	}
-	offsets.ExtrasInBody = version >= 36
+	offsets.ExtrasInBody, offsets.HidesDocatch = version >= 36, len(build.Reentries) == 0
 	build.Offsets = offsets
 	return build, nil
 }

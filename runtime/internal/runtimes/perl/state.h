@@ -4,6 +4,8 @@
 #include "names.h"
 #include "structures.h"
 
+#include ARCH_HEADER(thread.h)
+
 /* Addresses are offsets from the code's bias. */
 struct build {
 	u64 thread_key;  /* PL_thr_key, or 0 without threads */
@@ -11,6 +13,7 @@ struct build {
 	/* PL_curcop and PL_curstackinfo: offsets in the interpreter, or else addresses. */
 	u64 statement, stack;
 	bool extras_in_body; /* of a hash, and not after its buckets */
+	bool hides_docatch;  /* so its loops are not told from others */
 };
 
 enum code_kind { CODE_SUB, CODE_MAIN, CODE_EVAL, CODE_REQUIRE, CODE_NONE };
@@ -20,7 +23,8 @@ const struct build *perl_build SEC(".data.types");
 const enum code_kind *perl_code_kind SEC(".data.types");
 const enum text_part *perl_text_part SEC(".data.types");
 
-#define CONTEXT_WINDOW 12
+#define CONTEXT_WINDOW 24
+#define BLOCKS_WITH_LOOPS (1 << CONTEXT_SORT | 1 << CONTEXT_DEFER)
 #define MAX_PATH 1024
 
 struct text {
@@ -29,15 +33,17 @@ struct text {
 
 struct perl_walk {
 	struct build build;
-	u64 thread;
-	struct stack stack; /* its top_call is the context to take next */
+	u64 thread, key_of_thread;
+	struct stack stack; /* its top_call is the next context that is a call */
+	s64 next;           /* the context to take next */
 	u64 place;          /* the statement that the next frame is at */
-	bool innermost, group_ended;
+	bool innermost;
 
-	/* The frame that has been found, and what the last one led to, which this often shares. */
+	/* The frame that has been found. */
 	enum code_kind kind;
 	bool ends_group;
-	u64 sub_at, statement_at, sub_key, key, code;
+	u32 group_flags;
+	u64 body, sub_key, call_key, key, code;
 	struct sub sub;
 	struct statement statement;
 	struct text texts[TEXT_KIND];
@@ -46,5 +52,17 @@ struct perl_walk {
 	union {
 		struct context window[CONTEXT_WINDOW];
 		char path[MAX_PATH];
+		struct thread own_thread;
 	};
 };
+
+INLINE u64 sub_key(const struct sub *sub)
+{
+	return mix(mix(mix(sub->root, sub->glob), sub->package), sub->sequence);
+}
+
+/* Such a sub's glob may have been made to rename it, and goes with it. */
+INLINE bool may_be_renamed(const struct sub *sub)
+{
+	return (sub->flags & (SUB_OWNS_GLOB | SUB_HAS_NAME | SUB_IS_ANONYMOUS)) == SUB_OWNS_GLOB;
+}

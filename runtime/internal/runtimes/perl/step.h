@@ -4,91 +4,99 @@
  * An interpreter has a chain of stacks, and on each the contexts of subs, formats and evals are chained.
  * A context has the statement that made the call, which is the place in the next frame.
  *
- * Frames fall into groups, one for each native call of the loop, Perl_runops_standard. That returns
- * when there is no next op, so a group ends with a context that returns to none. Two loops have no such
- * context: the main program's, and that of a sort's block, which has a stack to itself.
+ * Frames fall into groups, one for each native call of the loop, Perl_runops_standard. That returns when there is
+ * no next op, so a group ends with a context that returns to none, or with the block of a sort, a defer or
+ * the main program. A die pops contexts while their loops are still there, and may call subs as it does.
  *
  * A frame is the identity of some code in a file, and a line.
  */
+#include "calls.h"
 #include "identity.h"
 
-#include ARCH_HEADER(thread.h)
-
-#define CONTEXTS_AT_ONCE 32
+#define CONTEXTS_AT_ONCE 16
+#define CONTEXTS_PER_FRAME 4
+#define UNWINDING_STACKS (1 << STACK_MAGIC | 1 << STACK_DESTROY | 1 << STACK_WARNING)
 
 INLINE bool enter_stack(struct perl_walk *p, u64 address)
 {
 	p->window_count = 0;
-	p->group_ended = false;
-	return !bpf_probe_read_user(&p->stack, sizeof(p->stack), (void *)address) && p->stack.top_call <= p->stack.capacity;
+	if (bpf_probe_read_user(&p->stack, sizeof(p->stack), (void *)address))
+		return false;
+	p->next = p->stack.top > p->stack.top_call ? p->stack.top : p->stack.top_call;
+	return p->next <= p->stack.capacity;
 }
 
 /* One read serves several, as the next lie just below. */
-INLINE struct context *read_context(struct perl_walk *p, s64 index)
+INLINE struct context *read_context(struct perl_walk *p)
 {
-	if ((u64)(index - p->window_first) >= p->window_count) {
-		u64 count = index + 1;
+	if ((u64)(p->next - p->window_first) >= p->window_count) {
+		u64 count = p->next + 1;
 
 		OPAQUE(count);
 		if (count > CONTEXT_WINDOW)
 			count = CONTEXT_WINDOW;
 		p->window_count = count;
-		p->window_first = index + 1 - count;
+		p->window_first = p->next + 1 - count;
 		if (bpf_probe_read_user(p->window, count * sizeof(struct context), (struct context *)p->stack.contexts + p->window_first))
-			return 0;
+			p->window_count = 0;
 	}
-
-	u64 at = index - p->window_first;
-
-	OPAQUE(at);
-	return at < CONTEXT_WINDOW ? &p->window[at] : 0;
+	return context_in_window(p);
 }
 
 /* A read that fails leaves no file. */
 INLINE void read_statement(struct perl_walk *p, u64 address)
 {
-	if (address != p->statement_at)
-		bpf_probe_read_user(&p->statement, sizeof(p->statement), (void *)address);
-	p->statement_at = address;
+	bpf_probe_read_user(&p->statement, sizeof(p->statement), (void *)address);
 }
 
 INLINE enum listing leave_stack(struct perl_walk *p)
 {
-	if (p->stack.previous) {
-		p->ends_group = p->stack.type == STACK_SORT && !p->group_ended;
+	p->innermost = false;
+	if (p->stack.previous)
 		return enter_stack(p, p->stack.previous) ? LIST_MORE : LIST_BROKEN;
+	return p->stack.type == STACK_MAIN ? LIST_WHOLE : LIST_BROKEN;
+}
+
+/* For a context that is no call. The main program's does not exist under BEGIN or END, nor in another thread. */
+INLINE void take_block(struct perl_walk *p, u8 type)
+{
+	p->ends_group = BLOCKS_WITH_LOOPS >> type & 1;
+	if (type == CONTEXT_DEFER)
+		p->group_flags |= GROUP_DOUBTFUL;
+	if (p->ends_group && p->next + 1 == p->stack.top)
+		p->group_flags |= GROUP_MAY_BE_IDLE;
+	if (type == CONTEXT_BLOCK && p->next < 0 && !p->stack.previous) {
+		p->kind = CODE_MAIN;
+		p->ends_group = true;
+		read_statement(p, p->place);
 	}
-	if (p->stack.type != STACK_MAIN)
-		return LIST_BROKEN;
-
-	/* The main program is one block. It does not run under BEGIN or END, nor in another thread. */
-	struct context *first = p->stack.top < 0 ? 0 : read_context(p, 0);
-
-	if (!first || CONTEXT_TYPE(first->flags) != CONTEXT_BLOCK)
-		return LIST_WHOLE;
-	p->stack.top = -1;
-	p->kind = CODE_MAIN;
-	p->ends_group = true;
-	read_statement(p, p->place);
-	return LIST_MORE;
 }
 
 INLINE enum listing take_context(u32 slot, struct perl_walk *p)
 {
-	struct context *context = read_context(p, p->stack.top_call);
+	struct context *context = read_context(p);
 
-	if (!context || context->previous_call >= p->stack.top_call)
+	if (!context)
 		return LIST_BROKEN;
 
 	u8 type = CONTEXT_TYPE(context->flags);
 	u64 place = p->place;
+	bool innermost = p->innermost;
 
-	p->stack.top_call = context->previous_call;
-	if (type != CONTEXT_SUB && type != CONTEXT_FORMAT && type != CONTEXT_EVAL)
+	p->innermost = false;
+	if (p->next-- != p->stack.top_call) {
+		take_block(p, type);
+		return LIST_MORE;
+	}
+	if (context->previous_call > p->next || (type != CONTEXT_SUB && type != CONTEXT_FORMAT && type != CONTEXT_EVAL))
 		return LIST_BROKEN;
+	p->stack.top_call = context->previous_call;
 	if (type == CONTEXT_EVAL && context->flags & EVAL_IS_BLOCK)
 		return LIST_MORE;
-	p->group_ended = p->ends_group = !context->return_op;
+	p->ends_group = !context->return_op;
+	/* C may call a sub many times in one context, which stays between the calls. */
+	if (p->ends_group && (innermost || (type == CONTEXT_SUB && context->flags & SUB_IS_REPEATED && p->next + 1 == p->stack.top)))
+		p->group_flags |= GROUP_MAY_BE_IDLE;
 	if (type == CONTEXT_SUB && context->flags & SUB_IS_FAKE)
 		return LIST_MORE;
 	p->place = context->caller_statement;
@@ -100,14 +108,38 @@ INLINE enum listing take_context(u32 slot, struct perl_walk *p)
 	/* A context that is being made or taken down has no sub, or an earlier call's, or one that does not count it. */
 	if (!context->sub)
 		return LIST_MORE;
-	if (context->sub != p->sub_at && !read_sub(slot, context->sub))
-		return p->innermost ? LIST_MORE : LIST_BROKEN;
-	if (p->innermost && type == CONTEXT_SUB && p->sub.depth <= context->previous_depth)
+	if (!read_sub(slot, context->sub))
+		return innermost ? LIST_MORE : LIST_BROKEN;
+	if (innermost && type == CONTEXT_SUB && p->sub.depth <= context->previous_depth)
 		return LIST_MORE;
 	p->kind = CODE_SUB;
+	if (place != p->place)
+		p->call_key = call_key(p, context->sub, place);
 	/* Until its first statement, a sub is at its caller's. */
 	read_statement(p, place == p->place && p->sub.depth <= 1 ? 0 : place);
 	return LIST_MORE;
+}
+
+/*
+ * The last op of a block with a loop has no next one either, so a call there ends no group. That looks like a
+ * callback from a C function in that place, which is far rarer.
+ */
+GLOBAL int join_tail_call(u32 slot)
+{
+	WALK(slot, 0);
+	struct perl_walk *p = TEMPORARY(struct perl_walk, w);
+	struct context *block = p->next < 0 ? 0 : read_context(p);
+
+	if (!block)
+		return 0;
+
+	u8 type = CONTEXT_TYPE(block->flags);
+
+	if (BLOCKS_WITH_LOOPS >> type & 1 || (type == CONTEXT_SUB && block->flags & (SUB_IN_PATTERN | SUB_IS_FAKE))) {
+		p->ends_group = false;
+		p->group_flags = GROUP_DOUBTFUL;
+	}
+	return 0;
 }
 
 /* Moves on by a context or a stack. Sets p->kind if that gives a frame, and p->ends_group. */
@@ -117,11 +149,13 @@ GLOBAL int find_frame(u32 slot)
 	struct perl_walk *p = TEMPORARY(struct perl_walk, w);
 
 	p->kind = CODE_NONE;
-	p->ends_group = false;
+	p->ends_group = p->call_key = 0;
 
-	enum listing listing = p->stack.top_call < 0 ? leave_stack(p) : take_context(slot, p);
+	bool is_call = p->next == p->stack.top_call;
+	enum listing listing = p->next < 0 ? leave_stack(p) : take_context(slot, p);
 
-	p->innermost = false;
+	if (is_call && p->ends_group)
+		join_tail_call(slot);
 	if (p->kind != CODE_NONE)
 		recall_frame(w, p);
 	return listing;
@@ -133,7 +167,15 @@ GLOBAL int list_found(u32 slot)
 	struct perl_walk *p = TEMPORARY(struct perl_walk, w);
 	enum listing listing = p->kind == CODE_NONE ? LIST_MORE : list_in_group(w, p->code, p->statement.line);
 
-	return listing == LIST_MORE && p->ends_group ? end_group(w) : listing;
+	if (p->call_key && p->key && p->code)
+		remember_call(p);
+	if (listing != LIST_MORE || !p->ends_group)
+		return listing;
+	if (p->stack.previous && (UNWINDING_STACKS >> (p->stack.type & 15) & 1 || p->build.hides_docatch))
+		p->group_flags |= GROUP_DOUBTFUL;
+	listing = end_group_with(w, p->group_flags);
+	p->group_flags = 0;
+	return listing == LIST_MORE && p->kind == CODE_MAIN ? LIST_WHOLE : listing;
 }
 
 GLOBAL int take_frames(u32 slot)
@@ -144,6 +186,8 @@ GLOBAL int take_frames(u32 slot)
 
 #pragma nounroll
 	for (int i = 0; i < CONTEXTS_AT_ONCE && listing == LIST_MORE; i++) {
+		if (take_known_calls(slot))
+			continue;
 		listing = find_frame(slot);
 		if (listing != LIST_MORE)
 			break;
@@ -162,8 +206,10 @@ INLINE u64 find_interpreter(struct walk *w, struct perl_walk *p)
 	if (!b->thread_key)
 		return p->thread = b->interpreter ? user_word(w->step.bias + b->interpreter) : w->step.bias;
 	/* A new thread may be given the memory of an old one, and counts from the same numbers. */
-	p->thread = thread_id(w->step.thread_pointer);
-	return thread_specific(w->step.thread_pointer, user_word(w->step.bias + b->thread_key));
+	if (!read_thread(&p->own_thread, w->step.thread_pointer))
+		return 0;
+	p->thread = p->own_thread.id;
+	return thread_specific(&p->own_thread, w->step.thread_pointer, user_word(w->step.bias + b->thread_key));
 }
 
 STEP(slot)
@@ -187,15 +233,16 @@ STEP(slot)
 	if (!stack)
 		return end_list(w, LIST_EMPTY);
 	p->place = members[0];
-	p->sub_at = 0;
-	p->statement_at = -1;
+	p->key_of_thread = code_key(w, p->thread, 0);
 	p->innermost = true;
+	p->group_flags = 0;
 
 	enum listing listing = enter_stack(p, stack) ? LIST_MORE : LIST_BROKEN;
 
-	/* Stacks and the blocks of evals are no frames. */
+	if (p->next >= 0)
+		read_context(p);
 #pragma nounroll
-	for (int i = 0; i <= 3 * MAX_DEPTH / CONTEXTS_AT_ONCE && listing == LIST_MORE; i++)
+	for (int i = 0; i <= CONTEXTS_PER_FRAME * MAX_DEPTH / CONTEXTS_AT_ONCE && listing == LIST_MORE; i++)
 		listing = take_frames(slot);
 	return end_list(w, listing);
 }

@@ -20,7 +20,8 @@ type stepBuild struct {
 	Statement    uint64
 	Stack        uint64
 	ExtrasInBody bool
-	_            [7]byte
+	HidesDocatch bool
+	_            [6]byte
 }
 
 type stepCodeKind uint32
@@ -48,6 +49,7 @@ const (
 const (
 	stepMapSondeCodes        = "sonde_codes"
 	stepMapSondeOutcomes     = "sonde_outcomes"
+	stepMapSondePerlCalls    = "sonde_perl_calls"
 	stepMapSondeRuntimeFiles = "sonde_runtime_files"
 	stepMapSondeSent         = "sonde_sent"
 	stepMapSondeStacks       = "sonde_stacks"
@@ -111,6 +113,7 @@ type stepProgramSpecs struct {
 type stepMapSpecs struct {
 	SondeCodes        *ebpf.MapSpec `ebpf:"sonde_codes"`
 	SondeOutcomes     *ebpf.MapSpec `ebpf:"sonde_outcomes"`
+	SondePerlCalls    *ebpf.MapSpec `ebpf:"sonde_perl_calls"`
 	SondeRuntimeFiles *ebpf.MapSpec `ebpf:"sonde_runtime_files"`
 	SondeSent         *ebpf.MapSpec `ebpf:"sonde_sent"`
 	SondeStacks       *ebpf.MapSpec `ebpf:"sonde_stacks"`
@@ -150,6 +153,7 @@ func (o *stepObjects) Close() error {
 type stepMaps struct {
 	SondeCodes        *ebpf.Map `ebpf:"sonde_codes"`
 	SondeOutcomes     *ebpf.Map `ebpf:"sonde_outcomes"`
+	SondePerlCalls    *ebpf.Map `ebpf:"sonde_perl_calls"`
 	SondeRuntimeFiles *ebpf.Map `ebpf:"sonde_runtime_files"`
 	SondeSent         *ebpf.Map `ebpf:"sonde_sent"`
 	SondeStacks       *ebpf.Map `ebpf:"sonde_stacks"`
@@ -160,6 +164,7 @@ func (m *stepMaps) Close() error {
 	return _StepClose(
 		m.SondeCodes,
 		m.SondeOutcomes,
+		m.SondePerlCalls,
 		m.SondeRuntimeFiles,
 		m.SondeSent,
 		m.SondeStacks,

@@ -2,7 +2,9 @@
 #pragma once
 
 #define STACK_MAIN 1
-#define STACK_SORT 3
+#define STACK_MAGIC 2
+#define STACK_DESTROY 6
+#define STACK_WARNING 7
 
 /* PERL_SI */
 struct stack {
@@ -11,10 +13,15 @@ struct stack {
 };
 
 #define CONTEXT_TYPE(flags) ((flags) & 15)
+#define CONTEXT_SORT 0
 #define CONTEXT_BLOCK 2
 #define CONTEXT_SUB 9
 #define CONTEXT_FORMAT 10
 #define CONTEXT_EVAL 11
+#define CONTEXT_DEFER 13
+#define SUB_IS_REPEATED 0x10
+#define SUB_HAS_ARGUMENTS 0x20
+#define SUB_IN_PATTERN 0x40
 #define SUB_IS_FAKE 0x80 /* for a regular expression's code, which is the enclosing sub's */
 #define EVAL_IS_BLOCK 0x40
 
@@ -51,6 +58,8 @@ struct value {
 	u64 array;
 };
 
+#define SUB_IS_CLOSURE 0x40
+#define SUB_IS_ANONYMOUS 0x80
 #define SUB_OWNS_GLOB 0x400
 #define SUB_HAS_NAME 0x8000 /* in place of a glob */
 #define SUB_IS_LEXICAL 0x10000

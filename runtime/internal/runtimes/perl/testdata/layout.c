@@ -20,7 +20,9 @@ SAME(stack, capacity, PERL_SI, si_cxmax);
 SAME(stack, top_call, PERL_SI, si_cxsubix);
 SAME(stack, type, PERL_SI, si_type);
 EQUAL(STACK_MAIN, PERLSI_MAIN);
-EQUAL(STACK_SORT, PERLSI_SORT);
+EQUAL(STACK_MAGIC, PERLSI_MAGIC);
+EQUAL(STACK_DESTROY, PERLSI_DESTROY);
+EQUAL(STACK_WARNING, PERLSI_WARNHOOK);
 
 EQUAL(sizeof(struct context), sizeof(PERL_CONTEXT));
 SAME(context, flags, PERL_CONTEXT, cx_type);
@@ -32,10 +34,17 @@ SAME(context, sub, PERL_CONTEXT, blk_sub.cv);
 SAME(context, sub, PERL_CONTEXT, blk_format.cv);
 SAME(context, previous_depth, PERL_CONTEXT, blk_sub.olddepth);
 EQUAL(CONTEXT_TYPE(~0), CXTYPEMASK);
+EQUAL(CONTEXT_SORT, CXt_NULL);
 EQUAL(CONTEXT_BLOCK, CXt_BLOCK);
 EQUAL(CONTEXT_SUB, CXt_SUB);
 EQUAL(CONTEXT_FORMAT, CXt_FORMAT);
 EQUAL(CONTEXT_EVAL, CXt_EVAL);
+#if PERL_VERSION >= 36
+EQUAL(CONTEXT_DEFER, CXt_DEFER);
+#endif
+EQUAL(SUB_IS_REPEATED, CXp_MULTICALL);
+EQUAL(SUB_HAS_ARGUMENTS, CXp_HASARGS);
+EQUAL(SUB_IN_PATTERN, CXp_SUB_RE);
 EQUAL(SUB_IS_FAKE, CXp_SUB_RE_FAKE);
 EQUAL(EVAL_IS_BLOCK, CXp_TRYBLOCK);
 
@@ -64,6 +73,8 @@ SAME(sub, glob, XPVCV, xcv_gv_u);
 SAME(sub, sequence, XPVCV, xcv_outside_seq);
 SAME(sub, flags, XPVCV, xcv_flags);
 SAME(sub, depth, XPVCV, xcv_depth);
+EQUAL(SUB_IS_CLOSURE, CVf_CLONED);
+EQUAL(SUB_IS_ANONYMOUS, CVf_ANON);
 EQUAL(SUB_OWNS_GLOB, CVf_CVGV_RC);
 EQUAL(SUB_HAS_NAME, CVf_NAMED);
 EQUAL(SUB_IS_LEXICAL, CVf_LEXICAL);
@@ -77,6 +88,10 @@ EQUAL(KEY_SIZE, offsetof(HEK, hek_len));
 EQUAL(KEY_TEXT, offsetof(HEK, hek_key));
 #if PERL_VERSION >= 36
 EQUAL(HASH_SIZE, offsetof(struct xpvhv_with_aux, xhv_aux));
+#endif
+
+#ifdef MULTIPLICITY
+EQUAL(offsetof(PerlInterpreter, Icurcop) + 16, offsetof(PerlInterpreter, Icurstackinfo));
 #endif
 
 int main(void)

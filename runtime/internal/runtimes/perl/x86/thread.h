@@ -1,22 +1,37 @@
 /* glibc's description of a thread, which the thread pointer points to. */
 #pragma once
 
-#include "state.h"
+#include "names.h"
 
 #define THREAD_ID 0x2d0
 #define THREAD_FIRST_KEYS 0x310
 #define THREAD_KEY_BLOCKS 0x510
 #define KEYS_IN_BLOCK 32
 
-INLINE u32 thread_id(u64 thread)
+/* The part from its id on. */
+struct thread {
+	u32 id;
+	u8 between[THREAD_FIRST_KEYS - THREAD_ID - sizeof(u32)];
+	struct key_value {
+		u64 uses, value;
+	} first_keys[KEYS_IN_BLOCK];
+};
+
+INLINE bool read_thread(struct thread *thread, u64 pointer)
 {
-	return user_word(thread + THREAD_ID);
+	return !bpf_probe_read_user(thread, sizeof(*thread), (void *)pointer + THREAD_ID);
 }
 
-/* As pthread_getspecific. Each value follows a count of the key's uses. */
-INLINE u64 thread_specific(u64 thread, u32 key)
+/* As pthread_getspecific. */
+INLINE u64 thread_specific(const struct thread *thread, u64 pointer, u32 key)
 {
-	u64 block = key < KEYS_IN_BLOCK ? thread + THREAD_FIRST_KEYS : user_word(thread + THREAD_KEY_BLOCKS + key / KEYS_IN_BLOCK * 8);
+	u64 index = key;
 
-	return user_word(block + key % KEYS_IN_BLOCK * 16 + 8);
+	OPAQUE(index);
+	if (index < KEYS_IN_BLOCK)
+		return thread->first_keys[index].value;
+
+	struct key_value *block = (void *)user_word(pointer + THREAD_KEY_BLOCKS + key / KEYS_IN_BLOCK * sizeof(u64));
+
+	return user_word((u64)&block[key % KEYS_IN_BLOCK].value);
 }
