@@ -6,10 +6,22 @@ function batch() {
     return (hrtime(true) - $start) / 500;
 }
 
-function descend($depth) { return $depth ? descend($depth - 1) : batch(); }
+class Model {
+    function save() { return batch(); }
+    function change() { return $this->save(); }
+}
+
+class Controller {
+    static function act() { return (new Model)->change(); }
+    static function check() { return self::act(); }
+}
+
+function route() { return Controller::check(); }
+function parse() { return route(); }
+function serve() { return parse(); }
 
 // The call is in an extension, whose rules sonde loads at the first stack through it.
 posix_getppid();
 usleep(500000);
-for ($best = INF, $end = microtime(true) + 2; microtime(true) < $end;) $best = min($best, descend(6));
+for ($best = INF, $end = microtime(true) + 2; microtime(true) < $end;) $best = min($best, serve());
 echo $best, "\n";

@@ -1,7 +1,6 @@
 package php
 
 import (
-	"encoding/binary"
 	"path"
 
 	"sonde/usym/elffile"
@@ -42,31 +41,15 @@ func findExtensionBuffer(php *elffile.File, loop function, name string) (stepJit
 	exported, _ := php.Exported("zend_extensions")
 	entries, _ := opcache.Exported("zend_extension_entry")
 	list, entry := exported["zend_extensions"], entries["zend_extension_entry"]
-	if !found || list == 0 || entry == 0 {
+	const startup = 5 // the member's number, where the name's is 0
+	members := opcache.Pointers(entry, startup+1)
+	if !found || list == 0 || entry == 0 || members == nil {
 		return stepJit{}, false
 	}
-	const startup = 40
 	return stepJit{
 		Start: bounds.right, End: bounds.left, Extensions: loop.fromBias(list),
-		Name: pointerAt(opcache, entry), Startup: pointerAt(opcache, entry+startup),
+		Name: members[0], Startup: members[startup],
 	}, true
-}
-
-// pointerAt returns the address within a library that a word of it points to, or 0.
-func pointerAt(library *elffile.File, address uint64) uint64 {
-	if section := library.Section(".rela.dyn"); section != nil {
-		const size, addend = 24, 16
-		for table, _ := section.Data(); len(table) >= size; table = table[size:] {
-			if binary.NativeEndian.Uint64(table) == address {
-				return binary.NativeEndian.Uint64(table[addend:])
-			}
-		}
-	}
-	// A packed relocation leaves its addend in place.
-	if word, _ := library.ReadAddress(address, 8); len(word) == 8 {
-		return binary.NativeEndian.Uint64(word)
-	}
-	return 0
 }
 
 // A subtraction has the addresses of two variables.

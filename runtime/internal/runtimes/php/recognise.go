@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"sort"
 
 	"sonde/runtime/internal/runtimes"
 	"sonde/usym/arch"
@@ -69,9 +68,13 @@ func (reader) Recognise(file *elffile.File) (*runtimes.Build, error) {
 	if !known {
 		return nil, fmt.Errorf("its API is %q, which sonde does not know", api)
 	}
+	server, _ := file.Exported("sapi_globals")
+	if server["sapi_globals"] == 0 {
+		return nil, errors.New("it does not export sapi_globals")
+	}
 	fiberSwitch := findFunction(file, "zend_fiber_switch_context").extent()
 	offsets := stepBuild{
-		CurrentCall: loop.fromBias(globals + layout.CurrentCall),
+		CurrentCall: loop.fromBias(globals + layout.CurrentCall), Server: loop.fromBias(server["sapi_globals"]),
 		SwitchStart: min(fiberSwitch.Start+1, fiberSwitch.End), SwitchEnd: fiberSwitch.End,
 		Jit:              findJIT(file, loop, findExtensions(data, api)),
 		InstructionCount: layout.InstructionCount, Instructions: layout.Instructions,
@@ -115,17 +118,13 @@ func partsOf(file *elffile.File, f function) []runtimes.Range {
 	table := cfi.New(file, nil, nil)
 	entry := table.Rule(f.offset)
 	for _, target := range jumpsOutOf(f) {
-		offset := f.fromBias(target)
-		rule := table.Rule(offset)
-		start, covered := table.Function(offset)
-		if !covered || table.Compact(&rule) == table.Compact(&entry) {
+		rule := table.Rule(f.fromBias(target))
+		if table.Compact(&rule) == table.Compact(&entry) {
 			continue
 		}
-		size := sort.Search(maxCode, func(i int) bool {
-			other, covered := table.Function(start + uint64(i))
-			return !covered || other != start
-		})
-		return append(parts, runtimes.Range{Start: start, End: start + uint64(size)})
+		if cold, code := runtimes.FunctionAt(file, table, target); code != nil {
+			return append(parts, cold)
+		}
 	}
 	return parts
 }

@@ -14,7 +14,13 @@
 #define GENERATOR_PARENT 152
 #define EXTENSION_NAME 16 /* these two in an element of a zend_llist */
 #define EXTENSION_STARTUP 56
+#define SERVER_REQUEST_TIME 440
+#define CALL_CODE 0x10000
 #define CALL_TOP 0x20000
+#define CALL_GENERATOR 0x1000000
+#define IS_TRAMPOLINE 0x40000 /* these two of a function */
+#define IS_CLOSURE 0x400000
+#define OBJECT_IS_DESTROYED 0x100
 
 enum function_type { FUNCTION_INTERNAL = 1, FUNCTION_USER = 2, FUNCTION_EVAL = 4 };
 
@@ -28,6 +34,7 @@ struct call {
 /* The start of a zend_function. */
 struct function {
 	u8 type;
+	u32 flags;
 	u64 name, class;
 };
 
@@ -35,6 +42,13 @@ struct function {
 struct string {
 	u32 references, type;
 	u64 hash, size;
+};
+
+/* The start of sapi_globals. */
+struct server {
+	u64 context;
+	u8 between[SERVER_REQUEST_TIME - sizeof(u64)];
+	u64 request_time;
 };
 
 /* Where opcache keeps the bounds of the JIT's buffer. Addresses are offsets from the bias of opcache's file. */
@@ -47,7 +61,7 @@ struct jit {
 
 /* Addresses are offsets from the code's bias. Layout in layout.go describes the small members. */
 struct build {
-	u64 current_call;
+	u64 current_call, server;
 	u64 switch_start, switch_end; /* zend_fiber_switch_context, after its first instruction */
 	struct jit jit;
 	u8 instruction_count, instructions, file, first_line, handler;
@@ -66,7 +80,7 @@ struct jit_buffer {
 	struct range called;
 };
 
-#define CALL_WINDOW 512
+#define CALL_WINDOW 2048
 #define MAX_DELEGATORS 64
 
 /* A string of the process, or none. */
@@ -79,6 +93,8 @@ struct php_walk {
 	struct build build;
 	u64 next;       /* the call to take next */
 	u64 delegators; /* how many of waiting[] come before it */
+	u64 request;    /* its key, or 0 */
+	u32 group_flags;
 	bool ends_group, innermost;
 	struct call call;
 	struct jit_buffer buffer;
@@ -94,9 +110,22 @@ struct php_walk {
 	u64 window_at, window_size;
 	union {
 		u8 window[CALL_WINDOW + sizeof(struct call)];
-		u64 window_words[CALL_WINDOW / sizeof(u64)];
+		struct server server;
 	};
 	u64 waiting[MAX_DELEGATORS];
 };
+
+/* A group is closed only at the next call, since the generators that wait join it first. */
+INLINE enum listing close_group(struct walk *w, struct php_walk *p)
+{
+	if (!p->ends_group)
+		return LIST_MORE;
+
+	enum listing listing = end_group_with(w, p->group_flags);
+
+	p->ends_group = listing != LIST_MORE;
+	p->group_flags = 0;
+	return listing;
+}
 
 #define FUNCTION_FIELD(type, p, member) (*(type *)&(p)->function_bytes[(p)->build.member])

@@ -5,37 +5,16 @@
  * function with the flag ZEND_CALL_TOP. An internal function has no call of execute_ex, and joins
  * its caller's group. Generators that wait in `yield from` are not in the chain: a placeholder leads
  * to them, and they join the group of the one that runs. A fiber has a native stack of its own, so its list
- * ends where that does.
+ * ends where that does. A call leaves the chain before its variables are freed, so what that runs is a doubtful group.
  *
  * A frame is the identity of a function, and a line.
  */
 #include "identity.h"
 #include "jit.h"
+#include "places.h"
 
-#define CALLS_AT_ONCE 32
+#define CALLS_AT_ONCE 16
 #define MAX_INTERNAL_CALLERS 8
-
-/* A caller mostly lies just below, so one read serves several. */
-INLINE bool read_call(struct php_walk *p, u64 address)
-{
-	if (address - p->window_at >= p->window_size) {
-		u64 below = address % MIN_PAGE_SIZE;
-
-		OPAQUE(below);
-		if (below > CALL_WINDOW - sizeof(u64))
-			below = CALL_WINDOW - sizeof(u64);
-		p->window_at = address - below;
-		p->window_size = below + 1;
-		if (bpf_probe_read_user(p->window, below + sizeof(struct call), (void *)p->window_at))
-			return false;
-	}
-
-	u64 at = address - p->window_at;
-
-	OPAQUE(at);
-	p->call = *(struct call *)&p->window[at & (CALL_WINDOW - sizeof(u64))];
-	return true;
-}
 
 /* Reads the call's function, which is at the end of a mapping at worst if it is an internal one. */
 INLINE bool read_function(u32 slot, struct walk *w, struct php_walk *p)
@@ -118,19 +97,37 @@ GLOBAL int next_call(u32 slot)
 	OPAQUE(delegators);
 	if (!delegators && !p->next)
 		return LIST_WHOLE;
-	if (!read_call(p, delegators ? p->waiting[(delegators - 1) % MAX_DELEGATORS] : p->next))
+
+	struct call *call = read_call(p, delegators ? p->waiting[(delegators - 1) % MAX_DELEGATORS] : p->next);
+
+	if (!call)
 		return LIST_BROKEN;
+	p->call = *call;
 	if (delegators) {
 		p->delegators--;
 	} else {
 		p->next = p->call.caller;
 		if (!p->call.function)
 			return (u8)p->call.flags == TYPE_OBJECT ? find_delegators(slot) : LIST_MORE;
-		if (p->ends_group && end_group(w) != LIST_MORE)
+		if (close_group(w, p) != LIST_MORE)
 			return LIST_BROKEN;
-		p->ends_group = false;
 	}
 	return p->call.function == p->function_at || read_function(slot, w, p) ? LIST_MORE : LIST_BROKEN;
+}
+
+/* Whether the freeing of a variable can have made a call: that of a destructor, of a stream's wrapper or filter, or of a finally block. */
+INLINE bool may_be_freeing(struct php_walk *p)
+{
+	if (p->call.flags & CALL_GENERATOR)
+		return user_word(p->call.result) >> 32 & OBJECT_IS_DESTROYED;
+	if ((u8)p->call.flags != TYPE_OBJECT || !p->function.name || p->function.flags & IS_CLOSURE)
+		return false;
+
+	u64 name = user_word(p->function.name + STRING_TEXT);
+
+#define STARTS_WITH(text) !((name ^ *(const u64 *)text "\0\0") & 0xdfdfdfdfdfdfULL)
+	return STARTS_WITH("__dest") || STARTS_WITH("stream") || STARTS_WITH("dir_cl") || STARTS_WITH("filter") || STARTS_WITH("onclos");
+#undef STARTS_WITH
 }
 
 /* Lists p->call, unless a backtrace would leave it out. */
@@ -139,6 +136,7 @@ GLOBAL int list_call(u32 slot)
 	WALK(slot, LIST_BROKEN);
 	struct php_walk *p = TEMPORARY(struct php_walk, w);
 	bool innermost = p->innermost;
+	u64 key = place_key(p, &p->call);
 
 	p->innermost = false;
 	if (!p->call.function)
@@ -148,13 +146,23 @@ GLOBAL int list_call(u32 slot)
 			return LIST_WHOLE;
 		if (p->call.flags & CALL_TOP && !has_user_caller(slot))
 			return LIST_WHOLE;
-		return p->function.name ? list_in_group(w, p->code, 0) : LIST_MORE;
+		if (!p->function.name)
+			return LIST_MORE;
+		remember_place(p, key, 0);
+		return list_in_group(w, p->code, 0);
 	}
 	/* The engine makes up a call with no code, to give an attribute's constructor a place. */
 	if (!FUNCTION_FIELD(u64, p, instructions))
 		return LIST_MORE;
+
+	u32 line = find_line(p, innermost ? running_instruction(&w->registers) : 0);
+
+	if (!innermost)
+		remember_place(p, key, line);
 	p->ends_group = p->call.flags & CALL_TOP;
-	return list_in_group(w, p->code, find_line(p, innermost ? running_instruction(&w->registers) : 0));
+	if (p->ends_group)
+		p->group_flags |= (innermost ? GROUP_MAY_BE_IDLE : 0) | (may_be_freeing(p) ? GROUP_DOUBTFUL : 0);
+	return list_in_group(w, p->code, line);
 }
 
 GLOBAL int take_calls(u32 slot)
@@ -165,6 +173,8 @@ GLOBAL int take_calls(u32 slot)
 
 #pragma nounroll
 	for (int i = 0; i < CALLS_AT_ONCE && listing == LIST_MORE; i++) {
+		if (take_known_calls(slot))
+			continue;
 		listing = next_call(slot);
 		if (listing != LIST_MORE)
 			break;
@@ -190,7 +200,8 @@ STEP(slot)
 	if (!p->next)
 		return end_list(w, LIST_EMPTY);
 	p->build = *build;
-	p->ends_group = p->delegators = p->function_at = p->class_at = p->code = p->window_size = 0;
+	p->request = request_key(w, p);
+	p->ends_group = p->group_flags = p->delegators = p->function_at = p->class_at = p->code = p->window_size = 0;
 	p->innermost = true;
 	__builtin_memset(p->texts, 0, sizeof(p->texts));
 
@@ -199,7 +210,7 @@ STEP(slot)
 #pragma nounroll
 	for (int i = 0; i <= 2 * MAX_DEPTH / CALLS_AT_ONCE && listing == LIST_MORE; i++)
 		listing = take_calls(slot);
-	if (listing == LIST_WHOLE && p->ends_group && frame_list(w, w->step.runtime)->frames <= w->limit)
-		end_group(w);
+	if (listing == LIST_WHOLE && frame_list(w, w->step.runtime)->frames <= w->limit)
+		close_group(w, p);
 	return end_list(w, listing);
 }

@@ -16,6 +16,7 @@ import (
 type stepBuild struct {
 	_                structs.HostLayout
 	CurrentCall      uint64
+	Server           uint64
 	SwitchStart      uint64
 	SwitchEnd        uint64
 	Jit              stepJit
@@ -54,6 +55,7 @@ const (
 	stepMapSondeCodes        = "sonde_codes"
 	stepMapSondeOutcomes     = "sonde_outcomes"
 	stepMapSondePhpBuffers   = "sonde_php_buffers"
+	stepMapSondePhpPlaces    = "sonde_php_places"
 	stepMapSondeRuntimeFiles = "sonde_runtime_files"
 	stepMapSondeSent         = "sonde_sent"
 	stepMapSondeStacks       = "sonde_stacks"
@@ -117,6 +119,7 @@ type stepMapSpecs struct {
 	SondeCodes        *ebpf.MapSpec `ebpf:"sonde_codes"`
 	SondeOutcomes     *ebpf.MapSpec `ebpf:"sonde_outcomes"`
 	SondePhpBuffers   *ebpf.MapSpec `ebpf:"sonde_php_buffers"`
+	SondePhpPlaces    *ebpf.MapSpec `ebpf:"sonde_php_places"`
 	SondeRuntimeFiles *ebpf.MapSpec `ebpf:"sonde_runtime_files"`
 	SondeSent         *ebpf.MapSpec `ebpf:"sonde_sent"`
 	SondeStacks       *ebpf.MapSpec `ebpf:"sonde_stacks"`
@@ -156,6 +159,7 @@ type stepMaps struct {
 	SondeCodes        *ebpf.Map `ebpf:"sonde_codes"`
 	SondeOutcomes     *ebpf.Map `ebpf:"sonde_outcomes"`
 	SondePhpBuffers   *ebpf.Map `ebpf:"sonde_php_buffers"`
+	SondePhpPlaces    *ebpf.Map `ebpf:"sonde_php_places"`
 	SondeRuntimeFiles *ebpf.Map `ebpf:"sonde_runtime_files"`
 	SondeSent         *ebpf.Map `ebpf:"sonde_sent"`
 	SondeStacks       *ebpf.Map `ebpf:"sonde_stacks"`
@@ -167,6 +171,7 @@ func (m *stepMaps) Close() error {
 		m.SondeCodes,
 		m.SondeOutcomes,
 		m.SondePhpBuffers,
+		m.SondePhpPlaces,
 		m.SondeRuntimeFiles,
 		m.SondeSent,
 		m.SondeStacks,
