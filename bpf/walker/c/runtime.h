@@ -52,6 +52,14 @@ INLINE const void *runtime_build(struct walk *w)
 	return file ? file->build : NULL;
 }
 
+/* Likewise for a file with a Build.Key. */
+INLINE const void *module_build(u64 key)
+{
+	struct runtime_file *file = bpf_map_lookup_elem(&sonde_runtime_files, &key);
+
+	return file ? file->build : NULL;
+}
+
 INLINE struct frame_list *frame_list(struct walk *w, u64 runtime)
 {
 	OPAQUE(runtime);

@@ -77,6 +77,8 @@ type Build struct {
 	Compiles bool
 	// Offsets is a structure of the step's, which says where this build keeps things.
 	Offsets any
+	// Key, unless 0, says that the file is only a module of the runtime's. Its step finds the Offsets by that, with module_build.
+	Key uint64
 	// ListFrames, unless nil, stands in for the step at a thread that is not running, where that is otherwise emulated.
 	// It reports whether it could follow the frames to their end, or past the limit.
 	ListFrames func(thread walker.StoppedThread, limit int) (entries []walker.Frame, whole bool)

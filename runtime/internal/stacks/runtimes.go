@@ -1,6 +1,7 @@
 package stacks
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"path"
@@ -157,8 +158,8 @@ func (r *runtimeSet) inspect(file *store.File) inspection {
 	}
 	defer image.Close()
 	if found = r.recognise(image); found.build != nil {
-		found.problem = r.walker.AddRuntimeFile(key, found.forKernel())
-		if found.problem != nil {
+		found.problem = r.walker.AddRuntimeFile(cmp.Or(found.build.Key, key), found.forKernel())
+		if found.problem != nil || found.build.Key != 0 {
 			found.build = nil
 		} else {
 			found.runtime.files++

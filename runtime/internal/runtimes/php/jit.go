@@ -8,16 +8,21 @@ import (
 
 // findJIT says where opcache keeps the bounds of the JIT's buffer, and what that code's frame is: see jit.h.
 // If it cannot, the result is empty, and stacks end in that code as in any without rules.
-func findJIT(php *elffile.File, loop function, extensions string) stepJit {
-	if !isHybrid(findFunction(php, "zend_vm_kind")) {
-		return stepJit{}
+func findJIT(php *elffile.File, loop function, extensions uint64, folder string) (jit stepJit) {
+	if !isHybrid(findFunction(php, "zend_vm_kind")) || extensions == 0 {
+		return jit
 	}
-	jit, found := findOwnBuffer(php, loop)
-	if !found {
-		jit, found = findExtensionBuffer(php, loop, path.Join(extensions, "opcache.so"))
+	jit.FrameBytes, jit.SavedFp = frameOf(loop)
+	// From 8.5, opcache is in PHP's own file.
+	if bounds, found := findSubtraction(findFunction(php, statusFunction)); found {
+		jit.Opcache = stepOpcache{Start: loop.fromBias(bounds.right), End: loop.fromBias(bounds.left)}
+		return jit
 	}
-	if found {
-		jit.FrameBytes, jit.SavedFp = frameOf(loop)
+	jit.Extensions = loop.fromBias(extensions)
+	// Any other is described when it is mapped, which may be after the process's first events.
+	if file, err := php.View.Open(path.Join(folder, "opcache.so")); err == nil {
+		jit.Opcache, _ = describeOpcache(file)
+		file.Close()
 	}
 	return jit
 }
@@ -25,31 +30,21 @@ func findJIT(php *elffile.File, loop function, extensions string) stepJit {
 // statusFunction reports the size of the buffer, so it subtracts the one bound from the other.
 const statusFunction = "zend_jit_status"
 
-// From 8.5, opcache is in PHP's own file.
-func findOwnBuffer(php *elffile.File, loop function) (stepJit, bool) {
-	bounds, found := findSubtraction(findFunction(php, statusFunction))
-	return stepJit{Start: loop.fromBias(bounds.right), End: loop.fromBias(bounds.left)}, found
+func describeOpcache(file *elffile.File) (opcache stepOpcache, found bool) {
+	const name, startup = 0, 5 // members of a zend_extension
+	exported, _ := file.Exported("zend_extension_entry")
+	members := file.Pointers(exported["zend_extension_entry"], startup+1)
+	bounds, found := findSubtraction(findFunction(file, statusFunction))
+	if !found || len(exported) == 0 || members == nil {
+		return opcache, false
+	}
+	return stepOpcache{Start: bounds.right, End: bounds.left, Name: members[name], Startup: members[startup]}, true
 }
 
-func findExtensionBuffer(php *elffile.File, loop function, name string) (stepJit, bool) {
-	opcache, err := php.View.Open(name)
-	if err != nil {
-		return stepJit{}, false
-	}
-	defer opcache.Close()
-	bounds, found := findSubtraction(findFunction(opcache, statusFunction))
-	exported, _ := php.Exported("zend_extensions")
-	entries, _ := opcache.Exported("zend_extension_entry")
-	list, entry := exported["zend_extensions"], entries["zend_extension_entry"]
-	const startup = 5 // the member's number, where the name's is 0
-	members := opcache.Pointers(entry, startup+1)
-	if !found || list == 0 || entry == 0 || members == nil {
-		return stepJit{}, false
-	}
-	return stepJit{
-		Start: bounds.right, End: bounds.left, Extensions: loop.fromBias(list),
-		Name: members[0], Startup: members[startup],
-	}, true
+// opcacheKey is what the step can work out from the process's list of extensions.
+func opcacheKey(opcache stepOpcache) uint64 {
+	const page = 4096
+	return (opcache.Name-opcache.Startup)*page + opcache.Name%page
 }
 
 // A subtraction has the addresses of two variables.

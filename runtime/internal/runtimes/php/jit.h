@@ -19,23 +19,51 @@ struct known_buffer {
 
 ARRAY(sonde_php_buffers, struct known_buffer, KNOWN_BUFFERS);
 
-/* Returns the bias of opcache's file, or 0. The distance from its name to a function tells that from other files and builds. */
-GLOBAL u64 find_opcache(u32 slot)
+/* As opcacheKey in jit.go. The distance from its name to a function tells opcache from other files and builds. */
+INLINE u64 opcache_key(u64 name, u64 startup)
 {
-	WALK(slot, 0);
-	const struct jit *jit = &TEMPORARY(struct php_walk, w)->build.jit;
-	u64 element = w->step.bias + jit->extensions;
+	return (name - startup) * MIN_PAGE_SIZE + name % MIN_PAGE_SIZE;
+}
 
-	if (!jit->extensions)
-		return w->step.bias;
-#pragma nounroll
-	for (int i = 0; i < MAX_EXTENSIONS && (element = user_word(element)); i++) {
-		u64 bias = user_word(element + EXTENSION_NAME) - jit->name;
+INLINE void read_bounds(struct php_walk *p, const struct opcache *opcache, u64 bias)
+{
+	p->buffer.all = (struct range){user_word(bias + opcache->start), user_word(bias + opcache->end)};
+}
 
-		if (user_word(element + EXTENSION_STARTUP) == bias + jit->startup)
-			return bias;
+/* Reads the buffer's bounds if an element of zend_extensions is an opcache that user space has described. */
+GLOBAL int try_extension(u32 slot, u64 extension)
+{
+	WALK(slot, false);
+	struct php_walk *p = TEMPORARY(struct php_walk, w);
+	struct opcache opcache = p->build.jit.opcache;
+	u64 name = user_word(extension + EXTENSION_NAME), key = opcache_key(name, user_word(extension + EXTENSION_STARTUP));
+
+	if (key != opcache_key(opcache.name, opcache.startup)) {
+		const struct opcache *other = module_build(key);
+
+		if (!other)
+			return false;
+		opcache = *other;
 	}
-	return 0;
+	read_bounds(p, &opcache, name - opcache.name);
+	return true;
+}
+
+/* Returns false if the answer may change, as one of the process's extensions may yet be described. */
+INLINE bool find_buffer(u32 slot, struct walk *w, struct php_walk *p)
+{
+	u64 list = w->step.bias + p->build.jit.extensions, extension = list;
+
+	p->buffer = (struct jit_buffer){};
+	if (!p->build.jit.extensions) {
+		read_bounds(p, &p->build.jit.opcache, w->step.bias);
+		return true;
+	}
+#pragma nounroll
+	for (int i = 0; i < MAX_EXTENSIONS && (extension = user_word(extension)); i++)
+		if (try_extension(slot, extension))
+			return true;
+	return !user_word(list);
 }
 
 INLINE u64 check_of(u64 key, const struct jit_buffer *b)
@@ -72,13 +100,8 @@ GLOBAL int list_jit_rules(u32 slot)
 
 	bool changed = known->check != check_of(key, buffer);
 
-	if (changed) {
-		u64 bias = find_opcache(slot);
-
-		*buffer = (struct jit_buffer){};
-		if (bias)
-			buffer->all = (struct range){user_word(bias + jit->start), user_word(bias + jit->end)};
-	}
+	if (changed && !find_buffer(slot, w, p))
+		return LIST_MORE;
 	if (buffer->all.from && !buffer->called.to)
 		changed |= find_stubs(buffer);
 	if (changed) {

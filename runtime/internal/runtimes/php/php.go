@@ -2,7 +2,7 @@
 // and what they are named. step.h follows the calls in the kernel.
 package php
 
-//go:generate sh ../../../../bpf/include/compile step step.h -no-global-types -type build -type jit -type text_part
+//go:generate sh ../../../../bpf/include/compile step step.h -no-global-types -type build -type jit -type opcache -type text_part
 
 import (
 	"bytes"
@@ -16,7 +16,7 @@ import (
 var Runtime = &runtimes.Runtime{
 	Name: "php", Language: "PHP",
 	Step:     walker.Step{Object: loadStep},
-	Programs: []string{"php"}, Libraries: []string{"libphp"},
+	Programs: []string{"php", "opcache."}, Libraries: []string{"libphp"},
 	NewReader: func(run runtimes.Run) runtimes.Reader { return reader{run.Codes} },
 }
 

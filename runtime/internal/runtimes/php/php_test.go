@@ -52,6 +52,9 @@ func TestAgreesWithTheHeaders(t *testing.T) {
 	if build == nil || !build.Compiles || build.Offsets.(stepBuild).File != want.File {
 		t.Fatalf("got %+v, %v", build, err)
 	}
+	if jit := build.Offsets.(stepBuild).Jit; jit.Opcache.Start == 0 {
+		t.Errorf("opcache is not described: %+v", jit)
+	}
 	if cold := findFunction(file, "execute_ex.cold"); len(cold.code) > 0 && build.Interpreter[len(build.Interpreter)-1] != cold.extent() {
 		t.Errorf("the loop is %x, and its cold part %x", build.Interpreter, cold.extent())
 	}

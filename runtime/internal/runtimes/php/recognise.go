@@ -40,12 +40,16 @@ func (f function) fromBias(address uint64) uint64 { return address - f.address +
 // Recognise needs only the exported symbols, which stripping leaves.
 func (reader) Recognise(file *elffile.File) (*runtimes.Build, error) {
 	// A damaged file is reported when its frames are named.
-	if marks, _ := file.Exported("zend_execute_ex"); len(marks) == 0 || file.Machine != arch.Host.Machine {
+	marks, _ := file.Exported("zend_ex")
+	if len(marks) == 0 || file.Machine != arch.Host.Machine {
 		return nil, nil
 	}
 	loop := findFunction(file, "execute_ex")
 	if len(loop.code) == 0 {
-		return nil, nil // An extension that is a program, or one that has a copy of the variable.
+		if opcache, found := describeOpcache(file); found {
+			return &runtimes.Build{Offsets: opcache, Key: opcacheKey(opcache)}, nil
+		}
+		return nil, nil // Another extension.
 	}
 	exported, err := file.Exported("executor_globals")
 	if err != nil {
@@ -76,7 +80,7 @@ func (reader) Recognise(file *elffile.File) (*runtimes.Build, error) {
 	offsets := stepBuild{
 		CurrentCall: loop.fromBias(globals + layout.CurrentCall), Server: loop.fromBias(server["sapi_globals"]),
 		SwitchStart: min(fiberSwitch.Start+1, fiberSwitch.End), SwitchEnd: fiberSwitch.End,
-		Jit:              findJIT(file, loop, findExtensions(data, api)),
+		Jit:              findJIT(file, loop, marks["zend_extensions"], findExtensions(data, api)),
 		InstructionCount: layout.InstructionCount, Instructions: layout.Instructions,
 		File: layout.File, FirstLine: layout.FirstLine, Handler: layout.Handler,
 	}

@@ -52,10 +52,14 @@ struct server {
 };
 
 /* Where opcache keeps the bounds of the JIT's buffer. Addresses are offsets from the bias of opcache's file. */
-struct jit {
+struct opcache {
 	u64 start, end;
-	u64 extensions;    /* zend_extensions, or 0 if opcache is in PHP's own file */
-	u64 name, startup; /* what opcache's element of those points to */
+	u64 name, startup; /* what its element of zend_extensions points to */
+};
+
+struct jit {
+	struct opcache opcache; /* PHP's own, or that in its default folder */
+	u64 extensions;         /* zend_extensions, or 0 if opcache is in PHP's own file */
 	u32 frame_bytes, saved_fp;
 };
 

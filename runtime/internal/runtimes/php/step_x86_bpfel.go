@@ -30,13 +30,18 @@ type stepBuild struct {
 
 type stepJit struct {
 	_          structs.HostLayout
-	Start      uint64
-	End        uint64
+	Opcache    stepOpcache
 	Extensions uint64
-	Name       uint64
-	Startup    uint64
 	FrameBytes uint32
 	SavedFp    uint32
+}
+
+type stepOpcache struct {
+	_       structs.HostLayout
+	Start   uint64
+	End     uint64
+	Name    uint64
+	Startup uint64
 }
 
 type stepTextPart uint32
