@@ -185,9 +185,7 @@ func (m *image) findClassPathID(b *stepBuild) error {
 
 // checkLayout makes sure that the table's members of large structures, which a patch release might move, are those that the code reads.
 func (m *image) checkLayout(b *stepBuild) error {
-	for function, offset := range map[string]uint16{
-		"rb_shape_get_shape_by_id": b.VmShapes, "rb_mod_name": uint16(b.ClassPath), "rb_class_attached_object": uint16(b.ClassAttached),
-	} {
+	for function, offset := range map[string]uint16{"rb_shape_get_shape_by_id": b.VmShapes, "rb_class_attached_object": uint16(b.ClassAttached)} {
 		if offset != 0 && !m.reads(m.exported[function], int64(offset)) {
 			return errors.New("its classes are not laid out as in its release")
 		}
