@@ -8,6 +8,7 @@
 #define REMEMBERED_THREADS 4096
 #define THREAD_VM 32
 #define COLLECTOR_MODE 3
+#define COLLECTOR_MARKS 1
 
 /* The start of rb_execution_context_t, and its member machine. */
 struct context {
@@ -85,5 +86,9 @@ INLINE u64 find_era(struct walk *w, struct ruby_walk *r)
 
 	if (!objspace)
 		return 0;
-	return code_key(w, user_word(objspace + r->build.objspace_count), user_word(objspace + r->build.objspace_mode) & COLLECTOR_MODE);
+
+	/* A collection is counted as it starts. The mode comes first, so that one that starts meanwhile is not taken for an earlier one. */
+	bool marks = (user_word(objspace + r->build.objspace_mode) & COLLECTOR_MODE) == COLLECTOR_MARKS;
+
+	return code_key(w, user_word(objspace + r->build.objspace_count) - marks, 1);
 }

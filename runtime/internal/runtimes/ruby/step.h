@@ -7,7 +7,7 @@
  *
  * As in the backtraces of 3.4, the frame of a rescue or ensure clause only gives its line to the frame that it belongs to.
  *
- * An object's address is reused only after the collector has started, or has gone from marking to sweeping.
+ * The address of an object in use is reused only after the collector has next gone from marking to sweeping.
  * So between such moments, an era, addresses are enough to recall a frame's name and line.
  */
 #include "context.h"
