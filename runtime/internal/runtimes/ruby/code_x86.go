@@ -68,6 +68,17 @@ func (m *image) callees(function uint64) (found []uint64) {
 	return found
 }
 
+// withCallees yields the accesses of an exported function, and then of those that it may leave its work to.
+func (m *image) withCallees(name string) iter.Seq[accesses] {
+	return func(yield func(accesses) bool) {
+		for _, function := range slices.Insert(m.callees(m.exported[name]), 0, m.exported[name]) {
+			if !yield(m.accessesOf(function)) {
+				return
+			}
+		}
+	}
+}
+
 // findLoop returns the address of vm_exec. Of the functions that run the main script, only it sets up a tag.
 func (m *image) findLoop() (uint64, error) {
 	candidates := m.callees(m.exported["rb_iseq_eval_main"])
@@ -157,9 +168,8 @@ func (m *image) vectorEntrySize() uint8 {
 // findSymbols reads rb_id2str, which compares an ID with the table's first member before it takes the array of all.
 func (m *image) findSymbols(b *stepBuild) error {
 	const ids = 16
-	lookup := m.exported["rb_id2str"]
-	for _, function := range append(m.callees(lookup), lookup) {
-		variables := m.accessesOf(function).variables
+	for function := range m.withCallees("rb_id2str") {
+		variables := function.variables
 		for i := 1; i < len(variables); i++ {
 			if variables[i] == variables[i-1]+ids {
 				b.Symbols = m.fromBias(variables[i-1])
@@ -175,27 +185,23 @@ func (m *image) findClassPathID(b *stepBuild) error {
 	if b.ClassPath != 0 {
 		return nil
 	}
-	variables := m.accessesOf(m.exported["rb_mod_name"]).variables
-	if len(variables) == 0 {
-		return errors.New("the names of its classes are not found")
+	for function := range m.withCallees("rb_mod_name") {
+		if len(function.variables) > 0 {
+			b.ClassPathId = m.fromBias(function.variables[0])
+			return nil
+		}
 	}
-	b.ClassPathId = m.fromBias(variables[0])
-	return nil
+	return errors.New("the names of its classes are not found")
 }
 
 // checkLayout makes sure that the table's members of large structures, which a patch release might move, are those that the code reads.
 func (m *image) checkLayout(b *stepBuild) error {
 	for function, offset := range map[string]uint16{"rb_shape_get_shape_by_id": b.VmShapes, "rb_class_attached_object": uint16(b.ClassAttached)} {
-		if offset != 0 && !m.reads(m.exported[function], int64(offset)) {
+		if offset != 0 && !slices.Contains(m.accessesOf(m.exported[function]).members, int64(offset)) {
 			return errors.New("its classes are not laid out as in its release")
 		}
 	}
 	return nil
-}
-
-// reads reports whether a function reads a member, or leaves that to one that it calls.
-func (m *image) reads(function uint64, offset int64) bool {
-	return slices.ContainsFunc(append(m.callees(function), function), func(f uint64) bool { return slices.Contains(m.accessesOf(f).members, offset) })
 }
 
 // findCollector reads rb_during_gc, whose flag is in one byte with the mode, and rb_gc_count.
