@@ -27,8 +27,6 @@ type Depth struct{ Bytes, Calls int }
 type Frame struct {
 	Bytes   int
 	Callees []string
-
-	tailCalls bool
 }
 
 // A CallGraph has the frames of functions, by name. No function may lead back to itself.
@@ -56,7 +54,6 @@ func (g CallGraph) Add(program asm.Instructions) {
 // operand of a load or a store, or a copy of the frame pointer to which a constant is then added.
 func frameOf(body asm.Instructions) Frame {
 	var lowest int64
-	tailCalls := false
 	var isCopy [asm.RFP + 1]bool
 	callees := map[string]bool{}
 	for i := range body {
@@ -64,7 +61,7 @@ func frameOf(body asm.Instructions) Frame {
 		case ins.IsFunctionReference():
 			callees[ins.Reference()] = true
 		case isHelper(ins, asm.FnTailCall):
-			lowest, tailCalls = min(lowest, -tailCallBytes), true
+			lowest = min(lowest, -tailCallBytes)
 		case class == asm.LdXClass && ins.Src == asm.RFP, class.IsStore() && ins.Dst == asm.RFP:
 			lowest = min(lowest, int64(ins.Offset))
 		case class.IsALU():
@@ -74,7 +71,7 @@ func frameOf(body asm.Instructions) Frame {
 			isCopy[ins.Dst] = ins.OpCode == asm.Mov.Op(asm.RegSource) && ins.Src == asm.RFP
 		}
 	}
-	return Frame{Bytes: int(-lowest), Callees: slices.Collect(maps.Keys(callees)), tailCalls: tailCalls}
+	return Frame{Bytes: int(-lowest), Callees: slices.Collect(maps.Keys(callees))}
 }
 
 // Depth returns that of the chains which start at any of the functions, on a kernel that
@@ -95,15 +92,4 @@ func (g CallGraph) Depth(unit int, functions ...string) Depth {
 		return most
 	}
 	return deepest(functions)
-}
-
-func (g CallGraph) reachesTailCall(functions []string) bool {
-	seen := map[string]bool{}
-	var reaches func(name string) bool
-	reaches = func(name string) bool {
-		first := !seen[name]
-		seen[name] = true
-		return first && (g[name].tailCalls || slices.ContainsFunc(g[name].Callees, reaches))
-	}
-	return slices.ContainsFunc(functions, reaches)
 }

@@ -103,14 +103,10 @@ func (l *Loader) Drop(name string) error {
 // Link returns the instructions followed by the library functions that they reach.
 func (l *Loader) Link(main asm.Instructions) (asm.Instructions, error) {
 	linked, err := l.link(main, nil)
-	if err != nil || mayTailCall(linked) {
-		return linked, err
-	}
-	replacements, err := l.tailCalls.replacements()
 	if err != nil {
 		return nil, err
 	}
-	return l.link(main, replacements)
+	return l.avoidTailCalls(main, linked)
 }
 
 // Load links a program and loads it. The caller closes it. If the verifier refuses the
@@ -139,10 +135,12 @@ func (l *Loader) load(spec *ebpf.ProgramSpec, main asm.Instructions) (*ebpf.Prog
 const MaxMaps = 64
 
 func countMaps(program asm.Instructions) int {
-	used := map[asm.FDer]bool{}
+	used := map[any]bool{}
 	for i := range program {
 		if m := program[i].Map(); m != nil {
 			used[m] = true
+		} else if program[i].IsLoadFromMap() {
+			used[program[i].Reference()] = true
 		}
 	}
 	return len(used)

@@ -6,7 +6,9 @@ package loader
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/cilium/ebpf"
@@ -40,23 +42,49 @@ type tailCalls struct {
 	mu      sync.Mutex
 	entries map[string]map[uint32]asm.Instructions
 	arrays  map[arrayKey]*programArray
-	without func() (Functions, error)
+	missing bool
+	without iter.Seq2[Functions, error]
 }
 
-// WithoutTailCalls says what replaces the library's functions in a program that may not make their tail calls.
-func (l *Loader) WithoutTailCalls(replacements func() (Functions, error)) {
+// WithoutTailCalls says what replaces the library's functions in a program that may not make their tail calls,
+// which unless kernelHasThem is every program. It gets the first of the choices that leaves it within the kernel's limits.
+func (l *Loader) WithoutTailCalls(kernelHasThem bool, choices iter.Seq2[Functions, error]) {
 	l.tailCalls.mu.Lock()
 	defer l.tailCalls.mu.Unlock()
-	l.tailCalls.without = sync.OnceValues(replacements)
+	l.tailCalls.missing, l.tailCalls.without = !kernelHasThem, choices
 }
 
-func (t *tailCalls) replacements() (Functions, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.without == nil {
-		return nil, errors.New("the program may not make its tail calls")
+// avoidTailCalls links a program again if the library has given it some that it may not make. One that overrides a result may have no program array.
+func (l *Loader) avoidTailCalls(main, linked asm.Instructions) (asm.Instructions, error) {
+	if !callsHelper(linked[len(main):], asm.FnTailCall) {
+		return linked, nil
 	}
-	return t.without()
+	l.tailCalls.mu.Lock()
+	missing, choices := l.tailCalls.missing, l.tailCalls.without
+	l.tailCalls.mu.Unlock()
+	if choices == nil || !missing && !callsHelper(linked, asm.FnOverrideReturn) {
+		return linked, nil
+	}
+	for replacements, err := range choices {
+		if err == nil {
+			linked, err = l.link(main, replacements)
+		}
+		if err != nil || fits(linked) {
+			return linked, err
+		}
+	}
+	return linked, nil
+}
+
+// maxFunctions is the kernel's BPF_MAX_SUBPROGS.
+const maxFunctions = 256
+
+func fits(linked asm.Instructions) bool {
+	functions := 0
+	for range splitFunctions(linked) {
+		functions++
+	}
+	return functions <= maxFunctions && countMaps(linked) <= MaxMaps
 }
 
 // AddTailCall puts a program in a declared program array, for the programs that are loaded and those to come.
@@ -127,25 +155,8 @@ func (l *Loader) loadInto(array *programArray, index uint32, main asm.Instructio
 	return array.Put(index, program)
 }
 
-// mayTailCall reports whether a program may make the tail calls of its functions, if they have any. One that
-// overrides a result may have no program array. And the count of tail calls is passed down in a register, which
-// a helper does not keep for its callback, though not every verifier knows that.
-func mayTailCall(linked asm.Instructions) bool {
-	var reached []string
-	overrides := false
-	for i := range linked {
-		if overrides = overrides || isHelper(&linked[i], asm.FnOverrideReturn); linked[i].IsLoadOfFunctionPointer() {
-			reached = append(reached, linked[i].Reference())
-		}
-	}
-	if !overrides && reached == nil {
-		return true
-	}
-	graph := CallGraph{}
-	if graph.Add(linked); overrides {
-		reached = graph[linked[0].Symbol()].Callees
-	}
-	return !graph.reachesTailCall(reached)
+func callsHelper(program asm.Instructions, helper asm.BuiltinFunc) bool {
+	return slices.ContainsFunc(program, func(i asm.Instruction) bool { return isHelper(&i, helper) })
 }
 
 func isHelper(instruction *asm.Instruction, helper asm.BuiltinFunc) bool {

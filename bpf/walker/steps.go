@@ -3,8 +3,13 @@ package walker
 // This file gives the kernel the steps of runtimes. c/runtime.h has what a step does, and c/steps.h how it is run.
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
@@ -40,44 +45,57 @@ const (
 	waitingSlot               = "sonde_waiting_slot"
 )
 
-// steps is the walker's state for them. It has no lock: see UseSteps.
+// steps is the walker's state for them.
 type steps struct {
-	all map[Runtime]Step
-	// ready are those that are linked in or have been loaded.
-	ready RuntimeSet
+	all       map[Runtime]Step
+	tailCalls bool
+	// added is addStep for each, done once.
+	added [MaxRuntimes]func() (string, error)
+	// wanted is the RuntimeSet of those that have been asked for. Any goroutine that loads a program reads it.
+	wanted atomic.Uint32
 }
 
 // UseSteps comes before the first program that takes a user stack is loaded, and after UseTypes.
 // Calls of it, of LoadStep and of AddRuntimeFile must not overlap.
 func (w *Walker) UseSteps(all map[Runtime]Step, tailCalls bool) error {
-	w.steps = steps{all: all}
-	var every, owners RuntimeSet
-	for runtime, step := range all {
-		if every |= 1 << runtime; step.OwnStacks {
-			owners |= 1 << runtime
+	w.steps.all, w.steps.tailCalls = all, tailCalls
+	var owners []Runtime
+	var set RuntimeSet
+	for _, runtime := range slices.Sorted(maps.Keys(all)) {
+		w.steps.added[runtime] = sync.OnceValues(func() (string, error) { return w.addStep(runtime) })
+		if all[runtime].OwnStacks {
+			owners, set = append(owners, runtime), set|1<<runtime
 		}
 	}
-	w.loader.WithoutTailCalls(func() (loader.Functions, error) { return w.linkSteps(every, false) })
-	w.steps.ready = every
-	if tailCalls {
-		w.steps.ready = owners
-	}
-	functions, err := w.linkSteps(w.steps.ready, tailCalls)
+	w.steps.wanted.Store(uint32(set))
+	w.loader.WithoutTailCalls(tailCalls, w.linkWhatFits)
+	dispatch, err := w.linkSteps(owners)
 	if err != nil {
 		return err
 	}
-	w.loader.Replace(functions)
-	return w.changeExchange(func(exchange *walkerExchange) { exchange.StackOwners = owners })
+	w.loader.Replace(loader.Functions{runLinkedStep: dispatch})
+	return w.changeExchange(func(exchange *walkerExchange) { exchange.StackOwners = set })
 }
 
-// linkSteps returns the functions that call the steps of some runtimes directly, and unless tailCalls is set, no others.
-func (w *Walker) linkSteps(set RuntimeSet, tailCalls bool) (loader.Functions, error) {
-	var dispatch asm.Instructions
-	for runtime := range Runtime(MaxRuntimes) {
-		if !runtime.In(set) {
-			continue
+// linkWhatFits offers a program that can make no tail call all the steps, and then one fewer each time.
+// Those that the run has met are the last to go. A stack that needs one that has gone is marked.
+func (w *Walker) linkWhatFits(yield func(loader.Functions, error) bool) {
+	wanted := RuntimeSet(w.steps.wanted.Load())
+	order := slices.Sorted(maps.Keys(w.steps.all))
+	slices.SortStableFunc(order, func(a, b Runtime) int { return cmp.Compare(wanted>>b&1, wanted>>a&1) })
+	noCall := asm.Instructions{asm.Mov.Imm(asm.R0, 0).WithSymbol(callLoadedStep), asm.Return()}
+	for count := len(order); count >= 0; count-- {
+		dispatch, err := w.linkSteps(order[:count])
+		if !yield(loader.Functions{runLinkedStep: dispatch, callLoadedStep: noCall}, err) {
+			return
 		}
-		function, err := w.addStep(runtime)
+	}
+}
+
+// linkSteps returns a function that calls the steps of some runtimes directly.
+func (w *Walker) linkSteps(runtimes []Runtime) (dispatch asm.Instructions, err error) {
+	for _, runtime := range runtimes {
+		function, err := w.steps.added[runtime]()
 		if err != nil {
 			return nil, err
 		}
@@ -88,11 +106,7 @@ func (w *Walker) linkSteps(set RuntimeSet, tailCalls bool) (loader.Functions, er
 	}
 	dispatch = append(dispatch, asm.Mov.Imm(asm.R0, 0), asm.Return())
 	dispatch[0] = loader.StartGlobal(dispatch[0], 2).WithSymbol(runLinkedStep)
-	functions := loader.Functions{runLinkedStep: dispatch}
-	if !tailCalls {
-		functions[callLoadedStep] = asm.Instructions{asm.Mov.Imm(asm.R0, 0).WithSymbol(callLoadedStep), asm.Return()}
-	}
-	return functions, nil
+	return dispatch, nil
 }
 
 // addStep gives a step's functions and maps to the loader, and returns the name of the first.
@@ -118,17 +132,17 @@ func (w *Walker) addStep(runtime Runtime) (function string, err error) {
 
 // LoadStep has the kernel verify a step, unless it has. AddRuntimeFile does so too.
 func (w *Walker) LoadStep(runtime Runtime) error {
-	if runtime.In(w.steps.ready) {
+	if runtime.In(RuntimeSet(w.steps.wanted.Load())) {
 		return nil
 	}
-	function, err := w.addStep(runtime)
-	if err == nil {
+	function, err := w.steps.added[runtime]()
+	if err == nil && w.steps.tailCalls {
 		err = w.loader.AddTailCall(walkerMapSondeSteps, uint32(runtime), asm.Instructions{
 			asm.Call.Label(waitingSlot), asm.Mov.Reg(asm.R1, asm.R0), asm.Call.Label(function), asm.Mov.Imm(asm.R0, 0), asm.Return(),
 		})
 	}
 	if err == nil {
-		w.steps.ready |= 1 << runtime
+		w.steps.wanted.Or(1 << runtime)
 	}
 	return err
 }
