@@ -1,6 +1,8 @@
 package php
 
 import (
+	"math"
+
 	"golang.org/x/arch/x86/x86asm"
 
 	"sonde/usym/arch/x86"
@@ -47,6 +49,14 @@ func frameOf(f function) (size, savedFP uint32) {
 		}
 	}
 	return 0, 0
+}
+
+// lastStubBytes returns the eight that end the JIT's stubs: the constant 1.0, or from 8.4 the return of a new array.
+func lastStubBytes(api string) uint64 {
+	if api < "20240924" {
+		return math.Float64bits(1)
+	}
+	return 0xc3_5b_00000307_08_43
 }
 
 // findSubtraction returns a function's first.

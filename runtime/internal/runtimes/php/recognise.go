@@ -84,6 +84,7 @@ func (reader) Recognise(file *elffile.File) (*runtimes.Build, error) {
 		InstructionCount: layout.InstructionCount, Instructions: layout.Instructions,
 		File: layout.File, FirstLine: layout.FirstLine, Handler: layout.Handler,
 	}
+	offsets.Jit.LastStubBytes = lastStubBytes(api)
 	return &runtimes.Build{Interpreter: partsOf(file, loop), Compiles: offsets.Jit.FrameBytes != 0, Offsets: offsets}, nil
 }
 

@@ -60,6 +60,7 @@ struct opcache {
 struct jit {
 	struct opcache opcache; /* PHP's own, or that in its default folder */
 	u64 extensions;         /* zend_extensions, or 0 if opcache is in PHP's own file */
+	u64 last_stub_bytes;
 	u32 frame_bytes, saved_fp;
 };
 

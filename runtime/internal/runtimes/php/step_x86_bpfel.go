@@ -29,11 +29,12 @@ type stepBuild struct {
 }
 
 type stepJit struct {
-	_          structs.HostLayout
-	Opcache    stepOpcache
-	Extensions uint64
-	FrameBytes uint32
-	SavedFp    uint32
+	_             structs.HostLayout
+	Opcache       stepOpcache
+	Extensions    uint64
+	LastStubBytes uint64
+	FrameBytes    uint32
+	SavedFp       uint32
 }
 
 type stepOpcache struct {

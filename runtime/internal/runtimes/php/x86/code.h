@@ -15,9 +15,7 @@ INLINE u64 running_instruction(const struct registers *registers)
 #define LONG_FORM_MASK 0xfffffe00ffffffULL /* also asks for an operand below 512 */
 #define LONG_FORM_SIZE 7
 #define SUBTRACT_8_FROM_RSP 0x08ec8348
-#define SHORT_FORM_SIZE 4
 
-#define CALLED_STUB_FRAME 16
 #define SCAN_STEP 64
 #define MAX_STUB_BYTES 4096
 
@@ -42,15 +40,25 @@ GLOBAL u64 find_bytes(u64 from, u64 bytes, u64 mask)
 }
 
 /* The exit is the only stub that needs much room. Those that are called come last, and only align the stack. */
-INLINE void scan_stubs(struct jit_buffer *buffer)
+INLINE void scan_stubs(struct jit_buffer *buffer, u64 last_bytes)
 {
 	u64 saves = find_bytes(buffer->all.from, SUBTRACT_FROM_RSP, LONG_FORM_MASK);
 	u64 restores = find_bytes(saves, ADD_TO_RSP, LONG_FORM_MASK);
 	u64 called = find_bytes(restores, SUBTRACT_8_FROM_RSP, (u32)-1);
 
-	buffer->called.from = called ? called + SHORT_FORM_SIZE : buffer->all.to;
+	buffer->called.from = called ?: buffer->all.to;
 	if (!called)
 		return;
+
+	u64 last = find_bytes(called, last_bytes, -1);
+
+	buffer->called.to = last ? last + sizeof(last_bytes) : 0;
 	buffer->exit = (struct range){saves + LONG_FORM_SIZE, restores + 1};
 	buffer->exit_bytes = (u32)(user_word(restores) >> 24);
+}
+
+/* At its first and last instruction, such a stub has only its return address. */
+INLINE u32 called_stub_frame(const struct registers *registers, struct range stubs)
+{
+	return holds(stubs, registers->pc) && registers->sp % 16 ? 8 : 16;
 }
