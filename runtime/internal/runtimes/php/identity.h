@@ -10,7 +10,8 @@
 GLOBAL int note_text(u32 slot, u32 part, u64 address)
 {
 	WALK(slot, false);
-	struct text *text = &TEMPORARY(struct php_walk, w)->texts[part % (TEXT_PARTS + 1)];
+	struct php_walk *p = TEMPORARY(struct php_walk, w);
+	struct text *text = &p->texts[part % (TEXT_PARTS + 1)];
 	struct string string;
 
 	if (address == text->address)
@@ -18,7 +19,9 @@ GLOBAL int note_text(u32 slot, u32 part, u64 address)
 	*text = (struct text){};
 	if (!address)
 		return true;
-	if (bpf_probe_read_user(&string, sizeof(string), (void *)address) || (string.type & TYPE_MASK) != TYPE_STRING)
+	if (bpf_probe_read_user(&string, sizeof(string), (void *)address))
+		return p->nameless = true;
+	if ((string.type & TYPE_MASK) != TYPE_STRING)
 		return false;
 	*text = (struct text){address, string.size, string.hash};
 	return true;
@@ -30,9 +33,10 @@ INLINE bool recall_function(u32 slot, struct walk *w, struct php_walk *p)
 	u64 class = p->function.name ? p->function.class : 0, content = 0;
 	bool hashed = true;
 
-	if (class != p->class_at && !note_text(slot, TEXT_CLASS, class ? user_word(class + CLASS_NAME) : 0))
+	/* If the class cannot be read, nor can what stands for its name's address. */
+	if (class != p->class_at && !note_text(slot, TEXT_CLASS, class ? user_word(class + CLASS_NAME) ?: -1 : 0))
 		return false;
-	p->class_at = class;
+	p->class_at = p->nameless ? -1 : class;
 	if (!note_text(slot, TEXT_NAME, p->function.name) ||
 	    !note_text(slot, TEXT_FILE, p->function.type == FUNCTION_INTERNAL ? 0 : FUNCTION_FIELD(u64, p, file)))
 		return false;
@@ -42,11 +46,11 @@ INLINE bool recall_function(u32 slot, struct walk *w, struct php_walk *p)
 		hashed &= p->texts[part].hash || !p->texts[part].address;
 	}
 	p->key = hashed ? code_key(w, p->function.name, content) : 0;
-	p->code = hashed ? recall_code(p->key) : 0;
+	p->code = hashed && !p->nameless ? recall_code(p->key) : 0;
 	return true;
 }
 
-/* Works out p->code. It stays 0 if the buffer is full. */
+/* Works out p->code. It stays 0 if the buffer is full, or if a text goes on into a page that the process lacks. */
 GLOBAL int identify_function(u32 slot)
 {
 	WALK(slot, 0);
@@ -54,6 +58,10 @@ GLOBAL int identify_function(u32 slot)
 	struct text *texts = p->texts;
 	u64 code = mix(settings.seed, w->step.runtime);
 
+#pragma unroll
+	for (int part = 0; part < TEXT_PARTS; part++)
+		if (texts[part].address && bpf_probe_read_user(w->hashed, 1, (void *)texts[part].address + STRING_TEXT + texts[part].size))
+			return 0;
 	/* PHP's own hash stands in for the end of a long text. */
 #pragma unroll
 	for (int part = 0; part < TEXT_PARTS; part++)

@@ -101,6 +101,7 @@ struct php_walk {
 	u64 request;    /* its key, or 0 */
 	u32 group_flags;
 	bool ends_group, innermost;
+	bool nameless; /* the function or a name is on a page that the process lacks, as one of opcache's may be after a fork */
 	struct call call;
 	struct jit_buffer buffer;
 

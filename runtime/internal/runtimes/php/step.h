@@ -23,9 +23,11 @@ INLINE bool read_function(u32 slot, struct walk *w, struct php_walk *p)
 
 	p->function_at = p->call.function;
 	p->instruction = -1;
-	if (bpf_probe_read_user(p->function_bytes, p->build.first_line + sizeof(u32), function) &&
-	    bpf_probe_read_user(p->function_bytes, p->build.handler + sizeof(u64), function))
-		return false;
+	p->code = 0;
+	p->nameless = bpf_probe_read_user(p->function_bytes, p->build.first_line + sizeof(u32), function) &&
+		      bpf_probe_read_user(p->function_bytes, p->build.handler + sizeof(u64), function);
+	if (p->nameless)
+		return true;
 	if (p->function.type != FUNCTION_INTERNAL && p->function.type != FUNCTION_USER && p->function.type != FUNCTION_EVAL)
 		return false;
 	return recall_function(slot, w, p);
@@ -120,8 +122,10 @@ INLINE bool may_be_freeing(struct php_walk *p)
 {
 	if (p->call.flags & CALL_GENERATOR)
 		return user_word(p->call.result) >> 32 & OBJECT_IS_DESTROYED;
-	if ((u8)p->call.flags != TYPE_OBJECT || !p->function.name || p->function.flags & IS_CLOSURE)
+	if ((u8)p->call.flags != TYPE_OBJECT || p->function.flags & IS_CLOSURE)
 		return false;
+	if (p->nameless)
+		return true;
 
 	u64 name = user_word(p->function.name + STRING_TEXT);
 
@@ -152,7 +156,7 @@ GLOBAL int list_call(u32 slot)
 		return list_in_group(w, p->code, 0);
 	}
 	/* The engine makes up a call with no code, to give an attribute's constructor a place. */
-	if (!FUNCTION_FIELD(u64, p, instructions))
+	if (p->function.type && !FUNCTION_FIELD(u64, p, instructions))
 		return LIST_MORE;
 
 	u32 line = find_line(p, innermost ? running_instruction(&w->registers) : 0);
@@ -178,7 +182,7 @@ GLOBAL int take_calls(u32 slot)
 		listing = next_call(slot);
 		if (listing != LIST_MORE)
 			break;
-		if (!p->code)
+		if (!p->code && !p->nameless)
 			identify_function(slot);
 		listing = list_call(slot);
 	}
@@ -201,7 +205,7 @@ STEP(slot)
 		return end_list(w, LIST_EMPTY);
 	p->build = *build;
 	p->request = request_key(w, p);
-	p->ends_group = p->group_flags = p->delegators = p->function_at = p->class_at = p->code = p->window_size = 0;
+	p->ends_group = p->nameless = p->group_flags = p->delegators = p->function_at = p->class_at = p->code = p->window_size = 0;
 	p->innermost = true;
 	__builtin_memset(p->texts, 0, sizeof(p->texts));
 
