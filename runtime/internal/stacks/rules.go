@@ -20,6 +20,7 @@ type ruleLoader struct {
 	// lock is the Service's. The methods that wait take it themselves, and the others are called with it.
 	lock sync.Locker
 
+	started bool
 	// tables is nil unless the kernel follows rules.
 	tables *tables
 	// targetFiles are those that the target had mapped before any unit needed tables.
@@ -31,12 +32,14 @@ type ruleLoader struct {
 }
 
 func (r *ruleLoader) start() {
-	if r.tables != nil || !r.walker.Tables() {
+	if r.tables != nil || r.started && !r.walker.Tables() {
 		return
 	}
-	r.tables = newTables(r.walker, r.options.Config.UnwindTableBytes, r.options.Warn)
+	if r.started = true; r.walker.Tables() {
+		r.tables = newTables(r.walker, r.options.Config.UnwindTableBytes, r.options.Warn)
+	}
 	r.preloadTarget()
-	if !r.options.OnlyTarget {
+	if r.tables != nil && !r.options.OnlyTarget {
 		r.preloadLibc()
 	}
 }
@@ -80,7 +83,7 @@ func (r *ruleLoader) preload(image *elffile.File) (*store.File, error) {
 		return nil, err
 	}
 	r.processes.code.key(file)
-	if r.tables == nil {
+	if r.tables == nil && len(r.runtimes.active) == 0 {
 		return file, nil
 	}
 	r.request(file, 0)
@@ -105,7 +108,10 @@ func (r *ruleLoader) preloadTarget() {
 	for _, file := range r.targetFiles {
 		r.request(file, 0)
 	}
-	if r.targetFiles = nil; !r.options.TargetIsChild {
+	if r.tables != nil {
+		r.targetFiles = nil
+	}
+	if !r.options.TargetIsChild {
 		return
 	}
 	// Without it, the target's first events prompt what can be had.
@@ -113,6 +119,12 @@ func (r *ruleLoader) preloadTarget() {
 		image.Path = procfs.Program(target)
 		_, _ = r.preload(image)
 		image.Close()
+	}
+	for _, program := range r.runtimes.expect(procfs.Arguments(target)) {
+		if image, err := elffile.Open(program); err == nil {
+			_, _ = r.preload(image)
+			image.Close()
+		}
 	}
 }
 

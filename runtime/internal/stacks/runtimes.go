@@ -3,10 +3,7 @@ package stacks
 import (
 	"cmp"
 	"fmt"
-	"io"
-	"path"
 	"slices"
-	"strings"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
@@ -80,11 +77,7 @@ func (r *runtimeSet) start() error {
 	if r.walker.Keys() && r.options.Config.Unwind != config.UnwindFP {
 		steps = r.activate()
 	}
-	if err := r.walker.UseSteps(steps, r.options.Features.Has(features.TailCalls)); err != nil || !r.options.TargetIsChild {
-		return err
-	}
-	r.expect(withScript(procfs.Arguments(r.options.Target)))
-	return nil
+	return r.walker.UseSteps(steps, r.options.Features.Has(features.TailCalls))
 }
 
 // activate makes the readers, and returns the steps of the runtimes that the settings leave on.
@@ -104,42 +97,6 @@ func (r *runtimeSet) activate() map[walker.Runtime]walker.Step {
 		steps[number] = runtime.Step
 	}
 	return steps
-}
-
-// expect loads the steps of the runtimes that a command names, as with env or sh -c. A step may take
-// longer to load than its runtime takes to start.
-func (r *runtimeSet) expect(command []string) {
-	for _, runtime := range r.active {
-		if namesProgram(command, runtime.Programs) {
-			_ = r.walker.LoadStep(runtime.number) // It is tried again, and reported, when the file is seen.
-		}
-	}
-}
-
-// withScript adds the text of the shell script that a command runs, such as a wrapper that starts a runtime.
-func withScript(command []string) []string {
-	// The kernel puts an interpreter before the script, and perhaps one argument.
-	const scriptBefore, maxScriptBytes = 3, 64 << 10
-	start := command[:min(len(command), scriptBefore)]
-	shell := slices.IndexFunc(start, func(word string) bool { return slices.Contains([]string{"sh", "bash", "dash"}, path.Base(word)) })
-	if shell < 0 {
-		return command
-	}
-	for _, word := range start[shell+1:] {
-		if file, err := (*elffile.View)(nil).OpenRegular(word); err == nil {
-			text, _ := io.ReadAll(io.NewSectionReader(file, 0, maxScriptBytes)) // Without it, steps are loaded later.
-			file.Close()
-			return append(command, string(text))
-		}
-	}
-	return command
-}
-
-func namesProgram(command, prefixes []string) bool {
-	words := strings.FieldsFunc(strings.Join(command, " "), func(c rune) bool { return strings.ContainsRune(" \t\n/;&|(`'\"", c) })
-	return slices.ContainsFunc(words, func(word string) bool {
-		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(word, prefix) })
-	})
 }
 
 // inspect finds out whether a file is a runtime's, and if so tells the kernel.
@@ -197,13 +154,11 @@ func (r *runtimeSet) warnOnce(cause, message string) {
 // onMapping spares a process that has just mapped a runtime the native stacks that
 // would otherwise reveal it. Going by the name leaves all other files unread.
 func (r *runtimeSet) onMapping(pid int, mapping space.Mapping) {
-	name := path.Base(mapping.File.Path)
-	startsName := func(prefix string) bool { return strings.HasPrefix(name, prefix) }
 	for _, runtime := range r.active {
 		switch {
-		case slices.ContainsFunc(runtime.Libraries, startsName):
+		case hasName(mapping.File.Path, runtime.Libraries):
 			r.hint(pid, mapping)
-		case slices.ContainsFunc(runtime.Programs, startsName): // A program needs no hint, and one might displace another process's.
+		case hasName(mapping.File.Path, runtime.Programs): // A program needs no hint, and one might displace another process's.
 			r.inspect(mapping.File)
 		}
 	}
@@ -226,9 +181,8 @@ func (r *runtimeSet) inspectOpenedBy(launcher *elffile.File, files *store.Store)
 
 // understands reports whether a file has the name of a runtime's, of which some build has been recognised.
 func (r *runtimeSet) understands(file string) bool {
-	startsName := func(prefix string) bool { return strings.HasPrefix(path.Base(file), prefix) }
 	return slices.ContainsFunc(r.active, func(runtime *activeRuntime) bool {
-		return runtime.files > 0 && (slices.ContainsFunc(runtime.Programs, startsName) || slices.ContainsFunc(runtime.Libraries, startsName))
+		return runtime.files > 0 && (hasName(file, runtime.Programs) || hasName(file, runtime.Libraries))
 	})
 }
 

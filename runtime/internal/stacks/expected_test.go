@@ -1,7 +1,9 @@
 package stacks
 
 import (
+	"errors"
 	"os"
+	"slices"
 	"testing"
 )
 
@@ -15,7 +17,7 @@ func TestAShellScriptNamesAProgram(t *testing.T) {
 		false: {{"cat", "wrapper"}, {"sh", "missing"}, {"sh", "."}, nil},
 	} {
 		for _, command := range commands {
-			if got := namesProgram(withScript(command), []string{"java"}); got != want {
+			if got := names(command, "java"); got != want {
 				t.Errorf("%q: %v", command, got)
 			}
 		}
@@ -28,9 +30,23 @@ func TestCommandNamesAProgram(t *testing.T) {
 		false: {{"./server", "--no-python"}, {"sh", "-c", "make"}, nil},
 	} {
 		for _, command := range commands {
-			if got := namesProgram(command, []string{"python"}); got != want {
+			if got := names(command, "python"); got != want {
 				t.Errorf("%q: %v", command, got)
 			}
 		}
 	}
+}
+
+func TestALinkNamesItsTarget(t *testing.T) {
+	t.Chdir(t.TempDir())
+	if err := errors.Join(os.WriteFile("ruby3.1", nil, 0o600), os.Symlink("ruby3.1", "server")); err != nil {
+		t.Fatal(err)
+	}
+	if !names([]string{"env", "./server"}, "ruby") {
+		t.Error("the link was not followed")
+	}
+}
+
+func names(command []string, prefix string) bool {
+	return slices.ContainsFunc(commandWords(command), func(word string) bool { return hasName(word, []string{prefix}) })
 }
