@@ -2,7 +2,7 @@
  * Looking for a closure among the globals, and then in each table of package.loaded. naming.h includes this.
  *
  * The outer cursor goes through the globals to "package", through that to "loaded", and then through the
- * modules. The inner one goes through the globals, and then through each module. A function is sought once.
+ * modules. The inner one goes through the globals, and then through each module.
  */
 #pragma once
 
@@ -18,8 +18,7 @@
 /* Returns whether it has found the key. */
 GLOBAL int search_inner(u32 slot)
 {
-	WALK(slot, false);
-	struct naming *n = TEMPORARY(struct naming, w);
+	NAMING(slot, false);
 	u64 count = n->inner.count < NODES_PER_READ ? n->inner.count : NODES_PER_READ;
 	u64 stride = n->inner.stride, size = count * stride;
 
@@ -40,25 +39,23 @@ GLOBAL int search_inner(u32 slot)
 
 		const u64 *node = (u64 *)&w->window[at & (MIN_PAGE_SIZE - sizeof(u64))];
 
-		if (node_value(&n->objects, node) == n->closure && node_holds(&n->objects, node, TYPE_FUNCTION))
-			return (n->key = node_key(&n->objects, node)) != 0;
+		if (node_value(&n->objects, node) == n->held.closure && node_holds(&n->objects, node, TYPE_FUNCTION) && node_key(&n->objects, node)) {
+			n->node_at = n->inner.address - size + at;
+			return true;
+		}
 	}
 	return false;
 }
 
 INLINE bool is_wanted(struct naming *n, u64 key)
 {
-	struct span text = text_of(&n->objects, key);
-	u32 size = n->wanted == WORD_PACKAGE ? sizeof("package") - 1 : sizeof("loaded") - 1;
-
-	return text.count == size && (user_word(text.address) ^ n->wanted) << (64 - 8 * size) == 0;
+	return is_word(text_of(&n->objects, key), n->wanted, n->wanted == WORD_PACKAGE ? sizeof("package") - 1 : sizeof("loaded") - 1);
 }
 
 /* Moves on to the next table. Returns true if a module is itself the closure. */
 GLOBAL int search_outer(u32 slot)
 {
-	WALK(slot, false);
-	struct naming *n = TEMPORARY(struct naming, w);
+	NAMING(slot, false);
 	struct objects *o = &n->objects;
 
 #pragma nounroll
@@ -69,9 +66,9 @@ GLOBAL int search_outer(u32 slot)
 
 		u64 key = node_key(o, n->node), value = node_value(o, n->node);
 
-		if (key && !n->wanted && value == n->closure && node_holds(o, n->node, TYPE_FUNCTION)) {
+		if (key && !n->wanted && value == n->held.closure && node_holds(o, n->node, TYPE_FUNCTION)) {
 			n->module = 0;
-			n->key = key;
+			n->node_at = n->outer.address - n->outer.stride;
 			return true;
 		}
 		if (!key || !node_holds(o, n->node, TYPE_TABLE) || value == n->globals)
@@ -90,13 +87,15 @@ GLOBAL int search_outer(u32 slot)
 	return false;
 }
 
-/* Returns 0 if there is none, or if user space cannot be told of it. */
-GLOBAL u64 find_export(u32 slot)
+/* Returns whether it has filled in n->name. Closures come and go, so once one of a function's has no export, no more are sought. */
+GLOBAL int find_export(u32 slot)
 {
-	WALK(slot, 0);
-	struct naming *n = TEMPORARY(struct naming, w);
+	NAMING(slot, false);
+	u64 has_none = mix(n->held.key, n->root);
 
-	n->module = n->key = 0;
+	if (!n->held.closure || recall_code(has_none))
+		return false;
+	n->module = n->node_at = 0;
 	n->wanted = WORD_PACKAGE;
 	n->globals = globals_of(&n->objects, n->root);
 	n->outer = n->inner = nodes_of(&n->objects, n->globals);
@@ -104,30 +103,10 @@ GLOBAL u64 find_export(u32 slot)
 	for (int i = 0; i < EXPORT_ROUNDS; i++)
 		if (n->inner.count - 1 < MAX_MODULE_NODES ? search_inner(slot) : !n->outer.count || search_outer(slot))
 			break;
-	if (!READ_ONCE(n->key))
-		return 0;
-	n->outer = text_of(&n->objects, n->module);
-	n->inner = text_of(&n->objects, n->key);
-
-	u64 code = hash_user(slot, n->inner.address, n->inner.count, hash_user(slot, n->outer.address, n->outer.count, settings.seed));
-
-	if (!code_was_sent(code) && !(send_user(slot, code, PART_MODULE, n->outer.address, n->outer.count) &&
-				      send_user(slot, code, PART_KEY, n->inner.address, n->inner.count)))
-		return 0;
-	return code;
-}
-
-/* Closures come and go, so once one of a function's has proved to have no export, no more are sought. */
-INLINE u64 identify_export(u32 slot, u64 closure)
-{
-	WALK(slot, 0);
-	struct naming *n = TEMPORARY(struct naming, w);
-	u64 export = recall_code(code_key(w, closure, n->call.function));
-
-	if (export || !n->call.function || recall_code(code_key(w, n->root, n->call.function)))
-		return export;
-	n->closure = closure;
-	export = find_export(slot);
-	remember_code(code_key(w, export ? n->closure : n->root, n->call.function), export ?: n->call.function);
-	return export;
+	if (!READ_ONCE(n->node_at)) {
+		remember_code(has_none, has_none);
+		return false;
+	}
+	n->name = (struct name){.module = text_of(&n->objects, n->module), .witnesses = {n->node_at}};
+	return name_by_string(slot, node_key_at(&n->objects, n->node_at));
 }

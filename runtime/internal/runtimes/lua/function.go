@@ -15,16 +15,7 @@ type function struct {
 	dialect             stepDialect
 	file                string
 	firstLine, lastLine int
-	code                []byte
 	lines, lineMarks    []byte
-	constants, upvalues []string
-	locals              []local
-}
-
-// A local is a variable that has a register from one instruction up to another.
-type local struct {
-	name     string
-	from, to int
 }
 
 // decodeFunction returns nil if the header, which is sent last, is missing.
@@ -33,67 +24,15 @@ func decodeFunction(parts *[8][]byte) *function {
 	if _, err := binary.Decode(parts[stepFunctionPartPART_HEADER], binary.NativeEndian, &header); err != nil {
 		return nil
 	}
-	f := &function{
-		dialect: header.Dialect, firstLine: int(header.FirstLine), lastLine: int(header.LastLine),
-		file: fileOf(parts[stepFunctionPartPART_SOURCE]), code: parts[stepFunctionPartPART_CODE],
+	return &function{
+		dialect: header.Dialect, firstLine: int(header.FirstLine), lastLine: int(header.LastLine), file: fileOf(parts[stepFunctionPartPART_SOURCE]),
 		lines: parts[stepFunctionPartPART_LINES], lineMarks: parts[stepFunctionPartPART_LINE_MARKS],
-		constants: texts(parts[stepFunctionPartPART_CONSTANTS]),
 	}
-	if f.dialect == stepDialectLUAJIT {
-		f.upvalues = strings.Split(string(parts[stepFunctionPartPART_UPVALUES]), "\x00")
-		f.locals = jitLocals(parts[stepFunctionPartPART_LOCALS])
-		return f
-	}
-	f.upvalues = texts(parts[stepFunctionPartPART_UPVALUES])
-	for _, name := range names(parts[stepFunctionPartPART_LOCALS]) {
-		f.locals = append(f.locals, local{name.text(), int(uint32(name.Detail)), int(name.Detail >> 32)})
-	}
-	return f
 }
 
 // isChunk is false for LuaJIT's stripped bytecode, in which every function starts at line 0.
 func (f *function) isChunk() bool {
 	return f.firstLine == 0 && (f.dialect != stepDialectLUAJIT || len(f.lines) > 0)
-}
-
-func names(part []byte) []stepName {
-	all := make([]stepName, len(part)/binary.Size(stepName{}))
-	_, _ = binary.Decode(part, binary.NativeEndian, all) // They fit.
-	return all
-}
-
-func (n *stepName) text() string { return string(n.Text[:min(int(n.Size), len(n.Text))]) }
-
-func texts(part []byte) (all []string) {
-	for _, name := range names(part) {
-		all = append(all, name.text())
-	}
-	return all
-}
-
-// jitLocals decodes a list of names, each with its start after the last one's and its length.
-// A byte below 7 stands for the name of a loop's hidden variable.
-func jitLocals(list []byte) (locals []local) {
-	const hiddenNames = 7
-	for from := 0; len(list) > 0 && list[0] != 0; {
-		var name []byte
-		if list[0] < hiddenNames {
-			list = list[1:]
-		} else {
-			name, list, _ = bytes.Cut(list, []byte{0})
-		}
-		var numbers [2]int
-		for i := range numbers {
-			number, size := binary.Uvarint(list)
-			if size <= 0 {
-				return locals
-			}
-			numbers[i], list = int(uint32(number)), list[size:]
-		}
-		from += numbers[0]
-		locals = append(locals, local{string(name), from, from + numbers[1]})
-	}
-	return locals
 }
 
 // fileOf takes the name of a chunk: a file's after "@", any text after "=", or else the string that was loaded.

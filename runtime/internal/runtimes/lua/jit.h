@@ -13,13 +13,10 @@
  *
  * If the chain is lost, the rest of that state's segments are empty, so that the native frames are still found.
  */
-#include "jit_layouts.h"
-#include "naming.h"
+#include "jit_bytecode.h"
 #include "scan.h"
 
 #include ARCH_HEADER(machine_frame.h)
-
-#define FRAMES_PER_ROUND 32
 
 struct build {
 	u64 machine_from, machine_to; /* its code, as offsets in the file */
@@ -28,15 +25,21 @@ struct build {
 
 const struct build *luajit_build SEC(".data.types");
 
+ARRAY(sonde_luajit_names, struct remembered_name, REMEMBERED_NAMES);
+
 struct jit_walk {
-	struct naming naming;
+	union {
+		struct naming naming;
+		struct jit_naming jit_naming;
+	};
 	struct scan scan;
 	u64 trace_base;
 	struct jit_state state;
 
 	u64 frame_at; /* of the machine frame, or 0 at the end of a state */
 	struct machine_frame frame;
-	bool in_segment, is_empty, broken;
+	bool in_segment, broken;
+	bool at_edge; /* the machine frame has no more Lua frames */
 
 	/* The next Lua frame. Its base is 0 once the chain is lost. */
 	u64 base, pc;
@@ -45,8 +48,6 @@ struct jit_walk {
 	struct frame_header header;
 	struct jit_closure closure;
 	struct jit_prototype prototype;
-	u64 function;
-	u32 place;
 };
 
 #define JIT_WALK(slot, otherwise) \
@@ -56,6 +57,11 @@ struct jit_walk {
 INLINE struct scan *scan_of(struct walk *w)
 {
 	return &TEMPORARY(struct jit_walk, w)->scan;
+}
+
+INLINE struct remembered_name *remembered_name(u32 index)
+{
+	return element(&sonde_luajit_names, index);
 }
 
 /* As one test, so that the verifier has one path through the loop of the scan. */
@@ -82,10 +88,8 @@ GLOBAL int test_candidate(u32 slot, u64 address)
 enum frame_kind { IN_LUA, NOT_IN_LUA, NO_FUNCTION, NO_FRAME };
 
 /* Reads the header of a frame, and what it has of a function. */
-GLOBAL int read_frame(u32 slot, u64 base)
+INLINE enum frame_kind read_frame_at(struct walk *w, struct jit_walk *j, u64 base)
 {
-	JIT_WALK(slot, NO_FRAME);
-
 	/* A stack has some more slots than it says, and starts with two that are no frame. */
 	if (base % sizeof(u64) || base < j->state.stack + sizeof(j->header) || base > j->state.stack_end + 16 * sizeof(u64))
 		return NO_FRAME;
@@ -102,6 +106,13 @@ GLOBAL int read_frame(u32 slot, u64 base)
 	if (j->closure.not_lua)
 		return NOT_IN_LUA;
 	return READ(j->prototype, j->closure.code - sizeof(j->prototype)) && j->prototype.type == JIT_PROTO ? IN_LUA : NO_FUNCTION;
+}
+
+GLOBAL int read_frame(u32 slot, u64 base)
+{
+	JIT_WALK(slot, NO_FRAME);
+
+	return read_frame_at(w, j, base);
 }
 
 /* A pc is past the instruction that runs. */
@@ -145,7 +156,7 @@ INLINE u64 find_base_at_edge(u32 slot, struct walk *w, struct jit_walk *j)
 		base = j->state.base;
 	else if (link < LARGEST_LUA_STACK && link % 4 == LINK_C)
 		base = BASE_REGISTER(w) == j->state.base ? j->state.base : BASE_REGISTER(w) - LINK_DISTANCE(link);
-	j->is_empty = true;
+	j->at_edge = true;
 	return read_frame(slot, base) == NOT_IN_LUA ? base : 0;
 }
 
@@ -193,26 +204,13 @@ GLOBAL int enter_state(u32 slot)
 	if (!state || !READ(j->state, state))
 		return false;
 	j->naming.root = j->state.globals;
+	j->jit_naming.index_name_at = j->state.global + j->trace_base + INDEX_NAME_AFTER_TRACE_BASE;
 	j->frame_at = MACHINE_FRAME_AT(j->state.machine_frame);
 	j->pc = user_word(j->frame_at + __builtin_offsetof(struct machine_frame, saved_pc));
 	j->pc_is_sure = j->repeated = false;
 	j->base = j->scan.taken++ ? j->state.base : find_first_base(slot, w, j);
 	j->broken |= !j->base;
 	return true;
-}
-
-/* Lists the frame that is held. The caller may be 0. */
-GLOBAL int release_frame(u32 slot, u64 caller)
-{
-	JIT_WALK(slot, LIST_BROKEN);
-
-	if (!j->naming.holding)
-		return LIST_MORE;
-	j->naming.holding = false;
-
-	u64 code = identify_call(slot, caller, j->place);
-
-	return list_in_segment(w, code, j->naming.place);
 }
 
 /* While the interpreter is in a call, nothing else of its own is on the stack. Otherwise a trace's frame may be. */
@@ -232,7 +230,7 @@ GLOBAL int leave_machine_frame(u32 slot)
 	JIT_WALK(slot, LIST_BROKEN);
 	u64 sp = j->frame_at + sizeof(j->frame);
 
-	j->in_segment = j->is_empty = false;
+	j->in_segment = j->at_edge = false;
 	j->frame_at = MACHINE_FRAME_AT(j->frame.previous);
 	if (j->frame_at && j->frame_at < sp)
 		return LIST_BROKEN;
@@ -241,64 +239,50 @@ GLOBAL int leave_machine_frame(u32 slot)
 	return end_segment(w, j->frame.return_address, sp, j->frame.fp);
 }
 
-/* Fills in the header and the parts from the prototype that has been read. Its lines and names end it. */
-GLOBAL int describe_function(u32 slot)
+/* Its lines and names end it. */
+GLOBAL int describe_function(u32 slot, u64 prototype)
 {
-	JIT_WALK(slot, 0);
+	JIT_WALK(slot, false);
 	struct jit_prototype *p = &j->prototype;
-	struct span *parts = j->naming.parts;
-	u64 end = j->closure.code - sizeof(*p) + p->size;
-	u32 constants = p->object_count < MAX_PIECES * NAMES_PER_PIECE ? p->object_count : MAX_PIECES * NAMES_PER_PIECE;
+	bool read = READ(*p, prototype);
 
-	j->naming.header = (struct function_header){LUAJIT, p->first_line, p->first_line + p->line_span};
-	parts[PART_CODE] = (struct span){j->closure.code, sizeof(u32) * p->code_count};
-	parts[PART_LINES] = (struct span){p->lines, p->upvalue_names - p->lines};
-	parts[PART_LINE_MARKS] = (struct span){};
-	parts[PART_CONSTANTS] = (struct span){p->constants - sizeof(u64) * constants, constants, sizeof(u64)};
-	parts[PART_UPVALUES] = (struct span){p->upvalue_names, p->locals - p->upvalue_names};
-	parts[PART_LOCALS] = (struct span){p->locals, p->locals ? end - p->locals : 0};
-	return 0;
-}
-
-/* For the frame that has been read, which is in Lua. */
-INLINE enum listing take_function(u32 slot, struct walk *w, struct jit_walk *j)
-{
-	u64 key = function_key(slot, w, j->closure.code, j->prototype.source, &j->prototype.source, 5);
-
-	j->function = recall_code(key);
-	if (!j->function) {
-		describe_function(slot);
-		j->function = identify_function(slot, key);
-	}
-
-	enum listing listing = release_frame(slot, j->function);
-
-	hold_frame(slot, &j->naming, JIT_ADDRESS(j->header.function), j->function, j->place);
-	return listing;
+	j->naming.function = (struct description){
+		{LUAJIT, p->first_line, p->first_line + p->line_span}, p->source, {p->lines, p->upvalue_names - p->lines},
+		.code = prototype + sizeof(*p), p->constants, p->upvalue_names, .locals = {p->locals},
+	};
+	return read;
 }
 
 enum move { TO_FUNCTION, TO_OTHER, TO_NOWHERE };
 
-/* Reads the next frame and finds its place. One with variable arguments comes twice, and a stand-in has no function. */
-GLOBAL int check_frame(u32 slot)
+/* Reads the next frame, into naming.caller if it is a function's. One with variable arguments comes twice, and a stand-in has none. */
+INLINE enum move check_frame(u32 slot, struct walk *w, struct jit_walk *j)
 {
-	JIT_WALK(slot, TO_NOWHERE);
-	enum frame_kind kind = read_frame(slot, j->base);
+	enum frame_kind kind = read_frame_at(w, j, j->base);
 	bool placed = kind == IN_LUA && is_in_function(j, j->pc);
 
 	if (j->repeated)
 		return kind == NO_FRAME ? TO_NOWHERE : TO_OTHER;
 	if (kind == NO_FRAME || (j->pc_is_sure && !placed) || (kind == NO_FUNCTION && JIT_TYPE(j->header.function) != JIT_THREAD))
 		return TO_NOWHERE;
-	j->place = placed ? (j->pc - j->closure.code) / sizeof(u32) : 0;
-	j->naming.call.between += kind != IN_LUA;
-	return kind == IN_LUA ? TO_FUNCTION : TO_OTHER;
+	if (kind != IN_LUA) {
+		j->naming.between++;
+		return TO_OTHER;
+	}
+
+	u64 prototype = j->closure.code - sizeof(j->prototype);
+
+	j->naming.caller = (struct call){
+		JIT_ADDRESS(j->header.function), prototype, j->base,
+		function_key(slot, w, prototype, j->prototype.source, &j->prototype.source, 5),
+		placed ? (j->pc - j->closure.code) / sizeof(u32) : 0,
+	};
+	return TO_FUNCTION;
 }
 
 /* Moves to the caller of the frame that has been read. Returns true if that was C code. */
-GLOBAL int follow_link(u32 slot)
+INLINE bool follow_link(struct jit_walk *j)
 {
-	JIT_WALK(slot, false);
 	u64 link = j->header.link;
 	enum link kind = LINK_KIND(link);
 
@@ -310,38 +294,36 @@ GLOBAL int follow_link(u32 slot)
 	return kind == LINK_C || kind == LINK_PROTECTED_C || (kind == LINK_CONTINUATION && j->header.continuation == CONTINUES_CALLBACK);
 }
 
-INLINE enum listing take_frame(u32 slot, struct walk *w, struct jit_walk *j)
+GLOBAL int take_frame(u32 slot)
 {
+	JIT_WALK(slot, LIST_BROKEN);
+	struct naming *n = &j->naming;
+
 	if (!j->frame_at)
 		return enter_state(slot) ? LIST_MORE : LIST_WHOLE;
 	if (!j->in_segment)
 		return enter_machine_frame(slot);
-	if (j->base && !j->is_empty && (j->frame.results >= 0 || j->base > j->state.stack - j->frame.results)) {
-		enum move move = check_frame(slot);
+
+	bool has_frame = j->base && !j->at_edge && (j->frame.results >= 0 || j->base > j->state.stack - j->frame.results);
+
+	if (has_frame) {
+		enum move move = check_frame(slot, w, j);
 
 		if (move == TO_NOWHERE) {
 			j->broken = true;
-			j->base = j->naming.holding = 0;
+			j->base = n->holding = 0;
 			return LIST_MORE;
 		}
-
-		enum listing listing = move == TO_FUNCTION ? take_function(slot, w, j) : LIST_MORE;
-
-		if (listing != LIST_MORE || !follow_link(slot))
-			return listing;
+		j->at_edge = follow_link(j);
+		if (move == TO_OTHER)
+			return LIST_MORE;
 	}
-	return release_frame(slot, 0) ?: leave_machine_frame(slot);
-}
 
-GLOBAL int take_frames(u32 slot)
-{
-	JIT_WALK(slot, LIST_BROKEN);
-	enum listing listing = LIST_MORE;
+	enum listing listing = n->holding ? list_in_segment(w, release_held(slot, w, n, has_frame), n->held.place) : LIST_MORE;
 
-#pragma nounroll
-	for (int i = 0; i < FRAMES_PER_ROUND && listing == LIST_MORE; i++)
-		listing = take_frame(slot, w, j);
-	return listing;
+	if (has_frame)
+		hold_caller(n);
+	return has_frame || listing != LIST_MORE ? listing : leave_machine_frame(slot);
 }
 
 STEP(slot)
@@ -354,7 +336,7 @@ STEP(slot)
 	start_naming(&j->naming, LUAJIT, JIT_TABLES);
 	j->scan.code = (struct range){w->step.bias + build->machine_from, w->step.bias + build->machine_to};
 	j->trace_base = build->trace_base;
-	j->frame_at = j->in_segment = j->is_empty = j->broken = 0;
+	j->frame_at = j->in_segment = j->at_edge = j->broken = 0;
 	if (!find_states(slot))
 		return end_list(w, LIST_BROKEN);
 	if (!j->scan.found && is_interrupted(w, j))
@@ -366,7 +348,7 @@ STEP(slot)
 
 	/* Not every frame is a function's. */
 #pragma nounroll
-	for (int i = 0; i <= 3 * MAX_DEPTH / FRAMES_PER_ROUND && listing == LIST_MORE; i++)
-		listing = take_frames(slot);
+	for (int i = 0; i <= 3 * MAX_DEPTH && listing == LIST_MORE; i++)
+		listing = take_frame(slot);
 	return end_list(w, j->broken ? LIST_BROKEN : listing);
 }

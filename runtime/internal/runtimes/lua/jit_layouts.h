@@ -5,6 +5,17 @@
 
 #define JIT_TABLES ((struct table_layout){.nodes = 40, .log_size = 52, .node_size = 24})
 
+#define JIT_NIL (~0ULL)
+#define JIT_VALUE(type, address) (~(u64)(type) << 47 | (address))
+#define JIT_METATABLE 32 /* of a table or a userdata */
+#define JIT_UPVALUES 40  /* of a closure */
+#define JIT_UPVALUE_VALUE 32
+#define INDEX_NAME_AFTER_TRACE_BASE 48 /* in the global state */
+
+struct jit_node {
+	u64 value, key, next;
+};
+
 struct jit_state {
 	u64 next;
 	u8 marked, type;

@@ -25,17 +25,16 @@ type jitBuild struct {
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
 	jitMapSondeCodes        = "sonde_codes"
+	jitMapSondeLuajitNames  = "sonde_luajit_names"
 	jitMapSondeOutcomes     = "sonde_outcomes"
 	jitMapSondeRuntimeFiles = "sonde_runtime_files"
 	jitMapSondeSent         = "sonde_sent"
 	jitMapSondeStacks       = "sonde_stacks"
 	jitMapSondeWalks        = "sonde_walks"
 	jitProgKeepStep         = "keep_step"
-	jitVarLuaCall           = "lua_call"
-	jitVarLuaExportPart     = "lua_export_part"
+	jitVarLuaCallPart       = "lua_call_part"
 	jitVarLuaFunctionHeader = "lua_function_header"
 	jitVarLuaFunctionPart   = "lua_function_part"
-	jitVarLuaName           = "lua_name"
 	jitVarLuajitBuild       = "luajit_build"
 	jitVarWalkerExchange    = "walker_exchange"
 	jitVarWalkerSettings    = "walker_settings"
@@ -91,6 +90,7 @@ type jitProgramSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type jitMapSpecs struct {
 	SondeCodes        *ebpf.MapSpec `ebpf:"sonde_codes"`
+	SondeLuajitNames  *ebpf.MapSpec `ebpf:"sonde_luajit_names"`
 	SondeOutcomes     *ebpf.MapSpec `ebpf:"sonde_outcomes"`
 	SondeRuntimeFiles *ebpf.MapSpec `ebpf:"sonde_runtime_files"`
 	SondeSent         *ebpf.MapSpec `ebpf:"sonde_sent"`
@@ -102,11 +102,9 @@ type jitMapSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type jitVariableSpecs struct {
-	LuaCall           *ebpf.VariableSpec `ebpf:"lua_call"`
-	LuaExportPart     *ebpf.VariableSpec `ebpf:"lua_export_part"`
+	LuaCallPart       *ebpf.VariableSpec `ebpf:"lua_call_part"`
 	LuaFunctionHeader *ebpf.VariableSpec `ebpf:"lua_function_header"`
 	LuaFunctionPart   *ebpf.VariableSpec `ebpf:"lua_function_part"`
-	LuaName           *ebpf.VariableSpec `ebpf:"lua_name"`
 	LuajitBuild       *ebpf.VariableSpec `ebpf:"luajit_build"`
 	WalkerExchange    *ebpf.VariableSpec `ebpf:"walker_exchange"`
 	WalkerSettings    *ebpf.VariableSpec `ebpf:"walker_settings"`
@@ -133,6 +131,7 @@ func (o *jitObjects) Close() error {
 // It can be passed to loadJitObjects or ebpf.CollectionSpec.LoadAndAssign.
 type jitMaps struct {
 	SondeCodes        *ebpf.Map `ebpf:"sonde_codes"`
+	SondeLuajitNames  *ebpf.Map `ebpf:"sonde_luajit_names"`
 	SondeOutcomes     *ebpf.Map `ebpf:"sonde_outcomes"`
 	SondeRuntimeFiles *ebpf.Map `ebpf:"sonde_runtime_files"`
 	SondeSent         *ebpf.Map `ebpf:"sonde_sent"`
@@ -143,6 +142,7 @@ type jitMaps struct {
 func (m *jitMaps) Close() error {
 	return _JitClose(
 		m.SondeCodes,
+		m.SondeLuajitNames,
 		m.SondeOutcomes,
 		m.SondeRuntimeFiles,
 		m.SondeSent,
@@ -155,11 +155,9 @@ func (m *jitMaps) Close() error {
 //
 // It can be passed to loadJitObjects or ebpf.CollectionSpec.LoadAndAssign.
 type jitVariables struct {
-	LuaCall           *ebpf.Variable `ebpf:"lua_call"`
-	LuaExportPart     *ebpf.Variable `ebpf:"lua_export_part"`
+	LuaCallPart       *ebpf.Variable `ebpf:"lua_call_part"`
 	LuaFunctionHeader *ebpf.Variable `ebpf:"lua_function_header"`
 	LuaFunctionPart   *ebpf.Variable `ebpf:"lua_function_part"`
-	LuaName           *ebpf.Variable `ebpf:"lua_name"`
 	LuajitBuild       *ebpf.Variable `ebpf:"luajit_build"`
 	WalkerExchange    *ebpf.Variable `ebpf:"walker_exchange"`
 	WalkerSettings    *ebpf.Variable `ebpf:"walker_settings"`

@@ -37,11 +37,15 @@ struct prototype_51 {
 	u8 type;
 	u64 constants, code, children, lines, locals, upvalues, source;
 	u32 upvalue_count, constant_count, code_count, line_count, child_count, local_count, first_line, last_line;
+	u64 gray;
+	u8 captured; /* its upvalues, of which the count above is that of the names */
 };
 
-/* The instructions that call. The register is the operand A. */
-#define IS_CALL_51(instruction) ((instruction) % 64 - 28 < 2)
-#define REGISTER_51(instruction) ((instruction) >> 6 & 255)
+/* A variable has a register from one instruction up to another. */
+struct local {
+	u64 name;
+	u32 from, to;
+};
 
 struct call_54 {
 	u64 function, top, previous, next, saved_pc, other[2];

@@ -2,7 +2,7 @@
 // to name a frame: see naming.h.
 package lua
 
-//go:generate sh ../../../../bpf/include/compile step step.h -no-global-types -type build -type table_layout -type dialect -type function_header -type function_part -type export_part -type name -type call
+//go:generate sh ../../../../bpf/include/compile step step.h -no-global-types -type build -type table_layout -type dialect -type function_header -type function_part -type call_part
 //go:generate sh ../../../../bpf/include/compile jit jit.h -no-global-types -type build
 
 import (

@@ -1,7 +1,6 @@
 package lua
 
 import (
-	"cmp"
 	"encoding/binary"
 	"fmt"
 
@@ -45,15 +44,20 @@ func (n namer) call(identity uint64) *namedCall {
 	if known, ok := sent.Decoded.(*namedCall); ok {
 		return known
 	}
-	var call stepCall
-	_, _ = binary.Decode(sent.Parts[0], binary.NativeEndian, &call) // Without it, there is no function.
-	f := n.function(call.Function)
+	var function uint64
+	_, _ = binary.Decode(sent.Parts[stepCallPartPART_FUNCTION], binary.NativeEndian, &function) // Without it, there is none.
+	f := n.function(function)
 	if f == nil {
 		return nil
 	}
-	named := &namedCall{f, mainChunk}
-	if !f.isChunk() {
-		named.name = cmp.Or(n.exportedName(call.Export), n.nameInCaller(call), fmt.Sprintf("function <%s:%d>", f.file, f.firstLine))
+	named := &namedCall{f, printable(sent.Parts[stepCallPartPART_NAME])}
+	switch module := sent.Parts[stepCallPartPART_MODULE]; {
+	case f.isChunk():
+		named.name = mainChunk
+	case named.name == "":
+		named.name = fmt.Sprintf("function <%s:%d>", f.file, f.firstLine)
+	case len(module) > 0:
+		named.name = printable(module) + "." + named.name
 	}
 	sent.Decoded = named
 	return named
@@ -70,37 +74,4 @@ func (n namer) function(identity uint64) *function {
 	}
 	f, _ := sent.Decoded.(*function)
 	return f
-}
-
-func (n namer) exportedName(identity uint64) string {
-	sent := n.codes[identity]
-	if sent == nil {
-		return ""
-	}
-	module, key := printable(sent.Parts[stepExportPartPART_MODULE]), printable(sent.Parts[stepExportPartPART_KEY])
-	if module == "" || key == "" {
-		return key
-	}
-	return module + "." + key
-}
-
-// nameInCaller goes further than a traceback in one way: what pcall or xpcall calls is their first argument.
-func (n namer) nameInCaller(call stepCall) string {
-	caller := n.function(call.Caller)
-	if caller == nil {
-		return ""
-	}
-	pc := int(call.Place) - 1
-	instruction := caller.instruction(pc)
-	if instruction.does != calls {
-		return ""
-	}
-	name := caller.nameOf(instruction.first, pc)
-	switch {
-	case call.Between == 0:
-		return name
-	case name == "pcall" || name == "xpcall":
-		return caller.nameOf(instruction.first+caller.dialect.firstArgument(), pc)
-	}
-	return ""
 }

@@ -9,7 +9,7 @@ enum dialect { LUA_51, LUA_54, LUAJIT };
 enum { TYPE_STRING = 4, TYPE_TABLE, TYPE_FUNCTION, TYPE_THREAD = 8, TYPE_BITS = 15, LONG_STRING = 20 };
 
 /* A value of LuaJIT's is one word: the complement of the type, above an address. */
-enum { JIT_STRING = 4, JIT_THREAD = 6, JIT_PROTO, JIT_FUNCTION, JIT_TABLE = 11 };
+enum { JIT_STRING = 4, JIT_THREAD = 6, JIT_PROTO, JIT_FUNCTION, JIT_TABLE = 11, JIT_USERDATA };
 #define JIT_TYPE(value) (~(s64)(value) >> 47)
 #define JIT_ADDRESS(value) ((value) & ((1ULL << 47) - 1))
 
@@ -89,6 +89,24 @@ INLINE struct span text_of(struct objects *o, u64 address)
 	return (struct span){address + sizeof(*s), size};
 }
 
+/* For the string that text_of has read last. 5.1 hashes only some bytes of a longer one, and LuaJIT numbers each. */
+INLINE bool has_whole_hash(struct objects *o, struct span text)
+{
+	return o->dialect == LUAJIT || text.count < 32;
+}
+
+/* For the string that text_of has read last: returns where it has a word that tells it from another at its address. */
+INLINE u64 witness_of(struct objects *o, u64 string)
+{
+	return string + (o->dialect == LUA_54 && o->string.type == LONG_STRING ? sizeof(struct string) : __builtin_offsetof(struct string, hash));
+}
+
+/* The word has up to seven bytes. */
+INLINE bool is_word(struct span text, u64 word, u32 size)
+{
+	return text.count == size && (user_word(text.address) ^ word) << (64 - 8 * size) == 0;
+}
+
 /* Returns the part of a table that has keys other than 1, 2 and so on. */
 INLINE struct span nodes_of(struct objects *o, u64 table)
 {
@@ -118,6 +136,12 @@ INLINE bool node_holds(struct objects *o, const u64 *node, u8 type)
 	if (o->dialect == LUAJIT)
 		return JIT_TYPE(node[0]) == (type == TYPE_TABLE ? JIT_TABLE : JIT_FUNCTION);
 	return (node[1] & TYPE_BITS) == type;
+}
+
+/* In every dialect a node starts with its value. */
+INLINE u64 node_key_at(struct objects *o, u64 node)
+{
+	return node + (o->dialect == LUAJIT ? 8 : 16);
 }
 
 /* Returns 0 for a key that is no string. */

@@ -9,13 +9,11 @@
  * A coroutine of 5.4 can yield across such calls, which ends their native frames. Its count of C calls tells how
  * many of the innermost are still there, and the rest are one group.
  */
-#include "layouts.h"
-#include "naming.h"
+#include "bytecode.h"
 #include "scan.h"
 
 #define PROTECTED_WORDS 16
 #define PASSED_JUMPS 16
-#define CALLS_PER_ROUND 32
 
 struct build {
 	u64 protected_from, protected_to; /* luaD_rawrunprotected, as offsets in the file */
@@ -24,6 +22,8 @@ struct build {
 };
 
 const struct build *lua_build SEC(".data.types");
+
+ARRAY(sonde_lua_names, struct remembered_name, REMEMBERED_NAMES);
 
 enum call_kind { IN_LUA, IN_C, UNSETTLED };
 
@@ -37,9 +37,8 @@ struct lua_walk {
 	s32 c_calls;
 	bool innermost, after_c;
 
-	/* Of the call that has been read. */
-	u64 closure, prototype, function, base, slot, instruction;
-	u32 place;
+	/* Of the call that has been read, which naming.caller has too. */
+	u64 slot, instruction;
 	bool fresh, tail;
 
 	/* Of the frame that is held. */
@@ -72,6 +71,11 @@ INLINE bool is_54(struct lua_walk *l)
 INLINE struct scan *scan_of(struct walk *w)
 {
 	return &TEMPORARY(struct lua_walk, w)->scan;
+}
+
+INLINE struct remembered_name *remembered_name(u32 index)
+{
+	return element(&sonde_lua_names, index);
 }
 
 INLINE bool is_candidate(struct range code, const u64 *words, u64 address)
@@ -154,7 +158,7 @@ GLOBAL int enter_state(u32 slot)
 INLINE bool set_place(struct lua_walk *l, u64 saved_pc, u64 code, u32 count)
 {
 	l->instruction = saved_pc - sizeof(u32);
-	l->place = (saved_pc - code) / sizeof(u32);
+	l->naming.caller.place = (saved_pc - code) / sizeof(u32);
 	return saved_pc - code <= count * sizeof(u32);
 }
 
@@ -164,13 +168,12 @@ INLINE bool read_closure(struct walk *w, struct lua_walk *l, u64 slot, u8 type)
 
 	if (!value)
 		return false;
-	l->closure = value->object;
+	l->naming.caller.closure = value->object;
 	return value->type == type;
 }
 
-GLOBAL int read_call_51(u32 slot)
+INLINE enum call_kind read_call_51(struct walk *w, struct lua_walk *l)
 {
-	LUA_WALK(slot, UNSETTLED);
 	struct call_51 *call = &l->call_51;
 	struct prototype_51 *p = &l->prototype_51;
 
@@ -178,82 +181,64 @@ GLOBAL int read_call_51(u32 slot)
 		return UNSETTLED;
 	l->call -= sizeof(*call);
 	l->slot = call->function;
-	l->base = call->base;
+	l->naming.caller.base = call->base;
 	l->tail = call->tail_calls;
-	if (!read_closure(w, l, call->function, TYPE_FUNCTION) || !READ(l->closure_51, l->closure) || l->closure_51.type != TYPE_FUNCTION)
+	if (!read_closure(w, l, call->function, TYPE_FUNCTION) || !READ(l->closure_51, l->naming.caller.closure) || l->closure_51.type != TYPE_FUNCTION)
 		return UNSETTLED;
 	if (l->closure_51.is_c)
 		return IN_C;
-	l->prototype = l->closure_51.prototype;
-	if (!READ(*p, l->prototype) || p->type != TYPE_PROTO_51)
+	l->naming.caller.prototype = l->closure_51.prototype;
+	if (!READ(*p, l->naming.caller.prototype) || p->type != TYPE_PROTO_51)
 		return UNSETTLED;
 	if (l->innermost && set_place(l, l->saved_pc, p->code, p->code_count))
 		return IN_LUA;
 	return set_place(l, call->saved_pc, p->code, p->code_count) ? IN_LUA : UNSETTLED;
 }
 
-GLOBAL int read_call_54(u32 slot)
+INLINE enum call_kind read_call_54(struct walk *w, struct lua_walk *l)
 {
-	LUA_WALK(slot, UNSETTLED);
 	struct call_54 *call = &l->call_54;
 	struct prototype_54 *p = &l->prototype_54;
 
 	if (!READ(*call, l->call))
 		return UNSETTLED;
 	l->call = call->previous;
+	l->naming.caller.base = call->function + sizeof(struct value);
 	l->fresh = call->status & CALL_IS_FRESH;
 	l->tail = call->status & CALL_IS_TAIL;
 	if (call->status & CALL_IS_C)
 		return IN_C;
 	if (!read_closure(w, l, call->function, LUA_CLOSURE_54))
 		return UNSETTLED;
-	l->prototype = user_word(l->closure + CLOSURE_PROTOTYPE_54);
-	if (!READ(*p, l->prototype) || p->type != TYPE_PROTO_54)
+	l->naming.caller.prototype = user_word(l->naming.caller.closure + CLOSURE_PROTOTYPE_54);
+	if (!READ(*p, l->naming.caller.prototype) || p->type != TYPE_PROTO_54)
 		return UNSETTLED;
 	return set_place(l, call->saved_pc, p->code, p->code_count) ? IN_LUA : UNSETTLED;
 }
 
-/* Fills in the header and the parts from the prototype that has been read. */
-GLOBAL int describe_function(u32 slot)
+GLOBAL int describe_function(u32 slot, u64 prototype)
 {
-	LUA_WALK(slot, 0);
-	struct span *parts = l->naming.parts;
+	LUA_WALK(slot, false);
 
 	if (is_54(l)) {
 		struct prototype_54 *p = &l->prototype_54;
+		bool read = READ(*p, prototype);
 
-		l->naming.header = (struct function_header){LUA_54, p->first_line, p->last_line};
-		parts[PART_CODE] = (struct span){p->code, 4 * p->code_count};
-		parts[PART_LINES] = (struct span){p->lines, p->line_count};
-		parts[PART_LINE_MARKS] = (struct span){p->line_marks, 8 * p->line_mark_count};
-		parts[PART_CONSTANTS] = (struct span){p->constants, p->constant_count, 16};
-		parts[PART_UPVALUES] = (struct span){p->upvalues, p->upvalue_count, 16};
-		parts[PART_LOCALS] = (struct span){p->locals, p->local_count, 16};
-		return 0;
+		l->naming.function = (struct description){
+			{LUA_54, p->first_line, p->last_line}, p->source, {p->lines, p->line_count}, {p->line_marks, 8 * p->line_mark_count},
+			p->code, p->constants, p->upvalues, p->children, {p->locals, p->local_count},
+		};
+		return read;
 	}
 
 	struct prototype_51 *p = &l->prototype_51;
+	bool read = READ(*p, prototype);
 
-	l->naming.header = (struct function_header){LUA_51, p->first_line, p->last_line};
-	parts[PART_CODE] = (struct span){p->code, 4 * p->code_count};
-	parts[PART_LINES] = (struct span){p->lines, 4 * p->line_count};
-	parts[PART_LINE_MARKS] = (struct span){};
-	parts[PART_CONSTANTS] = (struct span){p->constants, p->constant_count, 16};
-	parts[PART_UPVALUES] = (struct span){p->upvalues, p->upvalue_count, 8};
-	parts[PART_LOCALS] = (struct span){p->locals, p->local_count, 16};
-	return 0;
-}
-
-INLINE u64 recall_function(u32 slot, struct walk *w, struct lua_walk *l)
-{
-	u64 key = is_54(l) ? function_key(slot, w, l->prototype, l->prototype_54.source, (u64 *)&l->prototype_54.upvalue_count, 12)
-			   : function_key(slot, w, l->prototype, l->prototype_51.source, &l->prototype_51.constants, 11);
-	u64 function = recall_code(key);
-
-	if (function)
-		return function;
-	describe_function(slot);
-	return identify_function(slot, key);
+	l->naming.function = (struct description){
+		{LUA_51, p->first_line, p->last_line}, p->source, {p->lines, 4 * p->line_count}, {},
+		p->code, p->constants, p->upvalue_count ? p->upvalues : 0, p->children, {p->locals, p->local_count},
+	};
+	return read;
 }
 
 /* For 5.1: whether the call that has been read stands at an instruction that called the held frame. */
@@ -261,72 +246,71 @@ INLINE bool has_called_held(struct lua_walk *l)
 {
 	u32 instruction = user_word(l->instruction - sizeof(u32)) >> 32;
 
-	return IS_CALL_51(instruction) && l->base + REGISTER_51(instruction) * sizeof(struct value) == l->held_slot;
+	return IS_CALL_51(instruction) && l->naming.caller.base + TARGET_51(instruction) * sizeof(struct value) == l->held_slot;
+}
+
+/* Reads the next call. With IN_LUA, naming.caller has it. */
+INLINE enum call_kind read_call(u32 slot, struct walk *w, struct lua_walk *l)
+{
+	struct call *call = &l->naming.caller;
+	enum call_kind kind = is_54(l) ? read_call_54(w, l) : read_call_51(w, l);
+
+	if (kind == IN_LUA)
+		call->key = is_54(l) ? function_key(slot, w, call->prototype, l->prototype_54.source, (u64 *)&l->prototype_54.upvalue_count, 12)
+				     : function_key(slot, w, call->prototype, l->prototype_51.source, &l->prototype_51.constants, 11);
+	return kind;
 }
 
 /* Lists the frame that is held. With has_caller, the call that has been read is the next one in Lua. */
-GLOBAL int release_frame(u32 slot, u32 has_caller)
+INLINE enum listing release_frame(u32 slot, struct walk *w, struct lua_walk *l, bool has_caller)
 {
-	LUA_WALK(slot, LIST_BROKEN);
 	struct naming *n = &l->naming;
 
-	if (!n->holding)
-		return LIST_MORE;
-	n->holding = false;
 	if (!is_54(l))
-		l->held_fresh = !has_caller || n->call.between || !has_called_held(l);
+		l->held_fresh = !has_caller || n->between || !has_called_held(l);
 
 	/* A group that no C function began is a metamethod's, an iterator's, a finalizer's or a hook's. */
-	bool named = has_caller && !l->held_tail && (n->call.between || !l->held_fresh);
-	u64 code = identify_call(slot, named ? l->function : 0, l->place);
-	enum listing listing = list_in_group(w, code, n->place);
+	bool named = has_caller && !l->held_tail && (n->between || !l->held_fresh);
+	enum listing listing = list_in_group(w, release_held(slot, w, n, named), n->held.place);
 
 	return listing == LIST_MORE && (!has_caller || (l->held_fresh && !l->yielded)) ? end_group(w) : listing;
 }
 
-INLINE enum listing take_call(u32 slot, struct walk *w, struct lua_walk *l)
+GLOBAL int take_call(u32 slot)
 {
-	if (l->call == l->first_call)
-		return release_frame(slot, false) ?: enter_state(slot) ? LIST_MORE : LIST_WHOLE;
+	LUA_WALK(slot, LIST_BROKEN);
+	bool has_call = l->call != l->first_call;
 
-	enum call_kind kind = is_54(l) ? read_call_54(slot) : read_call_51(slot);
-	bool innermost = l->innermost;
+	if (has_call) {
+		enum call_kind kind = read_call(slot, w, l);
+		bool innermost = l->innermost;
 
-	l->innermost = false;
-	/* A call is linked in before it is filled in, and its results overwrite its function before it is linked out. */
-	if (kind == UNSETTLED)
-		return innermost ? LIST_MORE : LIST_BROKEN;
-	if (kind == IN_C) {
-		l->c_calls -= l->after_c;
-		l->after_c = true;
-		l->naming.call.between++;
-		return LIST_MORE;
+		l->innermost = false;
+		/* A call is linked in before it is filled in, and its results overwrite its function before it is linked out. */
+		if (kind == UNSETTLED)
+			return innermost ? LIST_MORE : LIST_BROKEN;
+		if (kind == IN_C) {
+			l->c_calls -= l->after_c;
+			l->after_c = true;
+			l->naming.between++;
+			return LIST_MORE;
+		}
 	}
-	l->after_c = false;
-	l->function = recall_function(slot, w, l);
 
-	enum listing listing = release_frame(slot, true);
+	enum listing listing = l->naming.holding ? release_frame(slot, w, l, has_call) : LIST_MORE;
 
 	if (listing != LIST_MORE)
 		return listing;
+	if (!has_call)
+		return enter_state(slot) ? LIST_MORE : LIST_WHOLE;
+	l->after_c = false;
 	l->held_tail = l->tail;
 	l->held_fresh = l->fresh;
 	l->held_slot = l->slot;
 	l->c_calls -= l->fresh;
 	l->yielded = is_54(l) & (l->c_calls < 0);
-	hold_frame(slot, &l->naming, l->closure, l->function, l->place);
+	hold_caller(&l->naming);
 	return LIST_MORE;
-}
-
-GLOBAL int take_calls(u32 slot)
-{
-	LUA_WALK(slot, LIST_BROKEN);
-	enum listing listing = LIST_MORE;
-
-#pragma nounroll
-	for (int i = 0; i < CALLS_PER_ROUND && listing == LIST_MORE; i++)
-		listing = take_call(slot, w, l);
-	return listing;
 }
 
 STEP(slot)
@@ -348,7 +332,7 @@ STEP(slot)
 
 	/* Not every call is a frame. */
 #pragma nounroll
-	for (int i = 0; i <= 2 * MAX_DEPTH / CALLS_PER_ROUND && listing == LIST_MORE; i++)
-		listing = take_calls(slot);
+	for (int i = 0; i <= 2 * MAX_DEPTH && listing == LIST_MORE; i++)
+		listing = take_call(slot);
 	return end_list(w, listing);
 }

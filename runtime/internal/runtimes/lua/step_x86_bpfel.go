@@ -22,14 +22,13 @@ type stepBuild struct {
 	_             [1]byte
 }
 
-type stepCall struct {
-	_        structs.HostLayout
-	Function uint64
-	Export   uint64
-	Caller   uint64
-	Place    uint32
-	Between  uint32
-}
+type stepCallPart uint32
+
+const (
+	stepCallPartPART_FUNCTION stepCallPart = 0
+	stepCallPartPART_MODULE   stepCallPart = 1
+	stepCallPartPART_NAME     stepCallPart = 2
+)
 
 type stepDialect uint32
 
@@ -37,13 +36,6 @@ const (
 	stepDialectLUA_51 stepDialect = 0
 	stepDialectLUA_54 stepDialect = 1
 	stepDialectLUAJIT stepDialect = 2
-)
-
-type stepExportPart uint32
-
-const (
-	stepExportPartPART_MODULE stepExportPart = 0
-	stepExportPartPART_KEY    stepExportPart = 1
 )
 
 type stepFunctionHeader struct {
@@ -58,21 +50,9 @@ type stepFunctionPart uint32
 const (
 	stepFunctionPartPART_HEADER     stepFunctionPart = 0
 	stepFunctionPartPART_SOURCE     stepFunctionPart = 1
-	stepFunctionPartPART_CODE       stepFunctionPart = 2
-	stepFunctionPartPART_LINES      stepFunctionPart = 3
-	stepFunctionPartPART_LINE_MARKS stepFunctionPart = 4
-	stepFunctionPartPART_CONSTANTS  stepFunctionPart = 5
-	stepFunctionPartPART_UPVALUES   stepFunctionPart = 6
-	stepFunctionPartPART_LOCALS     stepFunctionPart = 7
-	stepFunctionPartPARTS           stepFunctionPart = 8
+	stepFunctionPartPART_LINES      stepFunctionPart = 2
+	stepFunctionPartPART_LINE_MARKS stepFunctionPart = 3
 )
-
-type stepName struct {
-	_      structs.HostLayout
-	Detail uint64
-	Size   uint8
-	Text   [55]uint8
-}
 
 type stepTableLayout struct {
 	_        structs.HostLayout
@@ -86,6 +66,7 @@ type stepTableLayout struct {
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
 	stepMapSondeCodes        = "sonde_codes"
+	stepMapSondeLuaNames     = "sonde_lua_names"
 	stepMapSondeOutcomes     = "sonde_outcomes"
 	stepMapSondeRuntimeFiles = "sonde_runtime_files"
 	stepMapSondeSent         = "sonde_sent"
@@ -93,11 +74,9 @@ const (
 	stepMapSondeWalks        = "sonde_walks"
 	stepProgKeepStep         = "keep_step"
 	stepVarLuaBuild          = "lua_build"
-	stepVarLuaCall           = "lua_call"
-	stepVarLuaExportPart     = "lua_export_part"
+	stepVarLuaCallPart       = "lua_call_part"
 	stepVarLuaFunctionHeader = "lua_function_header"
 	stepVarLuaFunctionPart   = "lua_function_part"
-	stepVarLuaName           = "lua_name"
 	stepVarWalkerExchange    = "walker_exchange"
 	stepVarWalkerSettings    = "walker_settings"
 )
@@ -152,6 +131,7 @@ type stepProgramSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type stepMapSpecs struct {
 	SondeCodes        *ebpf.MapSpec `ebpf:"sonde_codes"`
+	SondeLuaNames     *ebpf.MapSpec `ebpf:"sonde_lua_names"`
 	SondeOutcomes     *ebpf.MapSpec `ebpf:"sonde_outcomes"`
 	SondeRuntimeFiles *ebpf.MapSpec `ebpf:"sonde_runtime_files"`
 	SondeSent         *ebpf.MapSpec `ebpf:"sonde_sent"`
@@ -164,11 +144,9 @@ type stepMapSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type stepVariableSpecs struct {
 	LuaBuild          *ebpf.VariableSpec `ebpf:"lua_build"`
-	LuaCall           *ebpf.VariableSpec `ebpf:"lua_call"`
-	LuaExportPart     *ebpf.VariableSpec `ebpf:"lua_export_part"`
+	LuaCallPart       *ebpf.VariableSpec `ebpf:"lua_call_part"`
 	LuaFunctionHeader *ebpf.VariableSpec `ebpf:"lua_function_header"`
 	LuaFunctionPart   *ebpf.VariableSpec `ebpf:"lua_function_part"`
-	LuaName           *ebpf.VariableSpec `ebpf:"lua_name"`
 	WalkerExchange    *ebpf.VariableSpec `ebpf:"walker_exchange"`
 	WalkerSettings    *ebpf.VariableSpec `ebpf:"walker_settings"`
 }
@@ -194,6 +172,7 @@ func (o *stepObjects) Close() error {
 // It can be passed to loadStepObjects or ebpf.CollectionSpec.LoadAndAssign.
 type stepMaps struct {
 	SondeCodes        *ebpf.Map `ebpf:"sonde_codes"`
+	SondeLuaNames     *ebpf.Map `ebpf:"sonde_lua_names"`
 	SondeOutcomes     *ebpf.Map `ebpf:"sonde_outcomes"`
 	SondeRuntimeFiles *ebpf.Map `ebpf:"sonde_runtime_files"`
 	SondeSent         *ebpf.Map `ebpf:"sonde_sent"`
@@ -204,6 +183,7 @@ type stepMaps struct {
 func (m *stepMaps) Close() error {
 	return _StepClose(
 		m.SondeCodes,
+		m.SondeLuaNames,
 		m.SondeOutcomes,
 		m.SondeRuntimeFiles,
 		m.SondeSent,
@@ -217,11 +197,9 @@ func (m *stepMaps) Close() error {
 // It can be passed to loadStepObjects or ebpf.CollectionSpec.LoadAndAssign.
 type stepVariables struct {
 	LuaBuild          *ebpf.Variable `ebpf:"lua_build"`
-	LuaCall           *ebpf.Variable `ebpf:"lua_call"`
-	LuaExportPart     *ebpf.Variable `ebpf:"lua_export_part"`
+	LuaCallPart       *ebpf.Variable `ebpf:"lua_call_part"`
 	LuaFunctionHeader *ebpf.Variable `ebpf:"lua_function_header"`
 	LuaFunctionPart   *ebpf.Variable `ebpf:"lua_function_part"`
-	LuaName           *ebpf.Variable `ebpf:"lua_name"`
 	WalkerExchange    *ebpf.Variable `ebpf:"walker_exchange"`
 	WalkerSettings    *ebpf.Variable `ebpf:"walker_settings"`
 }
