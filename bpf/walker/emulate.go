@@ -39,7 +39,7 @@ func (e *Emulator) machine(runtime Runtime) (*emulator.Machine, error) {
 	if m := e.machines[runtime]; m != nil {
 		return m, nil
 	}
-	object, err := e.walker.steps.all[runtime].Object()
+	object, err := e.walker.steps.all[runtime].read()
 	if err != nil {
 		return nil, err
 	}

@@ -16,6 +16,7 @@ import (
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
+	madeupMapMadeUpEntries     = "made_up_entries"
 	madeupMapSondeCodes        = "sonde_codes"
 	madeupMapSondeOutcomes     = "sonde_outcomes"
 	madeupMapSondeRuntimeFiles = "sonde_runtime_files"
@@ -76,6 +77,7 @@ type madeupProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type madeupMapSpecs struct {
+	MadeUpEntries     *ebpf.MapSpec `ebpf:"made_up_entries"`
 	SondeCodes        *ebpf.MapSpec `ebpf:"sonde_codes"`
 	SondeOutcomes     *ebpf.MapSpec `ebpf:"sonde_outcomes"`
 	SondeRuntimeFiles *ebpf.MapSpec `ebpf:"sonde_runtime_files"`
@@ -112,6 +114,7 @@ func (o *madeupObjects) Close() error {
 //
 // It can be passed to loadMadeupObjects or ebpf.CollectionSpec.LoadAndAssign.
 type madeupMaps struct {
+	MadeUpEntries     *ebpf.Map `ebpf:"made_up_entries"`
 	SondeCodes        *ebpf.Map `ebpf:"sonde_codes"`
 	SondeOutcomes     *ebpf.Map `ebpf:"sonde_outcomes"`
 	SondeRuntimeFiles *ebpf.Map `ebpf:"sonde_runtime_files"`
@@ -122,6 +125,7 @@ type madeupMaps struct {
 
 func (m *madeupMaps) Close() error {
 	return _MadeupClose(
+		m.MadeUpEntries,
 		m.SondeCodes,
 		m.SondeOutcomes,
 		m.SondeRuntimeFiles,

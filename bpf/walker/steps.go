@@ -37,6 +37,21 @@ type Step struct {
 	OwnStacks bool
 }
 
+// read returns the object, with the arrays that have no size given one element for each slot.
+func (s Step) read() (*ebpf.CollectionSpec, error) {
+	object, err := s.Object()
+	if err != nil {
+		return nil, err
+	}
+	slots, err := loader.ScratchSlots()
+	for _, spec := range object.Maps {
+		if spec.Type == ebpf.Array && spec.MaxEntries == 0 {
+			spec.MaxEntries = slots
+		}
+	}
+	return object, err
+}
+
 // The names that c/runtime.h and c/steps.h give.
 const (
 	stepProgram, stepFunction = "keep_step", "step"
@@ -111,7 +126,7 @@ func (w *Walker) linkSteps(runtimes []Runtime) (dispatch asm.Instructions, err e
 
 // addStep gives a step's functions and maps to the loader, and returns the name of the first.
 func (w *Walker) addStep(runtime Runtime) (function string, err error) {
-	object, err := w.steps.all[runtime].Object()
+	object, err := w.steps.all[runtime].read()
 	if err != nil {
 		return "", err
 	}

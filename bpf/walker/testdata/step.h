@@ -12,6 +12,8 @@ struct script {
 	} entries[SCRIPT_ENTRIES];
 };
 
+ARRAY(made_up_entries, struct entry, 0);
+
 /* A frame's code is a name of eight bytes, at the address that the entry gives. */
 GLOBAL u64 identify(u32 slot, u64 name)
 {
@@ -30,9 +32,13 @@ GLOBAL u64 identify(u32 slot, u64 name)
 GLOBAL int list_one(u32 slot, u64 address)
 {
 	WALK(slot, LIST_BROKEN);
-	struct entry e;
+	struct entry *kept = element(&made_up_entries, slot);
 
-	bpf_probe_read_user(&e, sizeof(e), (void *)address);
+	if (!kept || bpf_probe_read_user(kept, sizeof(*kept), (void *)address))
+		return LIST_BROKEN;
+
+	struct entry e = *kept;
+
 	switch (e.kind) {
 	case ENTRY_ANCHORED:
 		return list_anchored(w, e.first, 0, e.third);
