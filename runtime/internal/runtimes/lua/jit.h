@@ -88,31 +88,28 @@ GLOBAL int test_candidate(u32 slot, u64 address)
 enum frame_kind { IN_LUA, NOT_IN_LUA, NO_FUNCTION, NO_FRAME };
 
 /* Reads the header of a frame, and what it has of a function. */
-INLINE enum frame_kind read_frame_at(struct walk *w, struct jit_walk *j, u64 base)
+INLINE enum frame_kind read_frame_at(u32 slot, struct blocks *b, struct jit_walk *j, u64 base)
 {
 	/* A stack has some more slots than it says, and starts with two that are no frame. */
 	if (base % sizeof(u64) || base < j->state.stack + sizeof(j->header) || base > j->state.stack_end + 16 * sizeof(u64))
 		return NO_FRAME;
-
-	const struct frame_header *header = read_slots(w, base - sizeof(*header), sizeof(*header));
-
-	if (!header)
+	if (!FETCH(j->header, base - sizeof(j->header)))
 		return NO_FRAME;
-	j->header = *header;
 	if (JIT_TYPE(j->header.function) != JIT_FUNCTION && j->header.function >> 47)
 		return NO_FUNCTION;
-	if (!may_be_object(JIT_ADDRESS(j->header.function)) || !READ(j->closure, JIT_ADDRESS(j->header.function)) || j->closure.type != JIT_FUNCTION)
+	if (!may_be_object(JIT_ADDRESS(j->header.function)) || !FETCH(j->closure, JIT_ADDRESS(j->header.function)) || j->closure.type != JIT_FUNCTION)
 		return NO_FUNCTION;
 	if (j->closure.not_lua)
 		return NOT_IN_LUA;
-	return READ(j->prototype, j->closure.code - sizeof(j->prototype)) && j->prototype.type == JIT_PROTO ? IN_LUA : NO_FUNCTION;
+	return FETCH(j->prototype, j->closure.code - sizeof(j->prototype)) && j->prototype.type == JIT_PROTO ? IN_LUA : NO_FUNCTION;
 }
 
 GLOBAL int read_frame(u32 slot, u64 base)
 {
 	JIT_WALK(slot, NO_FRAME);
+	BLOCKS_OF(slot, NO_FRAME);
 
-	return read_frame_at(w, j, base);
+	return read_frame_at(slot, b, j, base);
 }
 
 /* A pc is past the instruction that runs. */
@@ -121,15 +118,15 @@ INLINE bool is_in_function(struct jit_walk *j, u64 pc)
 	return pc - j->closure.code <= j->prototype.code_count * sizeof(u32);
 }
 
-INLINE u64 caller_base(u64 base, u64 pc)
+INLINE u64 caller_base(u32 slot, struct blocks *b, u64 base, u64 pc)
 {
 	u32 call;
 
-	return READ(call, pc - sizeof(call)) ? base - CALL_DISTANCE(call) : 0;
+	return FETCH(call, pc - sizeof(call)) ? base - CALL_DISTANCE(call) : 0;
 }
 
 /* For an interrupted interpreter: starts the chain if a base agrees with j->pc. */
-INLINE bool try_base(u32 slot, struct jit_walk *j, u64 base)
+INLINE bool try_base(u32 slot, struct blocks *b, struct jit_walk *j, u64 base)
 {
 	enum frame_kind kind = read_frame(slot, j->base = base);
 	u64 pc = j->pc;
@@ -141,7 +138,7 @@ INLINE bool try_base(u32 slot, struct jit_walk *j, u64 base)
 	/* While a frame is entered or left, the register has its link. */
 	if (LINK_KIND(pc) != LINK_LUA)
 		return kind != NO_FUNCTION && pc == j->header.link;
-	return may_be_object(pc & -sizeof(u64)) && read_frame(slot, j->base = caller_base(base, pc)) == IN_LUA && is_in_function(j, pc);
+	return may_be_object(pc & -sizeof(u64)) && read_frame(slot, j->base = caller_base(slot, b, base, pc)) == IN_LUA && is_in_function(j, pc);
 }
 
 /*
@@ -166,7 +163,7 @@ INLINE bool is_interrupted(struct walk *w, struct jit_walk *j)
 }
 
 /* Returns the base of the innermost frame of the innermost state, or 0. It may set j->pc. */
-INLINE u64 find_first_base(u32 slot, struct walk *w, struct jit_walk *j)
+INLINE u64 find_first_base(u32 slot, struct walk *w, struct blocks *b, struct jit_walk *j)
 {
 	u64 on_trace = user_word(j->state.global + j->trace_base);
 
@@ -178,7 +175,7 @@ INLINE u64 find_first_base(u32 slot, struct walk *w, struct jit_walk *j)
 		if (w->pc != w->registers.pc)
 			return 0;
 		j->pc = PC_REGISTER(w);
-		if (try_base(slot, j, BASE_REGISTER(w)) || try_base(slot, j, w->fp) || try_base(slot, j, j->state.base))
+		if (try_base(slot, b, j, BASE_REGISTER(w)) || try_base(slot, b, j, w->fp) || try_base(slot, b, j, j->state.base))
 			return j->base;
 		return find_base_at_edge(slot, w, j);
 	}
@@ -199,6 +196,7 @@ INLINE u64 find_first_base(u32 slot, struct walk *w, struct jit_walk *j)
 GLOBAL int enter_state(u32 slot)
 {
 	JIT_WALK(slot, false);
+	BLOCKS_OF(slot, false);
 	u64 state = next_state(&j->scan);
 
 	if (!state || !READ(j->state, state))
@@ -208,7 +206,7 @@ GLOBAL int enter_state(u32 slot)
 	j->frame_at = MACHINE_FRAME_AT(j->state.machine_frame);
 	j->pc = user_word(j->frame_at + __builtin_offsetof(struct machine_frame, saved_pc));
 	j->pc_is_sure = j->repeated = false;
-	j->base = j->scan.taken++ ? j->state.base : find_first_base(slot, w, j);
+	j->base = j->scan.taken++ ? j->state.base : find_first_base(slot, w, b, j);
 	j->broken |= !j->base;
 	return true;
 }
@@ -256,9 +254,9 @@ GLOBAL int describe_function(u32 slot, u64 prototype)
 enum move { TO_FUNCTION, TO_OTHER, TO_NOWHERE };
 
 /* Reads the next frame, into naming.caller if it is a function's. One with variable arguments comes twice, and a stand-in has none. */
-INLINE enum move check_frame(u32 slot, struct walk *w, struct jit_walk *j)
+INLINE enum move check_frame(u32 slot, struct walk *w, struct blocks *b, struct jit_walk *j)
 {
-	enum frame_kind kind = read_frame_at(w, j, j->base);
+	enum frame_kind kind = read_frame_at(slot, b, j, j->base);
 	bool placed = kind == IN_LUA && is_in_function(j, j->pc);
 
 	if (j->repeated)
@@ -281,7 +279,7 @@ INLINE enum move check_frame(u32 slot, struct walk *w, struct jit_walk *j)
 }
 
 /* Moves to the caller of the frame that has been read. Returns true if that was C code. */
-INLINE bool follow_link(struct jit_walk *j)
+INLINE bool follow_link(u32 slot, struct blocks *b, struct jit_walk *j)
 {
 	u64 link = j->header.link;
 	enum link kind = LINK_KIND(link);
@@ -289,7 +287,7 @@ INLINE bool follow_link(struct jit_walk *j)
 	j->repeated = kind == LINK_VARARG;
 	j->pc_is_sure = kind == LINK_LUA;
 	j->pc = kind == LINK_LUA ? link : kind == LINK_CONTINUATION ? j->header.continuation_pc : 0;
-	j->base = kind == LINK_LUA ? caller_base(j->base, link) : j->base - LINK_DISTANCE(link);
+	j->base = kind == LINK_LUA ? caller_base(slot, b, j->base, link) : j->base - LINK_DISTANCE(link);
 	j->broken |= !j->base;
 	return kind == LINK_C || kind == LINK_PROTECTED_C || (kind == LINK_CONTINUATION && j->header.continuation == CONTINUES_CALLBACK);
 }
@@ -297,6 +295,7 @@ INLINE bool follow_link(struct jit_walk *j)
 GLOBAL int take_frame(u32 slot)
 {
 	JIT_WALK(slot, LIST_BROKEN);
+	BLOCKS_OF(slot, LIST_BROKEN);
 	struct naming *n = &j->naming;
 
 	if (!j->frame_at)
@@ -307,19 +306,19 @@ GLOBAL int take_frame(u32 slot)
 	bool has_frame = j->base && !j->at_edge && (j->frame.results >= 0 || j->base > j->state.stack - j->frame.results);
 
 	if (has_frame) {
-		enum move move = check_frame(slot, w, j);
+		enum move move = check_frame(slot, w, b, j);
 
 		if (move == TO_NOWHERE) {
 			j->broken = true;
 			j->base = n->holding = 0;
 			return LIST_MORE;
 		}
-		j->at_edge = follow_link(j);
+		j->at_edge = follow_link(slot, b, j);
 		if (move == TO_OTHER)
 			return LIST_MORE;
 	}
 
-	enum listing listing = n->holding ? list_in_segment(w, release_held(slot, w, n, has_frame), n->held.place) : LIST_MORE;
+	enum listing listing = n->holding ? list_in_segment(w, release_held(slot, b, n, has_frame), n->held.place) : LIST_MORE;
 
 	if (has_frame)
 		hold_caller(n);
@@ -329,10 +328,12 @@ GLOBAL int take_frame(u32 slot)
 STEP(slot)
 {
 	JIT_WALK(slot, 0);
+	BLOCKS_OF(slot, 0);
 	const struct build *build = runtime_build(w);
 
 	if (!build)
 		return 0;
+	forget_blocks(b);
 	start_naming(&j->naming, LUAJIT, JIT_TABLES);
 	j->scan.code = (struct range){w->step.bias + build->machine_from, w->step.bias + build->machine_to};
 	j->trace_base = build->trace_base;

@@ -25,6 +25,7 @@ type jitBuild struct {
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
 	jitMapSondeCodes        = "sonde_codes"
+	jitMapSondeLuaBlocks    = "sonde_lua_blocks"
 	jitMapSondeLuajitNames  = "sonde_luajit_names"
 	jitMapSondeOutcomes     = "sonde_outcomes"
 	jitMapSondeRuntimeFiles = "sonde_runtime_files"
@@ -90,6 +91,7 @@ type jitProgramSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type jitMapSpecs struct {
 	SondeCodes        *ebpf.MapSpec `ebpf:"sonde_codes"`
+	SondeLuaBlocks    *ebpf.MapSpec `ebpf:"sonde_lua_blocks"`
 	SondeLuajitNames  *ebpf.MapSpec `ebpf:"sonde_luajit_names"`
 	SondeOutcomes     *ebpf.MapSpec `ebpf:"sonde_outcomes"`
 	SondeRuntimeFiles *ebpf.MapSpec `ebpf:"sonde_runtime_files"`
@@ -131,6 +133,7 @@ func (o *jitObjects) Close() error {
 // It can be passed to loadJitObjects or ebpf.CollectionSpec.LoadAndAssign.
 type jitMaps struct {
 	SondeCodes        *ebpf.Map `ebpf:"sonde_codes"`
+	SondeLuaBlocks    *ebpf.Map `ebpf:"sonde_lua_blocks"`
 	SondeLuajitNames  *ebpf.Map `ebpf:"sonde_luajit_names"`
 	SondeOutcomes     *ebpf.Map `ebpf:"sonde_outcomes"`
 	SondeRuntimeFiles *ebpf.Map `ebpf:"sonde_runtime_files"`
@@ -142,6 +145,7 @@ type jitMaps struct {
 func (m *jitMaps) Close() error {
 	return _JitClose(
 		m.SondeCodes,
+		m.SondeLuaBlocks,
 		m.SondeLuajitNames,
 		m.SondeOutcomes,
 		m.SondeRuntimeFiles,

@@ -123,9 +123,10 @@ INLINE u64 function_key(u32 slot, struct walk *w, u64 prototype, u64 source, con
 	struct naming *n = TEMPORARY(struct naming, w);
 	u64 hash = source == n->source ? n->source_hash : hash_source(slot, source);
 
+	/* The products do not wait for each other, as rounds of mix would. */
 #pragma unroll
 	for (int i = 0; i < count; i++)
-		hash = mix(hash, words[i]);
+		hash += (words[i] ^ words[i] >> 32) * (mix(1, i) | 1);
 	return code_key(w, prototype, hash);
 }
 
@@ -166,7 +167,7 @@ GLOBAL u64 identify_call(u32 slot, u64 function)
 	return code;
 }
 
-INLINE u64 check_of(struct walk *w, struct remembered_name *entry, u64 key, u64 code)
+INLINE u64 check_of(u32 slot, struct blocks *b, struct remembered_name *entry, u64 key, u64 code)
 {
 	u64 check = key ^ code;
 
@@ -176,12 +177,12 @@ INLINE u64 check_of(struct walk *w, struct remembered_name *entry, u64 key, u64 
 
 		if (!witness)
 			break;
-		check = mix(check, user_word(witness));
+		check = mix(check, fetch_word(slot, b, witness));
 	}
 	return check;
 }
 
-INLINE u64 recall_name(struct walk *w, u64 key)
+INLINE u64 recall_name(u32 slot, struct blocks *b, u64 key)
 {
 	struct remembered_name *entry = remembered_name(key % REMEMBERED_NAMES);
 
@@ -190,16 +191,17 @@ INLINE u64 recall_name(struct walk *w, u64 key)
 
 	u64 code = READ_ONCE(entry->code);
 
-	return check_of(w, entry, key, code) == entry->check ? code : 0;
+	return check_of(slot, b, entry, key, code) == entry->check ? code : 0;
 }
 
 GLOBAL int remember_name(u32 slot, u64 key, u64 code)
 {
 	NAMING(slot, 0);
+	BLOCKS_OF(slot, 0);
 	struct remembered_name *entry = remembered_name(key % REMEMBERED_NAMES), made = {key, 0, code};
 
 	__builtin_memcpy(made.witnesses, n->name.witnesses, sizeof(made.witnesses));
-	made.check = check_of(w, &made, key, code);
+	made.check = check_of(slot, b, &made, key, code);
 	if (entry)
 		*entry = made;
 	return 0;
@@ -239,11 +241,11 @@ INLINE u64 identify_held(u32 slot, struct naming *n, bool has_caller)
  * Returns the identity of the frame that is held, or 0 if user space cannot be told of it. With has_caller,
  * n->caller is the next function in Lua. Its calls nest two deep.
  */
-INLINE u64 release_held(u32 slot, struct walk *w, struct naming *n, bool has_caller)
+INLINE u64 release_held(u32 slot, struct blocks *b, struct naming *n, bool has_caller)
 {
 	has_caller &= n->between <= 1;
 	n->holding = false;
-	return recall_name(w, export_key(n)) ?: recall_name(w, site_key(n, has_caller)) ?: identify_held(slot, n, has_caller);
+	return recall_name(slot, b, export_key(n)) ?: recall_name(slot, b, site_key(n, has_caller)) ?: identify_held(slot, n, has_caller);
 }
 
 /* Holds the call that has been read into n->caller. */

@@ -1,6 +1,7 @@
 /* Strings and tables, as each dialect lays them out: lobject.h in Lua's source, and lj_obj.h in LuaJIT's. */
 #pragma once
 
+#include "blocks.h"
 #include "names.h"
 
 enum dialect { LUA_51, LUA_54, LUAJIT };
@@ -18,28 +19,6 @@ enum { JIT_STRING = 4, JIT_THREAD = 6, JIT_PROTO, JIT_FUNCTION, JIT_TABLE = 11, 
 INLINE bool may_be_object(u64 address)
 {
 	return address % sizeof(u64) == 0 && address - (1 << 16) < 1ULL << 47;
-}
-
-#define SLOTS_BYTES 1024
-
-/* Returns a few slots of a Lua stack, or NULL. Frames are taken downwards, so the window is filled with those below too. */
-INLINE const void *read_slots(struct walk *w, u64 address, u64 size)
-{
-	u64 at = address - w->window_start;
-
-	if (at >= w->window_size || at + size - sizeof(u64) >= w->window_size) {
-		at = address % MIN_PAGE_SIZE;
-		OPAQUE(at);
-		if (at > SLOTS_BYTES)
-			at = SLOTS_BYTES;
-		w->window_size = 0;
-		if (bpf_probe_read_user(w->window, at + size, (void *)address - at))
-			return NULL;
-		w->window_start = address - at;
-		w->window_size = at + size - (sizeof(u64) - 1);
-	}
-	OPAQUE(at);
-	return &w->window[at & (MIN_PAGE_SIZE - sizeof(u64))];
 }
 
 struct string {

@@ -162,9 +162,9 @@ INLINE bool set_place(struct lua_walk *l, u64 saved_pc, u64 code, u32 count)
 	return saved_pc - code <= count * sizeof(u32);
 }
 
-INLINE bool read_closure(struct walk *w, struct lua_walk *l, u64 slot, u8 type)
+INLINE bool read_closure(u32 slot, struct blocks *b, struct lua_walk *l, u64 address, u8 type)
 {
-	const struct value *value = read_slots(w, slot, sizeof(*value));
+	const struct value *value = peek(slot, b, address, sizeof(*value));
 
 	if (!value)
 		return false;
@@ -172,35 +172,35 @@ INLINE bool read_closure(struct walk *w, struct lua_walk *l, u64 slot, u8 type)
 	return value->type == type;
 }
 
-INLINE enum call_kind read_call_51(struct walk *w, struct lua_walk *l)
+INLINE enum call_kind read_call_51(u32 slot, struct blocks *b, struct lua_walk *l)
 {
 	struct call_51 *call = &l->call_51;
 	struct prototype_51 *p = &l->prototype_51;
 
-	if (!READ(*call, l->call))
+	if (!FETCH(*call, l->call))
 		return UNSETTLED;
 	l->call -= sizeof(*call);
 	l->slot = call->function;
 	l->naming.caller.base = call->base;
 	l->tail = call->tail_calls;
-	if (!read_closure(w, l, call->function, TYPE_FUNCTION) || !READ(l->closure_51, l->naming.caller.closure) || l->closure_51.type != TYPE_FUNCTION)
+	if (!read_closure(slot, b, l, call->function, TYPE_FUNCTION) || !FETCH(l->closure_51, l->naming.caller.closure) || l->closure_51.type != TYPE_FUNCTION)
 		return UNSETTLED;
 	if (l->closure_51.is_c)
 		return IN_C;
 	l->naming.caller.prototype = l->closure_51.prototype;
-	if (!READ(*p, l->naming.caller.prototype) || p->type != TYPE_PROTO_51)
+	if (!FETCH(*p, l->naming.caller.prototype) || p->type != TYPE_PROTO_51)
 		return UNSETTLED;
 	if (l->innermost && set_place(l, l->saved_pc, p->code, p->code_count))
 		return IN_LUA;
 	return set_place(l, call->saved_pc, p->code, p->code_count) ? IN_LUA : UNSETTLED;
 }
 
-INLINE enum call_kind read_call_54(struct walk *w, struct lua_walk *l)
+INLINE enum call_kind read_call_54(u32 slot, struct blocks *b, struct lua_walk *l)
 {
 	struct call_54 *call = &l->call_54;
 	struct prototype_54 *p = &l->prototype_54;
 
-	if (!READ(*call, l->call))
+	if (!FETCH(*call, l->call))
 		return UNSETTLED;
 	l->call = call->previous;
 	l->naming.caller.base = call->function + sizeof(struct value);
@@ -208,10 +208,10 @@ INLINE enum call_kind read_call_54(struct walk *w, struct lua_walk *l)
 	l->tail = call->status & CALL_IS_TAIL;
 	if (call->status & CALL_IS_C)
 		return IN_C;
-	if (!read_closure(w, l, call->function, LUA_CLOSURE_54))
+	if (!read_closure(slot, b, l, call->function, LUA_CLOSURE_54))
 		return UNSETTLED;
-	l->naming.caller.prototype = user_word(l->naming.caller.closure + CLOSURE_PROTOTYPE_54);
-	if (!READ(*p, l->naming.caller.prototype) || p->type != TYPE_PROTO_54)
+	l->naming.caller.prototype = fetch_word(slot, b, l->naming.caller.closure + CLOSURE_PROTOTYPE_54);
+	if (!FETCH(*p, l->naming.caller.prototype) || p->type != TYPE_PROTO_54)
 		return UNSETTLED;
 	return set_place(l, call->saved_pc, p->code, p->code_count) ? IN_LUA : UNSETTLED;
 }
@@ -242,18 +242,18 @@ GLOBAL int describe_function(u32 slot, u64 prototype)
 }
 
 /* For 5.1: whether the call that has been read stands at an instruction that called the held frame. */
-INLINE bool has_called_held(struct lua_walk *l)
+INLINE bool has_called_held(u32 slot, struct blocks *b, struct lua_walk *l)
 {
-	u32 instruction = user_word(l->instruction - sizeof(u32)) >> 32;
+	u32 instruction = fetch_word(slot, b, l->instruction - sizeof(u32)) >> 32;
 
 	return IS_CALL_51(instruction) && l->naming.caller.base + TARGET_51(instruction) * sizeof(struct value) == l->held_slot;
 }
 
 /* Reads the next call. With IN_LUA, naming.caller has it. */
-INLINE enum call_kind read_call(u32 slot, struct walk *w, struct lua_walk *l)
+INLINE enum call_kind read_call(u32 slot, struct walk *w, struct blocks *b, struct lua_walk *l)
 {
 	struct call *call = &l->naming.caller;
-	enum call_kind kind = is_54(l) ? read_call_54(w, l) : read_call_51(w, l);
+	enum call_kind kind = is_54(l) ? read_call_54(slot, b, l) : read_call_51(slot, b, l);
 
 	if (kind == IN_LUA)
 		call->key = is_54(l) ? function_key(slot, w, call->prototype, l->prototype_54.source, (u64 *)&l->prototype_54.upvalue_count, 12)
@@ -262,16 +262,16 @@ INLINE enum call_kind read_call(u32 slot, struct walk *w, struct lua_walk *l)
 }
 
 /* Lists the frame that is held. With has_caller, the call that has been read is the next one in Lua. */
-INLINE enum listing release_frame(u32 slot, struct walk *w, struct lua_walk *l, bool has_caller)
+INLINE enum listing release_frame(u32 slot, struct walk *w, struct blocks *b, struct lua_walk *l, bool has_caller)
 {
 	struct naming *n = &l->naming;
 
 	if (!is_54(l))
-		l->held_fresh = !has_caller || n->between || !has_called_held(l);
+		l->held_fresh = !has_caller || n->between || !has_called_held(slot, b, l);
 
 	/* A group that no C function began is a metamethod's, an iterator's, a finalizer's or a hook's. */
 	bool named = has_caller && !l->held_tail && (n->between || !l->held_fresh);
-	enum listing listing = list_in_group(w, release_held(slot, w, n, named), n->held.place);
+	enum listing listing = list_in_group(w, release_held(slot, b, n, named), n->held.place);
 
 	return listing == LIST_MORE && (!has_caller || (l->held_fresh && !l->yielded)) ? end_group(w) : listing;
 }
@@ -279,10 +279,11 @@ INLINE enum listing release_frame(u32 slot, struct walk *w, struct lua_walk *l, 
 GLOBAL int take_call(u32 slot)
 {
 	LUA_WALK(slot, LIST_BROKEN);
+	BLOCKS_OF(slot, LIST_BROKEN);
 	bool has_call = l->call != l->first_call;
 
 	if (has_call) {
-		enum call_kind kind = read_call(slot, w, l);
+		enum call_kind kind = read_call(slot, w, b, l);
 		bool innermost = l->innermost;
 
 		l->innermost = false;
@@ -297,7 +298,7 @@ GLOBAL int take_call(u32 slot)
 		}
 	}
 
-	enum listing listing = l->naming.holding ? release_frame(slot, w, l, has_call) : LIST_MORE;
+	enum listing listing = l->naming.holding ? release_frame(slot, w, b, l, has_call) : LIST_MORE;
 
 	if (listing != LIST_MORE)
 		return listing;
@@ -316,10 +317,12 @@ GLOBAL int take_call(u32 slot)
 STEP(slot)
 {
 	LUA_WALK(slot, 0);
+	BLOCKS_OF(slot, 0);
 	const struct build *build = runtime_build(w);
 
 	if (!build)
 		return 0;
+	forget_blocks(b);
 	start_naming(&l->naming, build->dialect, build->tables);
 	l->scan.code = (struct range){w->step.bias + build->protected_from, w->step.bias + build->protected_to};
 	l->jump = l->outer_jump = l->call = l->first_call = 0;

@@ -66,6 +66,7 @@ type stepTableLayout struct {
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
 	stepMapSondeCodes        = "sonde_codes"
+	stepMapSondeLuaBlocks    = "sonde_lua_blocks"
 	stepMapSondeLuaNames     = "sonde_lua_names"
 	stepMapSondeOutcomes     = "sonde_outcomes"
 	stepMapSondeRuntimeFiles = "sonde_runtime_files"
@@ -131,6 +132,7 @@ type stepProgramSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type stepMapSpecs struct {
 	SondeCodes        *ebpf.MapSpec `ebpf:"sonde_codes"`
+	SondeLuaBlocks    *ebpf.MapSpec `ebpf:"sonde_lua_blocks"`
 	SondeLuaNames     *ebpf.MapSpec `ebpf:"sonde_lua_names"`
 	SondeOutcomes     *ebpf.MapSpec `ebpf:"sonde_outcomes"`
 	SondeRuntimeFiles *ebpf.MapSpec `ebpf:"sonde_runtime_files"`
@@ -172,6 +174,7 @@ func (o *stepObjects) Close() error {
 // It can be passed to loadStepObjects or ebpf.CollectionSpec.LoadAndAssign.
 type stepMaps struct {
 	SondeCodes        *ebpf.Map `ebpf:"sonde_codes"`
+	SondeLuaBlocks    *ebpf.Map `ebpf:"sonde_lua_blocks"`
 	SondeLuaNames     *ebpf.Map `ebpf:"sonde_lua_names"`
 	SondeOutcomes     *ebpf.Map `ebpf:"sonde_outcomes"`
 	SondeRuntimeFiles *ebpf.Map `ebpf:"sonde_runtime_files"`
@@ -183,6 +186,7 @@ type stepMaps struct {
 func (m *stepMaps) Close() error {
 	return _StepClose(
 		m.SondeCodes,
+		m.SondeLuaBlocks,
 		m.SondeLuaNames,
 		m.SondeOutcomes,
 		m.SondeRuntimeFiles,
