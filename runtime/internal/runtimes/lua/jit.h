@@ -7,7 +7,7 @@
  *
  * The hard part is where the chain starts, for the state's own base is only stored when C code may need it:
  *
- *	on a trace           the global state has the base of the function that the trace is in
+ *	on a trace           the global state has the base of the function that the trace is in, and trace.h finds those inlined
  *	in the interpreter   a register has it, which is believed if the register of the pc agrees
  *	in a simple helper   fp has it
  *
@@ -15,12 +15,16 @@
  */
 #include "jit_bytecode.h"
 #include "scan.h"
+#include "trace.h"
 
-#include ARCH_HEADER(machine_frame.h)
+/* Where the global state has jit_base, vmstate and the compiler's array of traces. */
+struct global_layout {
+	u32 trace_base, machine_state, traces;
+};
 
 struct build {
 	u64 machine_from, machine_to; /* its code, as offsets in the file */
-	u64 trace_base;               /* where the global state has jit_base */
+	struct global_layout global;
 };
 
 const struct build *luajit_build SEC(".data.types");
@@ -33,8 +37,10 @@ struct jit_walk {
 		struct jit_naming jit_naming;
 	};
 	struct scan scan;
-	u64 trace_base;
+	struct global_layout global;
 	struct jit_state state;
+	struct trace_walk trace;
+	bool on_trace;
 
 	u64 frame_at; /* of the machine frame, or 0 at the end of a state */
 	struct machine_frame frame;
@@ -57,6 +63,11 @@ struct jit_walk {
 INLINE struct scan *scan_of(struct walk *w)
 {
 	return &TEMPORARY(struct jit_walk, w)->scan;
+}
+
+INLINE struct trace_walk *trace_of(struct walk *w)
+{
+	return &TEMPORARY(struct jit_walk, w)->trace;
 }
 
 INLINE struct remembered_name *remembered_name(u32 index)
@@ -90,11 +101,19 @@ enum frame_kind { IN_LUA, NOT_IN_LUA, NO_FUNCTION, NO_FRAME };
 /* Reads the header of a frame, and what it has of a function. */
 INLINE enum frame_kind read_frame_at(u32 slot, struct blocks *b, struct jit_walk *j, u64 base)
 {
-	/* A stack has some more slots than it says, and starts with two that are no frame. */
-	if (base % sizeof(u64) || base < j->state.stack + sizeof(j->header) || base > j->state.stack_end + 16 * sizeof(u64))
+	/* A stack has some more slots than it says, and starts with two that are no frame. It grows only when a trace is left. */
+	bool in_stack = base % sizeof(u64) == 0 && base >= j->state.stack + sizeof(j->header) && base <= j->state.stack_end + 16 * sizeof(u64);
+
+	if (j->trace.count) {
+		struct inlined_frame *inlined = next_inlined(&j->trace);
+
+		j->trace.count--;
+		j->header = inlined->header;
+		if (inlined->base != base)
+			return NO_FRAME;
+	} else if (!in_stack || !FETCH(j->header, base - sizeof(j->header))) {
 		return NO_FRAME;
-	if (!FETCH(j->header, base - sizeof(j->header)))
-		return NO_FRAME;
+	}
 	if (JIT_TYPE(j->header.function) != JIT_FUNCTION && j->header.function >> 47)
 		return NO_FUNCTION;
 	if (!may_be_object(JIT_ADDRESS(j->header.function)) || !FETCH(j->closure, JIT_ADDRESS(j->header.function)) || j->closure.type != JIT_FUNCTION)
@@ -165,12 +184,6 @@ INLINE bool is_interrupted(struct walk *w, struct jit_walk *j)
 /* Returns the base of the innermost frame of the innermost state, or 0. It may set j->pc. */
 INLINE u64 find_first_base(u32 slot, struct walk *w, struct blocks *b, struct jit_walk *j)
 {
-	u64 on_trace = user_word(j->state.global + j->trace_base);
-
-	if (holds((struct range){j->state.stack, j->state.stack_end}, on_trace)) {
-		j->pc = 0;
-		return on_trace;
-	}
 	if (is_interrupted(w, j) && w->sp + sizeof(u64) >= j->frame_at) {
 		if (w->pc != w->registers.pc)
 			return 0;
@@ -202,11 +215,15 @@ GLOBAL int enter_state(u32 slot)
 	if (!state || !READ(j->state, state))
 		return false;
 	j->naming.root = j->state.globals;
-	j->jit_naming.index_name_at = j->state.global + j->trace_base + INDEX_NAME_AFTER_TRACE_BASE;
+	j->jit_naming.index_name_at = j->state.global + j->global.trace_base + INDEX_NAME_AFTER_TRACE_BASE;
 	j->frame_at = MACHINE_FRAME_AT(j->state.machine_frame);
 	j->pc = user_word(j->frame_at + __builtin_offsetof(struct machine_frame, saved_pc));
 	j->pc_is_sure = j->repeated = false;
-	j->base = j->scan.taken++ ? j->state.base : find_first_base(slot, w, b, j);
+	j->trace.base = user_word(j->state.global + j->global.trace_base);
+	j->trace.count = 0;
+	j->on_trace = holds((struct range){j->state.stack, j->state.stack_end}, j->trace.base);
+	j->base = j->on_trace ? j->trace.base : j->scan.taken ? j->state.base : find_first_base(slot, w, b, j);
+	j->scan.taken++;
 	j->broken |= !j->base;
 	return true;
 }
@@ -221,6 +238,25 @@ GLOBAL int enter_machine_frame(u32 slot)
 		return LIST_BROKEN;
 	j->in_segment = true;
 	return begin_segment(w, (struct range){at - (holds(j->scan.code, callee_return_address(at)) ? sizeof(u64) : TRACE_FRAME_BYTES), at + 1});
+}
+
+/* Starts the chain at the innermost frame that is sure. While the collector runs, the trace's number is lost. */
+INLINE enum listing enter_trace(u32 slot, struct walk *w, struct blocks *b, struct jit_walk *j)
+{
+	struct trace_walk *t = &j->trace;
+	s32 number = user_word(j->state.global + j->global.machine_state);
+
+	j->pc = j->on_trace = 0;
+	if (number == IN_INTERPRETER)
+		return LIST_MORE;
+	t->address = number > 0 ? user_word(user_word(j->state.global + j->global.traces) + number * sizeof(u64)) : 0;
+
+	bool whole = t->address && FETCH(t->trace, t->address) && t->trace.type == JIT_TRACE && t->trace.number == number &&
+		     find_inlined_frames(slot, w, b, t, j->frame_at);
+
+	if (t->count)
+		j->base = next_inlined(t)->base;
+	return whole ? LIST_MORE : list_in_segment(w, INLINED_CALLS, 0);
 }
 
 GLOBAL int leave_machine_frame(u32 slot)
@@ -256,6 +292,7 @@ enum move { TO_FUNCTION, TO_OTHER, TO_NOWHERE };
 /* Reads the next frame, into naming.caller if it is a function's. One with variable arguments comes twice, and a stand-in has none. */
 INLINE enum move check_frame(u32 slot, struct walk *w, struct blocks *b, struct jit_walk *j)
 {
+	u64 registers = j->trace.count ? 0 : j->base; /* An inlined frame has none on the stack. */
 	enum frame_kind kind = read_frame_at(slot, b, j, j->base);
 	bool placed = kind == IN_LUA && is_in_function(j, j->pc);
 
@@ -271,7 +308,7 @@ INLINE enum move check_frame(u32 slot, struct walk *w, struct blocks *b, struct 
 	u64 prototype = j->closure.code - sizeof(j->prototype);
 
 	j->naming.caller = (struct call){
-		JIT_ADDRESS(j->header.function), prototype, j->base,
+		JIT_ADDRESS(j->header.function), prototype, registers,
 		function_key(slot, w, prototype, j->prototype.source, &j->prototype.source, 5),
 		placed ? (j->pc - j->closure.code) / sizeof(u32) : 0,
 	};
@@ -302,6 +339,8 @@ GLOBAL int take_frame(u32 slot)
 		return enter_state(slot) ? LIST_MORE : LIST_WHOLE;
 	if (!j->in_segment)
 		return enter_machine_frame(slot);
+	if (j->on_trace)
+		return enter_trace(slot, w, b, j);
 
 	bool has_frame = j->base && !j->at_edge && (j->frame.results >= 0 || j->base > j->state.stack - j->frame.results);
 
@@ -336,7 +375,7 @@ STEP(slot)
 	forget_blocks(b);
 	start_naming(&j->naming, LUAJIT, JIT_TABLES);
 	j->scan.code = (struct range){w->step.bias + build->machine_from, w->step.bias + build->machine_to};
-	j->trace_base = build->trace_base;
+	j->global = build->global;
 	j->frame_at = j->in_segment = j->at_edge = j->broken = 0;
 	if (!find_states(slot))
 		return end_list(w, LIST_BROKEN);

@@ -59,3 +59,43 @@ enum link { LINK_LUA, LINK_C, LINK_CONTINUATION, LINK_VARARG, LINK_PROTECTED_C =
 
 /* A call's operand A is the register of the function, which with the link comes before the callee's base. */
 #define CALL_DISTANCE(instruction) ((((instruction) >> 8 & 255) + 2) * sizeof(u64))
+
+/* The rest is from lj_jit.h and lj_ir.h. */
+struct jit_trace {
+	u64 next;
+	u8 marked, type;
+	u16 snapshot_count;
+	u64 unused, gray, instructions;
+	u32 first_constant, entry_count;
+	u64 snapshots, entries, prototype, start;
+	u32 first_instruction, code_size;
+	u64 code;
+	u32 loop;
+	u16 children, stack_bytes, number;
+};
+
+#define IN_INTERPRETER (-1) /* for the state of the machine, which on a trace is its number */
+
+struct jit_snapshot {
+	u32 first_entry;
+	u16 reference, code_offset;
+	u8 slots, top, entry_count, exits;
+};
+
+/* An entry has a slot of the stack, flags, and the reference of the instruction that gives its value. */
+#define ENTRY_SLOT(entry) ((entry) >> 24)
+enum { ENTRY_IS_LINK = 1 << 16, ENTRY_IS_CONTINUATION = 1 << 17 };
+
+/* Constants have the references below those of true, false and nil. */
+#define FIRST_FIXED_REFERENCE (0x8000 - 3)
+
+struct jit_constant {
+	u32 operands;
+	u8 type, operation;
+	u64 value; /* in the place of the next one */
+};
+
+#define CONSTANT_TYPE(constant) ((constant).type & 31)
+#define OBJECT_CONSTANT 24
+/* KGC, KPTR, KKPTR, KNUM and KINT64 */
+#define HAS_VALUE(operation) (0x37000000 >> (operation) % 32 & 1)

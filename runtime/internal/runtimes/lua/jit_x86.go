@@ -17,8 +17,11 @@ const machineFrameSize = 80
 const (
 	// loadDispatch is "mov r14, [rbp+16]; add r14, N". With 32-bit references it differs.
 	loadDispatch = "\x4c\x8b\x75\x10\x49\x81\xc6"
-	// A trace is entered by "mov [r14+N], rdx; mov [r14+M], rbp; sub rsp, 16", which stores jit_base.
-	storeBase, storeState, openTrace = "\x49\x89\x96", "\x49\x89\xae", "\x48\x83\xec\x10"
+	// enterTrace finds a trace by its number and stores jit_base:
+	// "mov rcx, [r14+N]; mov rax, [rcx+rax*8]; mov rax, [rax+88]; mov rbp, [rsp+16]; mov [r14+M], rdx".
+	loadTraces, enterTrace = "\x49\x8b\x8e", "\x48\x8b\x04\xc1\x48\x8b\x40\x58\x48\x8b\x6c\x24\x10\x49\x89\x96"
+	// The interpreter says that it runs by "mov dword [r14+N], -1".
+	storeState, inInterpreter = "\x41\xc7\x86", "\xff\xff\xff\xff"
 )
 
 func recogniseJIT(file *elffile.File) (*runtimes.Build, error) {
@@ -34,27 +37,35 @@ func recogniseJIT(file *elffile.File) (*runtimes.Build, error) {
 	code := openCode(file)
 	for _, callee := range code.functionAt(exported["lua_pcall"]).callees {
 		machine := code.functionAt(callee)
-		if base, found := findTraceBase(machine.bytes); found && code.rules.Rule(machine.Start).CFA.Offset == machineFrameSize {
+		if global, found := findGlobalLayout(machine.bytes); found && code.rules.Rule(machine.Start).CFA.Offset == machineFrameSize {
 			return &runtimes.Build{
 				Owned: []runtimes.Range{machine.Range}, Compiles: true,
-				Offsets: jitBuild{MachineFrom: machine.Start, MachineTo: machine.End, TraceBase: base},
+				Offsets: jitBuild{MachineFrom: machine.Start, MachineTo: machine.End, Global: global},
 			}, nil
 		}
 	}
 	return nil, errors.New("it is not LuaJIT 2.1 with its compiler and 64-bit references")
 }
 
-// findTraceBase returns where the global state has jit_base, which moves between releases.
-func findTraceBase(machine []byte) (offset uint64, found bool) {
-	const operand = 4
-	_, dispatch, _ := bytes.Cut(machine, []byte(loadDispatch))
-	for rest := machine; len(dispatch) >= operand; {
-		if _, rest, found = bytes.Cut(rest, []byte(storeBase)); !found || len(rest) < 2*operand+len(storeState) {
-			break
+// findGlobalLayout returns where the global state has what moves between releases.
+func findGlobalLayout(machine []byte) (layout jitGlobalLayout, found bool) {
+	dispatch, hasDispatch := operandBetween(machine, loadDispatch, "")
+	traces, hasTraces := operandBetween(machine, loadTraces, enterTrace)
+	base, hasBase := operandBetween(machine, enterTrace, "")
+	state, hasState := operandBetween(machine, storeState, inInterpreter)
+	layout = jitGlobalLayout{TraceBase: dispatch + base, MachineState: dispatch + state, Traces: dispatch + traces}
+	return layout, hasDispatch && hasTraces && hasBase && hasState
+}
+
+// operandBetween returns the first four bytes that lie between two pieces of code.
+func operandBetween(code []byte, before, after string) (operand uint32, found bool) {
+	const size = 4
+	for {
+		if _, code, found = bytes.Cut(code, []byte(before)); !found || len(code) < size {
+			return 0, false
 		}
-		if next, stores := bytes.CutPrefix(rest[operand:], []byte(storeState)); stores && bytes.HasPrefix(next[operand:], []byte(openTrace)) {
-			return uint64(binary.LittleEndian.Uint32(dispatch) + binary.LittleEndian.Uint32(rest)), true
+		if bytes.HasPrefix(code[size:], []byte(after)) {
+			return binary.LittleEndian.Uint32(code), true
 		}
 	}
-	return 0, false
 }

@@ -17,7 +17,15 @@ type jitBuild struct {
 	_           structs.HostLayout
 	MachineFrom uint64
 	MachineTo   uint64
-	TraceBase   uint64
+	Global      jitGlobalLayout
+	_           [4]byte
+}
+
+type jitGlobalLayout struct {
+	_            structs.HostLayout
+	TraceBase    uint32
+	MachineState uint32
+	Traces       uint32
 }
 
 // Names of all BPF objects in the ELF.
@@ -36,6 +44,7 @@ const (
 	jitVarLuaCallPart       = "lua_call_part"
 	jitVarLuaFunctionHeader = "lua_function_header"
 	jitVarLuaFunctionPart   = "lua_function_part"
+	jitVarLuaStandIn        = "lua_stand_in"
 	jitVarLuajitBuild       = "luajit_build"
 	jitVarWalkerExchange    = "walker_exchange"
 	jitVarWalkerSettings    = "walker_settings"
@@ -107,6 +116,7 @@ type jitVariableSpecs struct {
 	LuaCallPart       *ebpf.VariableSpec `ebpf:"lua_call_part"`
 	LuaFunctionHeader *ebpf.VariableSpec `ebpf:"lua_function_header"`
 	LuaFunctionPart   *ebpf.VariableSpec `ebpf:"lua_function_part"`
+	LuaStandIn        *ebpf.VariableSpec `ebpf:"lua_stand_in"`
 	LuajitBuild       *ebpf.VariableSpec `ebpf:"luajit_build"`
 	WalkerExchange    *ebpf.VariableSpec `ebpf:"walker_exchange"`
 	WalkerSettings    *ebpf.VariableSpec `ebpf:"walker_settings"`
@@ -162,6 +172,7 @@ type jitVariables struct {
 	LuaCallPart       *ebpf.Variable `ebpf:"lua_call_part"`
 	LuaFunctionHeader *ebpf.Variable `ebpf:"lua_function_header"`
 	LuaFunctionPart   *ebpf.Variable `ebpf:"lua_function_part"`
+	LuaStandIn        *ebpf.Variable `ebpf:"lua_stand_in"`
 	LuajitBuild       *ebpf.Variable `ebpf:"luajit_build"`
 	WalkerExchange    *ebpf.Variable `ebpf:"walker_exchange"`
 	WalkerSettings    *ebpf.Variable `ebpf:"walker_settings"`

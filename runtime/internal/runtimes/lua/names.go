@@ -11,7 +11,9 @@ import (
 const (
 	// unknownFunction names a frame whose function could not be read or sent.
 	unknownFunction = "[unknown Lua function]"
-	mainChunk       = "<main chunk>"
+	// inlinedCalls stands for any calls that a trace has inlined and keeps no record of.
+	inlinedCalls = "[inlined calls]"
+	mainChunk    = "<main chunk>"
 )
 
 // A namer names frames from the codes that naming.h describes.
@@ -24,6 +26,9 @@ type namedCall struct {
 }
 
 func (n namer) Name(functions []runtimes.Function, frame walker.Frame, _ int, withLines bool) []runtimes.Function {
+	if frame.File == uint64(stepStandInINLINED_CALLS) {
+		return append(functions, runtimes.Function{Name: inlinedCalls})
+	}
 	call := n.call(frame.File)
 	if call == nil {
 		return append(functions, runtimes.Function{Name: unknownFunction})

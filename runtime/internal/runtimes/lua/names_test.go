@@ -30,7 +30,7 @@ func randomPart(random *rand.Rand) []byte {
 }
 
 func TestAnyBytesGiveOnePrintableName(t *testing.T) {
-	const function, call = 1, 2
+	const function, call = 2, 3
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 3000 {
 		codes := runtimes.Codes{function: {}, call: {}}
@@ -51,8 +51,8 @@ func TestAnyBytesGiveOnePrintableName(t *testing.T) {
 }
 
 func TestAFrameThatWasNotSentIsUnknown(t *testing.T) {
-	codes := runtimes.Codes{1: {Parts: [8][]byte{encode(t, uint64(2))}}}
-	for _, identity := range []uint64{0, 1} {
+	codes := runtimes.Codes{3: {Parts: [8][]byte{encode(t, uint64(2))}}}
+	for _, identity := range []uint64{0, 3} {
 		if named := (namer{codes}).Name(nil, walker.Frame{File: identity}, 0, true); named[0].Name != unknownFunction {
 			t.Errorf("%d is %+v", identity, named)
 		}

@@ -22,6 +22,9 @@
 enum function_part { PART_HEADER, PART_SOURCE, PART_LINES, PART_LINE_MARKS };
 enum call_part { PART_FUNCTION, PART_MODULE, PART_NAME };
 
+/* The identity of a frame that stands for the calls on a trace that are not known. */
+enum stand_in { INLINED_CALLS = 1 };
+
 struct function_header {
 	enum dialect dialect;
 	u32 first_line, last_line;
@@ -29,6 +32,7 @@ struct function_header {
 
 const struct function_header *lua_function_header SEC(".data.types");
 const enum function_part *lua_function_part SEC(".data.types");
+const enum stand_in *lua_stand_in SEC(".data.types");
 const enum call_part *lua_call_part SEC(".data.types");
 
 /* A prototype, as any dialect has it. */

@@ -10,7 +10,7 @@ enum dialect { LUA_51, LUA_54, LUAJIT };
 enum { TYPE_STRING = 4, TYPE_TABLE, TYPE_FUNCTION, TYPE_THREAD = 8, TYPE_BITS = 15, LONG_STRING = 20 };
 
 /* A value of LuaJIT's is one word: the complement of the type, above an address. */
-enum { JIT_STRING = 4, JIT_THREAD = 6, JIT_PROTO, JIT_FUNCTION, JIT_TABLE = 11, JIT_USERDATA };
+enum { JIT_STRING = 4, JIT_THREAD = 6, JIT_PROTO, JIT_FUNCTION, JIT_TRACE, JIT_TABLE = 11, JIT_USERDATA };
 #define JIT_TYPE(value) (~(s64)(value) >> 47)
 #define JIT_ADDRESS(value) ((value) & ((1ULL << 47) - 1))
 

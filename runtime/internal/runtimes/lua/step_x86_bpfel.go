@@ -54,6 +54,12 @@ const (
 	stepFunctionPartPART_LINE_MARKS stepFunctionPart = 3
 )
 
+type stepStandIn uint32
+
+const (
+	stepStandInINLINED_CALLS stepStandIn = 1
+)
+
 type stepTableLayout struct {
 	_        structs.HostLayout
 	Nodes    uint8
@@ -78,6 +84,7 @@ const (
 	stepVarLuaCallPart       = "lua_call_part"
 	stepVarLuaFunctionHeader = "lua_function_header"
 	stepVarLuaFunctionPart   = "lua_function_part"
+	stepVarLuaStandIn        = "lua_stand_in"
 	stepVarWalkerExchange    = "walker_exchange"
 	stepVarWalkerSettings    = "walker_settings"
 )
@@ -149,6 +156,7 @@ type stepVariableSpecs struct {
 	LuaCallPart       *ebpf.VariableSpec `ebpf:"lua_call_part"`
 	LuaFunctionHeader *ebpf.VariableSpec `ebpf:"lua_function_header"`
 	LuaFunctionPart   *ebpf.VariableSpec `ebpf:"lua_function_part"`
+	LuaStandIn        *ebpf.VariableSpec `ebpf:"lua_stand_in"`
 	WalkerExchange    *ebpf.VariableSpec `ebpf:"walker_exchange"`
 	WalkerSettings    *ebpf.VariableSpec `ebpf:"walker_settings"`
 }
@@ -204,6 +212,7 @@ type stepVariables struct {
 	LuaCallPart       *ebpf.Variable `ebpf:"lua_call_part"`
 	LuaFunctionHeader *ebpf.Variable `ebpf:"lua_function_header"`
 	LuaFunctionPart   *ebpf.Variable `ebpf:"lua_function_part"`
+	LuaStandIn        *ebpf.Variable `ebpf:"lua_stand_in"`
 	WalkerExchange    *ebpf.Variable `ebpf:"walker_exchange"`
 	WalkerSettings    *ebpf.Variable `ebpf:"walker_settings"`
 }

@@ -30,6 +30,12 @@ INLINE u64 callee_return_address(u64 frame)
 	return user_word(frame - sizeof(u64));
 }
 
+/* Returns where a trace goes on after a call that it has made. Its entry has saved two more registers. */
+INLINE u64 trace_return_address(u64 frame, u32 stack_bytes)
+{
+	return callee_return_address(frame - 2 * sizeof(u64) - stack_bytes);
+}
+
 /* Around the simplest calls, the base is kept in rbp and not stored in the state. It is moved back at once, or after one instruction. */
 INLINE bool keeps_base_in_fp(u64 return_address)
 {
