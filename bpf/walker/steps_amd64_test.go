@@ -191,6 +191,21 @@ func TestGroupsWithoutACallAndCallsWithoutAGroup(t *testing.T) {
 	})
 }
 
+func TestAGroupMustLieAboveItsFloor(t *testing.T) {
+	withSteps(t, func(_ *testing.T, f *fixture, _ *int) {
+		end, r := madeUpCode(f)+start+5, f.addRuntime(1, false)
+		words, at := f.stack(1)
+		words[1], words[3] = r.code+leaf+1, end
+		frame, above := entry{uint64(Grouped), 3: 'a'}, func(word int) entry { return entry{uint64(GroupEnd), at(word)} }
+		r.list(frame, above(0), frame, above(2))
+		f.expectOutline(r.code+leaf, at(0), 0, Whole, ".a.a.")
+		r.list(frame, above(0), frame, above(0), frame, above(2))
+		f.expectOutline(r.code+leaf, at(0), 0, Whole, ".aa.a.")
+		r.list(frame, above(2), frame, above(2))
+		f.expectOutline(r.code+leaf, at(0), 0, FramesMissing, ".a.a.")
+	})
+}
+
 func TestSegmentsTakeThePlaceOfNativeFrames(t *testing.T) {
 	withSteps(t, func(t *testing.T, f *fixture, _ *int) {
 		code, generated, r := madeUpCode(f), f.generate(framedCode+"\x90"), f.addRuntime(1, true)

@@ -81,7 +81,8 @@ INLINE void take_end(struct walk *w, struct frame_list *list)
 	if (list->next >= list->end)
 		return;
 	if (entry->exact == ENTRY_GROUP_END && list->due > 0) {
-		list->due--;
+		if (!--list->due && w->interpreter_frame.to <= entry->address)
+			w->runtimes.broken |= 1 << entry->runtime % MAX_RUNTIMES;
 	} else if (entry->exact == ENTRY_SEGMENT_END && w->runtimes.in_segment) {
 		w->pc = entry->file;
 		w->sp = entry->address;

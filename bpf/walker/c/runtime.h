@@ -114,15 +114,23 @@ INLINE void match_groups(struct walk *w, u32 runtime)
 	w->runtimes.misplaced |= (list->groups && list->groups != list->loops) << runtime;
 }
 
-/* Every group needs an end, the outermost too. One may be empty. */
-INLINE enum listing end_group_with(struct walk *w, u32 flags)
+/*
+ * Every group needs an end, the outermost too. One may be empty. The floor is for a step that may list
+ * groups out of order: the stack is marked unless this one's native frame ends above it.
+ */
+INLINE enum listing end_group_above(struct walk *w, u32 flags, u64 floor)
 {
 	struct frame_list *list = frame_list(w, w->step.runtime);
 
 	if (!list->groups++ && flags & GROUP_MAY_BE_IDLE)
 		list->idle = list->end + 1 - list->first;
 	list->doubts |= list->groups == 1 ? flags & ~GROUP_MAY_BE_IDLE : flags;
-	return list_entry(w, ENTRY_GROUP_END, 0, 0, flags);
+	return list_entry(w, ENTRY_GROUP_END, floor, 0, flags);
+}
+
+INLINE enum listing end_group_with(struct walk *w, u32 flags)
+{
+	return end_group_above(w, flags, 0);
 }
 
 INLINE enum listing end_group(struct walk *w)

@@ -78,7 +78,7 @@ struct frame {
 enum entry_kind {
 	ENTRY_ANCHORED,
 	ENTRY_GROUPED,
-	ENTRY_GROUP_END,
+	ENTRY_GROUP_END, /* the address is its floor */
 	ENTRY_SEGMENT, /* the walk arrives with sp less than the offset above the address; the file is the fp to go on with */
 	ENTRY_IN_SEGMENT,
 	ENTRY_SEGMENT_END, /* the walk goes on with the address for sp, and the file for pc */

@@ -45,7 +45,7 @@ GLOBAL int list_one(u32 slot, u64 address)
 	case ENTRY_GROUPED:
 		return list_in_group(w, identify(slot, e.second), e.third);
 	case ENTRY_GROUP_END:
-		return end_group_with(w, e.third);
+		return end_group_above(w, e.third, e.first);
 	case ENTRY_SEGMENT:
 		return begin_segment(w, (struct range){e.first, e.second});
 	case ENTRY_IN_SEGMENT:

@@ -153,7 +153,7 @@ func (s *snapshotWalker) addWalked(b *builder, whole bool) {
 		}
 	}
 	for _, list := range w.lists {
-		if len(list.entries) > 0 && (list.runtime.In(passed) || list.entries[0].Entry() == walker.Segment) {
+		if list.misfits || len(list.entries) > 0 && (list.runtime.In(passed) || list.entries[0].Entry() == walker.Segment) {
 			b.lacks = s.runtimes.byNumber[list.runtime]
 		}
 	}

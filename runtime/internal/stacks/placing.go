@@ -23,6 +23,8 @@ type frameList struct {
 	called walker.Frame
 	// due is how many groups may be placed now.
 	due int
+	// misfits says that a group has been placed below its floor.
+	misfits bool
 }
 
 func newFrameList(entries []walker.Frame) frameList {
@@ -133,6 +135,7 @@ func (l *frameList) placeAfter(b *builder, from, to uint64) {
 			b.addRuntimeFrame(entry)
 		case entry.Entry() == walker.GroupEnd && l.due > 0:
 			l.due--
+			l.misfits = l.misfits || l.due == 0 && to <= entry.Address
 		default:
 			return
 		}
