@@ -10,7 +10,7 @@
 
 #define BLOCK_BYTES 1024
 #define BLOCKS 32
-#define LARGEST_FETCH 128
+#define LARGEST_FETCH 256
 
 struct blocks {
 	u64 starts[BLOCKS];
@@ -60,7 +60,7 @@ INLINE const void *peek(u32 slot, struct blocks *b, u64 address, u64 size)
 		_Static_assert(sizeof(object) <= LARGEST_FETCH, "too large");               \
 		const typeof(object) *fetched = peek(slot, b, address, sizeof(object));     \
 		if (fetched)                                                                \
-			(object) = *fetched;                                                \
+			__builtin_memcpy(&(object), fetched, sizeof(object));               \
 		fetched != NULL;                                                            \
 	})
 

@@ -76,7 +76,7 @@ INLINE struct remembered_name *remembered_name(u32 index)
 }
 
 /* As one test, so that the verifier has one path through the loop of the scan. */
-INLINE bool is_candidate(struct range code, const u64 *words, u64 address)
+INLINE bool is_candidate(struct range code, struct range other_code, const u64 *words, u64 address)
 {
 	const u64 both = (1ULL << 32) + 1, state = words[CANDIDATE_STATE];
 	u64 wrong = (words[0] + both * LARGEST_LUA_STACK) & ~(both * (2 * LARGEST_LUA_STACK - 1));

@@ -1,6 +1,7 @@
 package lua
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -39,6 +40,8 @@ func recognise(file *elffile.File) (*runtimes.Build, error) {
 		return nil, errors.New("its lua_resume does not lead to the interpreter as expected")
 	}
 	build.ProtectedFrom, build.ProtectedTo = protected.Start, protected.End
+	call := code.functionAt(cmp.Or(exported["lua_callk"], exported["lua_call"]))
+	build.CallFrom, build.CallTo = call.Start, call.End
 	return &runtimes.Build{Interpreter: []runtimes.Range{loop.Range}, Offsets: build}, nil
 }
 

@@ -20,13 +20,13 @@ struct scan {
 	u64 at, top;
 	u64 chunk; /* where what the window holds starts */
 	bool knows_top;
-	struct range code; /* for is_candidate */
+	struct range code, other_code; /* for is_candidate */
 	u32 found, taken;
 	u64 states[MAX_STATES];
 };
 
 INLINE struct scan *scan_of(struct walk *w);
-INLINE bool is_candidate(struct range code, const u64 *words, u64 address);
+INLINE bool is_candidate(struct range code, struct range other_code, const u64 *words, u64 address);
 
 /* Returns false if the list cannot be right. */
 GLOBAL int test_candidate(u32 slot, u64 address);
@@ -55,7 +55,7 @@ GLOBAL u64 next_candidate(u32 slot)
 		return s->chunk = 0;
 	}
 
-	struct range code = s->code;
+	struct range code = s->code, other_code = s->other_code;
 	u64 chunk = READ_ONCE(s->chunk), at = READ_ONCE(s->at) - chunk;
 
 	s->at = chunk + SCAN_BYTES;
@@ -64,12 +64,21 @@ GLOBAL u64 next_candidate(u32 slot)
 		u64 index = at;
 
 		OPAQUE(index);
-		if (is_candidate(code, (u64 *)&w->window[index & (SCAN_BYTES - STACK_ALIGNMENT)], chunk + at)) {
+		if (is_candidate(code, other_code, (u64 *)&w->window[index & (SCAN_BYTES - STACK_ALIGNMENT)], chunk + at)) {
 			s->at = chunk + at + STACK_ALIGNMENT;
 			return chunk + at;
 		}
 	}
 	return 0;
+}
+
+/* For an address that next_candidate has just returned. */
+INLINE u64 scanned_word(struct walk *w, struct scan *s, u64 address)
+{
+	u64 index = address - s->chunk;
+
+	OPAQUE(index);
+	return *(u64 *)&w->window[index & (SCAN_BYTES - STACK_ALIGNMENT)];
 }
 
 INLINE bool add_state(struct scan *s, u64 state)
@@ -118,11 +127,4 @@ GLOBAL int find_states(u32 slot)
 			return false;
 	}
 	return false;
-}
-
-/* Lua code may be running all the same. A frame that has no place marks the stack if that passes through the interpreter. */
-INLINE int end_without_states(struct walk *w)
-{
-	list_anchored(w, 0, 0, 0);
-	return end_list(w, LIST_EMPTY);
 }

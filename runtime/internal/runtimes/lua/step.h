@@ -4,6 +4,8 @@
  * A state runs within a protected call, and so does each coroutine that it resumes. Such a call leaves a return
  * address into luaD_rawrunprotected on the stack, with the state and a jump buffer just above. The state proves
  * that this is no leftover by pointing back at the buffer. Each state then leads to its chain of calls.
+ * The outermost state may also run under a plain lua_call, whose callees have saved it just below their return address.
+ * Any other that is missed, and states that take turns, leave groups that do not fit the native frames, which marks the stack.
  *
  * In 5.4 a call says whether it began a group. In 5.1 it did unless its caller stands at an instruction that calls it.
  * A coroutine of 5.4 can yield across such calls, which ends their native frames. Its count of C calls tells how
@@ -12,11 +14,13 @@
 #include "bytecode.h"
 #include "scan.h"
 
-#define PROTECTED_WORDS 16
+#define SEARCHED_WORDS 16
+#define PLAIN_CALLS 4
 #define PASSED_JUMPS 16
 
 struct build {
 	u64 protected_from, protected_to; /* luaD_rawrunprotected, as offsets in the file */
+	u64 call_from, call_to;           /* lua_call */
 	enum dialect dialect;
 	struct table_layout tables;
 };
@@ -31,7 +35,10 @@ struct lua_walk {
 	struct naming naming;
 	struct scan scan;
 	u64 jump, outer_jump; /* the last buffer that was passed, and the next one of its state */
-	u64 words[PROTECTED_WORDS];
+	u64 words[SEARCHED_WORDS];
+	u64 plain_calls[PLAIN_CALLS], plain_call_count; /* the return addresses into lua_call above that buffer */
+	u32 floors[MAX_STATES]; /* how far above the stack pointer each state's predecessor has its last buffer */
+	u64 floor;
 
 	u64 call, first_call, saved_pc;
 	s32 c_calls;
@@ -78,20 +85,41 @@ INLINE struct remembered_name *remembered_name(u32 index)
 	return element(&sonde_lua_names, index);
 }
 
-INLINE bool is_candidate(struct range code, const u64 *words, u64 address)
+/* As one test, so that the verifier has one path through the loop of the scan. */
+INLINE bool is_candidate(struct range code, struct range other_code, const u64 *words, u64 address)
 {
-	return holds(code, words[0]);
+	u64 word = words[0], inside = (word - code.to) & ~(word - code.from);
+
+	inside |= (word - other_code.to) & ~(word - other_code.from);
+	OPAQUE(inside);
+	return inside >> 63;
+}
+
+INLINE bool read_state(u32 slot, struct blocks *b, struct lua_walk *l, u64 state)
+{
+	return may_be_object(state) && FETCH(l->state_54, state) && l->state_54.type == TYPE_THREAD;
+}
+
+INLINE u64 error_jump(struct lua_walk *l)
+{
+	return is_54(l) ? l->state_54.error_jump : l->state_51.error_jump;
+}
+
+INLINE bool take_state(struct walk *w, struct lua_walk *l, u64 state)
+{
+	u64 index = l->scan.found;
+
+	OPAQUE(index);
+	l->floors[index % MAX_STATES] = l->jump ? l->jump - w->sp : 0;
+	return add_state(&l->scan, state);
 }
 
 /* Returns a state's innermost jump buffer from an address on, and 0 for anything else. The scan may have started above some. */
 GLOBAL u64 find_jump(u32 slot, u64 state, u64 from)
 {
 	LUA_WALK(slot, 0);
-
-	if (!may_be_object(state) || !READ(l->state_54, state) || l->state_54.type != TYPE_THREAD)
-		return 0;
-
-	u64 jump = is_54(l) ? l->state_54.error_jump : l->state_51.error_jump;
+	BLOCKS_OF(slot, 0);
+	u64 jump = read_state(slot, b, l, state) ? error_jump(l) : 0;
 
 #pragma nounroll
 	for (int i = 0; i < PASSED_JUMPS && from - jump - 1 < LARGEST_STACK; i++)
@@ -102,37 +130,81 @@ GLOBAL u64 find_jump(u32 slot, u64 state, u64 from)
 GLOBAL int test_candidate(u32 slot, u64 address)
 {
 	LUA_WALK(slot, false);
+	BLOCKS_OF(slot, false);
 	struct range frame = {address, address + sizeof(l->words)};
 
+	if (holds(l->scan.other_code, scanned_word(w, &l->scan, address))) {
+		l->plain_calls[l->plain_call_count++ % PLAIN_CALLS] = address;
+		return true;
+	}
 	if (!holds(frame, l->outer_jump)) {
 		u64 state = 0, jump = 0;
 
-		if (!READ(l->words, address + sizeof(u64)))
+		if (!FETCH(l->words, address + sizeof(u64)))
 			return true;
 #pragma nounroll
-		for (int i = 0; i < PROTECTED_WORDS && !holds(frame, jump); i++)
+		for (int i = 0; i < SEARCHED_WORDS && !holds(frame, jump); i++)
 			jump = find_jump(slot, state = l->words[i], address);
 		if (!holds(frame, jump) || jump == l->jump)
 			return true;
 		/* If the last state has calls further out, the two take turns, and nothing says at which frames. */
-		if (l->outer_jump || !add_state(&l->scan, state))
+		if (l->outer_jump || !take_state(w, l, state))
 			return false;
 		l->outer_jump = jump;
 	}
 	l->jump = l->outer_jump;
-	l->outer_jump = user_word(l->jump);
+	l->outer_jump = fetch_word(slot, b, l->jump);
+	l->plain_call_count = 0;
 	return true;
+}
+
+GLOBAL int runs_unprotected(u32 slot, u64 state)
+{
+	LUA_WALK(slot, false);
+	BLOCKS_OF(slot, false);
+
+	if (!read_state(slot, b, l, state) || l->state_54.status || error_jump(l))
+		return false;
+	return is_54(l) ? l->state_54.call != state + __builtin_offsetof(struct state_54, first_call) : l->state_51.call != l->state_51.first_call;
+}
+
+#define SEVERAL_STATES 1
+
+/* Takes what has been found so far: a state, 0 or SEVERAL_STATES. */
+GLOBAL u64 search_plain_call(u32 slot, u64 address, u64 found)
+{
+	LUA_WALK(slot, 0);
+
+	bpf_probe_read_user(l->words, sizeof(l->words), (void *)address - sizeof(l->words));
+#pragma nounroll
+	for (int i = 0; i < SEARCHED_WORDS; i++)
+		if (runs_unprotected(slot, l->words[i]) && l->words[i] != found)
+			found = found ? SEVERAL_STATES : READ_ONCE(l->words[i]);
+	return found;
+}
+
+/* Returns false if the list cannot be right. */
+INLINE bool take_unprotected_state(u32 slot, struct walk *w, struct lua_walk *l)
+{
+	u64 state = 0;
+
+#pragma nounroll
+	for (int i = 0; i < PLAIN_CALLS && i < READ_ONCE(l->plain_call_count); i++)
+		state = search_plain_call(slot, l->plain_calls[i], state);
+	return !state || (state != SEVERAL_STATES && take_state(w, l, state));
 }
 
 /* Returns false if there is none left. */
 GLOBAL int enter_state(u32 slot)
 {
 	LUA_WALK(slot, false);
-	u64 state = next_state(&l->scan);
+	BLOCKS_OF(slot, false);
+	u64 state = next_state(&l->scan), index = l->scan.taken++;
 
-	if (!state || !READ(l->state_54, state))
+	if (!read_state(slot, b, l, state))
 		return false;
-	l->scan.taken++;
+	OPAQUE(index);
+	l->floor = l->floors[index % MAX_STATES] ? w->sp + l->floors[index % MAX_STATES] : 0;
 	l->innermost = true;
 	l->after_c = false;
 	if (!is_54(l)) {
@@ -148,7 +220,8 @@ GLOBAL int enter_state(u32 slot)
 
 	/* A coroutine's count starts at one more than that of its resumer. */
 	u64 resumer = next_state(&l->scan);
-	u16 inherited = resumer ? user_word(resumer + __builtin_offsetof(struct state_54, c_calls)) : 0;
+	bool resumed = resumer && fetch_word(slot, b, resumer + __builtin_offsetof(struct state_54, global)) == l->state_54.global;
+	u16 inherited = resumed ? fetch_word(slot, b, resumer + __builtin_offsetof(struct state_54, c_calls)) : 0;
 
 	l->c_calls = l->state_54.c_calls > inherited ? l->state_54.c_calls - inherited - 1 : MAX_DEPTH;
 	return true;
@@ -273,7 +346,7 @@ INLINE enum listing release_frame(u32 slot, struct walk *w, struct blocks *b, st
 	bool named = has_caller && !l->held_tail && (n->between || !l->held_fresh);
 	enum listing listing = list_in_group(w, release_held(slot, b, n, named), n->held.place);
 
-	return listing == LIST_MORE && (!has_caller || (l->held_fresh && !l->yielded)) ? end_group(w) : listing;
+	return listing == LIST_MORE && (!has_caller || (l->held_fresh && !l->yielded)) ? end_group_above(w, GROUP_DOUBTFUL, l->floor) : listing;
 }
 
 GLOBAL int take_call(u32 slot)
@@ -287,9 +360,9 @@ GLOBAL int take_call(u32 slot)
 		bool innermost = l->innermost;
 
 		l->innermost = false;
-		/* A call is linked in before it is filled in, and its results overwrite its function before it is linked out. */
+		/* A call is linked in before it is filled in, and its results overwrite its function before it is linked out. It may have a loop. */
 		if (kind == UNSETTLED)
-			return innermost ? LIST_MORE : LIST_BROKEN;
+			return innermost ? end_group(w) : LIST_BROKEN;
 		if (kind == IN_C) {
 			l->c_calls -= l->after_c;
 			l->after_c = true;
@@ -325,11 +398,10 @@ STEP(slot)
 	forget_blocks(b);
 	start_naming(&l->naming, build->dialect, build->tables);
 	l->scan.code = (struct range){w->step.bias + build->protected_from, w->step.bias + build->protected_to};
-	l->jump = l->outer_jump = l->call = l->first_call = 0;
-	if (!find_states(slot))
+	l->scan.other_code = (struct range){w->step.bias + build->call_from, w->step.bias + build->call_to};
+	l->jump = l->outer_jump = l->plain_call_count = l->call = l->first_call = 0;
+	if (!find_states(slot) || !take_unprotected_state(slot, w, l))
 		return end_list(w, LIST_BROKEN);
-	if (!l->scan.found)
-		return end_without_states(w);
 
 	enum listing listing = LIST_MORE;
 
@@ -337,5 +409,9 @@ STEP(slot)
 #pragma nounroll
 	for (int i = 0; i <= 2 * MAX_DEPTH && listing == LIST_MORE; i++)
 		listing = take_call(slot);
-	return end_list(w, listing);
+	if (listing != LIST_WHOLE || frame_list(w, w->step.runtime)->frames)
+		return end_list(w, listing);
+	/* Lua code may be running all the same. A frame that has no place marks the stack if that passes through the interpreter. */
+	list_anchored(w, 0, 0, 0);
+	return end_list(w, LIST_EMPTY);
 }

@@ -17,6 +17,8 @@ type stepBuild struct {
 	_             structs.HostLayout
 	ProtectedFrom uint64
 	ProtectedTo   uint64
+	CallFrom      uint64
+	CallTo        uint64
 	Dialect       stepDialect
 	Tables        stepTableLayout
 	_             [1]byte
