@@ -1,20 +1,14 @@
 -- Prints the least time that a system call takes under ten Lua frames, in nanoseconds.
--- With the argument "trace", LuaJIT makes the call from a trace.
 local file = assert(io.open("/dev/null"))
 local seek, clock, events = file.seek, os.clock, 500
 local shop, cart = {}, {}
 
-if arg[1] == "trace" then
-  local ffi = require "ffi"
-  ffi.cdef "long lseek(int, long, int);"
-  seek = ffi.C.lseek
-elseif jit then
-  jit.off()
-end
+-- Without its frames, the kernel cannot walk through a trace of LuaJIT's.
+if jit then jit.off() end
 
 local function batch()
-  local start, target, offset = clock(), arg[1] and -1 or file, arg[1] and 0 or "set"
-  for _ = 1, events do seek(target, offset, 0) end
+  local start = clock()
+  for _ = 1, events do seek(file, "set") end
   return (clock() - start) * 1e9 / events
 end
 

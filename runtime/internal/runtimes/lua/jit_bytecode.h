@@ -8,6 +8,7 @@
 
 #include "jit_layouts.h"
 #include "naming.h"
+#include "trace.h"
 
 #define SEARCHED_VARIABLES 1024
 #define VARIABLE_BYTES 64
@@ -225,7 +226,7 @@ INLINE bool take_writer(u32 slot, struct naming *n, struct jit_naming *j)
 	return false;
 }
 
-/* Evaluates again what the caller has called. A method is also sought in its first argument. */
+/* Evaluates again what the caller has called. A method is also sought in its first argument, or in the trace that has inlined it. */
 INLINE bool was_called(u32 slot, struct naming *n, u32 call_register, bool by_xpcall)
 {
 	struct jit_naming *j = (struct jit_naming *)n;
@@ -236,7 +237,8 @@ INLINE bool was_called(u32 slot, struct naming *n, u32 call_register, bool by_xp
 #pragma nounroll
 	for (int i = 0; i < MAX_FIELDS && take_writer(slot, n, j) && find_writer(slot, n->writer.table, n->writer.pc); i++)
 		;
-	if (READ_ONCE(j->key_count) && field_of(slot, register_of(&n->held, 0), j->keys[0]) == function)
+	if (READ_ONCE(j->key_count) &&
+	    (n->held.base ? field_of(slot, register_of(&n->held, 0), j->keys[0]) == function : trace_has_field(slot, j->keys[0], n->held.closure)))
 		return true;
 #pragma unroll
 	for (int i = MAX_FIELDS - 1; i >= 0; i--)

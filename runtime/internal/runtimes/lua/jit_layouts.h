@@ -65,6 +65,7 @@ struct jit_trace {
 	u64 next;
 	u8 marked, type;
 	u16 snapshot_count;
+	u32 instruction_end;
 	u64 unused, gray, instructions;
 	u32 first_constant, entry_count;
 	u64 snapshots, entries, prototype, start;
@@ -86,16 +87,22 @@ struct jit_snapshot {
 #define ENTRY_SLOT(entry) ((entry) >> 24)
 enum { ENTRY_IS_LINK = 1 << 16, ENTRY_IS_CONTINUATION = 1 << 17 };
 
-/* Constants have the references below those of true, false and nil. */
-#define FIRST_FIXED_REFERENCE (0x8000 - 3)
+/* Constants have the references below those of true, false and nil, and instructions those above. */
+#define FIRST_INSTRUCTION 0x8000
+#define FIRST_FIXED_REFERENCE (FIRST_INSTRUCTION - 3)
+
+struct jit_instruction {
+	u16 first, second;
+	u8 type, operation;
+};
+
+enum { GUARDS_EQUAL = 8, OBJECT_CONSTANT = 24, KEY_CONSTANT = 30 };
 
 struct jit_constant {
-	u32 operands;
-	u8 type, operation;
+	struct jit_instruction instruction;
 	u64 value; /* in the place of the next one */
 };
 
-#define CONSTANT_TYPE(constant) ((constant).type & 31)
-#define OBJECT_CONSTANT 24
+#define CONSTANT_TYPE(constant) ((constant).instruction.type & 31)
 /* KGC, KPTR, KKPTR, KNUM and KINT64 */
 #define HAS_VALUE(operation) (0x37000000 >> (operation) % 32 & 1)

@@ -46,8 +46,9 @@ struct description {
 
 /* A call of a Lua function. */
 struct call {
-	u64 closure, prototype, base;
-	u64 key; /* of the prototype: see function_key */
+	u64 closure, prototype;
+	u64 base; /* 0 for an inlined call, which has no registers on the stack */
+	u64 key;  /* of the prototype: see function_key */
 	u32 place;
 };
 
@@ -220,7 +221,13 @@ INLINE u64 export_key(struct naming *n)
 /* What the caller calls it holds for all closures of a function. */
 INLINE u64 site_key(struct naming *n, bool has_caller)
 {
-	return has_caller ? mix(mix(n->held.key, n->caller.key + !n->caller.base), 2ULL * n->caller.place + n->between) : n->held.key;
+	return has_caller ? mix(mix(n->held.key, n->caller.key), 2ULL * n->caller.place + n->between) : n->held.key;
+}
+
+/* A name that could not be proved for an inlined call may yet be when the interpreter makes it. */
+INLINE u64 nameless_key(struct naming *n, bool has_caller)
+{
+	return site_key(n, has_caller) + !n->held.base;
 }
 
 INLINE u64 identify_held(u32 slot, struct naming *n, bool has_caller)
@@ -230,14 +237,19 @@ INLINE u64 identify_held(u32 slot, struct naming *n, bool has_caller)
 	if (!function)
 		return 0;
 
-	bool exported = find_export(slot);
+	u64 key = export_key(n);
 
-	if (!exported && !(has_caller && describe_function(slot, n->caller.prototype) && find_name_in_caller(slot, n)))
-		n->name = (struct name){};
+	if (!find_export(slot)) {
+		bool named = has_caller && describe_function(slot, n->caller.prototype) && find_name_in_caller(slot, n);
+
+		if (!named)
+			n->name = (struct name){};
+		key = named ? site_key(n, has_caller) : nameless_key(n, has_caller);
+	}
 
 	u64 code = identify_call(slot, function);
 
-	remember_name(slot, exported ? export_key(n) : site_key(n, has_caller), code);
+	remember_name(slot, key, code);
 	return code;
 }
 
@@ -249,7 +261,12 @@ INLINE u64 release_held(u32 slot, struct blocks *b, struct naming *n, bool has_c
 {
 	has_caller &= n->between <= 1;
 	n->holding = false;
-	return recall_name(slot, b, export_key(n)) ?: recall_name(slot, b, site_key(n, has_caller)) ?: identify_held(slot, n, has_caller);
+
+	u64 code = recall_name(slot, b, export_key(n)) ?: recall_name(slot, b, site_key(n, has_caller));
+
+	if (!code && !n->held.base)
+		code = recall_name(slot, b, nameless_key(n, has_caller));
+	return code ?: identify_held(slot, n, has_caller);
 }
 
 /* Holds the call that has been read into n->caller. */

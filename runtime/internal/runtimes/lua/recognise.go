@@ -57,10 +57,10 @@ func layoutOf(ident string, readOnlyTables bool) (stepBuild, error) {
 		return stepBuild{Dialect: stepDialectLUA_51, Tables: stepTableLayout{Nodes: 40, LogSize: 16, NodeSize: 40}}, nil
 	case major == 5 && minor == 1:
 		return stepBuild{Dialect: stepDialectLUA_51, Tables: stepTableLayout{Nodes: 32, LogSize: 11, NodeSize: 40}}, nil
-	case major == 5 && minor == 4 && patch >= 4:
+	case major == 5 && minor == 4 && patch >= 3:
 		return stepBuild{Dialect: stepDialectLUA_54, Tables: stepTableLayout{Nodes: 24, LogSize: 11, NodeSize: 24}}, nil
 	}
-	return stepBuild{}, fmt.Errorf("it is Lua %d.%d.%d, and sonde knows 5.1, and 5.4 from 5.4.4", major, minor, patch)
+	return stepBuild{}, fmt.Errorf("it is Lua %d.%d.%d, and sonde knows 5.1, and 5.4 from 5.4.3", major, minor, patch)
 }
 
 // findLoop returns luaV_execute. lua_resume passes the address of a function that calls it, and nothing else as large.

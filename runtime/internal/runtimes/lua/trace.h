@@ -1,5 +1,5 @@
 /*
- * The calls that LuaJIT has inlined into a trace, which have no frames on the Lua stack. jit.h includes this.
+ * The calls that LuaJIT has inlined into a trace, which have no frames on the Lua stack.
  *
  * A trace has snapshots, from which the interpreter takes over if a guard fails. Each has the frames that were open at
  * its place in the machine code. But between two of them a trace may leave some calls and make others, of which nothing
@@ -15,6 +15,7 @@
 #define MAX_INLINED 16
 #define MAX_SNAPSHOT_ENTRIES 256
 #define SEARCHED_CONSTANTS 1024
+#define SEARCHED_GUARDS 4096
 
 struct inlined_frame {
 	u64 base;
@@ -95,14 +96,21 @@ GLOBAL int pass_entry(u32 slot, u32 side)
 	return entry && !(entry & ENTRY_IS_LINK);
 }
 
+INLINE u64 reference_at(struct trace_walk *t, u32 reference)
+{
+	return t->trace.instructions + reference * sizeof(u64);
+}
+
+/* Returns 0 if the value is computed. */
+INLINE u64 value_of(u32 slot, struct blocks *b, struct trace_walk *t, u16 reference)
+{
+	return reference < FIRST_FIXED_REFERENCE ? fetch_word(slot, b, reference_at(t, reference + 1)) : 0;
+}
+
 /* Returns 0 if the entry is not for that slot of the stack, or its value is computed. */
 INLINE u64 constant_of(u32 slot, struct blocks *b, struct trace_walk *t, u32 entry, u32 stack_slot)
 {
-	u32 reference = (u16)entry;
-
-	if (ENTRY_SLOT(entry) != stack_slot || reference >= FIRST_FIXED_REFERENCE)
-		return 0;
-	return fetch_word(slot, b, t->trace.instructions + (reference + 1) * sizeof(u64));
+	return ENTRY_SLOT(entry) == stack_slot ? value_of(slot, b, t, entry) : 0;
 }
 
 enum sharing { SHARES_FRAME, SHARES_ALL, SHARES_NO_MORE };
@@ -158,10 +166,10 @@ GLOBAL int pass_constant(u32 slot)
 
 	if (t->constant >= FIRST_FIXED_REFERENCE)
 		return NO_CONSTANT;
-	if (!FETCH(constant, t->trace.instructions + t->constant * sizeof(u64)))
+	if (!FETCH(constant, reference_at(t, t->constant)))
 		return OTHER_FUNCTION;
-	t->constant += HAS_VALUE(constant.operation) ? 2 : 1;
-	if (constant.operation != OBJECT_CONSTANT || (CONSTANT_TYPE(constant) != JIT_FUNCTION && CONSTANT_TYPE(constant) != JIT_PROTO))
+	t->constant += HAS_VALUE(constant.instruction.operation) ? 2 : 1;
+	if (constant.instruction.operation != OBJECT_CONSTANT || (CONSTANT_TYPE(constant) != JIT_FUNCTION && CONSTANT_TYPE(constant) != JIT_PROTO))
 		return HARMLESS;
 	if (CONSTANT_TYPE(constant) == JIT_PROTO)
 		closure.code = constant.value + sizeof(struct jit_prototype);
@@ -220,4 +228,28 @@ INLINE bool find_inlined_frames(u32 slot, struct walk *w, struct blocks *b, stru
 	for (int i = 0; i <= MAX_INLINED && sharing == SHARES_FRAME; i++)
 		sharing = take_shared_frame(slot);
 	return sharing == SHARES_ALL && !has_other_functions(slot, index);
+}
+
+/* Such a guard compares a closure with what has been loaded from a node, which has been found by a constant key. */
+GLOBAL int is_field_guard(u32 slot, u32 reference, u64 key, u64 closure)
+{
+	TRACE_WALK(slot, false);
+	struct jit_instruction i;
+
+	return FETCH(i, reference_at(t, reference)) && i.operation == GUARDS_EQUAL && value_of(slot, b, t, i.second) == closure &&
+	       FETCH(i, reference_at(t, i.first)) && FETCH(i, reference_at(t, i.first)) && FETCH(i, reference_at(t, i.second)) &&
+	       i.operation == KEY_CONSTANT && value_of(slot, b, t, i.first) == key;
+}
+
+/* Returns whether the trace has found a closure in some table under a string. */
+GLOBAL int trace_has_field(u32 slot, u64 key, u64 closure)
+{
+	WALK(slot, false);
+	struct trace_walk *t = trace_of(w);
+
+#pragma nounroll
+	for (u32 i = 0; i < SEARCHED_GUARDS && FIRST_INSTRUCTION + i < READ_ONCE(t->trace.instruction_end); i++)
+		if (is_field_guard(slot, FIRST_INSTRUCTION + i, key, closure))
+			return true;
+	return false;
 }
