@@ -48,6 +48,7 @@ const (
 	SegmentEnd = walkerEntryKindENTRY_SEGMENT_END
 	CodeRule   = walkerEntryKindENTRY_CODE_RULE
 	CalledCode = walkerEntryKindENTRY_CALLED_CODE
+	Possible   = walkerEntryKindENTRY_POSSIBLE
 )
 
 // The flags in the Offset of a GroupEnd.
@@ -63,6 +64,9 @@ func (f Frame) Entry() EntryKind { return EntryKind(f.Exact) }
 func (f Frame) IsListedFrame() bool {
 	return f.Entry() == Anchored || f.Entry() == Grouped || f.Entry() == InSegment
 }
+
+// EndsPart reports whether such an entry says that its runtime is to be asked again, further up the stack.
+func (f Frame) EndsPart() bool { return f.Entry() == SegmentEnd && f.Offset != 0 }
 
 // A Receiver takes the walker's records. Its arguments hold only during the call.
 type Receiver interface {

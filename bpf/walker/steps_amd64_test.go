@@ -268,6 +268,21 @@ func TestCalledCodeEndsAtItsCallersReturnAddress(t *testing.T) {
 	})
 }
 
+func TestRuntimeIsAskedAgainAfterAPart(t *testing.T) {
+	withSteps(t, func(t *testing.T, f *fixture, _ *int) {
+		const partEnd = 100
+		code, generated, r := madeUpCode(f), f.generate(framedCode+"\x90"), f.addRuntime(1, true)
+		if err := f.HintRuntime(1, stackStart(), r.code); err != nil {
+			t.Fatal(err)
+		}
+		words, at := f.stack(1)
+		words[10] = generated
+		r.list(entry{uint64(Segment), at(0), at(1)}, entry{uint64(InSegment), 3: 'a'}, entry{partEnd, code + leaf + 1, at(10)},
+			entry{uint64(Segment), at(11), at(12)}, entry{uint64(InSegment), 3: 'b'}, entry{partEnd, code + start + 5, at(20)})
+		f.expectOutline(generated, at(0), 0, Whole, "a.b.")
+	})
+}
+
 func TestEmulatedStepAgreesWithTheKernel(t *testing.T) {
 	withSteps(t, func(t *testing.T, f *fixture, _ *int) {
 		r := f.addRuntime(1, false)

@@ -24,6 +24,7 @@ const (
 	walkerEntryKindENTRY_SEGMENT_END walkerEntryKind = 5
 	walkerEntryKindENTRY_CODE_RULE   walkerEntryKind = 6
 	walkerEntryKindENTRY_CALLED_CODE walkerEntryKind = 7
+	walkerEntryKindENTRY_POSSIBLE    walkerEntryKind = 8
 )
 
 type walkerExchange struct {
@@ -348,6 +349,7 @@ type walkerWalk struct {
 		_         structs.HostLayout
 		Asked     uint16
 		Broken    uint16
+		Partial   uint16
 		Compilers uint16
 		Misplaced uint16
 		Finished  uint16
@@ -360,7 +362,7 @@ type walkerWalk struct {
 		Repeated  bool
 		Reentered bool
 	}
-	_         [6]byte
+	_         [4]byte
 	Registers struct {
 		_      structs.HostLayout
 		R15    uint64

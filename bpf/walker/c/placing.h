@@ -220,6 +220,8 @@ GLOBAL int enter_runtime_code(u32 slot, u32 owner)
 
 		return outcome == WALKING ? IN_SEGMENT : outcome;
 	}
+	if (list->next >= list->end && w->runtimes.partial >> runtime & 1)
+		return SEEKS_COMPILER;
 	if (!holds(list->code, w->pc - 1 + w->exact))
 		return WALKING;
 	if (RULE_KIND(list->code_rule) == RULE_OWNED)

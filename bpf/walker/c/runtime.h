@@ -15,6 +15,8 @@
  *	segment  A run of frames on the stack itself, of generated code or of Build.Owned. They take the place of
  *	         native frames, and the step says where the native walk goes on after them.
  *
+ * A runtime that keeps no chain of its segments lists one at a time: see end_part.
+ *
  * A frame is the identity of some code and a place in that: see names.h. The process's memory may hold
  * anything, so every loop and read needs a bound. Functions may nest three deep below the step.
  *
@@ -158,6 +160,37 @@ INLINE enum listing end_segment(struct walk *w, u64 pc, u64 sp, u64 fp)
 	OPAQUE(begun);
 	w->listed[begun % MAX_DEPTH].file = fp;
 	return list_entry(w, ENTRY_SEGMENT_END, sp, pc, 0);
+}
+
+/*
+ * Ends a segment and the list. The step is asked again when the walk next comes to generated code, and before a
+ * snapshot. Only user space will then find the further segments, so the step lists possible frames instead.
+ */
+INLINE enum listing end_part(struct walk *w, u64 pc, u64 sp, u64 fp)
+{
+	u64 index = w->runtimes.listed;
+
+	if (end_segment(w, pc, sp, fp) != LIST_MORE)
+		return LIST_BROKEN;
+	OPAQUE(index);
+	w->listed[index % MAX_DEPTH].offset = true;
+	w->runtimes.partial |= 1 << w->step.runtime;
+	return LIST_WHOLE;
+}
+
+/* If so, user space's walk will begin at w->start. */
+INLINE bool precedes_snapshot(struct walk *w)
+{
+	return w->snapshot == SNAPSHOT_STARTED;
+}
+
+/* Says what frame there is at a pc of generated code, and its rule of the kind RULE_SP or RULE_BP. The walk need not come to it. */
+INLINE enum listing list_possible(struct walk *w, u64 pc, u64 code, u32 place, u32 rule)
+{
+	if (w->runtimes.listed >= MAX_DEPTH - 1)
+		return LIST_WHOLE;
+	list_entry(w, ENTRY_POSSIBLE, pc, code, place);
+	return list_entry(w, ENTRY_CODE_RULE, pc, pc, rule);
 }
 
 #define MAX_CODE_EXCEPTIONS 3

@@ -81,9 +81,10 @@ enum entry_kind {
 	ENTRY_GROUP_END, /* the address is its floor */
 	ENTRY_SEGMENT, /* the walk arrives with sp less than the offset above the address; the file is the fp to go on with */
 	ENTRY_IN_SEGMENT,
-	ENTRY_SEGMENT_END, /* the walk goes on with the address for sp, and the file for pc */
+	ENTRY_SEGMENT_END, /* the walk goes on with the address for sp, and the file for pc; the offset says that the list is partial */
 	ENTRY_CODE_RULE,   /* code from the address up to the file has the offset for its rule */
 	ENTRY_CALLED_CODE, /* likewise, and the rule gives its frames' least size. In a stack, it is one of those frames */
+	ENTRY_POSSIBLE,    /* the frame that there is if the walk comes to the address; a code rule for that follows */
 };
 
 /* The offset of an ENTRY_GROUP_END: what it means if the groups and the calls of the interpreter's loop differ in number. */

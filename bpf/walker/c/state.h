@@ -47,6 +47,7 @@ struct step_call {
 /* Each walk starts this afresh. */
 struct runtime_progress {
 	u16 asked, broken;  /* the runtimes that were to list their frames, and those that failed */
+	u16 partial;        /* those that are to be asked again */
 	u16 compilers;      /* the runtimes that may own generated code in this process */
 	u16 misplaced;      /* the runtimes with more or fewer groups than native frames to run them */
 	u16 finished;       /* those whose native frames have no more to place or to count */

@@ -103,10 +103,17 @@ INLINE enum outcome ask_for_step(struct walk *w, u32 runtime, enum step_request 
 	return AWAITS_STEP;
 }
 
+/* Returns the runtimes that may have more to list. */
+INLINE u64 unlisted(struct walk *w)
+{
+	return ~w->runtimes.asked | w->runtimes.partial;
+}
+
 INLINE enum outcome ask_for_list(struct walk *w, u32 runtime, enum outcome then)
 {
 	w->runtimes.asked |= 1 << runtime;
 	w->runtimes.broken |= 1 << runtime;
+	w->runtimes.partial &= ~(1 << runtime);
 	*frame_list(w, runtime) = (struct frame_list){w->runtimes.listed, w->runtimes.listed, w->runtimes.listed};
 	return ask_for_step(w, runtime, LIST_FRAMES, then);
 }
@@ -117,7 +124,7 @@ INLINE enum outcome seek_compiler(u32 slot, struct walk *w)
 	u32 runtime = w->runtimes.compiler = find_runtime(slot, w->runtimes.compilers);
 
 	w->runtimes.compilers = runtime ? 1 << runtime : 0;
-	if (runtime && !(w->runtimes.asked >> runtime & 1))
+	if (runtime && unlisted(w) >> runtime & 1)
 		return ask_for_list(w, runtime, WALKING);
 	return ask_for_step(w, 0, LIST_FRAMES, WALKING);
 }
@@ -125,7 +132,7 @@ INLINE enum outcome seek_compiler(u32 slot, struct walk *w)
 /* Asks the next runtime that may add to a snapshot. Returns false if there is none. */
 INLINE bool ask_before_snapshot(u32 slot, struct walk *w)
 {
-	u32 runtime = find_runtime(slot, exchange.listers & ~w->runtimes.asked);
+	u32 runtime = find_runtime(slot, exchange.listers & unlisted(w));
 
 	if (runtime)
 		return ask_for_list(w, runtime, w->outcome);

@@ -4,6 +4,7 @@
 #include ARCH_HEADER(frame.h)
 
 #define SCRIPT_ENTRIES 16
+#define PART_END 100 /* a kind of entry in a script */
 
 struct script {
 	u64 broken, count;
@@ -55,6 +56,8 @@ GLOBAL int list_one(u32 slot, u64 address)
 	case ENTRY_CALLED_CODE:
 		list_called_code(w, (struct range){e.first, e.first + 1}, (struct range){e.second, e.third}, 32, 16);
 		return LIST_MORE;
+	case PART_END:
+		return end_part(w, e.first, e.second, e.third);
 	default:
 		return list_code_rule(w, (struct range){e.first, e.second}, e.third, 0, true);
 	}
@@ -71,11 +74,14 @@ STEP(slot)
 
 	const u64 *build = runtime_build(w);
 	struct script *script = (void *)(build ? *build : 0);
-	u64 count = user_word((u64)&script->count);
+	u64 count = user_word((u64)&script->count), first = w->runtimes.listed;
 	enum listing listing = LIST_MORE;
 
+	/* After a part, the script goes on with its next entry. */
+	if (!first || w->listed[(first - 1) % MAX_DEPTH].exact != ENTRY_SEGMENT_END)
+		first = 0;
 #pragma nounroll
-	for (int i = 0; i < SCRIPT_ENTRIES && i < count && listing == LIST_MORE; i++)
-		listing = list_one(slot, (u64)&script->entries[i]);
+	for (int i = 0; i < SCRIPT_ENTRIES && first + i < count && listing == LIST_MORE; i++)
+		listing = list_one(slot, (u64)&script->entries[first + i]);
 	return end_list(w, user_word((u64)&script->broken) ? LIST_BROKEN : LIST_WHOLE);
 }

@@ -29,15 +29,16 @@ func (s *snapshotWalker) intercept(frame unwind.Frame, registers *unwind.Registe
 	}
 	for i := range w.lists {
 		if caller, outcome, found = w.lists[i].leaveSegment(registers.Values[arch.Host.Frames.SP]); found {
-			if w.segments == nil {
-				w.segments = map[int]int{}
-			}
-			w.segments[len(w.walker.StackPointers())-1] = i
+			w.noteSegment(i)
 			break
 		}
+		if rule, ok := w.lists[i].takePossible(frame.Address); ok {
+			w.noteSegment(i)
+			caller, outcome = w.leaveBy(rule, registers)
+			return caller, outcome, true
+		}
 		if rule, ok := w.lists[i].ruleAt(frame.Place()); ok {
-			words, _ := rule.Operands()
-			caller, outcome = w.leaveAt(registers.Values[arch.Host.Frames.SP]+uint64(words)*wordSize, rule, registers)
+			caller, outcome = w.leaveBy(rule, registers)
 			return caller, outcome, true
 		}
 		if cfa, ok := s.endOfCalled(&w.lists[i], frame, registers.Values[arch.Host.Frames.SP]); ok {
@@ -50,6 +51,28 @@ func (s *snapshotWalker) intercept(frame unwind.Frame, registers *unwind.Registe
 		}
 	}
 	return caller, outcome, found
+}
+
+// noteSegment says that the frame in hand is the place of one of a list's.
+func (w *walk) noteSegment(list int) {
+	if w.segments == nil {
+		w.segments = map[int]int{}
+	}
+	w.segments[len(w.walker.StackPointers())-1] = list
+}
+
+// leaveBy follows a rule whose CFA is above the stack pointer, or for the kind BP above the frame pointer.
+func (w *walk) leaveBy(rule cfi.Compact, registers *unwind.Registers) (caller unwind.Registers, outcome unwind.Outcome) {
+	host := &arch.Host.Frames
+	base, known := registers.Get(host.SP)
+	if rule.Kind() == cfi.BP {
+		base, known = registers.Get(host.FP)
+	}
+	words, _ := rule.Operands()
+	if cfa := base + uint64(words)*wordSize; known && cfa > registers.Values[host.SP] {
+		return w.leaveAt(cfa, rule, registers)
+	}
+	return caller, unwind.NoProgress
 }
 
 // endOfCalled returns the CFA of a frame of a list's called code, as leave_called_code finds it in the kernel.
@@ -147,6 +170,9 @@ func (s *snapshotWalker) addWalked(b *builder, whole bool) {
 		}
 		b.addNative(w.view, found, frame.Address)
 		for l := range w.lists {
+			if found.File == nil && len(w.lists[l].possible) > 0 {
+				b.lacks = s.runtimes.byNumber[w.lists[l].runtime]
+			}
 			if i+1 < len(pointers) && s.runsFramesOf(&w.lists[l], i) {
 				w.lists[l].placeAfter(b, pointers[i], pointers[i+1])
 			}

@@ -21,6 +21,8 @@ type frameList struct {
 	codeRules []walker.Frame
 	// called is the entry for code whose frames differ in size, if there is one.
 	called walker.Frame
+	// possible has pairs of a frame and its rule, for the places that the walk may come to.
+	possible []walker.Frame
 	// due is how many groups may be placed now.
 	due int
 	// misfits says that a group has been placed below its floor.
@@ -31,6 +33,9 @@ func newFrameList(entries []walker.Frame) frameList {
 	list := frameList{runtime: walker.Runtime(entries[0].Runtime)}
 	if last := len(entries) - 1; entries[last].Entry() == walker.CalledCode {
 		list.called, entries = entries[last], entries[:last]
+	}
+	if first := slices.IndexFunc(entries, isEntry(walker.Possible)); first >= 0 {
+		entries, list.possible = entries[:first:first], entries[first:]
 	}
 	rules := 0
 	for rules < len(entries) && entries[rules].Entry() == walker.CodeRule {
@@ -95,6 +100,17 @@ func (l *frameList) ruleAt(address uint64) (rule cfi.Compact, ok bool) {
 	for _, entry := range l.codeRules {
 		if entry.Address <= address && address < entry.File {
 			return cfi.Compact(entry.Offset), true
+		}
+	}
+	return 0, false
+}
+
+// takePossible makes a segment of the possible frame at a pc, and returns its rule.
+func (l *frameList) takePossible(pc uint64) (rule cfi.Compact, ok bool) {
+	for pair := l.possible; len(pair) >= 2; pair = pair[2:] {
+		if pair[0].Address == pc {
+			l.entries = append(l.entries, walker.Frame{Exact: uint16(walker.Segment)}, pair[0], walker.Frame{Exact: uint16(walker.SegmentEnd)})
+			return cfi.Compact(pair[1].Offset), true
 		}
 	}
 	return 0, false

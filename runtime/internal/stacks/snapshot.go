@@ -48,6 +48,8 @@ type walk struct {
 	segments map[int]int
 	// called has the runtime for each frame of a list's called code.
 	called map[int]walker.Runtime
+	// partial has the runtimes that list is to ask again.
+	partial walker.RuntimeSet
 	// list, unless nil, stands in for the kernel's steps: see threadWalker.
 	list func(w *walk, frame unwind.Frame, registers *unwind.Registers)
 }
@@ -91,7 +93,7 @@ func (s *snapshotWalker) finish(a *arrival, b *builder, list func(*walk, unwind.
 	}
 	walked := min(int(a.start.Walked), len(a.frames))
 	limit := s.limitOf(a)
-	s.walk.lists, s.walk.list = appendLists(s.walk.lists[:0], a.listed, a.frames[:walked]), list
+	s.walk.lists, s.walk.list, s.walk.partial = appendLists(s.walk.lists[:0], a.listed, a.frames[:walked]), list, 0
 	outcome := s.unwind(a, view, limit-walked)
 
 	if outcome != unwind.Whole && outcome != unwind.Limit && len(s.walk.frames)-len(s.walk.segments) <= nativeFrames(a.frames[walked:]) &&

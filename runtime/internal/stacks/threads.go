@@ -62,7 +62,7 @@ func (t *threadWalker) listFrames(w *walk, frame unwind.Frame, registers *unwind
 	} else if !found.interprets(offset) && !found.owns(offset) {
 		return
 	}
-	if found.build == nil || found.runtime.number.In(a.start.Asked) {
+	if found.build == nil || found.runtime.number.In(a.start.Asked&^w.partial) {
 		return
 	}
 	a.start.Asked |= 1 << found.runtime.number
@@ -73,6 +73,9 @@ func (t *threadWalker) listFrames(w *walk, frame unwind.Frame, registers *unwind
 	if !whole {
 		a.start.Broken |= 1 << found.runtime.number
 		found.runtime.broken++
+	}
+	if w.partial &^= 1 << found.runtime.number; len(entries) > 0 && entries[len(entries)-1].EndsPart() {
+		w.partial |= 1 << found.runtime.number
 	}
 	for i := range entries {
 		entries[i].Runtime = uint16(found.runtime.number)
