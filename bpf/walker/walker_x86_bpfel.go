@@ -361,8 +361,10 @@ type walkerWalk struct {
 		InSegment bool
 		Repeated  bool
 		Reentered bool
+		Urgent    bool
+		_         [1]byte
 	}
-	_         [4]byte
+	_         [2]byte
 	Registers struct {
 		_      structs.HostLayout
 		R15    uint64

@@ -89,6 +89,12 @@ INLINE bool send_window(struct walk *w, u64 code, u8 part, u16 piece, u64 size)
 	return !bpf_ringbuf_output(&sonde_stacks, &w->record, sizeof(w->record) + size, BPF_RB_NO_WAKEUP);
 }
 
+/* Has user space name the stack at once, for code whose names it must find through the process. */
+INLINE void hasten_stack(struct walk *w)
+{
+	w->runtimes.urgent = true;
+}
+
 /* Sends a structure of the step's own as one part. */
 #define SEND_VALUE(w, code, part, value)                        \
 	({                                                      \

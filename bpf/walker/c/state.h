@@ -56,6 +56,7 @@ struct runtime_progress {
 	u8 placing;         /* the runtime whose entries may come next */
 	u8 steps;           /* that have been called */
 	bool in_segment, repeated, reentered;
+	bool urgent; /* whether user space is to be woken for the stack */
 };
 
 /* A runtime's part of the listed entries. */

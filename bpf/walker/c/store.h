@@ -20,7 +20,7 @@
 INLINE void start_stack(struct walk *w, enum record_kind kind, u64 request)
 {
 	w->header.kind = kind;
-	w->header.depth = w->header.stamp = w->matcher = w->generated = 0;
+	w->header.depth = w->header.stamp = w->matcher = w->generated = w->runtimes.urgent = 0;
 	w->exactly = REQUEST_EXACTLY(request);
 	w->header.probe = REQUEST_PROBE(request);
 	w->header.limit = REQUEST_LIMIT(request);
@@ -105,8 +105,10 @@ GLOBAL u64 store_stack(u32 slot, enum outcome outcome)
 	if (was_sent(bucket, mark))
 		return identity;
 
-	/* User space looks often enough by itself, unless stacks pour in or a perf map waits to be read. */
-	if (send_stack(w, identity, outcome, is_filling() || names != PERF_MAP_READ ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP)) {
+	/* User space looks often enough by itself, unless stacks pour in or their names wait to be read. */
+	bool urgent = is_filling() || names != PERF_MAP_READ || w->runtimes.urgent;
+
+	if (send_stack(w, identity, outcome, urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP)) {
 		count(UNSENT);
 		return identity;
 	}

@@ -33,6 +33,9 @@ type Runtime struct {
 	// Opens, unless nil, returns the path of the runtime's library if a file is the launcher that opens it, or else "".
 	// The library is then looked at before a -c target starts.
 	Opens func(path string) string
+	// Launches, unless nil, reports whether a -c target will open the runtime although its command does not say so.
+	// The step is then loaded before that starts.
+	Launches func(program *elffile.File) bool
 	// NewReader returns nil if the settings turn the runtime's frames off.
 	NewReader func(Run) Reader
 }
@@ -54,6 +57,12 @@ type Reader interface {
 	// Name appends what a frame of a process stands for: one function, or with inlining several, the innermost first.
 	// Without withLines it leaves their Source out.
 	Name(functions []Function, frame walker.Frame, pid int, withLines bool) []Function
+}
+
+// A Follower is a Reader that needs a process's files to name its frames.
+type Follower interface {
+	// Follow is told of a process as soon as that has mapped one of the runtime's Libraries.
+	Follow(pid int)
 }
 
 // A Function is a qualified name, and a line within it.

@@ -31,6 +31,15 @@ func (r *runtimeSet) expect(command []string) (files []string) {
 	return files
 }
 
+// expectLaunched loads the steps of the runtimes that a command's program opens.
+func (r *runtimeSet) expectLaunched(program *elffile.File) {
+	for _, runtime := range r.active {
+		if runtime.Launches != nil && runtime.Launches(program) {
+			_ = r.walker.LoadStep(runtime.number) // As in expect.
+		}
+	}
+}
+
 // commandWords returns the words that may be programs. An argument that is a link stands for its target too.
 func commandWords(command []string) []string {
 	words := strings.FieldsFunc(strings.Join(withScript(command), " "), func(c rune) bool { return strings.ContainsRune(" \t\n;&|()`'\"", c) })

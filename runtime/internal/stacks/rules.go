@@ -118,6 +118,7 @@ func (r *ruleLoader) preloadTarget() {
 	if image, err := elffile.Open(procfs.Folder(target) + "/exe"); err == nil {
 		image.Path = procfs.Program(target)
 		_, _ = r.preload(image)
+		r.runtimes.expectLaunched(image)
 		image.Close()
 	}
 	for _, program := range r.runtimes.expect(procfs.Arguments(target)) {

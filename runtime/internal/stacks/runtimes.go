@@ -157,6 +157,9 @@ func (r *runtimeSet) onMapping(pid int, mapping space.Mapping) {
 	for _, runtime := range r.active {
 		switch {
 		case hasName(mapping.File.Path, runtime.Libraries):
+			if follower, follows := runtime.Reader.(runtimes.Follower); follows {
+				follower.Follow(pid)
+			}
 			r.hint(pid, mapping)
 		case hasName(mapping.File.Path, runtime.Programs): // A program needs no hint, and one might displace another process's.
 			r.inspect(mapping.File)
