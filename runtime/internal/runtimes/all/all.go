@@ -4,6 +4,7 @@ package all
 import (
 	"sonde/bpf/walker"
 	"sonde/runtime/internal/runtimes"
+	"sonde/runtime/internal/runtimes/dotnet"
 	"sonde/runtime/internal/runtimes/golang"
 	"sonde/runtime/internal/runtimes/hotspot"
 	"sonde/runtime/internal/runtimes/lua"
@@ -28,6 +29,7 @@ var Runtimes = []*runtimes.Runtime{
 	hotspot.Runtime,
 	lua.Runtime,
 	lua.JIT,
+	dotnet.Runtime,
 }
 
 // Number returns what the kernel calls the runtime at an index of the list.
