@@ -106,11 +106,11 @@ GLOBAL int name_local(u32 slot, u32 reg, u32 pc)
 	return false;
 }
 
-/* Tail calls are marked, which leaves the handler that xpcall calls if its first argument is no function. */
+/* Tail calls are marked. But besides its argument, pcall may run a hook, a handler of errors, or a variable's __close. */
 INLINE bool was_called(u32 slot, struct naming *n, u32 call_register, bool by_xpcall)
 {
-	/* 5.1 swaps the two arguments. */
-	u64 first_argument = n->caller.base + (call_register + (n->objects.dialect == LUA_54 ? 1 : 2)) * sizeof(struct value);
+	/* The pcall of 5.4 inserts a result, and the xpcall of 5.1 swaps its arguments. */
+	u32 argument = call_register + ((n->objects.dialect == LUA_54) == by_xpcall ? 1 : 2);
 
-	return !by_xpcall || user_word(first_argument) == n->held.closure;
+	return !n->between || user_word(n->caller.base + argument * sizeof(struct value)) == n->held.closure;
 }
