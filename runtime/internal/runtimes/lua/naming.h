@@ -221,7 +221,7 @@ INLINE u64 export_key(struct naming *n)
 /* What the caller calls it holds for all closures of a function. */
 INLINE u64 site_key(struct naming *n, bool has_caller)
 {
-	return has_caller ? mix(mix(n->held.key, n->caller.key), 2ULL * n->caller.place + n->between) : n->held.key;
+	return has_caller ? mix(mix(n->held.key, 2ULL * n->caller.place + n->between), n->caller.key) : n->held.key;
 }
 
 /* A name that could not be proved for an inlined call may yet be when the interpreter makes it. */
