@@ -14,7 +14,7 @@ module Backtraces
   def self.of_sonde(text)
     raise "not whole: #{text}" if text.include?("[truncated")
     rows = text.lines.map(&:strip).grep_v(/^$|^0x|^\[inlined\]|^\[YJIT\]$|\+\d+(@.*)?$/)
-    frames = rows.map { |row| row =~ /^(.*?)@(.*):(\d+)$/ ? Frame.new($1, $2, $3.to_i) : Frame.new(row) }
+    frames = rows.map { |row| row =~ /^(.*?)@(.*):(-?\d+)$/ ? Frame.new($1, $2, $3.to_i) : Frame.new(row) }
     frames.each { _1.label = _1.label.sub(/[A-Z][\w:]*[#.]/, "") } unless QUALIFIES
     show(frames)
   end

@@ -105,8 +105,8 @@ func (m *image) startsTag(function uint64) bool {
 	return false
 }
 
-// maxMachineStack keeps that member within the part of a context that the step reads.
-const maxMachineStack = 232
+// These keep members within the parts of a context and of a body that the step reads.
+const maxMachineStack, maxBodyParent = 232, 184
 
 // findContext reads rb_thread_current, which is ruby_current_ec->thread_ptr->self,
 // and ruby_stack_length, which ends by taking machine.stack_end from the member before it.
@@ -192,6 +192,17 @@ func (m *image) findClassPathID(b *stepBuild) error {
 		}
 	}
 	return errors.New("the names of its classes are not found")
+}
+
+// findParent reads rb_iseq_method_name, which starts with body->local_iseq. The parent is the member before that.
+func (m *image) findParent(b *stepBuild) error {
+	if members := m.accessesOf(m.exported["rb_iseq_method_name"]).members; len(members) > 1 {
+		b.BodyParent = member(members[1] - x86.WordSize)
+	}
+	if b.BodyParent <= uint16(b.BodyLines) || b.BodyParent > maxBodyParent {
+		return errors.New("its instruction sequences are not understood")
+	}
+	return nil
 }
 
 // checkLayout makes sure that the table's members of large structures, which a patch release might move, are those that the code reads.

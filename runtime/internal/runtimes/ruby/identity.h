@@ -13,12 +13,16 @@
 #define DEFINITION_ORIGINAL_ID 32
 
 /* Of rb_iseq_constant_body, in words. */
-#define BODY_SIZES 0 /* the number of words of instructions is the upper half */
+#define BODY_SIZES 0 /* the type, and above it the number of words of instructions */
 #define BODY_INSTRUCTIONS 1
 #define BODY_PATH 8
 #define BODY_BASE_LABEL 9
 #define BODY_LABEL 10
 #define LINE_ENTRY_SIZE 12
+
+/* That of an ensure clause is between these types. */
+#define ISEQ_RESCUE 4
+#define ISEQ_EVAL 6
 
 /* The index of a table of lines gives the rank of a position: outright for the first, and by a bit each for the rest. */
 #define DIRECT_RANKS 54
@@ -62,12 +66,12 @@ GLOBAL u64 rank_of(u64 index, u64 position)
 }
 
 /* Leaves the body in r->object. */
-GLOBAL int read_iseq(u32 slot)
+GLOBAL int read_iseq(u32 slot, u64 address)
 {
 	RUBY_WALK(slot, false);
 	struct iseq iseq;
 
-	return READ_USER(iseq, r->frame.iseq) && (iseq.flags & IMEMO_MASK) == IMEMO_ISEQ && READ_USER(r->object, iseq.body);
+	return READ_USER(iseq, address) && (iseq.flags & IMEMO_MASK) == IMEMO_ISEQ && READ_USER(r->object, iseq.body);
 }
 
 INLINE bool find_line(struct ruby_walk *r)
@@ -89,6 +93,24 @@ INLINE bool find_line(struct ruby_walk *r)
 
 	r->line = rank - 1 < table->size ? user_word(table->entries + (rank - 1) * LINE_ENTRY_SIZE) : 0;
 	return true;
+}
+
+/* Code that is evaluated takes the label of the code around it, as that of a clause does. */
+INLINE u64 find_label(u32 slot, struct ruby_walk *r)
+{
+	u64 label = r->object[BODY_LABEL];
+	u32 type = r->object[BODY_SIZES];
+
+#pragma nounroll
+	for (int i = 0; i < MAX_NESTED_BLOCKS && type >= ISEQ_RESCUE && type <= ISEQ_EVAL; i++) {
+		u64 *parent = WITHIN(u64, *(u8(*)[sizeof(r->object)])r->object, r->build.body_parent);
+
+		if (!parent || !read_iseq(slot, *parent))
+			break;
+		label = r->object[BODY_LABEL];
+		type = r->object[BODY_SIZES];
+	}
+	return label;
 }
 
 /* Such is the name of a class within a module that has none. */
@@ -115,14 +137,14 @@ GLOBAL int describe_frame(u32 slot)
 		r->line = 0;
 		return entry && take_text(slot, PART_LABEL, string_of_id(slot, user_word(user_word(entry + ENTRY_DEFINITION) + DEFINITION_ORIGINAL_ID)));
 	}
-	if (!read_iseq(slot) || !find_line(r))
+	if (!read_iseq(slot, r->frame.iseq) || !find_line(r))
 		return false;
 
 	/* The path is a string, or the first of two. */
 	u64 path = r->object[BODY_PATH];
 
-	return take_text(slot, PART_LABEL, r->object[BODY_LABEL]) && take_text(slot, PART_BASE_LABEL, r->object[BODY_BASE_LABEL]) &&
-	       take_text(slot, PART_PATH, array_element(path, 0) ?: path);
+	return take_text(slot, PART_PATH, array_element(path, 0) ?: path) && take_text(slot, PART_BASE_LABEL, r->object[BODY_BASE_LABEL]) &&
+	       take_text(slot, PART_LABEL, find_label(slot, r));
 }
 
 /* Returns the identity of the frame that has been described, or 0 if user space cannot be told of it. */

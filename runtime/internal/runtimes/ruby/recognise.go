@@ -42,7 +42,7 @@ func (r reader) Recognise(file *elffile.File) (*runtimes.Build, error) {
 	}
 	build.CodeStart, build.CodeEnd = m.code.Off, m.code.Off+m.code.Filesz
 	loop, err := m.findLoop()
-	if err := errors.Join(err, m.findContext(&build), m.findSymbols(&build), m.findClassPathID(&build), m.checkLayout(&build)); err != nil {
+	if err := errors.Join(err, m.findContext(&build), m.findSymbols(&build), m.findClassPathID(&build), m.findParent(&build), m.checkLayout(&build)); err != nil {
 		return nil, err
 	}
 	m.findCollector(&build)

@@ -109,7 +109,7 @@ func TestAnyCodeIsRecognisedOrRefused(t *testing.T) {
 	file, image := read(t, library(t))
 	exported, _ := file.Exported("r")
 	random, refused := rand.New(rand.NewPCG(1, 2)), 0
-	for _, name := range []string{"rb_thread_current", "ruby_stack_length", "rb_id2str", "rb_mod_name", "rb_during_gc", "rb_gc_count", "rb_iseq_eval_main"} {
+	for _, name := range []string{"rb_thread_current", "ruby_stack_length", "rb_id2str", "rb_mod_name", "rb_during_gc", "rb_gc_count", "rb_iseq_eval_main", "rb_iseq_method_name"} {
 		start, _ := file.Offset(exported[name])
 		for range 8 {
 			at := &image[start+random.Uint64N(32)]

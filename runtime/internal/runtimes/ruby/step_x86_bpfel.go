@@ -27,11 +27,13 @@ type stepBuild struct {
 	ClassPathId         uint64
 	ContextThread       uint16
 	ContextMachineStack uint16
+	BodyParent          uint16
 	VectorEntrySize     uint8
 	_                   [1]byte
 	VmObjspace          uint16
 	ObjspaceMode        uint16
 	ObjspaceCount       uint16
+	_                   [2]byte
 	YjitLead            uint32
 	VmShapes            uint16
 	Singleton           uint16
@@ -40,7 +42,7 @@ type stepBuild struct {
 	ClassPath           uint8
 	ClassAttached       uint8
 	EmbeddedText        uint8
-	_                   [7]byte
+	_                   [3]byte
 }
 
 type stepHeader struct {

@@ -19,6 +19,7 @@ struct build {
 	u64 symbols;      /* ruby_global_symbols */
 	u64 class_path_id; /* the variable with the ID of __classpath__, up to 3.2 */
 	u16 context_thread, context_machine_stack; /* thread_ptr and machine.stack_start */
+	u16 body_parent;      /* rb_iseq_constant_body.parent_iseq */
 	u8 vector_entry_size; /* of the C library's dtv */
 	u16 vm_objspace, objspace_mode, objspace_count; /* all 0 if the collector is a module */
 
@@ -90,7 +91,7 @@ struct ruby_walk {
 
 	u8 frames[BATCH_FRAMES * MAX_FRAME_SIZE];
 	u8 values[VALUE_BYTES];
-	u64 object[20];
+	u64 object[24];
 };
 
 #define RUBY_WALK(slot, otherwise) \

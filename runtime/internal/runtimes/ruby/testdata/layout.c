@@ -13,6 +13,8 @@ SAME(16, AT(rb_execution_context_t, cfp));
 SAME(16, AT(rb_execution_context_t, machine.stack_maxsize) - AT(rb_execution_context_t, machine.stack_start));
 SAME(32, AT(rb_thread_t, vm));
 SAME(16, AT(rb_iseq_t, body));
+SAME(4, ISEQ_TYPE_RESCUE);
+SAME(6, ISEQ_TYPE_EVAL);
 SAME(4, AT(body, iseq_size));
 SAME(8, AT(body, iseq_encoded));
 SAME(64, AT(body, location.pathobj));
@@ -33,8 +35,8 @@ int main(void)
 	size_t shapes = AT(rb_vm_t, shape_list);
 #endif
 
-	printf("{\"FrameSize\": %zu, \"BodyLines\": %zu, \"Singleton\": %d, \"EmbeddedText\": %zu, \"VmShapes\": %zu,"
+	printf("{\"FrameSize\": %zu, \"BodyLines\": %zu, \"BodyParent\": %zu, \"Singleton\": %d, \"EmbeddedText\": %zu, \"VmShapes\": %zu,"
 	       " \"ContextThread\": %zu, \"ContextMachineStack\": %zu, \"VmObjspace\": %zu}\n",
-	       sizeof(rb_control_frame_t), AT(body, insns_info), RUBY_FL_SINGLETON, AT(struct RString, as.embed.ary), shapes,
+	       sizeof(rb_control_frame_t), AT(body, insns_info), AT(body, parent_iseq), RUBY_FL_SINGLETON, AT(struct RString, as.embed.ary), shapes,
 	       AT(rb_execution_context_t, thread_ptr), AT(rb_execution_context_t, machine.stack_start), AT(rb_vm_t, objspace));
 }
