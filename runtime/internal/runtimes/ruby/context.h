@@ -54,6 +54,17 @@ INLINE bool find_landmarks(struct walk *w, struct ruby_walk *r)
 	return true;
 }
 
+/*
+ * Most such threads are not Ruby's. But one of a ractor gives up its context before it leaves its stack.
+ * So this lists a frame that has no place, which marks the stack if that goes through the interpreter.
+ */
+INLINE enum listing lacks_context(struct walk *w)
+{
+	if (!stands_in_generated_code(w))
+		list_anchored(w, 0, 0, 0);
+	return LIST_EMPTY;
+}
+
 /* Returns LIST_MORE if the thread has frames. */
 GLOBAL int enter_context(u32 slot)
 {
@@ -64,7 +75,7 @@ GLOBAL int enter_context(u32 slot)
 	if (!find_landmarks(w, r))
 		return LIST_BROKEN;
 	if (bpf_probe_read_user(r->values, MAX_CONTEXT_BYTES, (void *)user_word(r->landmarks.slot)) || !context->stack || !context->frame)
-		return LIST_EMPTY;
+		return lacks_context(w);
 	r->stack_start = context->stack;
 	/* The outermost frame is a dummy. */
 	r->stack_end = context->stack + 8 * context->stack_words - b->frame_size;

@@ -98,6 +98,11 @@ struct ruby_walk {
 	WALK(slot, otherwise);     \
 	struct ruby_walk *r = TEMPORARY(struct ruby_walk, w)
 
+INLINE bool stands_in_generated_code(struct walk *w)
+{
+	return !w->mapping.file && w->pc - w->mapping.start < w->mapping.size;
+}
+
 #define READ_USER(into, address) (!bpf_probe_read_user(&(into), sizeof(into), (void *)(address)))
 
 /* A value of a type within an array of bytes, or NULL. The second OPAQUE keeps the addition after the check. */

@@ -13,11 +13,6 @@
 /* By default the region is no larger. */
 #define YJIT_REACH (256ULL << 20)
 
-INLINE bool stands_in_generated_code(struct walk *w)
-{
-	return !w->mapping.file && w->pc - w->mapping.start < w->mapping.size;
-}
-
 /* Notes the jit_return of each frame in the batch. Returns whether one without has followed. */
 GLOBAL int search_jit_returns(u32 slot)
 {
