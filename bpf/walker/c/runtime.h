@@ -62,6 +62,12 @@ INLINE const void *module_build(u64 key)
 	return file ? file->build : NULL;
 }
 
+/* For one of runtimes.Variables. */
+INLINE u64 variable_address(struct walk *w, u64 variable)
+{
+	return variable & 1 ? user_word(w->step.bias + variable - 1) : w->step.bias + variable;
+}
+
 INLINE struct frame_list *frame_list(struct walk *w, u64 runtime)
 {
 	OPAQUE(runtime);

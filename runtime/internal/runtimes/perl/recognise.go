@@ -40,6 +40,7 @@ func (reader) Recognise(file *elffile.File) (*runtimes.Build, error) {
 		return nil, errors.New("its loop has no size")
 	}
 	build.Reentries = findDocatch(file, variables)
+	variables = runtimes.Variables(file, "PL_curstackinfo", "PL_curcop", "PL_thr_key", "PL_curinterp")
 	for name := range variables {
 		variables[name] += build.Interpreter[0].Start - loops["Perl_runops_standard"]
 	}

@@ -6,7 +6,7 @@
 
 #include ARCH_HEADER(thread.h)
 
-/* Addresses are offsets from the code's bias. */
+/* Addresses are for variable_address. */
 struct build {
 	u64 thread_key;  /* PL_thr_key, or 0 without threads */
 	u64 interpreter; /* PL_curinterp, or 0 if its members are variables */

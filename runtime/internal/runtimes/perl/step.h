@@ -198,18 +198,38 @@ GLOBAL int take_frames(u32 slot)
 	return listing;
 }
 
-/* Returns what the build's offsets start from, or 0 in a thread that is not Perl's. */
+/* Returns 0 in a thread that is not Perl's. */
 INLINE u64 find_interpreter(struct walk *w, struct perl_walk *p)
 {
 	const struct build *b = &p->build;
 
 	if (!b->thread_key)
-		return p->thread = b->interpreter ? user_word(w->step.bias + b->interpreter) : w->step.bias;
+		return p->thread = user_word(variable_address(w, b->interpreter));
 	/* A new thread may be given the memory of an old one, and counts from the same numbers. */
 	if (!read_thread(&p->own_thread, w->step.thread_pointer))
 		return 0;
 	p->thread = p->own_thread.id;
-	return thread_specific(&p->own_thread, w->step.thread_pointer, user_word(w->step.bias + b->thread_key));
+	return thread_specific(&p->own_thread, w->step.thread_pointer, user_word(variable_address(w, b->thread_key)));
+}
+
+/* Sets p->place, and returns the innermost stack or 0. */
+INLINE u64 read_state(struct walk *w, struct perl_walk *p)
+{
+	if (!p->build.interpreter) {
+		p->thread = 0;
+		p->place = user_word(variable_address(w, p->build.statement));
+		return user_word(variable_address(w, p->build.stack));
+	}
+
+	u64 interpreter = find_interpreter(w, p);
+	struct {
+		u64 statement, values, stack;
+	} members;
+
+	if (!interpreter || bpf_probe_read_user(&members, sizeof(members), (void *)interpreter + p->build.statement))
+		return 0;
+	p->place = members.statement;
+	return members.stack;
 }
 
 STEP(slot)
@@ -222,17 +242,10 @@ STEP(slot)
 		return 0;
 	p->build = *build;
 
-	u64 interpreter = find_interpreter(w, p);
-	u64 members[3];
-
-	if (!interpreter || bpf_probe_read_user(members, sizeof(members), (void *)interpreter + build->statement))
-		return end_list(w, LIST_EMPTY);
-
-	u64 stack = build->stack == build->statement + 2 * sizeof(u64) ? members[2] : user_word(interpreter + build->stack);
+	u64 stack = read_state(w, p);
 
 	if (!stack)
 		return end_list(w, LIST_EMPTY);
-	p->place = members[0];
 	p->key_of_thread = code_key(w, p->thread, 0);
 	p->innermost = true;
 	p->group_flags = 0;

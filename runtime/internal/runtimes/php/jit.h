@@ -52,7 +52,7 @@ GLOBAL int try_extension(u32 slot, u64 extension)
 /* Returns false if the answer may change, as one of the process's extensions may yet be described. */
 INLINE bool find_buffer(u32 slot, struct walk *w, struct php_walk *p)
 {
-	u64 list = w->step.bias + p->build.jit.extensions, extension = list;
+	u64 list = variable_address(w, p->build.jit.extensions), extension = list;
 
 	p->buffer = (struct jit_buffer){};
 	if (!p->build.jit.extensions) {

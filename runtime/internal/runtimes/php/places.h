@@ -19,7 +19,7 @@ ARRAY(sonde_php_places, struct known_place, KNOWN_PLACES);
 /* A request is known by its time, which is 0 until something asks for it. Apache's inner requests share that, but not the context. */
 INLINE u64 request_key(struct walk *w, struct php_walk *p)
 {
-	bpf_probe_read_user(&p->server, sizeof(p->server), (void *)w->step.bias + p->build.server);
+	bpf_probe_read_user(&p->server, sizeof(p->server), (void *)variable_address(w, p->build.server));
 	return p->server.request_time ? code_key(w, p->server.context, p->server.request_time) : 0;
 }
 

@@ -40,8 +40,7 @@ func (f function) fromBias(address uint64) uint64 { return address - f.address +
 // Recognise needs only the exported symbols, which stripping leaves.
 func (reader) Recognise(file *elffile.File) (*runtimes.Build, error) {
 	// A damaged file is reported when its frames are named.
-	marks, _ := file.Exported("zend_ex")
-	if len(marks) == 0 || file.Machine != arch.Host.Machine {
+	if marks, _ := file.Exported("zend_ex"); len(marks) == 0 || file.Machine != arch.Host.Machine {
 		return nil, nil
 	}
 	loop := findFunction(file, "execute_ex")
@@ -51,12 +50,8 @@ func (reader) Recognise(file *elffile.File) (*runtimes.Build, error) {
 		}
 		return nil, nil // Another extension.
 	}
-	exported, err := file.Exported("executor_globals")
-	if err != nil {
-		return nil, err
-	}
-	globals := exported["executor_globals"]
-	if globals == 0 {
+	variables := runtimes.Variables(file, "executor_globals", "sapi_globals", "zend_extensions")
+	if variables["executor_globals"] == 0 || variables["sapi_globals"] == 0 {
 		return nil, errors.New("it is a thread-safe build")
 	}
 	constants := file.Section(".rodata")
@@ -72,15 +67,11 @@ func (reader) Recognise(file *elffile.File) (*runtimes.Build, error) {
 	if !known {
 		return nil, fmt.Errorf("its API is %q, which sonde does not know", api)
 	}
-	server, _ := file.Exported("sapi_globals")
-	if server["sapi_globals"] == 0 {
-		return nil, errors.New("it does not export sapi_globals")
-	}
 	fiberSwitch := findFunction(file, "zend_fiber_switch_context").extent()
 	offsets := stepBuild{
-		CurrentCall: loop.fromBias(globals + layout.CurrentCall), Server: loop.fromBias(server["sapi_globals"]),
+		Executor: loop.fromBias(variables["executor_globals"]), Server: loop.fromBias(variables["sapi_globals"]), CurrentCall: layout.CurrentCall,
 		SwitchStart: min(fiberSwitch.Start+1, fiberSwitch.End), SwitchEnd: fiberSwitch.End,
-		Jit:              findJIT(file, loop, marks["zend_extensions"], findExtensions(data, api)),
+		Jit:              findJIT(file, loop, variables["zend_extensions"], findExtensions(data, api)),
 		InstructionCount: layout.InstructionCount, Instructions: layout.Instructions,
 		File: layout.File, FirstLine: layout.FirstLine, Handler: layout.Handler,
 	}

@@ -66,7 +66,8 @@ struct jit {
 
 /* Addresses are offsets from the code's bias. Layout in layout.go describes the small members. */
 struct build {
-	u64 current_call, server;
+	u64 executor, server; /* executor_globals and sapi_globals, for variable_address */
+	u64 current_call;     /* within the first */
 	u64 switch_start, switch_end; /* zend_fiber_switch_context, after its first instruction */
 	struct jit jit;
 	u8 instruction_count, instructions, file, first_line, handler;

@@ -200,7 +200,7 @@ STEP(slot)
 	/* There the stack may be one fiber's, and the calls another's. */
 	if (holds((struct range){build->switch_start, build->switch_end}, w->registers.pc - w->step.bias))
 		return end_list(w, LIST_BROKEN);
-	p->next = user_word(w->step.bias + build->current_call);
+	p->next = user_word(variable_address(w, build->executor) + build->current_call);
 	if (!p->next)
 		return end_list(w, LIST_EMPTY);
 	p->build = *build;

@@ -15,8 +15,9 @@ import (
 
 type stepBuild struct {
 	_                structs.HostLayout
-	CurrentCall      uint64
+	Executor         uint64
 	Server           uint64
+	CurrentCall      uint64
 	SwitchStart      uint64
 	SwitchEnd        uint64
 	Jit              stepJit
