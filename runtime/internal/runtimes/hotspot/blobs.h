@@ -154,10 +154,6 @@ GLOBAL int find_blob(u32 slot, u64 address)
 	return !back && read_blob(j, heap->memory.from + (segment << heap->shift)) && holds(blob_range(j), address);
 }
 
-struct descriptor {
-	s32 pc, scope, objects, flags;
-};
-
 /* Narrows a range of descriptors towards the first one at or after a pc. */
 GLOBAL int halve_descriptors(u32 slot, u64 pc)
 {
@@ -198,16 +194,15 @@ GLOBAL int find_scope(u32 slot, u64 address)
 }
 
 /* Decodes an UNSIGNED5 from j->bytes, and moves the cursor past it. */
-GLOBAL u64 take_number(u32 slot)
+INLINE u32 take_number(struct java_walk *j)
 {
-	JAVA_WALK(slot, 0);
 	u32 sum = 0;
 
 #pragma unroll
 	for (int i = 0; i < 5; i++) {
 		u8 byte = FIELD(u8, j->bytes, j->cursor++);
 
-		sum += (byte - b->excluded_bytes) << 6 * i;
+		sum += (byte - j->build.excluded_bytes) << 6 * i;
 		if (byte < 192)
 			break;
 	}
@@ -223,12 +218,12 @@ GLOBAL u64 take_scope(u32 slot)
 	if (!READ_INTO(j->bytes, address, 3 * 5) && !READ_INTO(j->bytes, address, rest_of_page(address)))
 		return 0;
 	j->cursor = 0;
-	j->scope = take_number(slot);
+	j->scope = take_number(j);
 
-	u64 index = take_number(slot);
+	u64 index = take_number(j);
 
 	/* One more, so that a method's entry is zero. */
-	j->bci = take_number(slot);
+	j->bci = take_number(j);
 	j->bci -= j->bci != 0;
 	return index ? user_word(blob_part(j, b->metadata) + (index - 1) * sizeof(u64)) : 0;
 }

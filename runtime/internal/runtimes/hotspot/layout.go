@@ -158,6 +158,7 @@ func (l *layout) blobs(b *stepBuild) {
 	}
 	b.BlobName, b.BlobSize, b.BlobHeaderSize = member("CodeBlob::_name"), member("CodeBlob::_size"), member("CodeBlob::_header_size")
 	b.BlobFrameComplete, b.BlobFrameWords = member("CodeBlob::_frame_complete_offset"), member("CodeBlob::_frame_size")
+	b.BlobMaps, b.MapsCount = b.BlockHeader+l.first("CodeBlob::_oop_maps"), l.first("ImmutableOopMapSet::_count")
 	b.NmethodMethod = member("nmethod::_method|CompiledMethod::_method")
 	b.NmethodId, b.NmethodOriginalPc = member("nmethod::_compile_id"), member("nmethod::_orig_pc_offset")
 	b.Stubs.Offset, b.Descriptors.Offset = member("nmethod::_stub_offset"), member("nmethod::_scopes_pcs_offset")

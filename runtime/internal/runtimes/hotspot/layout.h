@@ -6,6 +6,7 @@
 
 #define MAX_HEAPS 3
 #define OBJECT_BYTES 512
+#define MAX_SIDE_SCOPES 32
 
 /* A part of a blob starts at the pointer in one member, or else at the blob, plus the 32 bits in another. */
 struct part {
@@ -34,7 +35,7 @@ struct build {
 
 	/* A blob follows the header of its block, and its members count from there. */
 	u16 block_used, block_header, block_bytes;
-	u16 blob_name, blob_size, blob_header_size, blob_frame_complete, blob_frame_words;
+	u16 blob_name, blob_size, blob_header_size, blob_frame_complete, blob_frame_words, blob_maps, maps_count;
 	u16 nmethod_size, nmethod_method, nmethod_id, nmethod_original_pc;
 	u16 upcall_anchor; /* 0 before the foreign function interface */
 	struct part code, stubs, descriptors, descriptors_end, scopes, metadata, deoptimised, deoptimised_handle;
@@ -84,6 +85,15 @@ struct site {
 	u16 kind;
 };
 
+struct descriptor {
+	s32 pc, scope, objects, flags;
+};
+
+struct side_scope {
+	u64 method;
+	u32 bci, scope;
+};
+
 struct java_walk {
 	struct build build;
 	struct vm vm;
@@ -108,6 +118,11 @@ struct java_walk {
 	bool site_is_named;
 	struct range descriptors;
 	u32 scope, bci;
+
+	/* For a pc between two descriptors. */
+	struct descriptor before, after;
+	struct range loop;
+	struct side_scope sides[2][MAX_SIDE_SCOPES];
 
 	/* Of the last method and class that were identified. */
 	u64 method, method_code, pool, class_symbol, class_key, holder;

@@ -9,6 +9,7 @@
  * size that its blob gives, and the blob describes each call in it. What an address in a blob stands for
  * is cached as a site. Only the innermost frames are harder to leave: see running.h.
  */
+#include "between.h"
 #include "codes.h"
 #include "frozen.h"
 #include "thread.h"
@@ -164,6 +165,8 @@ INLINE bool describe_nmethod(u32 slot, struct java_walk *j)
 	if (!holds(blob_range(j), j->at.pc))
 		return false;
 	j->site.kind = find_scope(slot, site_address(j)) ? SITE_DESCRIBED : SITE_UNDESCRIBED;
+	if (j->site.kind == SITE_UNDESCRIBED)
+		narrow_scope(slot, j);
 	if (!j->scope) {
 		j->bci = NO_BCI;
 		return identify_method(slot, FIELD(u64, j->object, j->build.nmethod_method)) && !add_scope(slot, 0);

@@ -61,6 +61,8 @@ type stepBuild struct {
 	BlobHeaderSize    uint16
 	BlobFrameComplete uint16
 	BlobFrameWords    uint16
+	BlobMaps          uint16
+	MapsCount         uint16
 	NmethodSize       uint16
 	NmethodMethod     uint16
 	NmethodId         uint16
@@ -123,7 +125,7 @@ type stepBuild struct {
 	SymbolLength     uint16
 	SymbolReferences uint16
 	SymbolBody       uint16
-	_                [2]byte
+	_                [6]byte
 }
 
 type stepCodePart uint32

@@ -15,6 +15,10 @@
 #define RET 0xc3
 #define LEAVE 0xc9
 #define CALL 0xe8
+#define JCC_NEAR 0x70 /* and a condition */
+#define JCC_FAR 0x800f
+#define JMP_NEAR 0xeb
+#define JMP_FAR 0xe9
 #define JA 0x870f
 #define JNE 0x850f
 #define JMP_RDI 0xe7ffULL
@@ -51,6 +55,14 @@ INLINE bool read_code(struct java_walk *j)
 	u64 from = j->at.pc - BEFORE;
 
 	return READ_INTO(j->bytes, from, 2 * BEFORE) || READ_INTO(j->bytes, from, BEFORE + rest_of_page(j->at.pc));
+}
+
+/* Returns whether an address follows a call of any kind. */
+GLOBAL int follows_call(u64 address)
+{
+	u64 code = user_word(address - sizeof(u64));
+
+	return (u8)(code >> 24) == CALL || (code >> 48 & 0xf8ff) == 0xd0ff || (code >> 40 & 0xf8ff) == 0x50ff || (code >> 16 & 0x38ff) == 0x10ff;
 }
 
 /* Returns how far an instruction moves rsp, if it has one of two forms. */

@@ -5,20 +5,13 @@
 #pragma once
 
 #include "instructions.h"
+#include "lengths.h"
 
 #define MAX_SKIMMED 64
 #define VZEROUPPER 0x77f8c5
 /* C2 copies from one slot of its frame to another with these. */
 #define PUSH_MEMORY 0x30ff48
 #define POP_MEMORY 0x008f48
-
-/* Returns the length of the operands that start with a ModRM byte. */
-INLINE u64 operand_bytes(u8 modrm)
-{
-	u8 mod = modrm >> 6, base = modrm & 7;
-
-	return 1 + (mod != 3 && base == 4) + (mod == 1) + 4 * (mod == 2 || (mod == 0 && base == 5));
-}
 
 /* Returns the length of a move between registers and memory, or else 0. */
 INLINE u64 move_bytes(u64 code)

@@ -30,14 +30,6 @@ INLINE int returns_by(struct java_walk *j, u64 place)
 	return set_caller(j, user_word(place), place + sizeof(u64), j->at.fp);
 }
 
-/* Returns whether an address follows a call of any kind. */
-GLOBAL int follows_call(u64 address)
-{
-	u64 code = user_word(address - sizeof(u64));
-
-	return (u8)(code >> 24) == CALL || (code >> 48 & 0xf8ff) == 0xd0ff || (code >> 40 & 0xf8ff) == 0x50ff || (code >> 16 & 0x38ff) == 0x10ff;
-}
-
 /* The interpreter pushes its return addresses by hand. */
 INLINE bool is_return_address(struct java_walk *j, u64 address)
 {
