@@ -62,7 +62,7 @@ func (e *Emulator) ListFrames(file RuntimeFile, thread StoppedThread, limit int)
 		return nil, false, err
 	}
 	w := (*walkerWalk)(unsafe.Pointer(&m.Value(walkerMapSondeWalks, emulator.Index(0))[0]))
-	*w = walkerWalk{Pc: thread.PC, Sp: thread.SP, Fp: thread.FP, Space: thread.Space, Limit: uint32(limit)}
+	*w = walkerWalk{Pc: thread.PC, Sp: thread.SP, Fp: thread.FP, Space: thread.Space, Limit: uint32(limit), Reach: max(uint32(limit), e.walker.settings.MaxDepth)}
 	if thread.Exact {
 		w.Exact = 1
 	}

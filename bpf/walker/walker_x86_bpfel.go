@@ -342,6 +342,8 @@ type walkerWalk struct {
 	Matcher     uint64
 	Exact       uint32
 	Limit       uint32
+	Cut         uint32
+	Reach       uint32
 	Outcome     walkerOutcome
 	Generated   bool
 	Exactly     bool

@@ -4,7 +4,8 @@
  *
  * Groups are matched with the interpreter's native frames from the outermost, but the walk starts
  * at the innermost. So it assumes that there are as many of each. In the rare case that there are
- * not, it is repeated with the difference.
+ * not, it is repeated with the difference. For ustack(N) it must first go on to the outermost frame
+ * too, and is then repeated with the limit.
  */
 #pragma once
 
@@ -70,7 +71,7 @@ INLINE enum outcome take_frames(struct walk *w, struct frame_list *list)
 	pass_entries(w, list, next - list->next);
 	w->header.depth = depth;
 	w->hash = hash;
-	return w->header.depth == w->header.limit ? CUT : WALKING;
+	return w->header.depth == w->cut ? CUT : WALKING;
 }
 
 /* Takes the next entry if it ends a group or a segment. */
@@ -187,7 +188,7 @@ GLOBAL int leave_called_code(u32 slot, u32 runtime)
 	if (w->header.depth >= w->limit)
 		return TOO_DEEP;
 	append_frame(w, (struct frame){.exact = ENTRY_CALLED_CODE, .runtime = runtime}, 0);
-	if (w->header.depth == w->header.limit)
+	if (w->header.depth == w->cut)
 		return CUT;
 	return leave_frame(slot, w, cfa, saved_fp <= cfa - w->sp ? saved_fp : 0) == WALKING ? IN_SEGMENT : UNREADABLE;
 }
@@ -231,7 +232,7 @@ GLOBAL int enter_runtime_code(u32 slot, u32 owner)
 }
 
 /* Sets a list back to its start, with the groups that it has too many due at once. */
-GLOBAL int rewind_list(u32 slot, u32 runtime)
+GLOBAL int rewind_list(u32 slot, u32 runtime, int aligns)
 {
 	WALK(slot, 0);
 	struct frame_list *list = frame_list(w, runtime);
@@ -240,7 +241,7 @@ GLOBAL int rewind_list(u32 slot, u32 runtime)
 		return 0;
 	w->runtimes.placed -= list->next - list->first;
 	list->next = list->first;
-	list->due = list->groups - list->loops;
+	list->due = aligns ? list->groups - list->loops : 0;
 	list->loops = 0;
 	if (list->due && list->doubts & (list->due < 0 ? GROUP_DOUBTFUL : GROUP_MAY_BE_IDLE)) {
 		w->runtimes.broken |= 1 << runtime;
@@ -260,21 +261,24 @@ GLOBAL int has_frames_left(u32 slot, u32 runtime)
 	return w->runtimes.asked >> runtime & 1 && (list->next < list->end || w->runtimes.broken >> runtime & 1);
 }
 
-/* Takes the walk back to the innermost frame if any groups are misplaced. */
-INLINE bool repeat_walk(u32 slot, struct walk *w)
+/* Takes the walk back to the innermost frame, and to the limit that it started with. */
+GLOBAL int repeat_walk(u32 slot, int aligns)
 {
-	if (!w->runtimes.misplaced)
-		return false;
+	WALK(slot, NO_SCRATCH);
+
 #pragma nounroll
 	for (u32 runtime = 1; runtime < MAX_RUNTIMES; runtime++)
-		rewind_list(slot, runtime);
+		rewind_list(slot, runtime, aligns);
 	w->runtimes.repeated = w->exact = true;
 	w->pc = w->registers.pc;
 	w->sp = w->registers.sp;
 	w->fp = w->registers.fp;
 	w->hash = w->first_hash;
-	w->header.depth = w->mapping.size = w->runtimes.finished = 0;
-	return true;
+	w->interpreter_frame = (struct range){};
+	w->header.depth = w->mapping.size = w->runtimes.finished = w->runtimes.placing = w->runtimes.reentered = w->runtimes.in_segment = 0;
+	w->cut = w->header.limit;
+	w->limit = w->header.limit ?: w->limit;
+	return ask_for_step(w, 0, LIST_FRAMES, WALKING);
 }
 
 /* A listed frame that is left has found no place. */
@@ -282,8 +286,8 @@ GLOBAL int end_lists(u32 slot)
 {
 	WALK(slot, NO_SCRATCH);
 
-	if (!w->runtimes.broken && !w->runtimes.repeated && repeat_walk(slot, w))
-		return ask_for_step(w, 0, LIST_FRAMES, WALKING);
+	if (!w->runtimes.broken && !w->runtimes.repeated && w->runtimes.misplaced)
+		return repeat_walk(slot, true);
 	if (!w->runtimes.broken && w->runtimes.placed == w->runtimes.listed)
 		return WHOLE;
 
@@ -299,4 +303,24 @@ GLOBAL int end_lists(u32 slot)
 INLINE enum outcome end_walk(u32 slot, struct walk *w)
 {
 	return w->runtimes.asked ? end_lists(slot) : WHOLE;
+}
+
+/* For ustack(N) through a runtime, once the kernel's walk has ended. */
+GLOBAL int end_limited_walk(u32 slot, enum outcome outcome)
+{
+	WALK(slot, NO_SCRATCH);
+
+	if (!w->cut && w->header.depth >= w->header.limit) {
+		w->runtimes.broken |= (outcome == FRAMES_MISSING) << w->header.runtime % MAX_RUNTIMES;
+		return repeat_walk(slot, false);
+	}
+	if (outcome != CUT || !w->runtimes.broken)
+		return outcome;
+
+	u32 runtime = 1;
+
+#pragma nounroll
+	while (runtime < MAX_RUNTIMES - 1 && !(w->runtimes.broken >> runtime & 1))
+		runtime++;
+	return lacks_frames(w, runtime);
 }

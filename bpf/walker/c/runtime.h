@@ -92,9 +92,11 @@ INLINE enum listing list_entry(struct walk *w, enum entry_kind kind, u64 address
 /* One frame more than the limit shows that the stack is too deep. */
 INLINE enum listing list_frame(struct walk *w, enum entry_kind kind, u64 address, u64 code, u32 place)
 {
+	u32 limit = kind == ENTRY_GROUPED ? w->reach : w->limit;
+
 	if (list_entry(w, kind, address, code, place) != LIST_MORE)
-		return w->limit < MAX_DEPTH ? LIST_BROKEN : LIST_WHOLE;
-	return ++frame_list(w, w->step.runtime)->frames <= w->limit ? LIST_MORE : LIST_WHOLE;
+		return limit < MAX_DEPTH ? LIST_BROKEN : LIST_WHOLE;
+	return ++frame_list(w, w->step.runtime)->frames <= limit ? LIST_MORE : LIST_WHOLE;
 }
 
 /* Whether listing another would return LIST_MORE. */
@@ -243,6 +245,10 @@ INLINE void count_for(u32 runtime, enum runtime_counter counter)
 /* Ends LIST_FRAMES. Without this call, the stack says that it lacks the runtime's frames. */
 INLINE int end_list(struct walk *w, enum listing listing)
 {
+	if (frame_list(w, w->step.runtime)->groups) {
+		w->cut = 0;
+		w->limit = w->reach;
+	}
 	match_groups(w, w->step.runtime);
 	count_for(w->step.runtime, listing == LIST_EMPTY ? EMPTY_LISTS : LISTS);
 	if (listing == LIST_WHOLE || listing == LIST_EMPTY)

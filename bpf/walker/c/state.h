@@ -89,7 +89,8 @@ struct walk {
 	u64 trampoline, returns;
 	u64 matcher; /* the start of the last compiled pattern that the walk has met, or 0 */
 	u32 exact; /* 0 if pc is a return address */
-	u32 limit;
+	/* The most frames; the N of ustack(N) or 0; and how far groups are followed, past that N. */
+	u32 limit, cut, reach;
 	enum outcome outcome;
 	bool generated; /* whether the walk has met code with no file */
 	bool exactly;   /* whether the identity must not be provisional */

@@ -23,9 +23,10 @@ INLINE void start_stack(struct walk *w, enum record_kind kind, u64 request)
 	w->header.depth = w->header.stamp = w->matcher = w->generated = w->runtimes.urgent = 0;
 	w->exactly = REQUEST_EXACTLY(request);
 	w->header.probe = REQUEST_PROBE(request);
-	w->header.limit = REQUEST_LIMIT(request);
+	w->header.limit = w->cut = REQUEST_LIMIT(request);
 	w->header.addresses = REQUEST_ADDRESSES(request);
 	w->limit = REQUEST_LIMIT(request) ?: settings.max_depth;
+	w->reach = w->limit > settings.max_depth ? w->limit : settings.max_depth;
 	w->address_mask = -REQUEST_ADDRESSES(request);
 	w->hash = w->first_hash = mix(settings.seed + kind, kind == KERNEL_STACK ? 0 : w->space & w->address_mask);
 }

@@ -114,7 +114,7 @@ INLINE enum outcome start_at_registers(u32 slot, struct walk *w, bool at_return)
 	w->exact = true;
 	w->window_size = 0;
 	w->runtimes = (struct runtime_progress){.compilers = exchange.compilers};
-	w->interpreter_frame.to = 0;
+	w->interpreter_frame = (struct range){};
 	return WALKING;
 }
 

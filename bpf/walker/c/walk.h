@@ -115,7 +115,7 @@ INLINE enum outcome walk_frame(u32 slot, struct walk *w)
 	if (w->header.depth >= w->limit)
 		return TOO_DEEP;
 	add_frame(w, w->pc, w->exact);
-	if (w->header.depth == w->header.limit)
+	if (w->header.depth == w->cut)
 		return CUT;
 	if (RULE_KIND(rule) != RULE_SP && RULE_KIND(rule) != RULE_BP) {
 		if (RULE_KIND(rule) < RULE_INTERPRETER_SP || !(w->runtimes.finished >> RULE_RUNTIME_NUMBER(rule) & 1))

@@ -35,6 +35,8 @@ INLINE bool walk_to_step(u32 slot, struct walk *w)
 			outcome = walk_frames(slot);
 		if (outcome == SEEKS_COMPILER)
 			outcome = seek_compiler(slot, w);
+		else if (w->runtimes.asked && w->header.limit && outcome < ASK_TABLE)
+			outcome = end_limited_walk(slot, outcome);
 		if (outcome == AWAITS_STEP && w->runtimes.steps++ < MAX_WALK_STEPS)
 			return true;
 		w->outcome = outcome == AWAITS_STEP ? ASK_RULE : outcome;

@@ -82,7 +82,7 @@ func (as *assembler) addWalked(a *arrival, b *builder) (reason string) {
 	switch header := &a.header; {
 	case header.Outcome == walker.FramesMissing:
 		return as.runtimes.byNumber[header.Runtime].missingReason()
-	case header.Outcome == walker.Whole && header.Kind == walker.KindUser && b.lacking() != nil:
+	case (header.Outcome == walker.Whole || header.Outcome == walker.Cut) && header.Kind == walker.KindUser && b.lacking() != nil:
 		return b.lacking().missingReason()
 	}
 	return kernelReasons[a.header.Outcome]

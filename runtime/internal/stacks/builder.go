@@ -2,6 +2,7 @@ package stacks
 
 import (
 	"hash/crc32"
+	"math/bits"
 	"slices"
 	"strings"
 	"unique"
@@ -27,9 +28,9 @@ type builder struct {
 	moment  perfmap.Moment
 	// lacks is a runtime that had frames which the stack may not have.
 	lacks *activeRuntime
-	// compiler is one that a native frame is in. With generated code and none of its frames, the stack lacks those.
-	compiler                 *activeRuntime
-	hasGenerated, hasRuntime bool
+	// compilers are those that a native frame is in, and placed the runtimes that the stack has frames of.
+	compilers, placed walker.RuntimeSet
+	hasGenerated      bool
 	functions                []runtimes.Function
 	// ends has the depth after each frame as the kernel counts them, where one may stand for several that were inlined.
 	ends []int
@@ -74,14 +75,15 @@ func (b *builder) addNative(view space.View, frame store.Frame, address uint64) 
 	if found := b.runtimes.inspect(frame.File); found.problem != nil {
 		b.lacks = found.runtime
 	} else if found.build != nil && found.build.Compiles {
-		b.compiler = found.runtime
+		b.compilers |= 1 << found.runtime.number
 	}
 }
 
-// lacking returns a runtime whose frames the stack lacks, or nil.
+// lacking returns a runtime whose frames the stack lacks, or nil. It does if it has generated code and none
+// of a compiler's frames, unless those may lie past the N of ustack(N).
 func (b *builder) lacking() *activeRuntime {
-	if b.lacks == nil && b.hasGenerated && !b.hasRuntime {
-		return b.compiler
+	if absent := b.compilers &^ b.placed; b.lacks == nil && absent != 0 && b.hasGenerated && len(b.ends) != int(b.header.Limit) {
+		return b.runtimes.byNumber[bits.TrailingZeros16(absent)]
 	}
 	return b.lacks
 }
@@ -101,7 +103,7 @@ func (b *builder) addRuntimeFrame(frame walker.Frame) {
 	for _, function := range b.functions {
 		b.add(place{function: unique.Make(function)}, 0)
 	}
-	b.ends, b.hasRuntime = append(b.ends, b.depth()), true
+	b.ends, b.placed = append(b.ends, b.depth()), b.placed|1<<frame.Runtime
 	if b.identifies {
 		b.names = append(b.names, walker.RuntimeName(frame))
 	}
@@ -119,12 +121,12 @@ func (b *builder) identity(w *walker.Walker) uint64 {
 // outcome returns how the kernel's walk would have ended. A reason that only user space has gets a number of its own.
 func (b *builder) outcome() walker.Outcome {
 	switch {
+	case strings.HasSuffix(b.truncated, framesMissing):
+		return walker.FramesMissing
 	case len(b.ends) > 0 && len(b.ends) == int(b.header.Limit):
 		return walker.Cut
 	case b.truncated == "":
 		return walker.Whole
-	case strings.HasSuffix(b.truncated, framesMissing):
-		return walker.FramesMissing
 	case slices.Contains(kernelReasons[:], b.truncated):
 		return walker.Outcome(slices.Index(kernelReasons[:], b.truncated))
 	}

@@ -3,6 +3,8 @@ package stacks
 // This file has the part of a snapshot's walk that deals with runtimes. placing.go has their lists.
 
 import (
+	"slices"
+
 	"sonde/bpf/walker"
 	"sonde/usym/arch"
 	"sonde/usym/cfi"
@@ -179,7 +181,7 @@ func (s *snapshotWalker) addWalked(b *builder, whole bool) {
 		}
 	}
 	for _, list := range w.lists {
-		if list.misfits || len(list.entries) > 0 && (list.runtime.In(passed) || list.entries[0].Entry() == walker.Segment) {
+		if list.misfits || whole && len(list.entries) > 0 && (list.runtime.In(passed) || list.entries[0].Entry() == walker.Segment) {
 			b.lacks = s.runtimes.byNumber[list.runtime]
 		}
 	}
@@ -194,7 +196,9 @@ func (s *snapshotWalker) alignGroups(b *builder) {
 				loops++
 			}
 		}
-		if !w.lists[l].alignGroups(loops) {
+		// What the kernel has placed before a snapshot cannot be moved.
+		fixed := w.snapshot.start.Walked > 0 && slices.ContainsFunc(w.lists[l].entries, isEntry(walker.GroupEnd))
+		if !w.lists[l].alignGroups(loops) || fixed && w.lists[l].due != 0 {
 			b.lacks = s.runtimes.byNumber[w.lists[l].runtime]
 		}
 	}

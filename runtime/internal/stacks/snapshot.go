@@ -94,7 +94,11 @@ func (s *snapshotWalker) finish(a *arrival, b *builder, list func(*walk, unwind.
 	walked := min(int(a.start.Walked), len(a.frames))
 	limit := s.limitOf(a)
 	s.walk.lists, s.walk.list, s.walk.partial = appendLists(s.walk.lists[:0], a.listed, a.frames[:walked]), list, 0
-	outcome := s.unwind(a, view, limit-walked)
+	reach := limit
+	if list != nil || slices.ContainsFunc(a.listed, isEntry(walker.GroupEnd)) { // Groups are matched from the outermost.
+		reach = max(limit, s.maxDepth)
+	}
+	outcome := s.unwind(a, view, reach-walked)
 
 	if outcome != unwind.Whole && outcome != unwind.Limit && len(s.walk.frames)-len(s.walk.segments) <= nativeFrames(a.frames[walked:]) &&
 		(len(s.walk.segments) == 0 || slices.ContainsFunc(a.frames, isRuntimeFrame)) {
@@ -102,9 +106,10 @@ func (s *snapshotWalker) finish(a *arrival, b *builder, list func(*walk, unwind.
 		b.addFrames(view, a.frames)
 	} else {
 		b.addFrames(view, a.frames[:walked])
-		if s.addWalked(b, outcome == unwind.Whole); b.cut(limit) {
-			outcome = unwind.Limit
-		}
+		s.addWalked(b, outcome == unwind.Whole)
+	}
+	if b.cut(limit) {
+		outcome = unwind.Limit
 	}
 	for _, runtime := range s.runtimes.active {
 		if runtime.number.In(a.start.Broken) {
@@ -112,8 +117,8 @@ func (s *snapshotWalker) finish(a *arrival, b *builder, list func(*walk, unwind.
 		}
 	}
 	reason = truncation(a, len(b.ends), outcome)
-	if outcome == unwind.Whole && b.lacking() != nil && len(b.ends) != int(a.header.Limit) {
-		reason = b.lacking().missingReason()
+	if lacking := b.lacking(); reason == "" && lacking != nil {
+		reason = lacking.missingReason()
 	}
 	s.byReason[reason]++
 	return reason

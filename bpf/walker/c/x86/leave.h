@@ -109,5 +109,5 @@ GLOBAL int leave_wild_call(u32 slot)
 		return TOO_DEEP;
 	describe_anonymous(w);
 	add_frame(w, w->pc, true);
-	return w->header.depth == w->header.limit ? CUT : leave_empty_frame(slot, w, w->sp);
+	return w->header.depth == w->cut ? CUT : leave_empty_frame(slot, w, w->sp);
 }

@@ -214,7 +214,7 @@ STEP(slot)
 #pragma nounroll
 	for (int i = 0; i <= 2 * MAX_DEPTH / CALLS_AT_ONCE && listing == LIST_MORE; i++)
 		listing = take_calls(slot);
-	if (listing == LIST_WHOLE && frame_list(w, w->step.runtime)->frames <= w->limit)
+	if (listing == LIST_WHOLE && frame_list(w, w->step.runtime)->frames <= w->reach)
 		close_group(w, p);
 	return end_list(w, listing);
 }
