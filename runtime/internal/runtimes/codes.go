@@ -19,17 +19,22 @@ type Code struct {
 	stale bool
 }
 
-// Receive adds a piece to its code. Pieces may come again, and from several CPUs at once.
-func (c Codes) Receive(header *walker.RuntimeHeader, piece []byte) {
+// codeBytes is about what a Code takes besides its parts.
+const codeBytes = 512
+
+// Receive adds a piece to its code, and returns how many bytes that has grown by. Pieces may come again, and from several CPUs at once.
+func (c Codes) Receive(header *walker.RuntimeHeader, piece []byte) (added int) {
 	code := c[header.Code]
 	if code == nil {
-		code = new(Code)
+		code, added = new(Code), codeBytes
 		c[header.Code] = code
 	}
 	code.stale = false
 	if part := &code.Parts[header.Part]; len(*part) == int(header.Piece)*walker.PieceBytes && len(piece) > 0 {
 		*part, code.Decoded = append(*part, piece...), nil
+		added += len(piece)
 	}
+	return added
 }
 
 // MarkStale says that the step will now send again all that is still of use.
@@ -39,5 +44,14 @@ func (c Codes) MarkStale() {
 	}
 }
 
-// DropStale forgets what it has not.
-func (c Codes) DropStale() { maps.DeleteFunc(c, func(_ uint64, code *Code) bool { return code.stale }) }
+// DropStale forgets what it has not, and returns how many bytes are left.
+func (c Codes) DropStale() (kept int) {
+	maps.DeleteFunc(c, func(_ uint64, code *Code) bool { return code.stale })
+	for _, code := range c {
+		kept += codeBytes
+		for _, part := range code.Parts {
+			kept += len(part)
+		}
+	}
+	return kept
+}

@@ -74,7 +74,6 @@ func (s *Service) Candidates() []uint64 {
 	// From here on the kernel sends a stack again at its next event, which saves it from Forget.
 	if s.known.hasDoubled() && s.walker.Resend() == nil {
 		s.known.startCollection()
-		s.runtimes.markStale()
 	}
 	return s.known.candidates()
 }
@@ -89,7 +88,6 @@ func (s *Service) Forget(identities []uint64) {
 		for _, p := range s.known.endCollection() {
 			s.processes.release(p)
 		}
-		s.runtimes.dropStale()
 	}
 }
 

@@ -30,7 +30,14 @@ type runtimeSet struct {
 	byNumber [walker.MaxRuntimes]*activeRuntime
 	byKey    *simplelru.LRU[uint64, inspection]
 	warned   map[string]bool
+
+	// codeBytes is the size of all runtimes' codes, and keptBytes what the last collection left.
+	codeBytes, keptBytes int
+	collecting           bool
 }
+
+// minCollectedBytes is about what the functions of a large service take.
+const minCollectedBytes = 16 << 20
 
 type activeRuntime struct {
 	*runtimes.Runtime
@@ -201,19 +208,27 @@ func (r *runtimeSet) hint(pid int, mapping space.Mapping) {
 }
 
 func (r *runtimeSet) receive(header *walker.RuntimeHeader, piece []byte) {
-	r.byNumber[header.Runtime].codes.Receive(header, piece)
+	r.codeBytes += r.byNumber[header.Runtime].codes.Receive(header, piece)
 }
 
-func (r *runtimeSet) markStale() {
-	for _, runtime := range r.active {
-		runtime.codes.MarkStale()
+// collectCodes forgets the codes that have gone out of use, whenever their size has doubled. One call has the
+// steps send again those that they meet, and the next, once all that was under way has arrived, drops the others.
+// It reports whether the steps were told so.
+func (r *runtimeSet) collectCodes() (resent bool) {
+	if r.collecting {
+		r.codeBytes = 0
+		for _, runtime := range r.active {
+			r.codeBytes += runtime.codes.DropStale()
+		}
+		r.collecting, r.keptBytes = false, r.codeBytes
+		return false
 	}
-}
-
-func (r *runtimeSet) dropStale() {
-	for _, runtime := range r.active {
-		runtime.codes.DropStale()
+	if r.collecting = r.codeBytes > max(minCollectedBytes, 2*r.keptBytes) && r.walker.Resend() == nil; r.collecting {
+		for _, runtime := range r.active {
+			runtime.codes.MarkStale()
+		}
 	}
+	return r.collecting
 }
 
 // framesMissing ends the reason of a stack that lacks a runtime's frames.

@@ -221,6 +221,9 @@ func (s *Service) assembleInBackground() {
 			s.mu.Lock()
 			s.sync()
 			s.processes.expire(now)
+			if s.runtimes.collectCodes() {
+				s.assembler.threads.forgetSent()
+			}
 			s.snapshots.freeIdleRules()
 			s.mu.Unlock()
 		}

@@ -25,7 +25,6 @@ type threadWalker struct {
 	runtimes  *runtimeSet
 	// stuck are the processes that have let a read time out in this pass, and so would every further one.
 	stuck map[uint32]bool
-	// emulator lasts for a pass, in which nothing that its steps have sent is forgotten.
 	emulator *walker.Emulator
 	// compilers has the mapping of the runtime that generates code, by address space.
 	compilers map[uint64]space.Mapping
@@ -33,8 +32,11 @@ type threadWalker struct {
 
 func (t *threadWalker) startPass() {
 	t.stuck, t.compilers = map[uint32]bool{}, map[uint64]space.Mapping{}
-	t.emulator = t.runtimes.walker.NewEmulator(t.runtimes.receive)
+	t.forgetSent()
 }
+
+// forgetSent has the emulated steps send every name again.
+func (t *threadWalker) forgetSent() { t.emulator = t.runtimes.walker.NewEmulator(t.runtimes.receive) }
 
 // finish is as for a snapshot.
 func (t *threadWalker) finish(a *arrival, b *builder) (reason string) {

@@ -109,7 +109,10 @@ func (n *namer) listFrames(interpreter *Interpreter, thread walker.StoppedThread
 	frames, whole := process.Frames(thread.Read, thread.Pointer, limit)
 	for _, frame := range frames {
 		identity := frame.Code.identity(n.seed, &interpreter.Layout)
-		n.codes[identity] = &runtimes.Code{Decoded: &knownCode{Code: *frame.Code}}
+		if n.codes[identity] == nil {
+			n.codes[identity] = new(runtimes.Code)
+		}
+		n.codes[identity].Decoded = &knownCode{Code: *frame.Code}
 		listed = append(listed, walker.Frame{Address: frame.Anchor, File: identity, Offset: uint32(frame.Instruction)})
 	}
 	return listed, whole

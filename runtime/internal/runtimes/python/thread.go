@@ -1,7 +1,8 @@
 package python
 
 // This file follows the chain of frames of a thread that is not running, in its process's
-// memory. step.h does so for the current thread, and explains groups and anchors.
+// memory. step.h does so for the current thread, and explains groups and anchors. It is not emulated
+// here, since it searches at most 2,000 threads, and anew for each.
 
 import "encoding/binary"
 
