@@ -19,8 +19,8 @@ var goOn, stop = ir.Const(0), ir.Const(1)
 type callerState struct {
 	// watchdog is that of the outermost loop, or nil outside all loops.
 	watchdog *watchdog
-	// stacksWalked is set if the main function has walked every stack that this code names.
-	stacksWalked bool
+	// walkedAhead has UStack or KStack if the main function has walked every such stack that this code names.
+	walkedAhead []checked.Intrinsic
 	// checkedEachTurn is set if the verifier follows this code again for each turn of a loop.
 	checkedEachTurn bool
 }

@@ -4,6 +4,8 @@ package lower
 // first walk. So the event takes one walk, or one snapshot, and the stack equals itself.
 
 import (
+	"slices"
+
 	"sonde/codegen/internal/ir"
 	"sonde/codegen/internal/layout"
 	"sonde/codegen/internal/walk"
@@ -80,17 +82,19 @@ func (l *lowerer) keptStack(call *checked.Call, walkStack func() ir.Value) ir.Va
 	if kept == nil {
 		return walkStack()
 	}
-	if !l.stacksWalked {
+	if !slices.Contains(l.walkedAhead, call.Fn) {
 		l.If(ir.Eq, l.variable(kept), notWalked, func() { l.setVariable(kept, walkStack()) })
 	}
 	return l.variable(kept)
 }
 
-// walkStacksAhead walks the stacks that some code names, so that its functions need not call the walker.
-func (l *lowerer) walkStacksAhead(code walk.Node) {
+// walkStacksAhead walks the stacks of some kinds that some code names, so that its functions need not call the walker.
+func (l *lowerer) walkStacksAhead(code walk.Node, kinds ...checked.Intrinsic) {
 	calls, _ := stacksIn(code)
 	for _, call := range calls {
-		l.scalar(call)
+		if slices.Contains(kinds, call.Fn) {
+			l.scalar(call)
+		}
 	}
-	l.stacksWalked = true
+	l.walkedAhead = kinds
 }

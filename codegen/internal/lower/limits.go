@@ -27,7 +27,7 @@ type Flattening int
 // The ways, from the one that gives up least.
 const (
 	NoFlattening Flattening = iota
-	// StacksAhead walks a stack before the part that names it, even if that then has no use for it.
+	// StacksAhead walks a stack before the loop or the part that names it, even if that then has no use for it.
 	StacksAhead
 	// NoSharedCode repeats the code of map operations in every function but the main one.
 	NoSharedCode

@@ -57,8 +57,12 @@ func (l *lowerer) runLoops(loops walk.Node, build func()) {
 			build()
 			return
 		}
-		// A helper's callback may not make the walker's tail calls, and a global function has no context to give it.
-		l.walkStacksAhead(loops)
+		// Without the helper, a machine has no context to give to the walker. With it, one may not make ustack's tail calls.
+		if l.limits.Flattening >= StacksAhead || !l.Host.Has(features.Loop) {
+			l.walkStacksAhead(loops, checked.UStack, checked.KStack)
+		} else {
+			l.walkStacksAhead(loops, checked.UStack)
+		}
 		w := &watchdog{l.reserveScratch(layout.WordSize), l.reserveScratch(layout.WordSize), address(l.State.NewWord())}
 		l.Store(l.addressOf(w.turns), layout.WordSize, ir.Value{})
 		l.Store(l.addressOf(w.deadline), layout.WordSize, ir.Value{})

@@ -118,11 +118,11 @@ func (l *lowerer) inParts(list []checked.Stmt) {
 
 func (l *lowerer) callPart(list []checked.Stmt) {
 	if l.limits.Flattening >= StacksAhead {
-		l.walkStacksAhead(list)
+		l.walkStacksAhead(list, checked.UStack, checked.KStack)
 	}
 	l.passingOnReturn(func() {
 		part := l.callback(1, func(l *lowerer, _ []ir.Value) { l.statements(list) }, nil)
 		l.Call(part.Name, l.environment)
 	})
-	l.stacksWalked = false
+	l.walkedAhead = nil
 }
