@@ -22,8 +22,12 @@ func (r *runtimeSet) expect(command []string) (files []string) {
 			if !hasName(word, runtime.Programs) {
 				continue
 			}
-			_ = r.walker.LoadStep(runtime.number) // It is tried again, and reported, when the file is seen.
-			if file := findProgram(word); file != "" && !slices.Contains(files, file) {
+			// One that is not here may be in a container that the command enters.
+			file := findProgram(word)
+			if file != "" || slices.Contains(runtime.Programs, strings.TrimRight(path.Base(word), "0123456789.")) {
+				_ = r.walker.LoadStep(runtime.number) // It is tried again, and reported, when the file is seen.
+			}
+			if file != "" && !slices.Contains(files, file) {
 				files = append(files, file)
 			}
 		}
