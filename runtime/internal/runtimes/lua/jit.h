@@ -98,6 +98,12 @@ GLOBAL int test_candidate(u32 slot, u64 address)
 
 enum frame_kind { IN_LUA, NOT_IN_LUA, NO_FUNCTION, NO_FRAME };
 
+INLINE enum frame_kind read_prototype(u32 slot, struct blocks *b, struct jit_walk *j, u64 code)
+{
+	j->closure.code = code;
+	return FETCH(j->prototype, code - sizeof(j->prototype)) && j->prototype.type == JIT_PROTO ? IN_LUA : NO_FUNCTION;
+}
+
 /* Reads the header of a frame, and what it has of a function. */
 INLINE enum frame_kind read_frame_at(u32 slot, struct blocks *b, struct jit_walk *j, u64 base)
 {
@@ -111,6 +117,8 @@ INLINE enum frame_kind read_frame_at(u32 slot, struct blocks *b, struct jit_walk
 		j->header = inlined->header;
 		if (inlined->base != base)
 			return NO_FRAME;
+		if (!j->header.function)
+			return read_prototype(slot, b, j, inlined->code);
 	} else if (!in_stack || !FETCH(j->header, base - sizeof(j->header))) {
 		return NO_FRAME;
 	}
@@ -120,7 +128,7 @@ INLINE enum frame_kind read_frame_at(u32 slot, struct blocks *b, struct jit_walk
 		return NO_FUNCTION;
 	if (j->closure.not_lua)
 		return NOT_IN_LUA;
-	return FETCH(j->prototype, j->closure.code - sizeof(j->prototype)) && j->prototype.type == JIT_PROTO ? IN_LUA : NO_FUNCTION;
+	return read_prototype(slot, b, j, j->closure.code);
 }
 
 GLOBAL int read_frame(u32 slot, u64 base)

@@ -96,7 +96,8 @@ struct jit_instruction {
 	u8 type, operation;
 };
 
-enum { GUARDS_EQUAL = 8, OBJECT_CONSTANT = 24, KEY_CONSTANT = 30 };
+enum { GUARDS_EQUAL = 8, OBJECT_CONSTANT = 24, POINTER_CONSTANT, KEY_CONSTANT = 30 };
+#define CODE_OF_CLOSURE 2 /* among the members that an instruction may load */
 
 struct jit_constant {
 	struct jit_instruction instruction;

@@ -20,6 +20,7 @@
 struct inlined_frame {
 	u64 base;
 	struct frame_header header;
+	u64 code; /* if the header has no function, because the trace takes any closure of one */
 };
 
 /* A place among a snapshot's entries, with the last three that have been passed: the most recent first. */
@@ -33,6 +34,7 @@ struct trace_walk {
 	struct jit_trace trace;
 	struct snapshot_cursor cursors[2];
 	u64 constant;
+	struct jit_instruction guard, operand;
 	u32 count; /* of the frames that have yet to be taken, the outermost first */
 	struct inlined_frame frames[MAX_INLINED];
 };
@@ -113,6 +115,42 @@ INLINE u64 constant_of(u32 slot, struct blocks *b, struct trace_walk *t, u32 ent
 	return ENTRY_SLOT(entry) == stack_slot ? value_of(slot, b, t, entry) : 0;
 }
 
+/* A trace that is compiled after another was freed may get its address. */
+INLINE u64 trace_key(struct walk *w, struct trace_walk *t, u64 question)
+{
+	return code_key(w, t->address, mix(mix(mix(t->trace.code, t->trace.start), t->trace.instructions + t->trace.code_size), question));
+}
+
+/* Returns the bytecode that an instruction demands of a computed closure, or 0. */
+GLOBAL u64 guarded_code(u32 slot, u32 reference, u32 closure)
+{
+	WALK(slot, 0);
+	struct trace_walk *t = trace_of(w);
+	struct jit_instruction *guard = &t->guard, *operand = &t->operand;
+
+	if (!READ(*guard, reference_at(t, reference)) || guard->operation != GUARDS_EQUAL)
+		return 0;
+	if (!READ(*operand, reference_at(t, guard->first)) || operand->first != closure || operand->second != CODE_OF_CLOSURE)
+		return 0;
+	return READ(*operand, reference_at(t, guard->second)) && operand->operation == POINTER_CONSTANT ? user_word(reference_at(t, guard->second + 1)) : 0;
+}
+
+#define NO_CODE 1
+
+/* A side trace may have left the guard to its parent. */
+INLINE u64 find_guarded_code(u32 slot, struct walk *w, struct trace_walk *t, u16 closure)
+{
+	u64 key = trace_key(w, t, -1 - closure), code = recall_code(key);
+
+	if (code)
+		return code;
+#pragma nounroll
+	for (u32 i = 0; i < SEARCHED_GUARDS && !code && FIRST_INSTRUCTION + i < READ_ONCE(t->trace.instruction_end); i++)
+		code = guarded_code(slot, FIRST_INSTRUCTION + i, closure);
+	remember_code(key, code ?: NO_CODE);
+	return code ?: NO_CODE;
+}
+
 enum sharing { SHARES_FRAME, SHARES_ALL, SHARES_NO_MORE };
 
 /* Adds the next frame, if both snapshots have it. Equal constants have the same reference. */
@@ -144,7 +182,8 @@ GLOBAL int take_shared_frame(u32 slot)
 	frame->header.continuation_pc = constant_of(slot, b, t, one[2], link - 2);
 	frame->header.function = constant_of(slot, b, t, one[1], link - 1);
 	frame->header.link = link == 1 ? fetch_word(slot, b, base - sizeof(u64)) : constant_of(slot, b, t, one[0], link);
-	if (!frame->header.function)
+	frame->code = frame->header.function || ENTRY_SLOT(one[1]) != link - 1 ? NO_CODE : find_guarded_code(slot, w, t, one[1]);
+	if (!frame->header.function && frame->code == NO_CODE)
 		return SHARES_NO_MORE;
 	t->count++;
 	return SHARES_FRAME;
@@ -179,7 +218,7 @@ GLOBAL int pass_constant(u32 slot)
 		return HARMLESS;
 #pragma nounroll
 	for (u32 i = 0; i < MAX_INLINED && i < READ_ONCE(t->count); i++)
-		if (code_of(t->frames[i].header.function) == closure.code)
+		if ((t->frames[i].header.function ? code_of(t->frames[i].header.function) : t->frames[i].code) == closure.code)
 			return HARMLESS;
 	return code_of(user_word(t->base - 2 * sizeof(u64))) == closure.code ? HARMLESS : OTHER_FUNCTION;
 }
@@ -189,7 +228,7 @@ GLOBAL int has_other_functions(u32 slot, u32 snapshot)
 {
 	WALK(slot, true);
 	struct trace_walk *t = trace_of(w);
-	u64 key = code_key(w, t->address, mix(mix(mix(t->trace.code, t->trace.start), t->trace.instructions + t->trace.code_size), snapshot));
+	u64 key = trace_key(w, t, snapshot);
 	enum constant_kind kind = recall_code(key);
 
 	t->constant = t->trace.first_constant;
@@ -248,7 +287,7 @@ GLOBAL int trace_has_field(u32 slot, u64 key, u64 closure)
 	struct trace_walk *t = trace_of(w);
 
 #pragma nounroll
-	for (u32 i = 0; i < SEARCHED_GUARDS && FIRST_INSTRUCTION + i < READ_ONCE(t->trace.instruction_end); i++)
+	for (u32 i = 0; closure && i < SEARCHED_GUARDS && FIRST_INSTRUCTION + i < READ_ONCE(t->trace.instruction_end); i++)
 		if (is_field_guard(slot, FIRST_INSTRUCTION + i, key, closure))
 			return true;
 	return false;
