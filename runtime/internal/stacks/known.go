@@ -138,12 +138,7 @@ func (d *draft) add(p place, address uint64) {
 
 func (d *draft) depth() int { return len(d.content) / 4 }
 
-// cut reports whether there were more frames than the limit.
-func (d *draft) cut(limit int) bool {
-	over := d.depth() > limit
-	d.content = d.content[:4*min(d.depth(), limit)]
-	return over
-}
+func (d *draft) cut(limit int) { d.content = d.content[:4*min(d.depth(), limit)] }
 
 // end stores the stack under an identity, and returns the places that no stack had before.
 func (k *known) end(identity uint64, d *draft) []place {
