@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"sonde/runtime/internal/runtimes"
 	"sonde/usym/arch"
 	"sonde/usym/elffile"
 )
@@ -15,9 +16,9 @@ type Interpreter struct {
 	Layout
 	// Start and End are the offsets of its code.
 	Start, End uint64
-	// Interpreters and CodeType are where the head of the list of interpreter states and PyCode_Type
-	// are loaded, counted as an offset in the code would be.
-	Interpreters, CodeType uint64
+	// Runtime and CodeType are where _PyRuntime and PyCode_Type are loaded, counted as an offset
+	// in the code would be. The first is one of runtimes.Variables.
+	Runtime, CodeType uint64
 }
 
 // Inspect returns nil for a file that is no interpreter, and an error for one whose frames
@@ -39,7 +40,7 @@ func Inspect(file *elffile.File) (*Interpreter, error) {
 	for _, s := range file.Segments {
 		if s.Type == elf.PT_LOAD && s.Flags&elf.PF_X != 0 && loop-s.Vaddr < s.Filesz {
 			bias := s.Vaddr - s.Off
-			return &Interpreter{layout, s.Off, s.Off + s.Filesz, exported["_PyRuntime"] + layout.RuntimeInterpreters - bias, exported["PyCode_Type"] - bias}, nil
+			return &Interpreter{layout, s.Off, s.Off + s.Filesz, runtimes.Variables(file, "_PyRuntime")["_PyRuntime"] - bias, exported["PyCode_Type"] - bias}, nil
 		}
 	}
 	return nil, errors.New("it does not export its evaluation loop")
@@ -98,7 +99,7 @@ func readWords(file *elffile.File, address uint64, count int) ([]uint64, error) 
 
 func (i *Interpreter) forStep() stepBuild {
 	return stepBuild{
-		Minor: i.Minor, Interpreters: i.Interpreters, CodeType: i.CodeType, InterpreterNext: i.InterpreterNext, InterpreterThreads: i.InterpreterThreads,
+		Minor: i.Minor, Runtime: i.Runtime, RuntimeInterpreters: i.RuntimeInterpreters, CodeType: i.CodeType, InterpreterNext: i.InterpreterNext, InterpreterThreads: i.InterpreterThreads,
 		ThreadId: i.ThreadID, ThreadCframe: i.ThreadCFrame, ThreadFrame: i.ThreadFrame, ThreadRootCframe: i.ThreadRootCFrame,
 		CframePrevious: i.CFramePrevious, CframeFrame: i.CFrameFrame,
 		FrameSize: i.FrameSize, FramePrevious: i.FramePrevious, FrameCode: i.FrameCode,

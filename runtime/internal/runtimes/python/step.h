@@ -49,7 +49,8 @@
 
 /* Layout in layout.go describes the members. */
 struct build {
-	u64 interpreters, code_type; /* the head of their list and PyCode_Type, as offsets from the code's bias */
+	u64 runtime, code_type; /* _PyRuntime and PyCode_Type, as offsets from the code's bias */
+	u64 runtime_interpreters;
 	u16 interpreter_next, interpreter_threads;
 	u16 thread_root_cframe;
 	u8 minor;
@@ -212,7 +213,7 @@ GLOBAL int find_thread(u32 slot)
 	enum search search = SEARCH_ON;
 
 	p->cursor = 0;
-	p->next_interpreter = user_word(w->step.bias + p->build.interpreters);
+	p->next_interpreter = user_word(variable_address(w, p->build.runtime) + p->build.runtime_interpreters);
 #pragma nounroll
 	for (int i = 0; i < SEARCH_CALLS && search == SEARCH_ON; i++)
 		search = search_threads(slot);

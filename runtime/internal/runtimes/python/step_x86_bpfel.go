@@ -14,38 +14,39 @@ import (
 )
 
 type stepBuild struct {
-	_                  structs.HostLayout
-	Interpreters       uint64
-	CodeType           uint64
-	InterpreterNext    uint16
-	InterpreterThreads uint16
-	ThreadRootCframe   uint16
-	Minor              uint8
-	ThreadId           uint8
-	ThreadCframe       uint8
-	ThreadFrame        uint8
-	CframePrevious     uint8
-	CframeFrame        uint8
-	FrameSize          uint8
-	FramePrevious      uint8
-	FrameCode          uint8
-	FrameInstruction   uint8
-	FrameOwner         uint8
-	FrameValues        uint8
-	FrameTracedLine    uint8
-	FrameState         uint8
-	CodeSize           uint8
-	CodeName           uint8
-	CodeFile           uint8
-	CodeLines          uint8
-	CodeFirstLine      uint8
-	CodeFirstTraceable uint8
-	CodeVersion        uint8
-	FunctionCode       uint8
-	FunctionVersion    uint8
-	AsciiSize          uint8
-	UnicodeSize        uint8
-	_                  [1]byte
+	_                   structs.HostLayout
+	Runtime             uint64
+	CodeType            uint64
+	RuntimeInterpreters uint64
+	InterpreterNext     uint16
+	InterpreterThreads  uint16
+	ThreadRootCframe    uint16
+	Minor               uint8
+	ThreadId            uint8
+	ThreadCframe        uint8
+	ThreadFrame         uint8
+	CframePrevious      uint8
+	CframeFrame         uint8
+	FrameSize           uint8
+	FramePrevious       uint8
+	FrameCode           uint8
+	FrameInstruction    uint8
+	FrameOwner          uint8
+	FrameValues         uint8
+	FrameTracedLine     uint8
+	FrameState          uint8
+	CodeSize            uint8
+	CodeName            uint8
+	CodeFile            uint8
+	CodeLines           uint8
+	CodeFirstLine       uint8
+	CodeFirstTraceable  uint8
+	CodeVersion         uint8
+	FunctionCode        uint8
+	FunctionVersion     uint8
+	AsciiSize           uint8
+	UnicodeSize         uint8
+	_                   [1]byte
 }
 
 type stepTextHeader struct {

@@ -95,7 +95,11 @@ func (p *Process) findState(r reader, threadPointer uint64) uint64 {
 	p.states = map[uint64]uint64{}
 	var found uint64
 	steps := 0
-	for interpreter := r.word(p.Bias + p.Interpreters); interpreter != 0 && steps < maxStates; steps++ {
+	runtime := p.Bias + p.Runtime
+	if p.Runtime&1 != 0 {
+		runtime = r.word(runtime - 1)
+	}
+	for interpreter := r.word(runtime + p.RuntimeInterpreters); interpreter != 0 && steps < maxStates; steps++ {
 		for state := r.word(interpreter + uint64(p.InterpreterThreads)); state != 0 && steps < maxStates; steps++ {
 			if id := r.word(state + uint64(p.ThreadID)); p.states[id] == 0 {
 				p.states[id] = state
