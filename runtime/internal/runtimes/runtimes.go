@@ -36,6 +36,9 @@ type Runtime struct {
 	// Launches, unless nil, reports whether a -c target will open the runtime although its command does not say so.
 	// The step is then loaded before that starts.
 	Launches func(program *elffile.File) bool
+	// ListsAllGenerated says that the step leaves no generated code to the native walk. So in a process with one
+	// of the Libraries, a stack that has a native frame of such code is marked, however short it is.
+	ListsAllGenerated bool
 	// NewReader returns nil if the settings turn the runtime's frames off.
 	NewReader func(Run) Reader
 }

@@ -63,6 +63,9 @@ func (b *builder) addNative(view space.View, frame store.Frame, address uint64) 
 		}
 		p.perfMap, p.use = b.perfMap, b.perfMap.UseAt(within(address, frame.Kind), b.moment)
 	}
+	if frame.File == nil && !b.hasGenerated && b.lacks == nil {
+		b.lacks = b.runtimes.listerOfGenerated(view)
+	}
 	b.add(p, address)
 	b.ends, b.hasGenerated = append(b.ends, b.depth()), b.hasGenerated || frame.File == nil
 	if b.identifies {

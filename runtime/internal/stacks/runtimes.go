@@ -44,6 +44,8 @@ type activeRuntime struct {
 	runtimes.Reader
 	number walker.Runtime
 	codes  runtimes.Codes
+	// mapped says that some process has had one of its Libraries.
+	mapped bool
 	// files counts those recognised, tooEarly the stacks from before one was, and broken the lists that user space could not finish.
 	files, tooEarly, broken uint64
 }
@@ -164,6 +166,7 @@ func (r *runtimeSet) onMapping(pid int, mapping space.Mapping) {
 	for _, runtime := range r.active {
 		switch {
 		case hasName(mapping.File.Path, runtime.Libraries):
+			runtime.mapped = true
 			if follower, follows := runtime.Reader.(runtimes.Follower); follows {
 				follower.Follow(pid)
 			}
@@ -172,6 +175,21 @@ func (r *runtimeSet) onMapping(pid int, mapping space.Mapping) {
 			r.inspect(mapping.File)
 		}
 	}
+}
+
+// listerOfGenerated returns the runtime that should have listed any generated code of a process, or nil.
+func (r *runtimeSet) listerOfGenerated(view space.View) *activeRuntime {
+	for _, runtime := range r.active {
+		if !runtime.ListsAllGenerated || !runtime.mapped {
+			continue
+		}
+		for mapping := range view.Mappings() {
+			if mapping.File != nil && hasName(mapping.File.Path, runtime.Libraries) && r.inspect(mapping.File).runtime == runtime {
+				return runtime
+			}
+		}
+	}
+	return nil
 }
 
 // inspectOpenedBy looks at the library of any runtime that a file launches. Its step takes longer to load than some take to start.

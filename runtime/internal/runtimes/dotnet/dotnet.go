@@ -17,7 +17,7 @@ var Runtime = &runtimes.Runtime{
 	Name: "dotnet", Language: ".NET",
 	Step:     walker.Step{Object: loadStep},
 	Programs: []string{"dotnet"}, Libraries: []string{"libcoreclr.so"},
-	Launches:  isLauncher,
+	Launches: isLauncher, ListsAllGenerated: true,
 	NewReader: func(run runtimes.Run) runtimes.Reader { return &reader{codes: run.Codes} },
 }
 
