@@ -33,13 +33,22 @@ func (f *File) allocate(size uint64) ([]byte, error) {
 	if size > f.maxPart() {
 		return nil, fmt.Errorf("%s: a part of %d bytes exceeds the limit of %d for this file", f.Path, size, f.maxPart())
 	}
+	data, err := Allocate(size)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", f.Path, err)
+	}
+	return data, nil
+}
+
+// Allocate returns room within the budget, which traced files of other formats share too.
+func Allocate(size uint64) ([]byte, error) {
 	if size < leastCharged {
 		return make([]byte, size), nil
 	}
 	if data := pieces().take(size); data != nil {
 		return data, nil
 	}
-	return nil, fmt.Errorf("%s: no room for %d more bytes within the %d MiB that all files share", f.Path, size, pieces().limit>>20)
+	return nil, fmt.Errorf("no room for %d more bytes within the %d MiB that all files share", size, pieces().limit>>20)
 }
 
 var pieces = sync.OnceValue(func() *budget {

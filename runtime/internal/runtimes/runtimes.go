@@ -50,6 +50,8 @@ type Run struct {
 	Seed uint64
 	// Codes fills as the step sends them.
 	Codes Codes
+	// Charge adds the size of a large Code.Decoded to that of the Codes, so that those out of use are forgotten in time.
+	Charge func(bytes int)
 }
 
 // A Reader recognises a runtime's files and names its frames, for one run. Its calls do not overlap.

@@ -96,6 +96,7 @@ func (r *runtimeSet) activate() map[walker.Runtime]walker.Step {
 		number := all.Number(i)
 		if runtime.NewReader != nil {
 			run := runtimes.Run{Config: r.options.Config, Seed: r.walker.Seed(), Codes: runtimes.Codes{}}
+			run.Charge = func(bytes int) { r.codeBytes += bytes }
 			reader := runtime.NewReader(run)
 			if reader == nil || !run.Config.RuntimeFrames {
 				continue

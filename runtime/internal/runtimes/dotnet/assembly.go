@@ -36,15 +36,29 @@ func readAssembly(m *metadata) *assembly {
 	return a
 }
 
+// size returns how many bytes an assembly holds, which may be nil.
+func (a *assembly) size() (bytes int) {
+	if a == nil {
+		return 0
+	}
+	if a.lines != nil {
+		bytes = len(a.lines.documents.data) + len(a.lines.methods.data) + len(a.lines.blobs)
+	}
+	return bytes + len(a.types.data) + len(a.methods.data) + len(a.nesting.data) + len(a.texts)
+}
+
 // name returns that of the method in a row as .NET's own traces have it, without type arguments, or "".
 func (a *assembly) name(method uint64) string {
-	const deepestNesting = 32
+	const longest = 4096
 	if method == 0 || method > a.methods.rows {
 		return ""
 	}
 	name := textAt(a.texts, a.methods.cell(method, methodName))
 	row := uint64(sort.Search(int(a.types.rows), func(i int) bool { return a.types.cell(uint64(i)+1, typeFirstMethod) > method }))
-	for depth := 0; row != 0 && depth < deepestNesting; depth, row = depth+1, a.enclosing(row) {
+	for ; row != 0; row = a.enclosing(row) {
+		if len(name) > longest { // Types may enclose each other.
+			return ""
+		}
 		name = textAt(a.texts, a.types.cell(row, typeName)) + "." + name
 		if namespace := textAt(a.texts, a.types.cell(row, typeNamespace)); namespace != "" {
 			name = namespace + "." + name

@@ -18,7 +18,7 @@ var Runtime = &runtimes.Runtime{
 	Step:     walker.Step{Object: loadStep},
 	Programs: []string{"dotnet"}, Libraries: []string{"libcoreclr.so"},
 	Launches: isLauncher, ListsAllGenerated: true,
-	NewReader: func(run runtimes.Run) runtimes.Reader { return &reader{codes: run.Codes} },
+	NewReader: func(run runtimes.Run) runtimes.Reader { return &reader{codes: run.Codes, charge: run.Charge} },
 }
 
 // isLauncher reports whether a program is the one that is built beside an application, under that one's name.
@@ -28,8 +28,9 @@ func isLauncher(program *elffile.File) bool {
 }
 
 type reader struct {
-	codes runtimes.Codes
-	views views
+	codes  runtimes.Codes
+	charge func(bytes int)
+	views  views
 }
 
 func (r *reader) Follow(pid int) { r.views.hold(pid) }

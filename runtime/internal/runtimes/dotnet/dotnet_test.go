@@ -2,11 +2,14 @@ package dotnet
 
 import (
 	"bytes"
+	"encoding/binary"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"unicode/utf16"
 
 	"sonde/bpf/walker"
 	"sonde/runtime/internal/runtimes"
@@ -120,11 +123,38 @@ func TestPDBOfAnotherBuildIsNotUsed(t *testing.T) {
 	}
 }
 
+func TestAssemblyIsChargedOnce(t *testing.T) {
+	const method, module = 2, 3
+	path, charged := frameworkFiles(t, "System.Private.CoreLib.dll")[0], 0
+	r := reader{codes: runtimes.Codes{method: {}, module: {}}, charge: func(bytes int) { charged += bytes }}
+	r.codes[method].Parts[stepCodePartPART_METHOD], _ = binary.Append(nil, binary.NativeEndian, stepMethodRow{Module: module, Row: 1})
+	r.codes[module].Parts[stepCodePartPART_PATH], _ = binary.Append(nil, binary.NativeEndian, utf16.Encode([]rune(path)))
+	file := fixture.Bytes(t, path)
+	r.codes[module].Parts[stepCodePartPART_HEADER] = file[:256]
+	for _, withLines := range []bool{false, false, true} {
+		r.Name(nil, walker.Frame{File: method}, os.Getpid(), withLines)
+	}
+	if want := readAssembly(imageOf(file).metadata()).size(); charged != want || charged < 500<<10 {
+		t.Errorf("charged %d bytes of %d", charged, want)
+	}
+}
+
+func TestTypeThatEnclosesItselfHasNoName(t *testing.T) {
+	row := func(cells ...byte) table { return table{cells, slices.Repeat([]uint64{1}, len(cells)), 1} }
+	a := assembly{types: row(0, 1, 0, 0, 0, 1), methods: row(0, 0, 0, 3), texts: []byte("\x00T\x00m\x00")}
+	if got := a.name(1); got != "T.m" {
+		t.Fatalf("got %q", got)
+	}
+	if a.nesting = row(1, 1); a.name(1) != "" {
+		t.Errorf("got %q", a.name(1))
+	}
+}
+
 func TestAnyBytesNameAFrame(t *testing.T) {
 	const codes = 3
 	random := rand.New(rand.NewPCG(3, 4))
 	for range 2000 {
-		r := reader{codes: runtimes.Codes{}}
+		r := reader{codes: runtimes.Codes{}, charge: func(int) {}}
 		for identity := range uint64(codes) {
 			code := new(runtimes.Code)
 			for part := range code.Parts {

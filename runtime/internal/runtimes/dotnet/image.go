@@ -6,6 +6,8 @@ import (
 	"bytes"
 	"encoding/binary"
 	"io"
+
+	"sonde/usym/elffile"
 )
 
 // maxPartBytes bounds each table or heap that is read.
@@ -29,8 +31,8 @@ func (s source) read(offset, size uint64) []byte {
 	if n, _ := s.ReadAt(make([]byte, 1), int64(offset+size-1)); n != 1 {
 		return nil
 	}
-	data := make([]byte, size)
-	if n, _ := s.ReadAt(data, int64(offset)); n != len(data) {
+	data, _ := elffile.Allocate(size) // Without room, nothing is read.
+	if n, _ := s.ReadAt(data, int64(offset)); uint64(n) != size {
 		return nil
 	}
 	return data

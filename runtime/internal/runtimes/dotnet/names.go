@@ -37,7 +37,9 @@ func (r *reader) Name(functions []runtimes.Function, frame walker.Frame, pid int
 	}
 	if in := decoded(r.codes, m.Module, decodeModule); in != nil {
 		if in.needsLoading(pid, withLines) {
+			before := in.size()
 			r.views.with(pid, func(view *elffile.View) { in.load(pid, view, withLines) })
+			r.charge(in.size() - before)
 		}
 		if in.assembly != nil && m.name == "" {
 			m.name = in.name(uint64(m.Row))

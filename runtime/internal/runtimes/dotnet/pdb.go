@@ -78,24 +78,26 @@ func (b *blob) signed() int64 {
 	return int64(value>>1) - int64(value&1<<(width-1))
 }
 
-func (p *pdb) blob(index uint64) blob {
+// blob returns nil for one that is cut short, or too long to be read for each frame.
+func (p *pdb) blob(index, longest uint64) blob {
 	b := blob(from(p.blobs, index))
-	size := b.unsigned()
-	return b[:min(size, uint64(len(b)))]
+	if size := b.unsigned(); size <= min(longest, uint64(len(b))) {
+		return b[:size]
+	}
+	return nil
 }
 
 // document returns a path, which is stored as a separator and its parts.
 func (p *pdb) document(row uint64) string {
 	const longest = 4096
-	b := p.blob(p.documents.cell(row, documentName))
+	b := p.blob(p.documents.cell(row, documentName), longest)
 	if len(b) == 0 {
 		return ""
 	}
 	separator := bytes.TrimRight(b[:1], "\x00")
 	var name []byte
 	for b = b[1:]; len(b) > 0 && len(name) < longest; {
-		part := p.blob(b.unsigned())
-		if name = append(name, part[:min(len(part), longest)]...); len(b) > 0 {
+		if name = append(name, p.blob(b.unsigned(), longest)...); len(b) > 0 {
 			name = append(name, separator...)
 		}
 	}
@@ -104,7 +106,8 @@ func (p *pdb) document(row uint64) string {
 
 // sourceAt returns the line of the last visible sequence point at or before an offset in a method's IL, or else of its first.
 func (p *pdb) sourceAt(method uint64, il uint32) store.Source {
-	b, document := p.blob(p.methods.cell(method, sequencePoints)), p.methods.cell(method, methodDocument)
+	const longest = 256 << 10
+	b, document := p.blob(p.methods.cell(method, sequencePoints), longest), p.methods.cell(method, methodDocument)
 	if b.unsigned(); document == 0 { // after the signature of the locals
 		document = b.unsigned()
 	}
