@@ -91,6 +91,36 @@ func TestAgreesWithHeadersAndSymbols(t *testing.T) {
 	}
 }
 
+func TestSlotIsFoundInEachModel(t *testing.T) {
+	type slot struct {
+		hasIndex, hasOffset bool
+		offset              int64
+		entrySize           uint8
+	}
+	for command, want := range map[string]slot{
+		"gcc -fPIC -shared":                          {true, false, 0, 16},
+		"musl-gcc -fPIC -shared":                     {true, false, 0, 8},
+		"gcc -fPIC -shared -mtls-dialect=gnu2":       {false, true, 0, 16},
+		"gcc -fPIC -shared -ftls-model=initial-exec": {false, true, 0, 16},
+		"gcc -fPIE":                    {false, false, -8, 16},
+		"gcc -fPIC":                    {false, false, -8, 16},
+		"gcc -fPIC -mtls-dialect=gnu2": {false, false, -8, 16},
+	} {
+		path := filepath.Join(t.TempDir(), "ruby")
+		output(t, append(strings.Fields(command), "-O2", "-o", path, "testdata/current.c", "-Wl,--no-as-needed,--export-dynamic-symbol=rb_*")...)
+		file, _ := read(t, path)
+		m, err := openImage(file)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var b stepBuild
+		_ = m.findContext(&b) // The file has only the slot.
+		if got := (slot{b.TlsIndex != 0, b.TlsOffset != 0, b.ContextSlot, b.VectorEntrySize}); got != want || b.ContextThread != 48 {
+			t.Errorf("%s: got %+v and the thread at %d, want %+v", command, got, b.ContextThread, want)
+		}
+	}
+}
+
 func TestOtherFilesAndReleasesAreTurnedDown(t *testing.T) {
 	_, image := read(t, "/bin/sh")
 	if build, err := recognise(t, image); build != nil || err != nil {
