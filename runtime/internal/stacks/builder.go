@@ -31,7 +31,7 @@ type builder struct {
 	// compilers are those that a native frame is in, and placed the runtimes that the stack has frames of.
 	compilers, placed walker.RuntimeSet
 	hasGenerated      bool
-	functions                []runtimes.Function
+	functions         []runtimes.Function
 	// ends has the depth after each frame as the kernel counts them, where one may stand for several that were inlined.
 	ends []int
 	// identifies has names gather what each frame adds to the identity that the kernel would have given.

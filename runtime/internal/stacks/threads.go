@@ -24,7 +24,7 @@ type threadWalker struct {
 	snapshots *snapshotWalker
 	runtimes  *runtimeSet
 	// stuck are the processes that have let a read time out in this pass, and so would every further one.
-	stuck map[uint32]bool
+	stuck    map[uint32]bool
 	emulator *walker.Emulator
 	// compilers has the mapping of the runtime that generates code, by address space.
 	compilers map[uint64]space.Mapping
