@@ -12,6 +12,8 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+
+	"golang.org/x/sys/unix"
 )
 
 // maxHeld bounds the memory of a File. With more than this to write, it commits by itself.
@@ -78,12 +80,23 @@ func (f *File) Write(p []byte) (int, error) {
 	case f.err != nil:
 		return 0, f.err
 	case !f.stale:
-		return f.file.Write(p)
+		return writeAll(f.file, p)
 	}
 	if f.held = append(f.held, p...); len(f.held) > maxHeld && f.Commit() != nil {
 		return 0, f.err
 	}
 	return len(p), nil
+}
+
+// writeAll waits for room in a pipe that another process has made non-blocking, as Node.js does with its standard output.
+func writeAll(file *os.File, p []byte) (written int, err error) {
+	for {
+		n, err := file.Write(p[written:])
+		if written += n; !errors.Is(err, unix.EAGAIN) {
+			return written, err
+		}
+		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(file.Fd()), Events: unix.POLLOUT}}, -1) // The next write reports any failure.
+	}
 }
 
 // Commit puts all that has been written so far in the place of the old content.
