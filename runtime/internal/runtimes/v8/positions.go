@@ -14,10 +14,6 @@ const exitBytes = 4
 // A position is an offset in a script and, in optimised code, the inlined call that it is within.
 type position uint64
 
-func newPosition(offset, inlining int32) position {
-	return position(offset+1)&(1<<30-1)<<1 | position(inlining+1)&(1<<16-1)<<31
-}
-
 // offset is -1 if it is not known.
 func (p position) offset() int { return int(p>>1&(1<<30-1)) - 1 }
 
