@@ -45,7 +45,7 @@ type runOutput struct {
 func (o *runOutput) open(service *stacks.Service) {
 	options := o.options
 	stdout := options.Stdout
-	if options.Output != "" {
+	if options.Output != "" || stdout == os.Stdout {
 		stdout = o.results.file
 	}
 	o.queue = output.NewQueue(output.Options{
