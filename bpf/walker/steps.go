@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"maps"
+	"math/bits"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -161,6 +162,9 @@ func (w *Walker) LoadStep(runtime Runtime) error {
 	}
 	return err
 }
+
+// StepsLoaded counts those that the run has asked for and got.
+func (w *Walker) StepsLoaded() int { return bits.OnesCount32(w.steps.wanted.Load()) }
 
 // A RuntimeFile is a program or a library that holds a runtime.
 type RuntimeFile struct {

@@ -257,6 +257,7 @@ func (a *activeRuntime) missingReason() string { return a.Language + framesMissi
 
 // counters returns those of the runtimes that have been met, and how many of the kernel's stacks lack the frames of each.
 func (r *runtimeSet) counters() (list, lacking []counter) {
+	list = []counter{{"runtimes.loaded", uint64(r.walker.StepsLoaded())}}
 	for _, runtime := range r.active {
 		if runtime.files == 0 {
 			continue
