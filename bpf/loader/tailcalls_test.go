@@ -30,7 +30,9 @@ func TestSomeProgramsDoWithoutTailCalls(t *testing.T) {
 		l := New()
 		l.Replace(Functions{"jumps": {asm.FnTailCall.Call().WithSymbol("jumps"), asm.Return()}})
 		l.WithoutTailCalls(test.kernelHasThem, func(yield func(Functions, error) bool) {
-			for count := maxFunctions; yield(withCallees(count), nil); count-- {
+			count := maxFunctions
+			for yield(withCallees(count), nil) {
+				count--
 			}
 		})
 		linked, err := l.Link(asm.Instructions{test.first, asm.Call.Label("jumps"), asm.Return()})
