@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"sonde/bpf/walker"
+	"sonde/codegen"
 	"sonde/codegen/plan"
 	"sonde/lang/probe"
 	"sonde/runtime/internal/diagnostics"
@@ -59,6 +60,7 @@ func (s *stackSupport) open(first *Unit) (err error) {
 	s.service, err = stacks.New(stacks.Options{
 		Config: &settings, Loader: s.kernel.loader, Features: s.kernel.features, Types: s.kernel.types, KernelSymbols: s.kernel.symbols,
 		DebugFolders: o.DebugFolders, Target: s.tracees.FirstPID(), TargetIsChild: s.tracees.HasCommand(), OnlyTarget: s.seesOnlyTracees(first),
+		AboutTarget: s.isAboutCommand(first),
 		Family:      s.tracees.Lister(),
 		Interactive: o.Interactive,
 		Warn:        func(message string) { s.log.Warnf("%s", message) },
@@ -85,6 +87,13 @@ func (s *stackSupport) seesOnlyTracees(u *Unit) bool {
 	return !slices.ContainsFunc(u.plan.Programs, func(program *plan.Program) bool {
 		target := program.Targets[0]
 		return namesUserCode(program) && s.probes.InKernel(target.Kind) && (!s.limitedByPID(target) || probes.Unfiltered(target))
+	})
+}
+
+// isAboutCommand reports whether each probe that takes user stacks names cpid.
+func (s *stackSupport) isAboutCommand(u *Unit) bool {
+	return s.tracees.HasCommand() && !s.options.Interactive && !slices.ContainsFunc(u.plan.Programs, func(program *plan.Program) bool {
+		return namesUserCode(program) && !codegen.NamesCommand(program.Probe)
 	})
 }
 

@@ -139,7 +139,9 @@ func (r *ruleLoader) preloadLibc() {
 }
 
 func (r *ruleLoader) onMapping(pid int, mapping space.Mapping) {
-	r.runtimes.onMapping(pid, mapping)
+	if r.started || !r.options.AboutTarget || pid == r.options.Target {
+		r.runtimes.onMapping(pid, mapping)
+	}
 	switch {
 	case pid != r.options.Target && !r.loadsEagerly():
 	case r.tables != nil:

@@ -46,6 +46,8 @@ type Options struct {
 	TargetIsChild bool
 	// OnlyTarget says that no other process has events, so that none is read in, but for those that Family lists.
 	OnlyTarget bool
+	// AboutTarget says that the script picks out the command by its cpid, so that the runtimes of running processes are left until a stack needs them.
+	AboutTarget bool
 	// Family, unless nil, lists the target and its present descendants.
 	Family func() []int
 	// Interactive says that a later unit may depend on the stacks of earlier ones.
