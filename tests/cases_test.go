@@ -54,7 +54,9 @@ func TestCases(t *testing.T) {
 						env.Setenv("GOCACHE", goCache)
 						env.Setenv("RUSTUP_HOME", cmp.Or(os.Getenv("RUSTUP_HOME"), os.ExpandEnv("$HOME/.rustup")))
 						env.Setenv("SOURCE", filepath.Join(workloads, "../.."))
-						env.Values[caseKey{}] = &state{t: env.T().(testing.TB), processes: map[string]*process{}}
+						s := &state{t: env.T().(testing.TB), processes: map[string]*process{}}
+						env.Values[caseKey{}] = s
+						shareMachine(env, s)
 						watchForRaces(env)
 						return nil
 					},

@@ -28,6 +28,8 @@ type command = func(ts *testscript.TestScript, negated bool, args []string)
 type state struct {
 	t         testing.TB
 	processes map[string]*process
+	// release gives up the case's use of the machine.
+	release func()
 }
 
 type caseKey struct{}
@@ -36,6 +38,7 @@ func commands(workloads, built string) map[string]command {
 	all := map[string]command{
 		"workload":  plain(1, workloadBuilder(workloads, built)),
 		"need":      plain(1, needPrograms),
+		"alone":     plain(0, alone),
 		"exits":     plain(2, exits),
 		"spawn":     plain(2, spawn),
 		"trace":     plain(1, trace),
