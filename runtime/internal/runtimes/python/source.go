@@ -3,12 +3,11 @@ package python
 // The code objects of CPython 3.10 have no qualified name, so it is worked out from the source.
 
 import (
-	"io"
 	"regexp"
 	"slices"
 	"strings"
 
-	"sonde/usym/elffile"
+	"sonde/runtime/internal/runtimes"
 )
 
 const maxSourceBytes = 4 << 20
@@ -25,18 +24,7 @@ type Definitions map[Definition]string
 // ReadDefinitions reads a file as a process sees it or, once that has gone, as sonde does. Should
 // it be another file, or have been edited, its definitions do not match the code's names and lines.
 func ReadDefinitions(pid int, path string) Definitions {
-	if !strings.HasPrefix(path, "/") {
-		return nil
-	}
-	view, _ := elffile.OpenView(pid)
-	defer view.Close()
-	file, err := view.OpenRegular(path)
-	if err != nil {
-		return nil
-	}
-	defer file.Close()
-	source, _ := io.ReadAll(io.NewSectionReader(file, 0, maxSourceBytes)) // a part has the right names too
-	return definitionsIn(string(source))
+	return definitionsIn(runtimes.ReadSource(pid, path, maxSourceBytes))
 }
 
 // A scope is a definition that encloses the present statement.

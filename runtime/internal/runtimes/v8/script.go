@@ -2,13 +2,12 @@ package v8
 
 import (
 	"encoding/binary"
-	"io"
 	"net/url"
 	"slices"
 	"strings"
 	"unicode/utf16"
 
-	"sonde/usym/elffile"
+	"sonde/runtime/internal/runtimes"
 )
 
 const maxFileBytes = 64 << 20
@@ -81,21 +80,11 @@ func pathOf(name string) string {
 	return name
 }
 
-// readSource reads a file as a process sees it or, once that has gone, as sonde does.
+// readSource returns a file in the units that V8 counts.
 func readSource(pid int, path string) []uint16 {
-	if !strings.HasPrefix(path, "/") {
-		return nil
-	}
-	view, _ := elffile.OpenView(pid)
-	defer view.Close()
-	file, err := view.OpenRegular(path)
-	if err != nil {
-		return nil
-	}
-	defer file.Close()
-	data, _ := io.ReadAll(io.NewSectionReader(file, 0, maxFileBytes)) // a part has the wrong length
+	data := runtimes.ReadSource(pid, path, maxFileBytes)
 	source := make([]uint16, 0, len(data))
-	for _, character := range string(data) {
+	for _, character := range data {
 		source = utf16.AppendRune(source, character)
 	}
 	return source
