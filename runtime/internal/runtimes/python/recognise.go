@@ -19,6 +19,8 @@ type Interpreter struct {
 	// Runtime and CodeType are where _PyRuntime and PyCode_Type are loaded, counted as an offset
 	// in the code would be. The first is one of runtimes.Variables.
 	Runtime, CodeType uint64
+	// StaticStrings is likewise where the strings are that are never freed, or 0.
+	StaticStrings uint64
 }
 
 // Inspect returns nil for a file that is no interpreter, and an error for one whose frames
@@ -40,7 +42,14 @@ func Inspect(file *elffile.File) (*Interpreter, error) {
 	for _, s := range file.Segments {
 		if s.Type == elf.PT_LOAD && s.Flags&elf.PF_X != 0 && loop-s.Vaddr < s.Filesz {
 			bias := s.Vaddr - s.Off
-			return &Interpreter{layout, s.Off, s.Off + s.Filesz, runtimes.Variables(file, "_PyRuntime")["_PyRuntime"] - bias, exported["PyCode_Type"] - bias}, nil
+			found := &Interpreter{
+				Layout: layout, Start: s.Off, End: s.Off + s.Filesz,
+				Runtime: runtimes.Variables(file, "_PyRuntime")["_PyRuntime"] - bias, CodeType: exported["PyCode_Type"] - bias,
+			}
+			if layout.Minor >= 11 {
+				found.StaticStrings = exported["_PyRuntime"] - bias
+			}
+			return found, nil
 		}
 	}
 	return nil, errors.New("it does not export its evaluation loop")
@@ -99,7 +108,7 @@ func readWords(file *elffile.File, address uint64, count int) ([]uint64, error) 
 
 func (i *Interpreter) forStep() stepBuild {
 	return stepBuild{
-		Minor: i.Minor, Runtime: i.Runtime, RuntimeInterpreters: i.RuntimeInterpreters, CodeType: i.CodeType, InterpreterNext: i.InterpreterNext, InterpreterThreads: i.InterpreterThreads,
+		Minor: i.Minor, Runtime: i.Runtime, RuntimeInterpreters: i.RuntimeInterpreters, CodeType: i.CodeType, StaticStrings: i.StaticStrings, InterpreterNext: i.InterpreterNext, InterpreterThreads: i.InterpreterThreads,
 		ThreadId: i.ThreadID, ThreadCframe: i.ThreadCFrame, ThreadFrame: i.ThreadFrame, ThreadRootCframe: i.ThreadRootCFrame,
 		CframePrevious: i.CFramePrevious, CframeFrame: i.CFrameFrame,
 		FrameSize: i.FrameSize, FramePrevious: i.FramePrevious, FrameCode: i.FrameCode,

@@ -26,6 +26,7 @@
 #define SEARCH_CALLS 64
 #define FRAMES_PER_CALL 16
 #define FRAME_WINDOW 2048
+#define STATIC_STRING_BYTES 65536 /* less than the size of _PyRuntime */
 #define USUAL_START 4 /* few functions have more instructions before the first that a traceback shows */
 
 /* What every version has in common. */
@@ -51,6 +52,7 @@
 struct build {
 	u64 runtime, code_type; /* _PyRuntime and PyCode_Type, as offsets from the code's bias */
 	u64 runtime_interpreters;
+	u64 static_strings; /* likewise the file's own _PyRuntime, which holds them from 3.11, or 0 */
 	u16 interpreter_next, interpreter_threads;
 	u16 thread_root_cframe;
 	u8 minor;
@@ -86,7 +88,7 @@ struct python_walk {
 	s32 first_traceable;
 	u64 next_interpreter, cursor, self;
 	u64 frame, cframe, root_cframe, anchor, next_group;
-	u64 code_type, last_code, code, key, last_file, last_file_hash, text_at;
+	u64 code_type, last_code, code, key, last_file, last_file_hash, lines_hash, text_at;
 	struct python_text texts[4];
 	u8 object[256 + sizeof(u64)];
 	u8 text[256];
@@ -330,8 +332,20 @@ INLINE u64 identify_code(u32 slot, struct walk *w, struct python_walk *p)
 	u64 code = mix(settings.seed + b->minor, FIELD(u32, p->object, b->code_first_line));
 
 	code = mix(code, p->last_file_hash);
-	code = mix(code, hash_text(p, FIELD(u64, p->object, b->code_name), TEXT_NAME));
-	code = mix(code, hash_text(p, FIELD(u64, p->object, b->code_lines), TEXT_LINES));
+	p->lines_hash = hash_text(p, FIELD(u64, p->object, b->code_lines), TEXT_LINES);
+
+	u64 name = FIELD(u64, p->object, b->code_name);
+
+	/* A string that is part of the interpreter, such as "<module>", never changes, and so need not be read again. */
+	if (!READ_ONCE(p->key) && b->static_strings && name - w->step.bias - b->static_strings < STATIC_STRING_BYTES) {
+		p->key = code_key(w, name, mix(code, p->lines_hash) + w->changes);
+
+		u64 recalled = recall_code(p->key);
+
+		if (recalled)
+			return recalled;
+	}
+	code = mix(mix(code, hash_text(p, name, TEXT_NAME)), p->lines_hash);
 
 	bool known = code_was_sent(code);
 

@@ -18,6 +18,7 @@ type stepBuild struct {
 	Runtime             uint64
 	CodeType            uint64
 	RuntimeInterpreters uint64
+	StaticStrings       uint64
 	InterpreterNext     uint16
 	InterpreterThreads  uint16
 	ThreadRootCframe    uint16

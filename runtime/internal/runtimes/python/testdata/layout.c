@@ -68,6 +68,9 @@ int main(void)
 	MEMBER(FrameCode, _PyInterpreterFrame, f_executable);
 	MEMBER(FrameInstruction, _PyInterpreterFrame, instr_ptr);
 #endif
+#if PY_MINOR_VERSION >= 11
+	_Static_assert(sizeof(_PyRuntimeState) >= 65536, "static strings");
+#endif
 #if PY_MINOR_VERSION == 11
 	MEMBER(FunctionCode, PyFunctionObject, func_code);
 	MEMBER(FunctionVersion, PyFunctionObject, func_version);
