@@ -133,7 +133,7 @@ INLINE enum outcome pass_interpreter_frame(u32 slot, struct walk *w, u32 runtime
 	if (!asked && !enter_runtime_file(slot, runtime))
 		return WALKING;
 
-	enum outcome outcome = asked ? WALKING : ask_for_list(slot, runtime, WALKING);
+	enum outcome outcome = asked ? WALKING : ask_for_list(w, runtime, WALKING);
 	struct frame_list *list = frame_list(w, runtime);
 
 	w->interpreter_frame = frame;
@@ -190,7 +190,7 @@ GLOBAL int leave_called_code(u32 slot, u32 runtime)
 	append_frame(w, (struct frame){.exact = ENTRY_CALLED_CODE, .runtime = runtime}, 0);
 	if (w->header.depth == w->cut)
 		return CUT;
-	return leave_rare_frame(slot, cfa, saved_fp <= cfa - w->sp ? saved_fp : 0) == WALKING ? IN_SEGMENT : UNREADABLE;
+	return leave_frame(slot, w, cfa, saved_fp <= cfa - w->sp ? saved_fp : 0) == WALKING ? IN_SEGMENT : UNREADABLE;
 }
 
 /*
@@ -206,7 +206,7 @@ GLOBAL int enter_runtime_code(u32 slot, u32 owner)
 	if (!runtime)
 		return SEEKS_COMPILER;
 	if (!(w->runtimes.asked >> runtime & 1))
-		return enter_runtime_file(slot, runtime) ? ask_for_list(slot, runtime, WALKING) : WALKING;
+		return enter_runtime_file(slot, runtime) ? ask_for_list(w, runtime, WALKING) : WALKING;
 
 	struct frame_list *list = frame_list(w, runtime);
 	struct frame *entry = next_entry(w, list);

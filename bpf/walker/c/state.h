@@ -228,11 +228,6 @@ INLINE u64 user_word(u64 address)
 	return word;
 }
 
-INLINE bool read_word(u64 address, u64 *word)
-{
-	return !bpf_probe_read_user(word, sizeof(*word), (void *)address);
-}
-
 #define MEMBER(object, name) kernel_word((object) + settings.at.name)
 
 INLINE u64 thread_pointer(struct walk *w)

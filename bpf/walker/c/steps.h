@@ -109,10 +109,8 @@ INLINE u64 unlisted(struct walk *w)
 	return ~w->runtimes.asked | w->runtimes.partial;
 }
 
-GLOBAL int ask_for_list(u32 slot, u32 runtime, enum outcome then)
+INLINE enum outcome ask_for_list(struct walk *w, u32 runtime, enum outcome then)
 {
-	WALK(slot, NO_SCRATCH);
-
 	w->runtimes.asked |= 1 << runtime;
 	w->runtimes.broken |= 1 << runtime;
 	w->runtimes.partial &= ~(1 << runtime);
@@ -127,7 +125,7 @@ INLINE enum outcome seek_compiler(u32 slot, struct walk *w)
 
 	w->runtimes.compilers = runtime ? 1 << runtime : 0;
 	if (runtime && unlisted(w) >> runtime & 1)
-		return ask_for_list(slot, runtime, WALKING);
+		return ask_for_list(w, runtime, WALKING);
 	return ask_for_step(w, 0, LIST_FRAMES, WALKING);
 }
 
@@ -137,7 +135,7 @@ INLINE bool ask_before_snapshot(u32 slot, struct walk *w)
 	u32 runtime = find_runtime(slot, exchange.listers & unlisted(w));
 
 	if (runtime)
-		return ask_for_list(slot, runtime, w->outcome);
+		return ask_for_list(w, runtime, w->outcome);
 #pragma nounroll
 	for (runtime = 1; runtime < MAX_RUNTIMES; runtime++) {
 		if (w->unasked >> runtime & 1) {

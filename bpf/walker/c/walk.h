@@ -49,12 +49,12 @@ GLOBAL int leave_unusual_frame(u32 slot, u64 rule)
 	case RULE_OUTERMOST:
 		return end_walk(slot, w);
 	case RULE_SIGNAL:
-		return leave_signal_frame(w);
+		return leave_signal_frame(slot, w);
 	case RULE_ASK:
 	case RULE_FRAME_POINTER:
 		return leave_frame_without_rule(slot, w, rule);
 	case RULE_SWITCH:
-		return leave_rare_frame(slot, w->fp + 8 * RULE_N(rule), RULE_SAVED_BP(rule));
+		return leave_frame(slot, w, w->fp + 8 * RULE_N(rule), RULE_SAVED_BP(rule));
 	case RULE_RUNTIME:
 		w->step.rule = rule;
 		return ask_for_step(w, RULE_RUNTIME_NUMBER(rule), LEAVE_FRAME, ASK_RULE);

@@ -29,16 +29,8 @@ INLINE enum outcome leave_frame(u32 slot, struct walk *w, u64 cfa, u64 saved_fp)
 	return WALKING;
 }
 
-/* For all but the usual kinds of frame. The verifier's time, and so the start of a run, goes by the length of the code. */
-GLOBAL int leave_rare_frame(u32 slot, u64 cfa, u64 saved_fp)
-{
-	WALK(slot, NO_SCRATCH);
-
-	return leave_frame(slot, w, cfa, saved_fp);
-}
-
 /* For a function that has not moved the stack pointer since it was called. */
 INLINE enum outcome leave_empty_frame(u32 slot, struct walk *w, u64 sp)
 {
-	return leave_rare_frame(slot, sp + RETURN_ADDRESS_BYTES, 0);
+	return leave_frame(slot, w, sp + RETURN_ADDRESS_BYTES, 0);
 }

@@ -8,15 +8,10 @@
 #include "rules.h"
 #include "store.h"
 
-/* These two are for RULE_SP and RULE_BP. */
-INLINE u64 usual_cfa(struct walk *w, u64 rule)
-{
-	return (RULE_KIND(rule) == RULE_SP ? w->sp : w->fp) + 8 * RULE_N(rule);
-}
-
+/* For RULE_SP and RULE_BP. */
 INLINE enum outcome leave_usual_frame(u32 slot, struct walk *w, u64 rule)
 {
-	u64 cfa = usual_cfa(w, rule);
+	u64 cfa = (RULE_KIND(rule) == RULE_SP ? w->sp : w->fp) + 8 * RULE_N(rule);
 
 	return cfa > w->sp ? leave_frame(slot, w, cfa, RULE_SAVED_BP(rule)) : ASK_RULE;
 }
@@ -37,17 +32,13 @@ INLINE bool may_be_frameless(u32 slot, struct walk *w)
 
 INLINE enum outcome follow_frame_pointer(u32 slot, struct walk *w)
 {
-	u64 saved, caller;
+	u64 caller;
 
 	if (w->fp % 8 || w->fp < w->sp)
 		return ASK_RULE;
-	if (!read_stack(slot, w, w->fp, &saved) || !read_stack(slot, w, w->fp + 8, &caller) || !caller)
+	if (!read_stack(slot, w, w->fp, &caller) || !read_stack(slot, w, w->fp + 8, &caller) || !caller)
 		return ASK_RULE;
-	w->pc = caller;
-	w->sp = w->fp + 16;
-	w->fp = saved;
-	w->exact = false;
-	return WALKING;
+	return leave_frame(slot, w, w->fp + 16, 16);
 }
 
 /* User space can decode instructions, so every doubt goes there. */
@@ -66,12 +57,9 @@ INLINE enum outcome leave_frame_without_rule(u32 slot, struct walk *w, u64 rule)
 	if (generated && rule == RULE_ASK) {
 		u64 bytes = matcher_frame_bytes(slot, w);
 
-		return bytes ? leave_rare_frame(slot, w->sp + bytes, MATCHER_SAVED_BYTES) : ASK_RULE;
+		return bytes ? leave_frame(slot, w, w->sp + bytes, MATCHER_SAVED_BYTES) : ASK_RULE;
 	}
-
-	u64 cfa = usual_cfa(w, rule);
-
-	return rule != RULE_ASK && cfa > w->sp && leave_rare_frame(slot, cfa, RULE_SAVED_BP(rule)) == WALKING ? WALKING : ASK_RULE;
+	return rule != RULE_ASK && leave_usual_frame(slot, w, rule) == WALKING ? WALKING : ASK_RULE;
 }
 
 /* Only the innermost frame has the task's own registers. */
@@ -92,11 +80,11 @@ INLINE enum outcome leave_by_processor_rule(u32 slot, struct walk *w, u64 rule)
 
 	switch (RULE_KIND(rule)) {
 	case RULE_PLT:
-		return leave_rare_frame(slot, w->sp + (w->pc % 16 >= RULE_N(rule) ? 16 : 8), 0);
+		return leave_frame(slot, w, w->sp + (w->pc % 16 >= RULE_N(rule) ? 16 : 8), 0);
 	case RULE_REALIGNED:
-		if (!read_word(w->fp - 8 * RULE_N(rule), &cfa))
+		if (!read_stack(slot, w, w->fp - 8 * RULE_N(rule), &cfa))
 			return UNREADABLE;
-		return cfa > w->sp ? leave_rare_frame(slot, cfa, cfa - w->fp) : ASK_RULE;
+		return cfa > w->sp ? leave_frame(slot, w, cfa, cfa - w->fp) : ASK_RULE;
 	case RULE_POPPED:
 	case RULE_CLONED:
 		return w->header.depth == 1 ? leave_by_registers(slot, w, rule) : ASK_RULE;

@@ -15,13 +15,14 @@
 #define MAX_SIGNAL_FRAME 16384
 #define SS_KNOWN_FLAGS 0x80000003
 
-INLINE enum outcome leave_signal_frame(struct walk *w)
+INLINE enum outcome leave_signal_frame(u32 slot, struct walk *w)
 {
 	u64 context = w->sp;
 
 	/* Nothing called the code that returns from a signal, so its address is not after a call. */
 	w->frames[(w->header.depth - 1) % MAX_DEPTH].exact = true;
-	if (!read_word(context + UCONTEXT_BP, &w->fp) || !read_word(context + UCONTEXT_SP, &w->sp) || !read_word(context + UCONTEXT_IP, &w->pc))
+	if (!read_stack(slot, w, context + UCONTEXT_BP, &w->fp) || !read_stack(slot, w, context + UCONTEXT_SP, &w->sp) ||
+	    !read_stack(slot, w, context + UCONTEXT_IP, &w->pc))
 		return UNREADABLE;
 	w->exact = true;
 	return WALKING;

@@ -60,12 +60,12 @@ INLINE enum outcome return_from_c(u32 slot, struct walk *w, u64 rule)
 {
 	u64 notes = w->sp + 8 * RULE_RUNTIME_N(rule), frame, g;
 
-	if (!read_word(notes, &frame) || !read_word(notes + 8, &g))
+	if (!read_stack(slot, w, notes, &frame) || !read_stack(slot, w, notes + 8, &g))
 		return UNREADABLE;
 	/* Without a goroutine, the call came from the system stack and the depth is an address. */
 	if (g)
 		frame = word_at(g, G_STACK_HIGH) - frame;
-	return leave_rare_frame(slot, frame + (RULE_SAVED_BP(rule) ?: RETURN_ADDRESS_BYTES), RULE_SAVED_BP(rule));
+	return leave_frame(slot, w, frame + (RULE_SAVED_BP(rule) ?: RETURN_ADDRESS_BYTES), RULE_SAVED_BP(rule));
 }
 
 /* Before Go 1.21, only the goroutine knows where it was left for the system stack. */
