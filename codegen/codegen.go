@@ -34,6 +34,8 @@ type Options struct {
 	BootShift int64
 	// Interactive is set if more units may follow, and use the maps in any way.
 	Interactive bool
+	// Windowed is set if the runtime will take the aggregations window by window: see plan.Map.Windowed.
+	Windowed bool
 	// WarnAll makes failed reads and absent keys give warnings, for -k.
 	WarnAll bool
 	// IRListing, if not nil, gets each function's intermediate form.
@@ -131,7 +133,7 @@ func (c *Compiler) Extend(program *checked.Program, earlier plan.Word) (*plan.Un
 func (c *Compiler) Undo() { c.history = c.undone }
 
 func (c *Compiler) addMaps(unit *lower.Unit, program *checked.Program) {
-	planner := layout.NewPlanner(program, &unit.State, c.options.Interactive, c.host.Has)
+	planner := layout.NewPlanner(program, &unit.State, c.options.Interactive, c.options.Windowed, c.host.Has)
 	for _, m := range program.Maps {
 		if unit.Maps[m] != nil {
 			continue

@@ -75,6 +75,7 @@ func (c *commandLine) table() []flagGroup {
 			{"f", "f", "FORMAT", &c.Format, "the format of the results"},
 			{"B", "B", "MODE", &c.Buffering, "how results are buffered"},
 			{"top", "", "N", &c.Top, "print only the N largest rows of each map at the end"},
+			{"every", "", "TIME", &c.Every, "write the maps after each window of this length; with a % in -o, each to a file named by strftime"},
 			{"quiet", "q", "", &c.Quiet, "leave out the Attached line and progress"},
 			{"verbose", "v", "", &c.Verbose, "say more; with -l, show arguments and types"},
 			{"warnings", "k", "", &c.HelperWarnings, "warn when a memory read or a map look-up fails"},
@@ -100,6 +101,9 @@ func (c *commandLine) table() []flagGroup {
 func (f flag) choices() []string {
 	return map[string][]string{"mode": modes, "f": session.Formats(), "B": session.BufferingModes(), "debug": session.DebugStages()}[f.long]
 }
+
+// minWindow leaves time for the kernel's grace period, which each window waits for.
+const minWindow = 100 * time.Millisecond
 
 var modes = []string{"test", "bench", "format", "codegen"}
 
@@ -182,6 +186,8 @@ func (c *commandLine) validate(given func(flag string) bool) error {
 		{c.Follow && !given("cmd") && !given("pid"), "--follow needs -c or -p"},
 		{given("user") && !given("cmd") && !given("output"), "--user needs -c or -o"},
 		{given("duration") && c.duration <= 0, "--duration must be more than zero"},
+		{given("every") && c.Every < minWindow, fmt.Sprint("--every must be at least ", minWindow)},
+		{given("every") && (c.Interactive || c.test || c.bench), "--every goes only with a script that traces"},
 		{given("top") && c.Top <= 0, "--top must be more than zero"},
 		{c.Interactive && (c.test || c.bench || c.list || c.format || c.dryRun || given("mode")), "-i goes only with tracing"},
 		{c.test && c.bench, "cannot use both --test and --bench"},

@@ -55,6 +55,19 @@ type Map struct {
 	Since Word
 	// Accumulated is set if no program reads the map or assigns to it, so rows may be moved at any time.
 	Accumulated bool
+
+	// Windowed is where the runtime takes an aggregation's samples from, window by window, if the run has windows.
+	// That map is Accumulated, and only the runtime raises its Generation. It is this map itself if the script
+	// only updates it. Otherwise it is a twin that gets the same updates, so that neither side disturbs the other.
+	// A Counter has no twin.
+	Windowed *Map
+	// MaxKeys is how many keys the script has asked for.
+	MaxKeys int
+	// Period is the nanoseconds that one sample stands for, if the map only counts those of one profile probe.
+	Period uint64
+	// Printed is set if the script prints the map. Temporary is set if it does not, and clears it in end,
+	// as scripts do with what they keep for themselves.
+	Printed, Temporary bool
 }
 
 // HasKeyRows reports whether the map has a Since.
@@ -94,6 +107,7 @@ const (
 	// Hist adds up Count by bucket. With 2^k buckets to each power of two, bucket 0 has the
 	// negative values, and 1+v has v below 2^k. A larger v, whose top bit is bit t, is in bucket
 	// 1 + (t-k+1)<<k + the k bits below the top one. So for k = 0: 1 is [0], 2 is [1], 3 is [2, 4).
+	// In a run with windows, both kinds of histogram also add up Value.
 	Hist
 	// LinearHist adds up Count by bucket. Bucket 0 has the values below min, and
 	// 1 + (v-min)/step the others, up to 1 + (max-min)/step, which has those from max on too.

@@ -74,7 +74,7 @@ func (l *eventLoop) run(ctx context.Context) (over bool, err error) {
 		if delay = min(2*delay, idlePoll); l.output.handled() != before {
 			delay = busyPoll
 		}
-		poll.Reset(delay)
+		poll.Reset(l.output.untilWindowEnds(delay))
 		select {
 		case <-l.wakeups.wake:
 		case <-l.output.ready():

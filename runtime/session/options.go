@@ -7,6 +7,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"time"
 
 	"sonde/bpf/features"
 	"sonde/bpf/ktypes"
@@ -54,6 +55,8 @@ type Options struct {
 	// Output names a file for the results. Format and Buffering are spelt as for -f and -B.
 	Output, Format, Buffering string
 	Top                       int
+	// Every, unless zero, is the length of the windows in which maps are written.
+	Every time.Duration
 
 	Quiet, Verbose, NoWarnings, HelperWarnings, Stats bool
 
@@ -105,6 +108,9 @@ func parseOptions(given Options) (o *parsedOptions, err error) {
 	if err != nil {
 		return nil, err
 	}
+	if o.Every > 0 && o.format.Document && !isPattern(o.Output) {
+		return nil, fmt.Errorf("--every needs a file for each window in the %s format: give -o a name such as 'cpu-%%Y%%m%%d-%%H%%M%%S%s'", o.format.Name, o.format.Extensions[0])
+	}
 	if o.Buffering != "" && !slices.Contains(BufferingModes(), o.Buffering) {
 		return nil, fmt.Errorf("-B: no mode %q: use line, full or none", o.Buffering)
 	}
@@ -129,6 +135,9 @@ func parseOptions(given Options) (o *parsedOptions, err error) {
 	o.log = &diagnostics.Log{Stderr: o.Stderr, Quiet: o.Quiet, Verbose: o.Verbose, NoWarnings: o.NoWarnings, Dumps: dumps}
 	return o, errors.Join(err, dumpsErr)
 }
+
+// hasWindows reports whether anything but the script reads its maps during the run.
+func (o *Options) hasWindows() bool { return o.Every > 0 }
 
 // tracesScript reports whether the run is of one script, and not of its tests or of a prompt.
 func (o *Options) tracesScript() bool { return o.Mode == Trace && !o.Interactive }

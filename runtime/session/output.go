@@ -48,13 +48,18 @@ func (o *runOutput) open(service *stacks.Service) {
 	if options.Output != "" || stdout == os.Stdout {
 		stdout = o.results.file
 	}
-	o.queue = output.NewQueue(output.Options{
+	queue := output.Options{
 		Results:  output.Destination{Writer: o.results.to(stdout), Format: options.format, Terminal: diagnostics.IsTerminal(o.results.file)},
 		Messages: o.results.to(options.Stderr), MessagesTerminal: diagnostics.IsTerminal(os.Stderr),
 		Buffering: output.Buffering(options.Buffering), Commit: o.results.commit,
-	})
+	}
+	if series := o.results.series; series != nil {
+		queue.Results, queue.Series = output.Destination{Writer: series, Format: options.format}, series
+	}
+	o.queue = output.NewQueue(queue)
 	o.events = events.NewDispatcher(events.Options{
 		Settings: &o.units.settings, Interactive: options.Interactive, Top: options.Top, NoWarnings: options.NoWarnings,
+		Windowed: options.hasWindows(), Every: options.Every, HasFile: options.Output != "",
 		Ring: o.ring.Reader, Kernel: o.kernel.words, Stacks: service, Symbols: o.kernel.symbols, Unwatch: o.units.unwatch,
 	}, o.queue)
 }
@@ -81,6 +86,21 @@ func (o *runOutput) add(u *Unit) error {
 		return err
 	}
 	return o.prepareReplies(u)
+}
+
+// startWindows comes just before a unit's first probe runs.
+func (o *runOutput) startWindows() {
+	if o.options.hasWindows() {
+		o.events.StartWindows()
+	}
+}
+
+// untilWindowEnds shortens a wait so that it is over by then.
+func (o *runOutput) untilWindowEnds(wait time.Duration) time.Duration {
+	if end := o.events.WindowEnd(); time.Now().Before(end) {
+		return min(wait, time.Until(end))
+	}
+	return wait
 }
 
 // announce says that so many probes are live.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -17,6 +18,8 @@ import (
 // results is where a run's output goes. The event loop may use it only while the output's queue is empty.
 type results struct {
 	file *safefile.File
+	// series, unless nil, takes the results in that file's place.
+	series *series
 	// readerGone is closed when the file is a pipe that nobody reads any more.
 	readerGone <-chan struct{}
 	// iterated is set once an iterator has written.
@@ -43,10 +46,15 @@ func openResults(path string, owner *child.User) (*results, error) {
 
 // openResults does nothing the second time.
 func (o *runOutput) openResults() (err error) {
-	if o.results == nil {
-		o.results, err = openResults(o.options.Output, o.options.user)
+	if o.results != nil {
+		return nil
 	}
-	return err
+	if o.options.Every == 0 || !isPattern(o.options.Output) {
+		o.results, err = openResults(o.options.Output, o.options.user)
+		return err
+	}
+	o.results = &results{file: safefile.Continue(os.Stdout), series: &series{pattern: o.options.Output, owner: o.options.user}}
+	return o.results.series.Begin(time.Now())
 }
 
 func (o *runOutput) closeResults() error {
@@ -110,6 +118,9 @@ func (r *results) to(file io.Writer) io.Writer {
 }
 
 func (r *results) Close() error {
+	if r.series != nil {
+		return r.series.Close()
+	}
 	if r.file.Fd() == os.Stdout.Fd() {
 		return nil
 	}

@@ -130,6 +130,7 @@ func (s *Session) Until(ctx context.Context, duration time.Duration) context.Con
 // Start runs a unit's begin probes, makes its other probes live, and resumes the command.
 func (s *Session) Start(u *Unit) error {
 	s.stacks.awaitRules()
+	s.output.startWindows()
 	s.units.anyStarted, u.started = true, true
 	if err := u.runTriggers(probe.Begin, func() {}); err != nil {
 		return err

@@ -78,6 +78,8 @@ type Map struct {
 	// has put a row there.
 	Spilled plan.Word
 	Specs   []*ebpf.MapSpec
+	// Twin is Windowed, unless that is this map. Its keys and values are laid out alike.
+	Twin *Map
 }
 
 // A Planner lays out the maps of one unit.
@@ -85,19 +87,21 @@ type Planner struct {
 	state       *State
 	usage       map[*checked.Map]usage
 	interactive bool
+	windowed    bool
 	has         func(features.Feature) bool
 }
 
 // NewPlanner returns a planner that takes words from state. If interactive is set, later
-// units may use the maps in any way. has tells what the kernel can do.
-func NewPlanner(program *checked.Program, state *State, interactive bool, has func(features.Feature) bool) *Planner {
-	return &Planner{state, findUsage(program), interactive, has}
+// units may use the maps in any way. windowed is for plan.Map.Windowed, and has tells what the kernel can do.
+func NewPlanner(program *checked.Program, state *State, interactive, windowed bool, has func(features.Feature) bool) *Planner {
+	return &Planner{state, findUsage(program), interactive, windowed, has}
 }
 
 // Map lays out one map. The names of its kernel maps start with name.
 func (p *Planner) Map(m *checked.Map, name string) *Map {
 	laid := &Map{Map: &plan.Map{Name: m.Name, Span: m.Span, Key: m.Key, KeyNames: m.KeyNames, Value: m.Value, Main: name}, Buckets: buckets(m.Value)}
 	use := p.usage[m]
+	laid.MaxKeys, laid.Period, laid.Printed, laid.Temporary = m.MaxEntries, use.period.only(), use.printed, use.clearedAtEnd && !use.printed
 	assigned := m.Assigned && (p.interactive || m.ReadBack || m.Value.Kind != types.Int || !use.onlyStartedByAssignment())
 	laid.Accumulated = !m.ReadBack && !assigned && !p.interactive
 	aggregation, aggregates := aggregations[m.Value.Aggregation.Function]
@@ -107,7 +111,14 @@ func (p *Planner) Map(m *checked.Map, name string) *Map {
 			laid.Kind = plan.Counter
 		}
 	}
-	if p.interactive || m.Cleared && (laid.Accumulated || m.Zeroed || use.clearIsFollowed) {
+	windowed := p.windowed && aggregates && laid.Kind != plan.TimeSeries
+	if windowed && laid.Buckets > 1 {
+		laid.ValueSize = CellValue + WordSize
+	}
+	if (windowed || p.windowed && laid.Kind == plan.Counter) && laid.Accumulated && !m.Cleared && !use.printed && m.Storage != checked.LRUHash && m.Storage != checked.PerCPULRUHash {
+		laid.Windowed = laid.Map
+	}
+	if p.interactive || laid.Windowed != nil || m.Cleared && (laid.Accumulated || m.Zeroed || use.clearIsFollowed) {
 		laid.Generation = p.state.NewWord()
 	}
 	if p.interactive || m.ReadBack && m.Zeroed {
@@ -119,11 +130,26 @@ func (p *Planner) Map(m *checked.Map, name string) *Map {
 	if laid.TagOffset > maxSmallKey && !p.has(features.LargeKeys) {
 		laid.LongKey, laid.TagOffset, laid.Secret = true, WordSize, [2]uint64{rand.Uint64(), rand.Uint64()}
 	}
-	if laid.KeySize = laid.TagOffset; laid.KeySize == 0 || laid.Buckets > 1 || laid.HasGenerations() {
+	if laid.KeySize = laid.TagOffset; laid.KeySize == 0 || laid.Buckets > 1 || laid.HasGenerations() || windowed {
 		laid.KeySize += WordSize
+	}
+	if windowed && laid.Windowed == nil {
+		p.addTwin(laid, m)
 	}
 	p.addStores(laid, m)
 	return laid
+}
+
+func (p *Planner) addTwin(laid *Map, m *checked.Map) {
+	twin := *laid.Map
+	twin.Main, twin.Accumulated, twin.Generation, twin.Since = laid.Main+"_twin", true, p.state.NewWord(), plan.Word{}
+	laid.Windowed, laid.Twin = &twin, &Map{Map: &twin, Buckets: laid.Buckets}
+	plain := &checked.Map{Key: m.Key, MaxEntries: m.MaxEntries}
+	use := p.usage[m]
+	use.clearedLive = false
+	p.usage[plain] = use
+	p.addStores(laid.Twin, plain)
+	laid.Specs = append(laid.Specs, laid.Twin.Specs...)
 }
 
 // RowSize returns the size of a kernel map's value.

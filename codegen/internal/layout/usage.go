@@ -27,8 +27,32 @@ type usage struct {
 	clearedLive bool
 	// clearIsFollowed is set if an update can come after a clear.
 	clearIsFollowed bool
+	// clearedAtEnd is set if end does so, and printed if any probe prints the map.
+	clearedAtEnd, printed bool
+	period                period
 	// inBegin and later say how begin and the other probes write the map.
 	inBegin, later writes
+}
+
+// A period is that of the probes that write a map. It is mixed unless each is a profile probe, with the same one.
+type period struct {
+	nanoseconds uint64
+	mixed       bool
+}
+
+func (p *period) add(target probe.Target) {
+	if target.Kind != probe.Profile || p.nanoseconds != 0 && p.nanoseconds != target.Period() {
+		p.mixed = true
+		return
+	}
+	p.nanoseconds = target.Period()
+}
+
+func (p period) only() uint64 {
+	if p.mixed {
+		return 0
+	}
+	return p.nanoseconds
 }
 
 type writes struct{ assigns, adds bool }
@@ -45,7 +69,7 @@ func findUsage(program *checked.Program) map[*checked.Map]usage {
 	found := map[*checked.Map]usage{}
 	for _, m := range program.Maps {
 		if m.Awaited { // The code that is to come may do anything that the map's flags allow.
-			found[m] = usage{live: true, clearedLive: m.Cleared, clearIsFollowed: m.Cleared, later: writes{assigns: m.Assigned, adds: true}}
+			found[m] = usage{live: true, clearedLive: m.Cleared, clearIsFollowed: m.Cleared, printed: true, later: writes{assigns: m.Assigned, adds: true}}
 		}
 	}
 	var atEnd []checked.Stmt
@@ -62,7 +86,7 @@ func findUsage(program *checked.Program) map[*checked.Map]usage {
 			found[m] = use
 		}
 		noteWrites(p, found)
-		noteClears(p, live, found)
+		noteCalls(p, live, found)
 		if p.Kind == probe.End {
 			atEnd = append(atEnd, p.Body...)
 		}
@@ -98,19 +122,30 @@ func noteWrites(p *checked.Probe, found map[*checked.Map]usage) {
 		}
 		_, assigns := node.(*checked.MapSet)
 		w.assigns, w.adds = w.assigns || assigns, w.adds || !assigns
+		for _, target := range p.Targets {
+			use.period.add(target)
+		}
 		found[m] = use
 		return true
 	})
 }
 
-func noteClears(p *checked.Probe, live bool, found map[*checked.Map]usage) {
+func noteCalls(p *checked.Probe, live bool, found map[*checked.Map]usage) {
 	walk.Each(p.Body, func(node walk.Node) bool {
-		if call, ok := node.(*checked.Call); ok && (call.Fn == checked.Clear || call.Fn == checked.Zero) {
-			use := found[call.Map]
+		call, ok := node.(*checked.Call)
+		if !ok || call.Map == nil {
+			return true
+		}
+		use := found[call.Map]
+		switch call.Fn {
+		case checked.Clear, checked.Zero:
 			use.clearedLive = use.clearedLive || live
 			use.clearIsFollowed = use.clearIsFollowed || p.Kind != probe.End
-			found[call.Map] = use
+			use.clearedAtEnd = use.clearedAtEnd || p.Kind == probe.End
+		case checked.PrintMap:
+			use.printed = true
 		}
+		found[call.Map] = use
 		return true
 	})
 }

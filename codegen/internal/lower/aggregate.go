@@ -87,7 +87,16 @@ func (l *lowerer) aggregate(s *checked.Aggregate) {
 		epoch = l.Binary(ir.Div, l.bootClockPlus(l.Host.WallOffset), ir.Const(a.Interval))
 		bucket = l.Binary(ir.Mod, epoch, ir.Const(a.Intervals))
 	}
-	args := []ir.Value{l.key(m, s.Key, bucket), sample, epoch, l.newMapLosses(m)}
+	key := l.key(m, s.Key, bucket)
+	l.feed(m, key, sample, epoch)
+	if m.Twin != nil {
+		l.tag(m.Twin, key, bucket)
+		l.feed(m.Twin, key, sample, epoch)
+	}
+}
+
+func (l *lowerer) feed(m *layout.Map, key, sample, epoch ir.Value) {
+	args := []ir.Value{key, sample, epoch, l.newMapLosses(m)}
 	l.shared("feed_"+m.Main, args, func(l *lowerer, args []ir.Value) ir.Value {
 		u := update{m: m, key: args[0], sample: args[1], epoch: args[2], losses: args[3], done: new(ir.Block)}
 		l.addSample(u, l.cellIn(u, l.row(m, u.key, u.losses, u.done)))
@@ -104,6 +113,10 @@ func (l *lowerer) addSample(u update, cell ir.Value) {
 		return
 	case types.Sum, types.Avg, types.Stats:
 		l.AtomicAdd(value, u.sample)
+	case types.Hist, types.LHist:
+		if u.m.ValueSize > layout.CellValue {
+			l.AtomicAdd(value, u.sample)
+		}
 	case types.TSeries:
 		l.Store(value, layout.WordSize, u.sample)
 	}

@@ -29,8 +29,10 @@ func (d *Dispatcher) control(event *plan.Event, argument uint64) {
 func (d *Dispatcher) performOn(m *maps.Map, event *plan.Event, generation uint64) error {
 	reset := event.Action
 	if event.Action == plan.PrintMap {
-		if err := d.print(m, generation, maps.View{Top: event.Top, Div: event.Div, ShowsZero: true}); err != nil {
-			return err
+		if !d.isPrintedByWindows(event.Map) {
+			if err := d.print(m, generation, maps.View{Top: event.Top, Div: event.Div, ShowsZero: true}); err != nil {
+				return err
+			}
 		}
 		reset = event.Then
 	}
@@ -52,6 +54,9 @@ func (d *Dispatcher) print(m *maps.Map, generation uint64, view maps.View) error
 }
 
 func (d *Dispatcher) printRow(event *plan.Event, record []byte) {
+	if d.isPrintedByWindows(event.Map) {
+		return
+	}
 	d.output.Fail(d.Maps.With(event.Map, func(m *maps.Map) error {
 		r := m.ReportRow(record[event.Args[0].Offset:], maps.View{Div: event.Div})
 		d.output.Put(r, r.Size())

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
+	"time"
 
 	"sonde/bpf/ring"
 	"sonde/codegen/plan"
@@ -26,6 +27,11 @@ type Options struct {
 	// Top, unless zero, cuts each map's final print to that many rows.
 	Top        int
 	NoWarnings bool
+	// Windowed is set if the maps were compiled for windows. Every, unless zero, prints them so often.
+	Windowed bool
+	Every    time.Duration
+	// HasFile is set if the results go to one.
+	HasFile bool
 
 	Ring   *ring.Reader
 	Kernel *maps.Kernel
@@ -55,6 +61,7 @@ type Dispatcher struct {
 	pass            pass
 	missed          missedEvents
 	losses          losses
+	windows         windows
 	collector       maps.StackCollector
 	collectionTimer timer
 }
@@ -101,6 +108,7 @@ func (d *Dispatcher) Add(unit *plan.Unit) error {
 	}
 	for _, layout := range unit.Maps {
 		d.output.Put(report.Declared{Schema: d.Maps.Add(layout).Schema}, 0)
+		d.openWindow(layout)
 	}
 	for _, loss := range unit.Losses {
 		d.losses.counters = append(d.losses.counters, &lossCounter{Loss: loss})
@@ -138,10 +146,10 @@ func (d *Dispatcher) Finish() {
 	}
 	d.output.Fail(d.reportLosses())
 	d.output.Put(report.Ending{}, 0)
-	if d.options.Settings.PrintMapsOnExit {
-		view := maps.View{Top: uint64(d.options.Top), CountsOmitted: true}
-		for _, layout := range d.Maps.Layouts() {
-			d.output.Fail(d.Maps.With(layout, func(m *maps.Map) error { return d.print(m, maps.Everything, view) }))
+	d.output.Fail(d.Maps.Cut())
+	for _, layout := range d.Maps.Layouts() {
+		if d.options.Settings.PrintMapsOnExit || d.isPrintedByWindows(layout) {
+			d.printWhole(layout)
 			d.output.Wait() // so that only one map's report is in memory
 		}
 	}

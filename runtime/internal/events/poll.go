@@ -90,6 +90,7 @@ func (d *Dispatcher) doPeriodicWork() {
 	if d.losses.timer.due(reportInterval) {
 		d.output.Fail(d.reportLosses())
 	}
+	d.pollWindows()
 	if d.options.Stacks != nil && d.collectionTimer.due(collectionInterval) {
 		finish, err := d.collector.Begin()
 		if d.output.Fail(err); finish != nil {

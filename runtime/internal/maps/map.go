@@ -47,6 +47,8 @@ type Map struct {
 	moved, movedKeys generations
 	// liveKeys has the key rows that were left there when generations were last moved.
 	liveKeys *rowSet
+	// windows are those that are open on a map that is another's Windowed, or its own.
+	windows []*Window
 }
 
 func newMap(layout *plan.Map, kernel *Kernel, decoder *values.Decoder) *Map {
@@ -102,12 +104,17 @@ func (m *Map) Read(generation uint64, view View) (*report.Map, error) {
 	if err != nil {
 		return nil, err
 	}
+	return m.reportSet(set, view), nil
+}
+
+// reportSet may change the set's rows.
+func (m *Map) reportSet(set *rowSet, view View) *report.Map {
 	rows, named := m.mergeEqualStacks(set)
 	if kind := m.Schema.Kind; m.decoder.Config.DropZeroRows && m.Key != nil && (kind == report.NumberMap || kind == report.AverageMap) {
 		rows = slices.DeleteFunc(rows, func(row *row) bool { return m.number(row) == 0 })
 	}
 	m.sort(rows, named)
-	return m.report(rows, named, view), nil
+	return m.report(rows, named, view)
 }
 
 // gather merges the rows of the generations up to the given one. The caller may change the list of rows.
@@ -219,6 +226,11 @@ func (m *Map) moveEnded(generation uint64) error {
 	if err := m.kernel.Wait(); err != nil {
 		return err
 	}
+	return m.moveBefore(current, since)
+}
+
+// moveBefore follows a wait for the programs that may still use an earlier generation.
+func (m *Map) moveBefore(current uint64, since uint32) error {
 	m.firstUnmoved, m.liveKeys = current, newRowSet(m.Map)
 	return m.move(func(e *entry) bool {
 		ended := m.generationOf(e) < current

@@ -111,7 +111,7 @@ func (s *rowSet) addEntry(row *row, index uint32, value []byte) {
 	case plan.Counter:
 		row.value += word(0)
 	case plan.Hist, plan.LinearHist:
-		s.addBucket(row, bucket{uint64(index), cell{count: stored.count}})
+		s.addBucket(row, bucket{uint64(index), stored})
 	case plan.TimeSeries:
 		s.addBucket(row, bucket{turn / 2, stored})
 	default:
@@ -139,7 +139,9 @@ func (s *rowSet) addBucket(row *row, added bucket) {
 	if added.count == 0 {
 		return
 	}
-	row.count += added.count
+	if row.count += added.count; s.Kind != plan.TimeSeries {
+		row.value += added.value
+	}
 	i, found := slices.BinarySearchFunc(row.buckets, added.index, func(b bucket, index uint64) int {
 		return cmp.Compare(b.index, index)
 	})

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	stdmaps "maps"
 	"slices"
+	"time"
 
 	"sonde/codegen/plan"
 	"sonde/runtime/internal/values"
@@ -14,17 +15,25 @@ import (
 type Set struct {
 	kernel  *Kernel
 	decoder *values.Decoder
-	maps    map[*plan.Map]*Map
+	// maps has the script's, and their twins.
+	maps  map[*plan.Map]*Map
+	twins map[*plan.Map]bool
+	// lastCut is where the windows end.
+	lastCut time.Time
 }
 
 // NewSet returns a set that has no maps yet.
 func NewSet(kernel *Kernel, decoder *values.Decoder) *Set {
-	return &Set{kernel, decoder, map[*plan.Map]*Map{}}
+	return &Set{kernel: kernel, decoder: decoder, maps: map[*plan.Map]*Map{}, twins: map[*plan.Map]bool{}, lastCut: time.Now()}
 }
 
 // Add makes a map known. It is opened when first used.
 func (s *Set) Add(layout *plan.Map) *Map {
 	s.maps[layout] = newMap(layout, s.kernel, s.decoder)
+	if twin := layout.Windowed; twin != nil && twin != layout {
+		s.maps[twin], s.twins[twin] = newMap(twin, s.kernel, s.decoder), true
+		s.maps[twin].Schema = s.maps[layout].Schema
+	}
 	return s.maps[layout]
 }
 
@@ -36,7 +45,8 @@ func (s *Set) Drop(layout *plan.Map) *Map {
 
 // Layouts returns the maps, by name.
 func (s *Set) Layouts() []*plan.Map {
-	return slices.SortedFunc(stdmaps.Keys(s.maps), func(a, b *plan.Map) int { return cmp.Compare(a.Name, b.Name) })
+	layouts := slices.SortedFunc(stdmaps.Keys(s.maps), func(a, b *plan.Map) int { return cmp.Compare(a.Name, b.Name) })
+	return slices.DeleteFunc(layouts, func(layout *plan.Map) bool { return s.twins[layout] })
 }
 
 // With calls use with a map, unless that has been dropped.

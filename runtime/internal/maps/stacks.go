@@ -82,12 +82,18 @@ func eachIdentity(symbolics []values.Symbolic, data []byte, visit func(identity 
 // eachIdentity calls visit with each stack and symbol that the map holds.
 func (m *Map) eachIdentity(visit func(identity uint64)) error {
 	inValue := values.Symbolics(m.Value)
-	for _, g := range m.moved.list {
-		for _, row := range g.rows {
+	inSet := func(set *rowSet) {
+		for _, row := range set.rows {
 			if eachIdentity(m.symbolics, []byte(row.key), visit); row.plain != "" {
 				eachIdentity(inValue, []byte(row.plain), visit)
 			}
 		}
+	}
+	for _, g := range m.moved.list {
+		inSet(g.rowSet)
+	}
+	for _, w := range m.windows {
+		inSet(w.rows)
 	}
 	return m.each(func(e *entry) {
 		if eachIdentity(m.symbolics, e.key, visit); !e.isKeyRow() {

@@ -9,6 +9,7 @@ package output
 import (
 	"cmp"
 	"io"
+	"time"
 
 	"sonde/runtime/internal/report"
 	"sonde/runtime/internal/sinks"
@@ -43,6 +44,11 @@ type Options struct {
 	Buffering        Buffering
 	// Commit, unless nil, is called by whoever writes, after all that comes before a Send.
 	Commit func(hasResults bool) error
+	// Series, unless nil, is the Writer of the results, and takes each window as a file of its own.
+	Series interface {
+		Begin(start time.Time) error
+		End() error
+	}
 }
 
 // A Queue is for one goroutine. Only the methods that say so wait for the output.
@@ -230,9 +236,19 @@ func (q *Queue) WriteApart(to Destination, reports ...report.Report) error {
 	return cmp.Or(w.sink.EndWindow(), w.flush())
 }
 
+// StartWindow comes before all that belongs to a window of --every.
+func (q *Queue) StartWindow(start time.Time) {
+	if q.Series != nil {
+		q.do(0, func(*writer) error { return q.Series.Begin(start) })
+	}
+}
+
+// EndWindow has the sink write all that it holds.
+func (q *Queue) EndWindow() { q.do(0, (*writer).endWindow) }
+
 // Finish writes the last of the output, and waits for that.
 func (q *Queue) Finish() {
-	q.do(0, func(w *writer) error { return w.sink.EndWindow() })
+	q.EndWindow()
 	q.Flush()
 	for _, c := range q.captures {
 		q.Fail(c.flush())

@@ -91,6 +91,13 @@ func (w *writer) note(isStackMap bool) {
 
 func (w *writer) flush() error { return w.Results.Flush() }
 
+func (w *writer) endWindow() error {
+	if err := cmp.Or(w.sink.EndWindow(), w.flush()); err != nil || w.options.Series == nil {
+		return err
+	}
+	return w.options.Series.End()
+}
+
 func (w *writer) endBatch() error {
 	if w.options.Buffering != Full {
 		return w.flush()

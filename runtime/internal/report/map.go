@@ -14,6 +14,10 @@ type Schema struct {
 	Kind MapKind
 	// Unit is "count", "bytes", "nanoseconds", "microseconds" or "milliseconds".
 	Unit string
+	// Adds is set for counts and sums, of which the rows of two windows add up.
+	Adds bool
+	// Period is the time that one sample stands for, if the map counts those of a timer.
+	Period time.Duration
 }
 
 // A Key describes one part of a map's keys.
@@ -108,6 +112,8 @@ type Bucket struct{ Index, Value uint64 }
 type Histogram struct {
 	Scale   Scale
 	Buckets []Bucket
+	// Sum is that of the samples. It is known only in a run with windows.
+	Sum int64
 }
 
 // A Scale divides the integers into a histogram's ranges. Range 0 has all that are below Min.

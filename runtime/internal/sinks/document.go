@@ -27,6 +27,8 @@ type mapProfile struct {
 	// latest has the samples of the last report, which a later one with the same start replaces.
 	latest []*sample
 	start  time.Time
+	// from and to are the times that all its reports lie between.
+	from, to time.Time
 }
 
 // document makes a format of the function that writes it.
@@ -41,8 +43,12 @@ func (s *documentSink) Write(r report.Report) {
 	case report.Dropped:
 		s.profileOf(r.Schema).dropped = true
 	case *report.Map:
+		p := s.profileOf(r.Schema)
+		if p.to = r.End; p.from.IsZero() {
+			p.from = r.Start
+		}
 		// A map that is emptied key by key does not take its last report back.
-		if p, samples := s.profileOf(r.Schema), s.samples(r); len(samples) > 0 {
+		if samples := s.samples(r); len(samples) > 0 {
 			if !r.Start.Equal(p.start) {
 				p.addLatest()
 			}

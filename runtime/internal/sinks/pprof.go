@@ -29,7 +29,7 @@ func writePprof(out io.Writer, profiles []*mapProfile) error {
 		mappings:  map[[2]string]*profile.Mapping{},
 	}
 	p := &b.profile
-	p.TimeNanos = time.Now().UnixNano()
+	setTimes(p, profiles)
 	for i, m := range profiles {
 		name := cmp.Or(strings.TrimPrefix(m.Name, "@"), "samples")
 		p.SampleType = append(p.SampleType, &profile.ValueType{Type: name, Unit: m.Unit})
@@ -46,6 +46,23 @@ func writePprof(out io.Writer, profiles []*mapProfile) error {
 		p.Mapping[0], p.Mapping[main] = p.Mapping[main], p.Mapping[0]
 	}
 	return p.Write(out)
+}
+
+// setTimes takes the period from the first map, which has the default type of sample.
+func setTimes(p *profile.Profile, profiles []*mapProfile) {
+	from, to := time.Now(), time.Time{}
+	for _, m := range profiles {
+		if !m.from.IsZero() && m.from.Before(from) {
+			from = m.from
+		}
+		if m.to.After(to) {
+			to = m.to
+		}
+	}
+	p.TimeNanos, p.DurationNanos = from.UnixNano(), max(to.Sub(from), 0).Nanoseconds()
+	if len(profiles) > 0 && profiles[0].Period > 0 {
+		p.Period, p.PeriodType = profiles[0].Period.Nanoseconds(), &profile.ValueType{Type: "cpu", Unit: "nanoseconds"}
+	}
 }
 
 func isProgram(m *profile.Mapping) bool {

@@ -15,8 +15,8 @@ var formats = []*Format{
 	{Name: "text", open: newText},
 	{Name: "json", Extensions: []string{".json"}, Records: true, open: newJSON},
 	{Name: "folded", Extensions: []string{".folded"}, StacksOnly: true, open: newFolded},
-	{Name: "pprof", Extensions: []string{".pb.gz", ".pprof"}, StacksOnly: true, Binary: true, SourceLines: true, open: document(writePprof)},
-	{Name: "flamegraph", Extensions: []string{".html"}, StacksOnly: true, open: document(writeFlameGraph)},
+	{Name: "pprof", Extensions: []string{".pb.gz", ".pprof"}, StacksOnly: true, Document: true, Binary: true, SourceLines: true, open: document(writePprof)},
+	{Name: "flamegraph", Extensions: []string{".html"}, StacksOnly: true, Document: true, open: document(writeFlameGraph)},
 }
 
 // Default is the format of a run that asks for no other.
@@ -32,6 +32,8 @@ type Format struct {
 	StacksOnly bool
 	// Records formats are a stream of JSON records. They have escapes of their own, and no room for other text.
 	Records bool
+	// Document formats hold one window, so a file has no room for a second.
+	Document bool
 	// Binary formats are kept from terminals.
 	Binary bool
 	// SourceLines formats get the files and lines of frames even without show_debug_info.

@@ -1,0 +1,102 @@
+package events
+
+// A run with windows takes its aggregations out of the kernel as it goes: see maps.Window.
+// With --every each window is printed, in the place of the script's own prints of those maps.
+// Otherwise a window that lasts the whole run stands in for such a map at the end.
+
+import (
+	"time"
+
+	"sonde/codegen/plan"
+	"sonde/runtime/internal/maps"
+)
+
+const (
+	// cutInterval keeps the kernel's maps from filling while no reader asks.
+	cutInterval = 10 * time.Second
+	// maxUnaskedStacks bounds a stack map that is kept only in case somebody looks at the end of a long run.
+	maxUnaskedStacks = 1 << 13
+)
+
+type windows struct {
+	open map[*plan.Map]*maps.Window
+	// end is when the present window of --every is over. It is zero until StartWindows.
+	end      time.Time
+	cutTimer timer
+}
+
+func (d *Dispatcher) openWindow(layout *plan.Map) {
+	if layout.Windowed == nil || layout.Windowed != layout && d.options.Every == 0 {
+		return
+	}
+	rows := layout.MaxKeys
+	if d.options.Every == 0 && isStackMap(layout) && !d.options.HasFile {
+		rows = min(rows, maxUnaskedStacks)
+	}
+	if d.windows.open == nil {
+		d.windows.open = map[*plan.Map]*maps.Window{}
+	}
+	d.windows.open[layout] = d.Maps.Open(layout, rows)
+}
+
+// StartWindows starts the clock of --every. It comes just before the probes go live.
+func (d *Dispatcher) StartWindows() {
+	d.Maps.Start()
+	if d.options.Every > 0 {
+		d.windows.end = time.Now().Add(d.options.Every)
+		d.output.StartWindow(time.Now())
+	}
+}
+
+// WindowEnd returns when the next poll is due for the sake of a window, or the zero time.
+func (d *Dispatcher) WindowEnd() time.Time { return d.windows.end }
+
+func (d *Dispatcher) pollWindows() {
+	w, now := &d.windows, time.Now()
+	if w.end.IsZero() || now.Before(w.end) {
+		if d.options.Windowed && w.cutTimer.due(cutInterval) {
+			d.output.Fail(d.Maps.Cut())
+		}
+		return
+	}
+	d.printWindows()
+	d.output.EndWindow()
+	d.output.StartWindow(now)
+	// A window that has ended late does not shift the later ones.
+	w.end = w.end.Add((now.Sub(w.end)/d.options.Every + 1) * d.options.Every)
+}
+
+// printWindows cuts, and prints what --every does.
+func (d *Dispatcher) printWindows() {
+	d.output.Fail(d.Maps.Cut())
+	for _, layout := range d.Maps.Layouts() {
+		if layout.Windowed != nil || !layout.Printed && !layout.Temporary {
+			d.printWhole(layout)
+		}
+	}
+}
+
+// printWhole prints a map's window if it has one, and otherwise all its rows.
+func (d *Dispatcher) printWhole(layout *plan.Map) {
+	view := maps.View{Top: uint64(d.options.Top), CountsOmitted: true}
+	window := d.windows.open[layout]
+	if window == nil {
+		d.output.Fail(d.Maps.With(layout, func(m *maps.Map) error { return d.print(m, maps.Everything, view) }))
+		return
+	}
+	if window.Refused > 0 && !d.options.NoWarnings {
+		remedy := "Raise max_map_keys"
+		if d.options.Every == 0 && !d.options.HasFile && isStackMap(layout) {
+			remedy = "Give -o or --every to keep more"
+		}
+		d.output.Messagef("WARNING: %s had too many keys, and lacks %d updates to further ones. %s", layout.Name, window.Refused, remedy)
+	}
+	window.Refused = 0
+	r := window.Take(view)
+	d.output.Put(r, r.Size())
+}
+
+// isPrintedByWindows reports whether --every has taken over the printing of a map.
+func (d *Dispatcher) isPrintedByWindows(layout *plan.Map) bool {
+	return d.options.Every > 0 && layout.Windowed != nil
+}

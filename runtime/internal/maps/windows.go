@@ -1,0 +1,149 @@
+package maps
+
+// Windows give an aggregation's samples to readers other than the script: a file for each minute, a
+// scrape, a push. A cut raises the generation of each plan.Map.Windowed, waits for the running
+// programs, and moves the rows out of the kernel into every window that is open. So each sample is
+// in each such window exactly once, whatever other readers do, and what no window holds is forgotten.
+
+import (
+	"slices"
+	"time"
+
+	"sonde/codegen/plan"
+	"sonde/runtime/internal/report"
+)
+
+// A Window gathers the samples of one map between two cuts.
+type Window struct {
+	// Refused counts the samples of the keys that found it full. Those of a sum count once for each key and cut.
+	Refused uint64
+
+	set     *Set
+	source  *Map
+	rows    *rowSet
+	start   time.Time
+	maxRows int
+	// updated, unless nil, has the time of each row's last sample.
+	updated map[*row]time.Time
+}
+
+// Open returns a window that starts at the last cut. The map must have a Windowed.
+func (s *Set) Open(layout *plan.Map, maxRows int) *Window {
+	source := s.maps[layout.Windowed]
+	w := &Window{set: s, source: source, rows: newRowSet(source.Map), start: s.lastCut, maxRows: maxRows}
+	source.windows = append(source.windows, w)
+	return w
+}
+
+// Start puts the start of all windows at the present, when the probes are about to go live.
+func (s *Set) Start() {
+	s.lastCut = time.Now()
+	for _, m := range s.maps {
+		for _, w := range m.windows {
+			w.start = s.lastCut
+		}
+	}
+}
+
+// Cut brings all windows up to now.
+func (s *Set) Cut() error {
+	var sources []*Map
+	for layout := range s.maps {
+		if layout.Windowed == nil {
+			continue
+		}
+		err := s.With(layout.Windowed, func(m *Map) error {
+			m.generation.Add(1)
+			sources = append(sources, m)
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if s.lastCut = time.Now(); sources == nil {
+		return nil
+	}
+	if err := s.kernel.Wait(); err != nil {
+		return err
+	}
+	for _, m := range sources {
+		current := m.generation.Load()
+		if err := m.moveBefore(current, 0); err != nil {
+			return err
+		}
+		for _, g := range m.moved.upTo(current - 1) {
+			for _, w := range m.windows {
+				w.add(g.rowSet)
+			}
+		}
+		m.moved.replace(current-1, nil)
+	}
+	return nil
+}
+
+func (w *Window) add(ended *rowSet) {
+	for _, added := range ended.rows {
+		if len(w.rows.rows) >= w.maxRows && !w.rows.has(added.key) {
+			w.Refused += max(added.count, 1)
+			continue
+		}
+		row := w.rows.keep(added.key)
+		if w.rows.addRow(row, added); w.updated != nil {
+			w.updated[row] = w.set.lastCut
+		}
+	}
+}
+
+// ForgetIdle makes room in a window that is nearly full. It drops the rows that have had no sample for so long, as far as it has been told since its first call.
+func (w *Window) ForgetIdle(idle time.Duration) {
+	if w.updated == nil {
+		w.updated = map[*row]time.Time{}
+	}
+	if len(w.rows.rows) < w.maxRows-w.maxRows/4 {
+		return
+	}
+	// Rows are allocated many at a time, so those that stay are copied.
+	old, updated := w.rows, w.updated
+	w.rows, w.updated = newRowSet(old.Map), map[*row]time.Time{}
+	for _, row := range old.rows {
+		if w.set.lastCut.Sub(updated[row]) < idle {
+			kept := w.rows.keep(row.key)
+			w.rows.addRow(kept, row)
+			w.updated[kept] = updated[row]
+		}
+	}
+}
+
+// Read reports the window up to the last cut.
+func (w *Window) Read(view View) *report.Map {
+	copied := newRowSet(w.source.Map)
+	for _, row := range w.rows.rows {
+		copied.addRow(copied.keep(row.key), row)
+	}
+	return w.report(copied, view)
+}
+
+// Take is Read, and then starts the window again at that cut.
+func (w *Window) Take(view View) *report.Map {
+	r := w.report(w.rows, view)
+	w.Restart()
+	return r
+}
+
+// Restart empties the window, which then starts at the last cut.
+func (w *Window) Restart() {
+	w.rows, w.start = newRowSet(w.source.Map), w.set.lastCut
+	clear(w.updated)
+}
+
+func (w *Window) report(rows *rowSet, view View) *report.Map {
+	r := w.source.reportSet(rows, view)
+	r.Start, r.End = w.start, w.set.lastCut
+	return r
+}
+
+// Close forgets the window.
+func (w *Window) Close() {
+	w.source.windows = slices.DeleteFunc(w.source.windows, func(other *Window) bool { return other == w })
+}
