@@ -15,6 +15,7 @@ require (
 	github.com/spf13/pflag v1.1.0
 	github.com/ulikunitz/xz v0.5.17
 	golang.org/x/arch v0.33.0
+	golang.org/x/net v0.64.0
 	golang.org/x/sync v0.20.0
 	golang.org/x/sys v0.50.0
 	modernc.org/cc/v4 v4.36.0

@@ -25,6 +25,7 @@ type Config struct {
 	MaxBPFProgs         int
 	MaxCatBytes         int
 	MaxMapKeys          int
+	MaxSeries           int
 	MaxProbes           int
 	MaxSnapshotBytes    int
 	MaxStackDepth       int

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -46,6 +47,7 @@ type eventLoop struct {
 	tracees     *tracee.Set
 	units       *unitList
 	output      *runOutput
+	collectors  *collectors
 	late        *lateAttacher
 	wakeups     wakeups
 
@@ -65,7 +67,7 @@ func (l *eventLoop) run(ctx context.Context) (over bool, err error) {
 		before := l.output.handled()
 		l.late.poll()
 		l.heap.poll()
-		if err := l.output.poll(); err != nil {
+		if err := cmp.Or(l.output.poll(), l.collectors.poll()); err != nil {
 			return true, err
 		}
 		if l.units.any((*Unit).Exited) {

@@ -57,6 +57,8 @@ type Options struct {
 	Top                       int
 	// Every, unless zero, is the length of the windows in which maps are written.
 	Every time.Duration
+	// Listen is the address to serve metrics and profiles at. The others name files for that.
+	Listen, TLSCertificate, TLSKey, TokenFile string
 
 	Quiet, Verbose, NoWarnings, HelperWarnings, Stats bool
 
@@ -137,7 +139,7 @@ func parseOptions(given Options) (o *parsedOptions, err error) {
 }
 
 // hasWindows reports whether anything but the script reads its maps during the run.
-func (o *Options) hasWindows() bool { return o.Every > 0 }
+func (o *Options) hasWindows() bool { return o.Every > 0 || o.Listen != "" }
 
 // tracesScript reports whether the run is of one script, and not of its tests or of a prompt.
 func (o *Options) tracesScript() bool { return o.Mode == Trace && !o.Interactive }

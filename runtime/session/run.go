@@ -99,7 +99,7 @@ func (s *Session) attach(u *Unit) error {
 			return err
 		}
 	}
-	u.lasts = s.tracees.HasCommand() && s.options.tracesScript() || u.late.awaited != nil || u.hasLastingProbe()
+	u.lasts = s.tracees.HasCommand() && s.options.tracesScript() || s.options.Listen != "" || u.late.awaited != nil || u.hasLastingProbe()
 	if err := s.attacher.prepare(u); err != nil {
 		return err
 	}
@@ -131,6 +131,7 @@ func (s *Session) Until(ctx context.Context, duration time.Duration) context.Con
 func (s *Session) Start(u *Unit) error {
 	s.stacks.awaitRules()
 	s.output.startWindows()
+	s.collectors.start()
 	s.units.anyStarted, u.started = true, true
 	if err := u.runTriggers(probe.Begin, func() {}); err != nil {
 		return err
@@ -193,7 +194,7 @@ func (s *Session) Finish() (status int, err error) {
 	units := slices.Clone(s.units.live)
 	err = s.stopper.end(units, true)
 	s.units.removeStopped()
-	err = s.output.finish(cmp.Or(err, s.attacher.reportNested()))
+	err = s.output.finish(cmp.Or(err, s.collectors.stop(), s.attacher.reportNested()))
 	if s.options.Stats {
 		s.PrintStats()
 	}

@@ -32,14 +32,15 @@ type Session struct {
 	probes  *probes.Set
 	units   *unitList
 
-	compiler *compiler
-	stacks   *stackSupport
-	output   *runOutput
-	attacher *attacher
-	late     *lateAttacher
-	threads  *threadsRunner
-	stopper  *stopper
-	loop     *eventLoop
+	compiler   *compiler
+	stacks     *stackSupport
+	output     *runOutput
+	collectors *collectors
+	attacher   *attacher
+	late       *lateAttacher
+	threads    *threadsRunner
+	stopper    *stopper
+	loop       *eventLoop
 }
 
 // New starts a run. The command of -c then exists, and is suspended until a unit starts.
@@ -58,6 +59,7 @@ func New(given Options) (*Session, error) {
 	s.compiler = &compiler{options: options, log: log, kernel: kernel, tracees: tracees, probes: s.probes, units: units}
 	s.stacks = &stackSupport{options: options, log: log, kernel: kernel, tracees: tracees, probes: s.probes, units: units}
 	s.output = &runOutput{options: options, log: log, kernel: kernel, probes: s.probes, units: units, wakeups: wakeups}
+	s.collectors = &collectors{options: options, log: log, units: units, stacks: s.stacks, output: s.output, wakeups: wakeups}
 	s.attacher = &attacher{log: log, kernel: kernel, tracees: tracees, probes: s.probes, units: units, stacks: s.stacks, output: s.output}
 	s.late = &lateAttacher{log: log, tracees: tracees, probes: s.probes, units: units, compiler: s.compiler, attacher: s.attacher, wakeups: wakeups}
 	s.threads = &threadsRunner{tracees: tracees, stacks: s.stacks, output: s.output}
@@ -65,7 +67,7 @@ func New(given Options) (*Session, error) {
 		interactive: options.Interactive, log: log, kernel: kernel, tracees: tracees,
 		stacks: s.stacks, output: s.output, threads: s.threads, wakeups: wakeups,
 	}
-	s.loop = &eventLoop{interactive: options.Interactive, log: log, tracees: tracees, units: units, output: s.output, late: s.late, wakeups: wakeups}
+	s.loop = &eventLoop{interactive: options.Interactive, log: log, tracees: tracees, units: units, output: s.output, collectors: s.collectors, late: s.late, wakeups: wakeups}
 
 	// Even a feature's trial counts against the limit. The command keeps the one that it was given.
 	features.RaiseMemlock()
@@ -89,7 +91,7 @@ func (s *Session) probeOptions() probes.Options {
 
 // Close undoes everything, and returns when the kernel has let go of it. It asks the command to end, and waits for that last.
 func (s *Session) Close() error {
-	errs := []error{s.log.DumpError()}
+	errs := []error{s.log.DumpError(), s.collectors.stop()}
 	for _, unit := range s.units.live {
 		s.stopper.stop(unit)
 		errs = append(errs, unit.triggers.Close())
@@ -105,6 +107,9 @@ func (s *Session) Close() error {
 func (s *Session) openShared(first *Unit) error {
 	s.units.settings = *first.checked.Config
 	if err := s.tracees.BuildFilter(); err != nil {
+		return err
+	}
+	if err := s.collectors.listen(); err != nil {
 		return err
 	}
 	if err := s.output.openResults(); err != nil {

@@ -10,6 +10,7 @@ import (
 const (
 	taskFlags      = 9
 	StartTime      = 22 // in hundredths of a second since boot
+	ResidentPages  = 24
 	StackStart     = 28
 	pendingSignals = 31
 )

@@ -25,6 +25,7 @@ type Window struct {
 	maxRows int
 	// updated, unless nil, has the time of each row's last sample.
 	updated map[*row]time.Time
+	idle    time.Duration
 }
 
 // Open returns a window that starts at the last cut. The map must have a Windowed.
@@ -83,9 +84,20 @@ func (s *Set) Cut() error {
 }
 
 func (w *Window) add(ended *rowSet) {
-	for _, added := range ended.rows {
+	left := w.addWhatFits(ended.rows)
+	if left != nil && w.updated != nil {
+		w.dropIdle()
+		left = w.addWhatFits(left)
+	}
+	for _, row := range left {
+		w.Refused += max(row.count, 1)
+	}
+}
+
+func (w *Window) addWhatFits(rows []*row) (left []*row) {
+	for _, added := range rows {
 		if len(w.rows.rows) >= w.maxRows && !w.rows.has(added.key) {
-			w.Refused += max(added.count, 1)
+			left = append(left, added)
 			continue
 		}
 		row := w.rows.keep(added.key)
@@ -93,21 +105,18 @@ func (w *Window) add(ended *rowSet) {
 			w.updated[row] = w.set.lastCut
 		}
 	}
+	return left
 }
 
-// ForgetIdle makes room in a window that is nearly full. It drops the rows that have had no sample for so long, as far as it has been told since its first call.
-func (w *Window) ForgetIdle(idle time.Duration) {
-	if w.updated == nil {
-		w.updated = map[*row]time.Time{}
-	}
-	if len(w.rows.rows) < w.maxRows-w.maxRows/4 {
-		return
-	}
-	// Rows are allocated many at a time, so those that stay are copied.
+// ForgetIdle has a window that is full make room, by dropping the rows that have had no sample for so long. It comes before the first cut.
+func (w *Window) ForgetIdle(idle time.Duration) { w.idle, w.updated = idle, map[*row]time.Time{} }
+
+// dropIdle copies the rows that stay, since they are allocated many at a time.
+func (w *Window) dropIdle() {
 	old, updated := w.rows, w.updated
 	w.rows, w.updated = newRowSet(old.Map), map[*row]time.Time{}
 	for _, row := range old.rows {
-		if w.set.lastCut.Sub(updated[row]) < idle {
+		if w.set.lastCut.Sub(updated[row]) < w.idle {
 			kept := w.rows.keep(row.key)
 			w.rows.addRow(kept, row)
 			w.updated[kept] = updated[row]

@@ -14,6 +14,8 @@ type Schema struct {
 	Kind MapKind
 	// Unit is "count", "bytes", "nanoseconds", "microseconds" or "milliseconds".
 	Unit string
+	// Help describes one of sonde's own, in a sentence.
+	Help string
 	// Adds is set for counts and sums, of which the rows of two windows add up.
 	Adds bool
 	// Period is the time that one sample stands for, if the map counts those of a timer.
@@ -55,6 +57,11 @@ func (s *Schema) IsStackMap() bool {
 	return (s.Kind == NumberMap || s.Kind == AverageMap) && slices.ContainsFunc(s.Keys, func(k Key) bool { return k.Kind != LabelKey })
 }
 
+// IsMetric reports whether the map has numbers or histograms, and no stack in its keys.
+func (s *Schema) IsMetric() bool {
+	return s.Kind != SeriesMap && s.Kind != ValueMap && !slices.ContainsFunc(s.Keys, func(k Key) bool { return k.Kind != LabelKey })
+}
+
 // A Map is what a map gathered in a window of time.
 type Map struct {
 	*Schema
@@ -81,6 +88,14 @@ func AppendParts(parts []Value, key Value) []Value {
 	case Record:
 		for _, field := range key {
 			parts = AppendParts(parts, field.Value)
+		}
+	case *Packed:
+		if key.Kind != PackedTuple && key.Kind != PackedRecord {
+			return append(parts, key)
+		}
+		for i := range key.Len {
+			member := key.Member(i)
+			parts = AppendParts(parts, &member)
 		}
 	default:
 		parts = append(parts, key)

@@ -35,7 +35,7 @@ type Member struct {
 // A PackedKind says which Value a Packed stands for.
 type PackedKind uint8
 
-// The kinds. PackedFields is a Record or a Struct.
+// The kinds.
 const (
 	PackedBool PackedKind = iota
 	PackedInt
@@ -44,7 +44,8 @@ const (
 	PackedString
 	PackedArray
 	PackedTuple
-	PackedFields
+	PackedRecord
+	PackedStruct
 )
 
 // Member returns one of the Len members.

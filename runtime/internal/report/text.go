@@ -111,7 +111,7 @@ func (s Style) appendPacked(dst []byte, p Packed) []byte {
 		return s.appendPackedMembers(dst, p, ArrayBrackets)
 	case PackedTuple:
 		return s.appendPackedMembers(dst, p, s.TupleBrackets())
-	case PackedFields:
+	case PackedRecord, PackedStruct:
 		return s.appendPackedMembers(dst, p, s.FieldBrackets())
 	}
 	return AppendInteger(dst, p.Word(), p.Kind == PackedInt)
@@ -119,7 +119,7 @@ func (s Style) appendPacked(dst []byte, p Packed) []byte {
 
 func (s Style) appendPackedMembers(dst []byte, p Packed, brackets Brackets) []byte {
 	return brackets.Join(dst, p.Len, func(dst []byte, i int) []byte {
-		if p.Kind == PackedFields {
+		if p.Kind == PackedRecord || p.Kind == PackedStruct {
 			dst = s.AppendFieldName(dst, p.Members[i].Name)
 		}
 		return s.appendPacked(dst, p.Member(i))

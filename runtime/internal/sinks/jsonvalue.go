@@ -73,7 +73,7 @@ func (e *jsonEncoder) appendPacked(dst []byte, p report.Packed) []byte {
 		return appendJSONString(dst, e.text)
 	case report.PackedArray, report.PackedTuple:
 		return report.ArrayBrackets.Join(dst, p.Len, func(dst []byte, i int) []byte { return e.appendPacked(dst, p.Member(i)) })
-	case report.PackedFields:
+	case report.PackedRecord, report.PackedStruct:
 		return jsonObject.Join(dst, p.Len, func(dst []byte, i int) []byte {
 			return e.appendPacked(append(appendJSONString(dst, []byte(p.Members[i].Name)), ": "...), p.Member(i))
 		})

@@ -47,7 +47,9 @@ func (d *Decoder) newLayout(t *types.Type) *report.Layout {
 		layout.Kind, layout.Len = report.PackedTuple, len(members)
 	case types.Record, types.Struct:
 		members = t.Fields()
-		layout.Kind, layout.Len = report.PackedFields, len(members)
+		if layout.Kind, layout.Len = report.PackedRecord, len(members); t.Kind == types.Struct {
+			layout.Kind = report.PackedStruct
+		}
 	default:
 		return nil
 	}

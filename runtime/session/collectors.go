@@ -1,0 +1,111 @@
+package session
+
+import (
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"sonde/runtime/internal/diagnostics"
+	"sonde/runtime/internal/export"
+	"sonde/runtime/internal/report"
+	"sonde/runtime/internal/server"
+	"sonde/usym/procfs"
+)
+
+// collectors lets programs outside the run take its results as it goes.
+type collectors struct {
+	options *parsedOptions
+	log     *diagnostics.Log
+	units   *unitList
+	stacks  *stackSupport
+	output  *runOutput
+	wakeups wakeups
+
+	// server is nil without --listen, and source until start.
+	server *server.Server
+	source *export.Source
+}
+
+// listen comes before anything is attached, so that an address that is taken costs nothing.
+func (c *collectors) listen() (err error) {
+	o := c.options
+	if o.Listen == "" {
+		return nil
+	}
+	c.server, err = server.Listen(server.Options{Address: o.Listen, Certificate: o.TLSCertificate, Key: o.TLSKey, Token: o.TokenFile})
+	return err
+}
+
+// start comes before the first probe runs.
+func (c *collectors) start() {
+	if c.server == nil {
+		return
+	}
+	c.source = export.New(export.Options{
+		Maps: c.output.events.Maps, Own: c.ownMetrics, Wake: func() { c.wakeups.notify(nil) }, MaxSeries: c.units.settings.MaxSeries, KeepsRecent: true,
+	})
+	if c.server.Serve(c.source, c.wakeups.notify); !c.options.Quiet {
+		c.log.Sayf("Serving %s", c.server.URL())
+	}
+	if c.server.IsOpen() {
+		c.log.Warnf("Whoever can reach %s can read the results; --token-file limits that", c.server.URL())
+	}
+}
+
+func (c *collectors) poll() error {
+	if c.source == nil {
+		return nil
+	}
+	return c.source.Poll()
+}
+
+// stop comes while the maps can still be read.
+func (c *collectors) stop() (err error) {
+	if c.source != nil {
+		err = c.source.Close()
+	}
+	if c.server != nil {
+		c.server.Close()
+	}
+	c.server, c.source = nil, nil
+	return err
+}
+
+func (c *collectors) ownMetrics() []*report.Map {
+	var usage unix.Rusage
+	_ = unix.Getrusage(unix.RUSAGE_SELF, &usage) // It fails only for other arguments.
+	cpu := report.NewOwn("@self_cpu_ns", "The CPU time of sonde's process, without that of its probes.", true)
+	cpu.Unit = "nanoseconds"
+	pages, _ := procfs.Stat(os.Getpid(), procfs.ResidentPages)
+
+	var skips uint64
+	for _, u := range c.units.live {
+		for _, skip := range countSkipped(&u.attachment) {
+			skips += skip.runs
+		}
+	}
+	return append(c.output.events.Metrics(), c.stackMetrics(),
+		report.NewOwn("@self_skipped", "Runs of probes that the kernel has skipped or throttled.", true).AddRow(skips),
+		cpu.AddRow(uint64(usage.Utime.Nano()+usage.Stime.Nano())),
+		report.NewOwn("@self_resident_bytes", "The memory of sonde's process, without that of its maps.", false).AddRow(pages*uint64(os.Getpagesize())))
+}
+
+// stackMetrics adds up the counters of --stats over both walkers.
+func (c *collectors) stackMetrics() *report.Map {
+	byEnd := map[string]uint64{}
+	c.stacks.eachCounter(func(name string, value uint64) {
+		for _, walker := range []string{"stacks.kernel.", "stacks.user."} {
+			if end, found := strings.CutPrefix(name, walker); found {
+				byEnd[strings.TrimPrefix(end, "truncated.")] += value
+			}
+		}
+	})
+	walked := report.NewOwn("@self_stacks", "Stacks that have been walked, whole or truncated for some reason.", true, "end")
+	for _, end := range slices.Sorted(maps.Keys(byEnd)) {
+		walked.AddRow(byEnd[end], end)
+	}
+	return walked
+}
