@@ -87,6 +87,7 @@ func (c *commandLine) table() []flagGroup {
 			{"tls-cert", "", "FILE", &c.TLSCertificate, "serve HTTPS with this certificate"},
 			{"tls-key", "", "FILE", &c.TLSKey, "the key of that certificate"},
 			{"token-file", "", "FILE", &c.TokenFile, "serve only clients with the bearer token in FILE"},
+			{"otlp", "", "URL", &c.OTLP, "push metrics, profiles and printf's lines to an OpenTelemetry collector; env takes the URL from OTEL_* too"},
 		}},
 		{"Types and symbols", []flag{
 			{"I", "I", "DIR", &c.IncludeFolders, "search DIR for C headers"},
@@ -193,8 +194,8 @@ func (c *commandLine) validate(given func(flag string) bool) error {
 		{given("user") && !given("cmd") && !given("output"), "--user needs -c or -o"},
 		{given("duration") && c.duration <= 0, "--duration must be more than zero"},
 		{given("every") && c.Every < minWindow, fmt.Sprint("--every must be at least ", minWindow)},
-		{(given("every") || given("listen")) && (c.Interactive || c.test || c.bench), "--every and --listen go only with a script that traces"},
-		{given("listen") && c.Listen == "", "--listen: the address is empty"},
+		{(given("every") || given("listen") || given("otlp")) && (c.Interactive || c.test || c.bench), "--every, --listen and --otlp go only with a script that traces"},
+		{given("listen") && c.Listen == "" || given("otlp") && c.OTLP == "", "--listen and --otlp need an address"},
 		{!given("listen") && (given("tls-cert") || given("tls-key") || given("token-file")), "--tls-cert, --tls-key and --token-file need --listen"},
 		{given("tls-cert") && c.TLSCertificate == "" || given("token-file") && c.TokenFile == "", "--tls-cert and --token-file need the name of a file"},
 		{given("tls-cert") != given("tls-key"), "--tls-cert and --tls-key go together"},

@@ -1,15 +1,18 @@
 package session
 
 import (
+	"cmp"
 	"maps"
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"sonde/runtime/internal/diagnostics"
 	"sonde/runtime/internal/export"
+	"sonde/runtime/internal/otlp"
 	"sonde/runtime/internal/report"
 	"sonde/runtime/internal/server"
 	"sonde/usym/procfs"
@@ -24,29 +27,47 @@ type collectors struct {
 	output  *runOutput
 	wakeups wakeups
 
-	// server is nil without --listen, and source until start.
+	// server is nil without --listen, pusher without --otlp, and source until start.
 	server *server.Server
+	pusher *otlp.Pusher
 	source *export.Source
 }
 
-// listen comes before anything is attached, so that an address that is taken costs nothing.
-func (c *collectors) listen() (err error) {
+// open comes before anything is attached, so that a wrong setting or an address that is taken costs nothing.
+func (c *collectors) open() (err error) {
 	o := c.options
-	if o.Listen == "" {
+	if o.OTLP != "" {
+		c.pusher, err = otlp.New(o.OTLP, func(message string) { c.log.Warnf("%s", message) })
+	}
+	if o.Listen != "" && err == nil {
+		c.server, err = server.Listen(server.Options{Address: o.Listen, Certificate: o.TLSCertificate, Key: o.TLSKey, Token: o.TokenFile})
+	}
+	return err
+}
+
+// printf returns what takes the script's lines, or nil.
+func (c *collectors) printf() func([]byte) {
+	if c.pusher == nil {
 		return nil
 	}
-	c.server, err = server.Listen(server.Options{Address: o.Listen, Certificate: o.TLSCertificate, Key: o.TLSKey, Token: o.TokenFile})
-	return err
+	return c.pusher.Printf
 }
 
 // start comes before the first probe runs.
 func (c *collectors) start() {
-	if c.server == nil {
+	if !c.options.hasCollectors() {
 		return
 	}
 	c.source = export.New(export.Options{
-		Maps: c.output.events.Maps, Own: c.ownMetrics, Wake: func() { c.wakeups.notify(nil) }, MaxSeries: c.units.settings.MaxSeries, KeepsRecent: true,
+		Maps: c.output.events.Maps, Own: c.ownMetrics, Wake: func() { c.wakeups.notify(nil) }, MaxSeries: c.units.settings.MaxSeries,
+		KeepsRecent: c.server != nil, KeepsNew: c.pusher != nil && c.pusher.PushesProfiles(),
 	})
+	if c.pusher != nil {
+		c.pusher.Start(c.source)
+	}
+	if c.server == nil {
+		return
+	}
 	if c.server.Serve(c.source, c.wakeups.notify); !c.options.Quiet {
 		c.log.Sayf("Serving %s", c.server.URL())
 	}
@@ -64,14 +85,32 @@ func (c *collectors) poll() error {
 
 // stop comes while the maps can still be read.
 func (c *collectors) stop() (err error) {
+	if c.source != nil && c.pusher != nil {
+		err = c.pushLast()
+	}
 	if c.source != nil {
-		err = c.source.Close()
+		err = cmp.Or(err, c.source.Close())
 	}
 	if c.server != nil {
 		c.server.Close()
 	}
-	c.server, c.source = nil, nil
+	c.server, c.pusher, c.source = nil, nil, nil
 	return err
+}
+
+// pushLast stands in for the event loop, which has ended.
+func (c *collectors) pushLast() error {
+	defer c.pusher.ReportLosses()
+	for done := c.pusher.Finish(); ; {
+		select {
+		case <-done:
+			return nil
+		case <-time.After(busyPoll):
+			if err := c.source.Poll(); err != nil {
+				return err
+			}
+		}
+	}
 }
 
 func (c *collectors) ownMetrics() []*report.Map {
@@ -87,7 +126,11 @@ func (c *collectors) ownMetrics() []*report.Map {
 			skips += skip.runs
 		}
 	}
-	return append(c.output.events.Metrics(), c.stackMetrics(),
+	metrics := c.output.events.Metrics()
+	if c.pusher != nil {
+		metrics = append(metrics, c.pusher.Losses())
+	}
+	return append(metrics, c.stackMetrics(),
 		report.NewOwn("@self_skipped", "Runs of probes that the kernel has skipped or throttled.", true).AddRow(skips),
 		cpu.AddRow(uint64(usage.Utime.Nano()+usage.Stime.Nano())),
 		report.NewOwn("@self_resident_bytes", "The memory of sonde's process, without that of its maps.", false).AddRow(pages*uint64(os.Getpagesize())))

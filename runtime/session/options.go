@@ -59,6 +59,8 @@ type Options struct {
 	Every time.Duration
 	// Listen is the address to serve metrics and profiles at. The others name files for that.
 	Listen, TLSCertificate, TLSKey, TokenFile string
+	// OTLP is the URL of a collector to push to.
+	OTLP string
 
 	Quiet, Verbose, NoWarnings, HelperWarnings, Stats bool
 
@@ -139,7 +141,9 @@ func parseOptions(given Options) (o *parsedOptions, err error) {
 }
 
 // hasWindows reports whether anything but the script reads its maps during the run.
-func (o *Options) hasWindows() bool { return o.Every > 0 || o.Listen != "" }
+func (o *Options) hasWindows() bool { return o.Every > 0 || o.hasCollectors() }
+
+func (o *Options) hasCollectors() bool { return o.Listen != "" || o.OTLP != "" }
 
 // tracesScript reports whether the run is of one script, and not of its tests or of a prompt.
 func (o *Options) tracesScript() bool { return o.Mode == Trace && !o.Interactive }

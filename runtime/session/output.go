@@ -41,8 +41,8 @@ type runOutput struct {
 	handledBefore uint64
 }
 
-// open comes after openResults and openRing. The service may be nil.
-func (o *runOutput) open(service *stacks.Service) {
+// open comes after openResults and openRing. Both arguments may be nil.
+func (o *runOutput) open(service *stacks.Service, printf func([]byte)) {
 	options := o.options
 	stdout := options.Stdout
 	if options.Output != "" || stdout == os.Stdout {
@@ -60,7 +60,7 @@ func (o *runOutput) open(service *stacks.Service) {
 	o.events = events.NewDispatcher(events.Options{
 		Settings: &o.units.settings, Interactive: options.Interactive, Top: options.Top, NoWarnings: options.NoWarnings,
 		Windowed: options.hasWindows(), Every: options.Every, HasFile: options.Output != "",
-		Ring: o.ring.Reader, Kernel: o.kernel.words, Stacks: service, Symbols: o.kernel.symbols, Unwatch: o.units.unwatch,
+		Ring: o.ring.Reader, Kernel: o.kernel.words, Stacks: service, Symbols: o.kernel.symbols, Unwatch: o.units.unwatch, Printf: printf,
 	}, o.queue)
 }
 

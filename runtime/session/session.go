@@ -109,7 +109,7 @@ func (s *Session) openShared(first *Unit) error {
 	if err := s.tracees.BuildFilter(); err != nil {
 		return err
 	}
-	if err := s.collectors.listen(); err != nil {
+	if err := s.collectors.open(); err != nil {
 		return err
 	}
 	if err := s.output.openResults(); err != nil {
@@ -124,7 +124,7 @@ func (s *Session) openShared(first *Unit) error {
 	if err := s.stacks.open(first); err != nil {
 		return err
 	}
-	s.output.open(s.stacks.service)
+	s.output.open(s.stacks.service, s.collectors.printf())
 	return nil
 }
 

@@ -56,7 +56,7 @@ func (s *stackSupport) open(first *Unit) (err error) {
 		return nil
 	}
 	settings := *first.checked.Config
-	settings.ShowDebugInfo = settings.ShowDebugInfo || o.format.SourceLines || o.Listen != ""
+	settings.ShowDebugInfo = settings.ShowDebugInfo || o.format.SourceLines || o.hasCollectors()
 	s.service, err = stacks.New(stacks.Options{
 		Config: &settings, Loader: s.kernel.loader, Features: s.kernel.features, Types: s.kernel.types, KernelSymbols: s.kernel.symbols,
 		DebugFolders: o.DebugFolders, Target: s.tracees.FirstPID(), TargetIsChild: s.tracees.HasCommand(), OnlyTarget: s.seesOnlyTracees(first),

@@ -19,6 +19,12 @@ func (d *Dispatcher) compile(event *plan.Event) (func(record []byte), error) {
 	switch event.Action {
 	case plan.Printf:
 		template, err := d.decoder.Compile(event.Format, event.Args, d.output.TextStyle())
+		if also := d.options.Printf; also != nil {
+			return func(record []byte) {
+				d.emit(report.Printf, template.Append(d.text[:0], record))
+				also(d.text)
+			}, err
+		}
 		return func(record []byte) { d.emit(report.Printf, template.Append(d.text[:0], record)) }, err
 	case plan.Errorf:
 		return d.compileMessage(event, report.Errorf)

@@ -38,6 +38,8 @@ type Options struct {
 	// Stacks may be nil if the script has no stack and no user symbol.
 	Stacks  *stacks.Service
 	Symbols *ksyms.Table
+	// Printf, unless nil, gets the text of each printf too. It must not keep that, or wait.
+	Printf func(text []byte)
 	// Unwatch removes the watchpoint at an address.
 	Unwatch func(address uint64)
 }

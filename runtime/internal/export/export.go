@@ -30,16 +30,16 @@ type Options struct {
 	Wake func()
 	// MaxSeries bounds the rows of one metric.
 	MaxSeries int
-	// KeepsRecent is needed for Recent.
-	KeepsRecent bool
+	// KeepsRecent is needed for Recent, and KeepsNew for NewSamples.
+	KeepsRecent, KeepsNew bool
 }
 
 // A Source has methods with a context, which are for any goroutine, and others that are the event loop's.
 type Source struct {
-	options   Options
-	metrics   metrics
-	profiles  profiles
-	notBefore time.Time
+	options            Options
+	metrics            metrics
+	profiles           profiles
+	started, notBefore time.Time
 
 	mu      sync.Mutex
 	pending []func()
@@ -48,7 +48,7 @@ type Source struct {
 
 // New returns a source of the maps that the set has now.
 func New(options Options) *Source {
-	s := &Source{options: options, ended: make(chan struct{})}
+	s := &Source{options: options, started: time.Now(), ended: make(chan struct{})}
 	for _, layout := range options.Maps.Layouts() {
 		s.add(layout)
 	}

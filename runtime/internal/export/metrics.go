@@ -52,7 +52,7 @@ func (s *Source) Metrics(ctx context.Context) ([]*report.Map, error) {
 }
 
 func (s *Source) readMetrics() (reports []*report.Map, err error) {
-	refused := report.NewOwn("@self_refused_updates", "Updates to keys beyond max_series.", true, "map")
+	refused := report.NewOwn("@self_refused_updates", "Updates to keys beyond max_series, or in a profile beyond max_map_keys.", true, "map")
 	omitted := report.NewOwn("@self_omitted_series", "Rows of a gauge that are beyond max_series.", false, "map")
 	for _, m := range s.metrics.all {
 		view := maps.View{Top: uint64(m.rows), CountsOmitted: true, ShowsZero: true}
@@ -67,6 +67,14 @@ func (s *Source) readMetrics() (reports []*report.Map, err error) {
 		}
 		reports = append(reports, r)
 	}
+	for _, p := range s.profiles.all {
+		if p.unsent != nil {
+			refused.AddRow(p.unsent.Refused, p.layout.Name)
+		}
+	}
 	open := report.NewOwn("@self_open_profiles", "Profiles that are being taken for a client.", false).AddRow(s.profiles.open)
-	return append(append(reports, refused, omitted, open), s.options.Own()...), nil
+	for _, own := range append([]*report.Map{refused, omitted, open}, s.options.Own()...) {
+		own.Start, reports = s.started, append(reports, own)
+	}
+	return reports, nil
 }

@@ -32,12 +32,17 @@ type profile struct {
 	layout *plan.Map
 	// recent are two windows that are emptied in turn, the older first. A map may have none.
 	recent []*maps.Window
+	// unsent may be nil too.
+	unsent *maps.Window
 }
 
 func (s *Source) addProfile(layout *plan.Map) {
 	p := &profile{layout: layout}
 	if layout.Windowed != nil && s.options.KeepsRecent {
 		p.recent = []*maps.Window{s.options.Maps.Open(layout, layout.MaxKeys), s.options.Maps.Open(layout, layout.MaxKeys)}
+	}
+	if layout.Windowed != nil && s.options.KeepsNew {
+		p.unsent = s.options.Maps.Open(layout, layout.MaxKeys)
 	}
 	s.profiles.all = append(s.profiles.all, p)
 }
@@ -61,21 +66,30 @@ func (s *Source) Recent(ctx context.Context) ([]*report.Map, error) {
 		if s.profiles.last != nil {
 			return s.profiles.last, nil
 		}
-		var reports []*report.Map
-		for _, p := range s.profiles.all {
-			if p.recent != nil {
-				reports = append(reports, p.recent[0].Read(maps.View{}))
-				continue
-			}
-			r, err := s.current(p.layout, maps.View{})
-			if err != nil {
-				return nil, err
-			}
-			reports = append(reports, r)
-		}
+		reports, err := s.readProfiles(func(p *profile) *report.Map { return p.recent[0].Read(maps.View{}) })
 		s.profiles.last = reports
-		return reports, nil
+		return reports, err
 	})
+}
+
+// NewSamples is Recent for the time since its last call. It is for one reader.
+func (s *Source) NewSamples(ctx context.Context) ([]*report.Map, error) {
+	return ask(ctx, s, func() ([]*report.Map, error) {
+		return s.readProfiles(func(p *profile) *report.Map { return p.unsent.Take(maps.View{}) })
+	})
+}
+
+func (s *Source) readProfiles(fromWindow func(*profile) *report.Map) (reports []*report.Map, err error) {
+	for _, p := range s.profiles.all {
+		var r *report.Map
+		if p.layout.Windowed != nil {
+			r = fromWindow(p)
+		} else if r, err = s.current(p.layout, maps.View{}); err != nil {
+			return nil, err
+		}
+		reports = append(reports, r)
+	}
+	return reports, nil
 }
 
 // Profile returns what a stack map gathers from now on, once that time is over. Its name has the @, and is empty for the first

@@ -151,3 +151,13 @@ func (f *metric) bounds(h report.Histogram) (bounds []bound) {
 	}
 	return append(bounds, bound{math.Inf(1), count})
 }
+
+func (f *metric) help() string { return cmp.Or(f.Help, "The script's map "+f.Name+".") }
+
+// scaled returns an Int or a Uint in the family's unit.
+func (f *metric) scaled(v report.Value) float64 {
+	if unsigned, ok := v.(report.Uint); ok {
+		return float64(unsigned) / f.perSecond
+	}
+	return float64(v.(report.Int)) / f.perSecond
+}

@@ -97,10 +97,7 @@ func (b *pprofBuilder) location(l *location) *profile.Location {
 
 // mapping maps a file whole at address zero, since a location's address is its offset there.
 func (b *pprofBuilder) mapping(l *location) *profile.Mapping {
-	key := [2]string{l.mapping.Path, l.mapping.BuildID}
-	if l.kind == kernelFrame {
-		key[0] = "[" + cmp.Or(l.mapping.Path, "kernel.kallsyms") + "]"
-	}
+	key := [2]string{l.file(), l.mapping.BuildID}
 	if key[0] != "" && b.mappings[key] == nil {
 		b.mappings[key] = &profile.Mapping{
 			ID: uint64(len(b.mappings) + 1), Limit: math.MaxUint64, File: report.Printable(key[0]), BuildID: l.mapping.BuildID, HasFunctions: true,

@@ -44,22 +44,12 @@ func WritePrometheus(out io.Writer, maps []*report.Map) error {
 	return w.Flush()
 }
 
-func (f *metric) help() string {
-	if f.Help != "" {
-		return f.Help
-	}
-	return "The script's map " + f.Name + "."
-}
-
 // number keeps an integer as it is, unless it is a time.
 func (f *metric) number(v report.Value) any {
 	if f.perSecond == 1 {
 		return v
 	}
-	if unsigned, ok := v.(report.Uint); ok {
-		return formatFloat(float64(unsigned) / f.perSecond)
-	}
-	return formatFloat(float64(v.(report.Int)) / f.perSecond)
+	return formatFloat(f.scaled(v))
 }
 
 func formatFloat(f float64) string {

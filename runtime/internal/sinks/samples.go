@@ -3,6 +3,7 @@ package sinks
 // The StacksOnly formats see a map as samples: call paths with weights.
 
 import (
+	"cmp"
 	"slices"
 
 	"sonde/runtime/internal/report"
@@ -26,6 +27,14 @@ type location struct {
 	id uint32
 	// functions has those that were inlined here, innermost first, and then the frame's own.
 	functions []report.Line
+}
+
+// file names the location's mapping as perf does, or is empty.
+func (l *location) file() string {
+	if l.kind == kernelFrame {
+		return "[" + cmp.Or(l.mapping.Path, "kernel.kallsyms") + "]"
+	}
+	return l.mapping.Path
 }
 
 // A site is what makes two frames the same.

@@ -1,0 +1,156 @@
+// Package otlp pushes a run's metrics, profiles and printed lines to an OpenTelemetry collector, for --otlp.
+//
+// Each signal has a goroutine that takes what is new, and tries until the collector has it. Meanwhile
+// nothing more is taken: the maps' windows go on gathering, within their bounds. Only lines need a queue.
+package otlp
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"sonde/runtime/internal/report"
+	"sonde/runtime/internal/sinks"
+)
+
+// A Source has the run's maps. Its methods may be called from many goroutines.
+type Source interface {
+	Metrics(context.Context) ([]*report.Map, error)
+	// NewSamples returns what the stack maps have gathered since its last call.
+	NewSamples(context.Context) ([]*report.Map, error)
+}
+
+// A Pusher is safe for concurrent use.
+type Pusher struct {
+	// A sender is nil if its signal is turned off.
+	metrics, profiles, logs *sender
+	resource                []sinks.Attribute
+	interval, logDelay      time.Duration
+	lines                   lines
+
+	// ending is closed for the last push, and cancel gives that up.
+	ending  chan struct{}
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+}
+
+// New checks the settings. It sends nothing before Start, and calls warn from any goroutine.
+func New(url string, warn func(string)) (*Pusher, error) {
+	p := &Pusher{ending: make(chan struct{}), lines: lines{filled: make(chan struct{}, 1)}}
+	var errs [6]error
+	p.metrics, errs[0] = newSender(url, "metrics", "/v1/metrics")
+	p.profiles, errs[1] = newSender(url, "profiles", "/v1development/profiles")
+	p.logs, errs[2] = newSender(url, "logs", "/v1/logs")
+	p.resource, errs[3] = resource()
+	p.interval, errs[4] = milliseconds("OTEL_METRIC_EXPORT_INTERVAL", time.Minute)
+	p.logDelay, errs[5] = milliseconds("OTEL_BLRP_SCHEDULE_DELAY", time.Second)
+	if err := cmp.Or(errs[:]...); err != nil {
+		return nil, fmt.Errorf("--otlp: %w", err)
+	}
+	for _, s := range p.senders() {
+		s.warn = warn
+	}
+	return p, nil
+}
+
+func (p *Pusher) senders() []*sender {
+	return slices.DeleteFunc([]*sender{p.metrics, p.profiles, p.logs}, func(s *sender) bool { return s == nil })
+}
+
+// PushesProfiles reports whether the source will be asked for NewSamples.
+func (p *Pusher) PushesProfiles() bool { return p.profiles != nil }
+
+// Printf takes what the script has printed. It does not wait.
+func (p *Pusher) Printf(text []byte) {
+	if p.logs != nil {
+		p.logs.lost.Add(p.lines.write(text))
+	}
+}
+
+// Start pushes from now on.
+func (p *Pusher) Start(source Source) {
+	var ctx context.Context
+	ctx, p.cancel = context.WithCancel(context.Background())
+	p.repeat(p.metrics, p.interval, nil, func() {
+		if maps, err := source.Metrics(context.Background()); err == nil {
+			p.metrics.send(ctx, p.ending, sinks.OTLPMetrics(p.resource, maps), countRows(maps))
+		}
+	})
+	p.repeat(p.profiles, p.interval, nil, func() {
+		maps, _ := source.NewSamples(context.Background()) // The run reports its own failure.
+		if body := sinks.OTLPProfiles(p.resource, maps); body != nil {
+			p.profiles.send(ctx, p.ending, body, countRows(maps))
+		}
+	})
+	p.repeat(p.logs, p.logDelay, p.lines.filled, func() {
+		for batch := p.lines.take(); len(batch) > 0; batch = p.lines.take() {
+			p.logs.send(ctx, p.ending, sinks.OTLPLogs(p.resource, batch), uint64(len(batch)))
+		}
+	})
+}
+
+// repeat calls push at each interval, whenever early says so, and once after the run has ended.
+func (p *Pusher) repeat(s *sender, interval time.Duration, early <-chan struct{}, push func()) {
+	if s == nil {
+		return
+	}
+	p.running.Go(func() {
+		ticker := time.NewTicker(interval)
+		defer ticker.Stop()
+		for ended := false; !ended; push() {
+			select {
+			case <-ticker.C:
+			case <-early:
+			case <-p.ending:
+				ended = true
+			}
+		}
+	})
+}
+
+func countRows(maps []*report.Map) (rows uint64) {
+	for _, m := range maps {
+		rows += uint64(len(m.Rows))
+	}
+	return rows
+}
+
+// Finish makes the last push, for which it gives the collector the time of one request. The channel is closed when that is over.
+func (p *Pusher) Finish() <-chan struct{} {
+	var patience time.Duration
+	for _, s := range p.senders() {
+		patience = max(patience, s.client.Timeout)
+	}
+	if p.logs != nil {
+		p.logs.lost.Add(p.lines.end())
+	}
+	close(p.ending)
+	done, timer := make(chan struct{}), time.AfterFunc(patience, p.cancel)
+	go func() {
+		defer close(done)
+		defer timer.Stop()
+		p.running.Wait()
+	}()
+	return done
+}
+
+// Losses returns a metric of what the collector has not taken.
+func (p *Pusher) Losses() *report.Map {
+	lost := report.NewOwn("@self_otlp_lost", "Lines, rows of profiles and points of metrics that the collector has not taken.", true, "signal")
+	for _, s := range p.senders() {
+		lost.AddRow(s.lost.Load(), s.signal)
+	}
+	return lost
+}
+
+// ReportLosses warns of each signal that has had any.
+func (p *Pusher) ReportLosses() {
+	for _, s := range p.senders() {
+		if lost := s.lost.Load(); lost > 0 {
+			s.warn(fmt.Sprintf("The collector did not take %d %s", lost, map[string]string{"logs": "lines", "profiles": "rows of profiles", "metrics": "points of metrics"}[s.signal]))
+		}
+	}
+}
