@@ -7,6 +7,7 @@ package codegen
 import (
 	"cmp"
 	"fmt"
+	"hash/maphash"
 	"io"
 	"maps"
 
@@ -70,6 +71,7 @@ func New(options Options) *Compiler {
 		ChildPID:     options.ChildPID,
 		PIDNamespace: options.PIDNamespace,
 		WarnAll:      options.WarnAll,
+		Secret:       maphash.MakeSeed(),
 		Start:        start,
 		TAIOffset:    offsetFromBoot(unix.CLOCK_TAI) + options.BootShift,
 		WallOffset:   offsetFromBoot(unix.CLOCK_REALTIME) + options.BootShift,

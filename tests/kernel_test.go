@@ -86,10 +86,13 @@ func cgroup(ts *testscript.TestScript, args []string) {
 	ts.Check(err)
 	ts.Setenv(args[0], folder)
 	ts.Defer(func() {
-		entries, _ := filepath.Glob(folder + "/*")
-		for _, entry := range entries {
-			_ = os.Remove(entry) // Only the cgroups below can be removed, and not the files.
-		}
-		eventually(ts, "the cgroup to empty", func() bool { return os.Remove(folder) == nil })
+		_ = os.WriteFile(folder+"/cgroup.kill", []byte("1"), 0) // Linux 5.10 has none.
+		eventually(ts, "the cgroup to empty", func() bool {
+			entries, _ := filepath.Glob(folder + "/*")
+			for _, entry := range entries {
+				_ = os.Remove(entry) // Only the cgroups below can be removed, and not the files.
+			}
+			return os.Remove(folder) == nil
+		})
 	})
 }

@@ -32,7 +32,7 @@ type flag struct {
 	long, short string
 	// argument names its value in the help, and is empty for a switch.
 	argument string
-	// value points to where it is stored: a bool, an int, a []int, a string, a []string or a time.Duration.
+	// value points to where it is stored: a bool, an int, a string, a []string or a time.Duration.
 	value any
 	help  string
 }
@@ -61,10 +61,12 @@ func (c *commandLine) table() []flagGroup {
 		}},
 		{"What to trace", []flag{
 			{"cmd", "c", "COMMAND", &c.Command, "run COMMAND, limit uprobes and USDTs to it, and end with it"},
-			{"pid", "p", "PID", &c.PIDs, "trace only this process, and end with it; repeat it for several"},
+			{"pid", "p", "PID|NAME", &c.Processes, "trace only this process, or those of this name, and end with them; repeat it for several"},
 			{"follow", "", "", &c.Follow, "trace only the target of -c or -p and all its descendants; a tool does unless --follow=false"},
 			{"cgroup", "", "PATH", &c.Cgroup, "trace only the processes in this cgroup"},
 			{"unit", "", "NAME", &c.SystemdUnit, "trace only the processes of this systemd unit"},
+			{"container", "", "NAME|ID", &c.Containers, "trace only these containers, also if they start later; repeat it, or use *"},
+			{"pod", "", "[NAMESPACE/]NAME", &c.Pods, "trace only the containers of these pods, likewise"},
 			{"user", "", "USER", &c.User, "run COMMAND as this user, who also gets the -o file"},
 			{"duration", "", "TIME", &c.duration, "end after this long, such as 30s or 5m"},
 			{"probe-filter", "", "REGEX", &c.ProbeFilter, "use only the probes whose names match"},
@@ -127,8 +129,6 @@ func (f flag) define(set *pflag.FlagSet) {
 		set.BoolVarP(value, f.long, f.short, false, "")
 	case *int:
 		set.IntVarP(value, f.long, f.short, 0, "")
-	case *[]int:
-		set.IntSliceVarP(value, f.long, f.short, nil, "")
 	case *string:
 		set.StringVarP(value, f.long, f.short, "", "")
 	case *[]string:
@@ -188,8 +188,8 @@ func (c *commandLine) validate(given func(flag string) bool) error {
 		{given("tool") && c.tool == "", "-t: the name is empty"},
 		{c.source && !given("tool"), "--source needs -t"},
 		{given("cmd") && c.Command == "", "-c: the command is empty"},
-		{given("pid") && slices.Min(c.PIDs) <= 0, "-p: a process id is a positive number"},
 		{given("cgroup") && given("unit"), "cannot use both --cgroup and --unit"},
+		{(given("container") || given("pod")) && (given("cgroup") || given("unit") || given("cmd") || given("pid")), "--container and --pod do not go with -c, -p, --cgroup or --unit"},
 		{c.Follow && !given("cmd") && !given("pid"), "--follow needs -c or -p"},
 		{given("user") && !given("cmd") && !given("output"), "--user needs -c or -o"},
 		{given("duration") && c.duration <= 0, "--duration must be more than zero"},

@@ -76,7 +76,7 @@ type (
 func (reference) Groups() (groups []describedGroup) {
 	completes := map[string]string{
 		"FILE": "file", "FILE|DIR": "file", "DIR": "folder", "DIR[:DIR]": "folder", "PATH": "folder",
-		"PID": "pid", "COMMAND": "command", "USER": "user", "TOOL": "tool",
+		"PID|NAME": "pid", "COMMAND": "command", "USER": "user", "TOOL": "tool",
 	}
 	for _, group := range new(commandLine).table() {
 		described := describedGroup{Title: group.title}

@@ -34,6 +34,8 @@ type Unit struct {
 	Strings []string
 	// Calls names each function of the C libraries that a program calls.
 	Calls map[string]bool
+	// CgroupNames are those that the programs use.
+	CgroupNames []CgroupName
 	// Exact has each probe, of this unit or an earlier one, with a user stack on whose value
 	// the run depends from now on. The kernel must finish those walks.
 	Exact []*checked.Probe
@@ -121,4 +123,6 @@ const (
 	// kernel did not yet have the rules of a file. With StackWithoutRule, a rule was beyond the kernel's walker.
 	StackWithoutTable
 	StackWithoutRule
+	// CgroupUnnamed skips a whole run of a probe that depends on a CgroupName which the kernel does not have yet.
+	CgroupUnnamed
 )

@@ -44,6 +44,18 @@ const (
 	Jiffies  Intrinsic = "jiffies"
 	Nsecs    Intrinsic = "nsecs"   // of Clock
 	Elapsed  Intrinsic = "elapsed" // nanoseconds since the run began
+
+	CgroupName Intrinsic = "cgroup_name" // (cgroup): the string that Text names
+)
+
+// The Text of a CgroupName, which is the builtin's own name.
+const (
+	ContainerID    = "container_id"
+	ContainerName  = "container_name"
+	ContainerImage = "container_image"
+	PodName        = "pod_name"
+	PodNamespace   = "pod_namespace"
+	UnitName       = "unit_name"
 )
 
 // The probe, stacks and symbols.

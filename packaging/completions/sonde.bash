@@ -23,6 +23,8 @@ _sonde() {
   -p | --pid) _pids ;;
   --cgroup) _filedir -d ;;
   --unit) ;;
+  --container) ;;
+  --pod) ;;
   --user) COMPREPLY=($(compgen -u -- "$cur")) ;;
   --duration) ;;
   --probe-filter) ;;
@@ -30,6 +32,12 @@ _sonde() {
   -f) COMPREPLY=($(compgen -W 'text json folded pprof flamegraph' -- "$cur")) ;;
   -B) COMPREPLY=($(compgen -W 'line full none' -- "$cur")) ;;
   --top) ;;
+  --every) ;;
+  --listen) ;;
+  --tls-cert) _filedir ;;
+  --tls-key) _filedir ;;
+  --token-file) _filedir ;;
+  --otlp) ;;
   -I) _filedir -d ;;
   --include) _filedir ;;
   --debuginfo) _filedir -d ;;
@@ -42,8 +50,9 @@ _sonde() {
     if [[ $cur == -* ]]; then
       COMPREPLY=($(compgen -W '
         -e -t --tool --source -i --interactive -l --list --fmt --test --bench --mode --dry-run --info -h --help -V --version
-        -c --cmd -p --pid --follow --cgroup --unit --user --duration --probe-filter --unsafe
-        -o --output -f -B --top -q --quiet -v --verbose -k --warnings --no-warnings --stats
+        -c --cmd -p --pid --follow --cgroup --unit --container --pod --user --duration --probe-filter --unsafe
+        -o --output -f -B --top --every -q --quiet -v --verbose -k --warnings --no-warnings --stats
+        --listen --tls-cert --tls-key --token-file --otlp
         -I --include --debuginfo --btf-path --make-btf-bundle --traceable-functions
         --no-feature -d --debug' -- "$cur"))
     else

@@ -24,10 +24,12 @@ complete -c sonde -l info -d 'show what this kernel supports'
 complete -c sonde -s h -l help -d 'show this help'
 complete -c sonde -s V -l version -d 'show the version'
 complete -c sonde -s c -l cmd -d 'run COMMAND, limit uprobes and USDTs to it, and end with it' -xa '(__fish_complete_command)'
-complete -c sonde -s p -l pid -d 'trace only this process, and end with it; repeat it for several' -xa '(__fish_complete_pids)'
+complete -c sonde -s p -l pid -d 'trace only this process, or those of this name, and end with them; repeat it for several' -xa '(__fish_complete_pids)'
 complete -c sonde -l follow -d 'trace only the target of -c or -p and all its descendants; a tool does unless --follow=false'
 complete -c sonde -l cgroup -d 'trace only the processes in this cgroup' -xa '(__fish_complete_directories)'
 complete -c sonde -l unit -d 'trace only the processes of this systemd unit' -x
+complete -c sonde -l container -d 'trace only these containers, also if they start later; repeat it, or use *' -x
+complete -c sonde -l pod -d 'trace only the containers of these pods, likewise' -x
 complete -c sonde -l user -d 'run COMMAND as this user, who also gets the -o file' -xa '(__fish_complete_users)'
 complete -c sonde -l duration -d 'end after this long, such as 30s or 5m' -x
 complete -c sonde -l probe-filter -d 'use only the probes whose names match' -x
@@ -36,11 +38,17 @@ complete -c sonde -s o -l output -d 'write results to FILE' -rF
 complete -c sonde -s f -d 'the format of the results' -xa 'text json folded pprof flamegraph'
 complete -c sonde -s B -d 'how results are buffered' -xa 'line full none'
 complete -c sonde -l top -d 'print only the N largest rows of each map at the end' -x
+complete -c sonde -l every -d 'write the maps after each window of this length; with a % in -o, each to a file named by strftime' -x
 complete -c sonde -s q -l quiet -d 'leave out the Attached line and progress'
 complete -c sonde -s v -l verbose -d 'say more; with -l, show arguments and types'
 complete -c sonde -s k -l warnings -d 'warn when a memory read or a map look-up fails'
 complete -c sonde -l no-warnings -d 'print no warnings'
 complete -c sonde -l stats -d 'print sonde\'s own counters at the end'
+complete -c sonde -l listen -d 'serve metrics, profiles and a flame graph; an address with no host, such as :9435, means loopback' -x
+complete -c sonde -l tls-cert -d 'serve HTTPS with this certificate' -rF
+complete -c sonde -l tls-key -d 'the key of that certificate' -rF
+complete -c sonde -l token-file -d 'serve only clients with the bearer token in FILE' -rF
+complete -c sonde -l otlp -d 'push metrics, profiles and printf\'s lines to an OpenTelemetry collector; env takes the URL from OTEL_* too' -x
 complete -c sonde -s I -d 'search DIR for C headers' -xa '(__fish_complete_directories)'
 complete -c sonde -l include -d 'include a C header before the script' -rF
 complete -c sonde -l debuginfo -d 'search these folders for debug files' -xa '(__fish_complete_directories)'

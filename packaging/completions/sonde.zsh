@@ -34,11 +34,13 @@ _arguments -s \
   '*--version[show the version]' \
   '*-c+[run COMMAND, limit uprobes and USDTs to it, and end with it]:COMMAND:_cmdstring' \
   '*--cmd=[run COMMAND, limit uprobes and USDTs to it, and end with it]:COMMAND:_cmdstring' \
-  '*-p+[trace only this process, and end with it; repeat it for several]:PID:_pids' \
-  '*--pid=[trace only this process, and end with it; repeat it for several]:PID:_pids' \
+  '*-p+[trace only this process, or those of this name, and end with them; repeat it for several]:PID|NAME:_pids' \
+  '*--pid=[trace only this process, or those of this name, and end with them; repeat it for several]:PID|NAME:_pids' \
   '*--follow[trace only the target of -c or -p and all its descendants; a tool does unless --follow=false]' \
   '*--cgroup=[trace only the processes in this cgroup]:PATH:_files -/' \
   '*--unit=[trace only the processes of this systemd unit]:NAME: ' \
+  '*--container=[trace only these containers, also if they start later; repeat it, or use *]:NAME|ID: ' \
+  '*--pod=[trace only the containers of these pods, likewise]:[NAMESPACE/]NAME: ' \
   '*--user=[run COMMAND as this user, who also gets the -o file]:USER:_users' \
   '*--duration=[end after this long, such as 30s or 5m]:TIME: ' \
   '*--probe-filter=[use only the probes whose names match]:REGEX: ' \
@@ -48,6 +50,7 @@ _arguments -s \
   '*-f+[the format of the results]:FORMAT:(text json folded pprof flamegraph)' \
   '*-B+[how results are buffered]:MODE:(line full none)' \
   '*--top=[print only the N largest rows of each map at the end]:N: ' \
+  '*--every=[write the maps after each window of this length; with a % in -o, each to a file named by strftime]:TIME: ' \
   '*-q[leave out the Attached line and progress]' \
   '*--quiet[leave out the Attached line and progress]' \
   '*-v[say more; with -l, show arguments and types]' \
@@ -56,6 +59,11 @@ _arguments -s \
   '*--warnings[warn when a memory read or a map look-up fails]' \
   '*--no-warnings[print no warnings]' \
   '*--stats[print sonde'\''s own counters at the end]' \
+  '*--listen=[serve metrics, profiles and a flame graph; an address with no host, such as :9435, means loopback]:ADDRESS: ' \
+  '*--tls-cert=[serve HTTPS with this certificate]:FILE:_files' \
+  '*--tls-key=[the key of that certificate]:FILE:_files' \
+  '*--token-file=[serve only clients with the bearer token in FILE]:FILE:_files' \
+  '*--otlp=[push metrics, profiles and printf'\''s lines to an OpenTelemetry collector; env takes the URL from OTEL_* too]:URL: ' \
   '*-I+[search DIR for C headers]:DIR:_files -/' \
   '*--include=[include a C header before the script]:FILE:_files' \
   '*--debuginfo=[search these folders for debug files]:DIR[\:DIR]:_files -/' \

@@ -11,6 +11,7 @@ import (
 	"sonde/bpf/features"
 	"sonde/bpf/ktypes"
 	"sonde/bpf/walker"
+	"sonde/runtime/internal/cgroups"
 	"sonde/runtime/internal/diagnostics"
 	"sonde/runtime/internal/tracefs"
 )
@@ -58,7 +59,7 @@ func (s *Session) WriteBTFBundle(tree string) error {
 	if diagnostics.IsTerminal(results.file) {
 		return errors.New("a bundle is binary: give -o FILE")
 	}
-	if err = ktypes.WriteBundle(results.file, tree, walker.KernelStructs()); err == nil {
+	if err = ktypes.WriteBundle(results.file, tree, append(walker.KernelStructs(), cgroups.KernelStructs()...)); err == nil {
 		err = results.file.Commit()
 	}
 	return errors.Join(err, results.Close())

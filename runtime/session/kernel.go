@@ -8,6 +8,7 @@ import (
 	"sonde/bpf/features"
 	"sonde/bpf/ktypes"
 	"sonde/bpf/loader"
+	"sonde/runtime/internal/cgroups"
 	"sonde/runtime/internal/ksyms"
 	"sonde/runtime/internal/maps"
 )
@@ -18,6 +19,8 @@ type kernel struct {
 	features *features.Set
 	types    *ktypes.Kernel
 	symbols  *ksyms.Table
+	// cgroups is nil until followCgroups.
+	cgroups *cgroups.Tree
 
 	// These own the maps, and newObjects replaces them.
 	loader *loader.Loader
@@ -35,7 +38,12 @@ func (k *kernel) newObjects() {
 	k.words = maps.NewKernel(k.loader)
 }
 
-func (k *kernel) closeObjects() error { return errors.Join(k.words.Close(), k.loader.Close()) }
+func (k *kernel) closeObjects() error {
+	if k.cgroups != nil {
+		k.cgroups.StopServing()
+	}
+	return errors.Join(k.words.Close(), k.loader.Close())
+}
 
 func (k *kernel) keepVerifierLogs() {
 	k.loader.Options.LogLevel = ebpf.LogLevelBranch | ebpf.LogLevelStats

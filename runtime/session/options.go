@@ -7,10 +7,12 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"sonde/bpf/features"
-	"sonde/bpf/ktypes"
+	"sonde/runtime/internal/cgroups"
 	"sonde/runtime/internal/child"
 	"sonde/runtime/internal/diagnostics"
 	"sonde/runtime/internal/output"
@@ -21,9 +23,9 @@ import (
 
 // Options are the choices of the command line. Only the two streams must be set.
 type Options struct {
-	// Command is run as a child, as User if that is set. PIDs are processes that already run.
+	// Command is run as a child, as User if that is set. Processes already run, and are ids or names.
 	Command, User string
-	PIDs          []int
+	Processes     []string
 	// Follow widens the target to its descendants, and limits every probe to them.
 	Follow bool
 	// FollowImplied is set if that is only a tool's default.
@@ -32,6 +34,8 @@ type Options struct {
 	OnlyCommand bool
 	// Cgroup and SystemdUnit each limit every probe to a group of processes.
 	Cgroup, SystemdUnit string
+	// Containers and Pods limit them to those that match any.
+	Containers, Pods []string
 
 	// Interactive is set if units come from a prompt, so that more may always follow.
 	Interactive bool
@@ -101,7 +105,10 @@ type parsedOptions struct {
 	user        *child.User
 	// cgroup is the folder of --cgroup or --unit.
 	cgroup string
-	log    *diagnostics.Log
+	pids   []int
+	// containers is nil unless a flag chooses any.
+	containers *cgroups.Choice
+	log        *diagnostics.Log
 }
 
 func parseOptions(given Options) (o *parsedOptions, err error) {
@@ -129,6 +136,12 @@ func parseOptions(given Options) (o *parsedOptions, err error) {
 			return nil, err
 		}
 	}
+	if o.pids, err = findProcesses(o.Processes); err != nil {
+		return nil, err
+	}
+	if o.containers, err = cgroups.Choose(o.Containers, o.Pods); err != nil {
+		return nil, err
+	}
 	switch {
 	case o.Cgroup != "":
 		o.cgroup, err = scope.FindCgroup(o.Cgroup)
@@ -140,6 +153,26 @@ func parseOptions(given Options) (o *parsedOptions, err error) {
 	return o, errors.Join(err, dumpsErr)
 }
 
+// findProcesses takes ids, which commas may separate, and names.
+func findProcesses(given []string) (pids []int, err error) {
+	for _, list := range given {
+		for text := range strings.SplitSeq(list, ",") {
+			pid, err := strconv.Atoi(text)
+			found := []int{pid}
+			switch {
+			case text == "" || errors.Is(err, strconv.ErrRange) || err == nil && pid <= 0:
+				return nil, errors.New("-p: a process id is a positive number")
+			case err != nil:
+				if found = scope.ProcessesNamed(text); len(found) == 0 {
+					return nil, fmt.Errorf("-p: no process is named %s", text)
+				}
+			}
+			pids = append(pids, found...)
+		}
+	}
+	return pids, nil
+}
+
 // hasWindows reports whether anything but the script reads its maps during the run.
 func (o *Options) hasWindows() bool { return o.Every > 0 || o.hasCollectors() }
 
@@ -148,13 +181,14 @@ func (o *Options) hasCollectors() bool { return o.Listen != "" || o.OTLP != "" }
 // tracesScript reports whether the run is of one script, and not of its tests or of a prompt.
 func (o *Options) tracesScript() bool { return o.Mode == Trace && !o.Interactive }
 
-func (o *parsedOptions) forTracees(types *ktypes.Kernel) tracee.Options {
+func (o *parsedOptions) forTracees(kernel *kernel) tracee.Options {
 	stdout := os.Stdout
 	if o.format.StacksOnly && o.Output == "" { // The command's output would spoil the profile.
 		stdout = os.Stderr
 	}
 	return tracee.Options{
 		Command: o.Command, User: o.user, Stdout: stdout, Background: o.Interactive,
-		PIDs: o.PIDs, Follow: o.Follow, OnlyCommand: o.OnlyCommand, Cgroup: o.cgroup, Types: types, Log: o.log,
+		PIDs: o.pids, Follow: o.Follow, OnlyCommand: o.OnlyCommand, Cgroup: o.cgroup,
+		Containers: o.containers, Tree: func() *cgroups.Tree { return kernel.cgroups }, Types: kernel.types, Log: o.log,
 	}
 }

@@ -82,6 +82,9 @@ func (o *runOutput) close() (err error) {
 
 // add makes a unit's events and maps known, before its programs are loaded.
 func (o *runOutput) add(u *Unit) error {
+	if err := o.serveCgroupNames(u); err != nil {
+		return err
+	}
 	if err := o.events.Add(u.plan); err != nil {
 		return err
 	}

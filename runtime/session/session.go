@@ -50,7 +50,7 @@ func New(given Options) (*Session, error) {
 		return nil, err
 	}
 	log, kernel, units, wakeups := options.log, newKernel(options), &unitList{}, newWakeups()
-	tracees, err := tracee.Start(options.forTracees(kernel.types))
+	tracees, err := tracee.Start(options.forTracees(kernel))
 	if err != nil {
 		return nil, err
 	}
@@ -76,6 +76,9 @@ func New(given Options) (*Session, error) {
 			return nil, errors.Join(err, s.Close())
 		}
 	}
+	if err := kernel.findContainers(options); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
 	return s, nil
 }
 
@@ -84,7 +87,7 @@ func (s *Session) probeOptions() probes.Options {
 	return probes.Options{
 		Features: s.kernel.features, Types: kerneltypes.New(s.kernel.types), Symbols: s.kernel.symbols, Loader: s.kernel.loader,
 		PIDs: tracees.PIDs(), PID: tracees.FirstPID(), Processes: tracees.Lister(), OnlyPID: tracees.FirstPID() != 0 && !o.Follow,
-		Command: o.Command, Suspended: tracees.CommandIsSuspended,
+		InContainers: tracees.InContainers(), Command: o.Command, Suspended: tracees.CommandIsSuspended,
 		DebugFolders: o.DebugFolders, TraceableFunctions: o.TraceableFunctions, Unsafe: o.Unsafe, Warn: s.log.Warn,
 	}
 }
@@ -100,7 +103,7 @@ func (s *Session) Close() error {
 	defer s.tracees.AwaitCommand(s.options.Waiting)
 	errs = append(errs, s.output.closeResults(), s.closeShared(), s.attacher.close())
 	s.probes.Close()
-	return errors.Join(append(errs, s.tracees.Close())...)
+	return errors.Join(append(errs, s.tracees.Close(), s.kernel.leaveCgroups(s.options, s.units.anyStarted))...)
 }
 
 // openShared sets up what all units share, by the settings of the first.

@@ -100,8 +100,8 @@ func (g *graph) reaching(goal cell) Result {
 	return found
 }
 
-// printers hand their arguments to user space, which knows every stack's frames.
-var printers = []checked.Intrinsic{checked.Printf, checked.Errorf, checked.Warnf, checked.Cat, checked.System, checked.Print}
+// Printers hand their arguments to user space, which knows every stack's frames and every cgroup's names.
+var Printers = []checked.Intrinsic{checked.Printf, checked.Errorf, checked.Warnf, checked.Cat, checked.System, checked.Print}
 
 // addValues notes where a node puts its operands, but for a map's key.
 func (g *graph) addValues(node walk.Node) {
@@ -124,7 +124,7 @@ func (g *graph) addValues(node walk.Node) {
 	case *checked.Call:
 		if n.Fn == checked.Find {
 			g.flow(n.Var, valuesOf{n.Map})
-		} else if n.Map == nil && !slices.Contains(printers, n.Fn) {
+		} else if n.Map == nil && !slices.Contains(Printers, n.Fn) {
 			g.flow(decision{}, g.cells(n.Args...)...)
 		}
 	}

@@ -3,6 +3,7 @@ package lower
 // A user stack on whose value the script depends is exact, or its event is skipped. The walker
 // is told so, and answers that it is undecided where it would have given a provisional identity.
 // Such a stack is walked before the event's first effect, so that a skipped event leaves no trace.
+// The same goes for a cgroup's name that the kernel may not have yet.
 
 import (
 	"slices"
@@ -152,7 +153,7 @@ func isFalse(x checked.Expr) bool {
 	return ok && constant.Value == 0
 }
 
-// demanded adds to a list of mentions one for each further stack of a Demand in some code.
+// demanded adds to a list of mentions one for each further stack of a Demand in some code, and for its decisive names.
 func (l *lowerer) demanded(code []checked.Stmt, others []*checked.Call) []*checked.Call {
 	calls, mentions := stacksIn(code)
 	calls = slices.DeleteFunc(calls, func(call *checked.Call) bool { return l.demandOf(call) == nil })
@@ -161,7 +162,7 @@ func (l *lowerer) demanded(code []checked.Stmt, others []*checked.Call) []*check
 			calls = append(calls, call)
 		}
 	}
-	return calls
+	return append(calls, l.decisiveNames(code)...)
 }
 
 func hasEffect(node walk.Node) bool {

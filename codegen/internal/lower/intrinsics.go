@@ -59,13 +59,14 @@ func init() {
 		checked.MapLen: (*lowerer).mapLen,
 	}
 	memoryIntrinsics = map[checked.Intrinsic]func(*lowerer, *checked.Call) writer{
-		checked.Comm:      (*lowerer).comm,
-		checked.CommOf:    (*lowerer).commOf,
-		checked.ProbeName: (*lowerer).probeName,
-		checked.Str:       (*lowerer).str,
-		checked.Buf:       (*lowerer).buf,
-		checked.Path:      (*lowerer).path,
-		checked.StrConcat: (*lowerer).concatenate,
+		checked.Comm:       (*lowerer).comm,
+		checked.CommOf:     (*lowerer).commOf,
+		checked.CgroupName: (*lowerer).cgroupName,
+		checked.ProbeName:  (*lowerer).probeName,
+		checked.Str:        (*lowerer).str,
+		checked.Buf:        (*lowerer).buf,
+		checked.Path:       (*lowerer).path,
+		checked.StrConcat:  (*lowerer).concatenate,
 	}
 	actions = map[checked.Intrinsic]func(*lowerer, *checked.Call){
 		checked.Printf:   (*lowerer).printf,

@@ -68,6 +68,7 @@ type program struct {
 	// threadStacks are the user stacks of a threads probe.
 	threadStacks []types.Stack
 	unusedReads  map[checked.Expr]bool
+	mayStandIn   map[*checked.Call]bool
 }
 
 // A lowerer builds one function.
@@ -104,7 +105,7 @@ func (u *Unit) Lower(planned *plan.Program, limits Limits, pool string) (_ Resul
 			err = diag.Errorf(planned.Probe.Span, "This probe compiles to more than the limit of %d operations", MaxOperations)
 		}
 	}()
-	p.unusedReads = findUnusedReads(planned.Probe.Body)
+	p.unusedReads, p.mayStandIn = findUnusedReads(planned.Probe.Body), u.findStandIns(planned.Probe.Body)
 	l := p.newFunction(planned.Spec.Name, planned.Probe.Span)
 	l.context = l.Param()
 	// Until there is a claim, this only keeps the code well formed.

@@ -49,7 +49,7 @@ func withoutOldValue(sum checked.Expr, s *checked.MapSet) checked.Expr {
 // invariantIntrinsics give one value for the same arguments throughout an event.
 var invariantIntrinsics = []checked.Intrinsic{
 	checked.PID, checked.TID, checked.InitPID, checked.InitTID, checked.ChildPID, checked.GoID, checked.UID, checked.GID, checked.Comm,
-	checked.Task, checked.Cgroup, checked.CPU, checked.NUMANode, checked.ContextAddress, checked.ProbeName, checked.FuncAddress,
+	checked.Task, checked.Cgroup, checked.CgroupName, checked.CPU, checked.NUMANode, checked.ContextAddress, checked.ProbeName, checked.FuncAddress,
 	checked.UStack, checked.KStack, checked.USym, checked.Str, checked.Buf,
 }
 
@@ -90,7 +90,7 @@ func detailOf(node checked.Expr) (detail any, isSteady bool) {
 	case *checked.Binary:
 		return n.Op, true
 	case *checked.Call:
-		return [3]any{n.Fn, n.Space, len(n.Args)}, slices.Contains(invariantIntrinsics, n.Fn)
+		return [4]any{n.Fn, n.Text, n.Space, len(n.Args)}, slices.Contains(invariantIntrinsics, n.Fn)
 	}
 	return nil, false
 }

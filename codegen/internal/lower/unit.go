@@ -8,6 +8,7 @@ package lower
 import (
 	"bytes"
 	"fmt"
+	"hash/maphash"
 	"slices"
 	"strings"
 	"unicode"
@@ -32,6 +33,7 @@ type Host struct {
 	ChildPID     int
 	PIDNamespace bool
 	WarnAll      bool
+	Secret       maphash.Seed
 	// Start is the boot clock when the run began, and the offsets turn that clock into others.
 	Start, TAIOffset, WallOffset int64
 }

@@ -24,7 +24,9 @@ type Builtin struct {
 	Only   []probe.Kind // where it is allowed; nil for anywhere
 	Unsafe bool
 
-	check func(*call) checked.Expr
+	// yieldsToDefine lets a C macro of its name win, as for a name that bpftrace leaves free.
+	yieldsToDefine bool
+	check          func(*call) checked.Expr
 }
 
 // Topic is a group of builtins.
@@ -42,6 +44,7 @@ func Library() []Topic {
 		{"The probe", probeBuiltins()},
 		{"Stacks and symbols", symbolBuiltins()},
 		{"The task and the machine", taskBuiltins()},
+		{"Containers", containerBuiltins()},
 		{"Time", timeBuiltins()},
 		{"Strings", stringBuiltins()},
 		{"Memory and networks", memoryBuiltins()},

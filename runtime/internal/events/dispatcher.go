@@ -11,6 +11,7 @@ import (
 	"sonde/bpf/ring"
 	"sonde/codegen/plan"
 	"sonde/lang/config"
+	"sonde/runtime/internal/cgroups"
 	"sonde/runtime/internal/ksyms"
 	"sonde/runtime/internal/maps"
 	"sonde/runtime/internal/output"
@@ -55,6 +56,8 @@ type Dispatcher struct {
 	options Options
 	output  *output.Queue
 	decoder *values.Decoder
+	// cgroups is nil until a unit uses their names.
+	cgroups *cgroups.Tree
 	// handlers are indexed by the events' ids.
 	handlers []handler
 	// text is kept from one event to the next.
@@ -100,6 +103,9 @@ func (d *Dispatcher) Add(unit *plan.Unit) error {
 		perform, err := d.compile(event)
 		if err != nil {
 			return fmt.Errorf("%s: %w", event.Span, err)
+		}
+		if unit.CgroupNames != nil {
+			perform = d.withNames(event, perform)
 		}
 		// A unit that failed to load leaves a gap.
 		d.handlers = append(d.handlers, make([]handler, max(0, int(event.ID)+1-len(d.handlers)))...)

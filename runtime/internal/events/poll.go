@@ -91,7 +91,7 @@ func (d *Dispatcher) doPeriodicWork() {
 		d.output.Fail(d.reportLosses())
 	}
 	d.pollWindows()
-	if d.options.Stacks != nil && d.collectionTimer.due(collectionInterval) {
+	if !d.forgetCgroups() && d.options.Stacks != nil && d.collectionTimer.due(collectionInterval) {
 		finish, err := d.collector.Begin()
 		if d.output.Fail(err); finish != nil {
 			d.afterPass(func() { d.output.Fail(finish()) })

@@ -13,7 +13,9 @@ type entry struct {
 	kernelKey []byte
 	// key is the script's.
 	key []byte
-	tag plan.Tag
+	// standsFor is the cgroup whose name has taken the place of a stand-in there, or 0.
+	standsFor uint64
+	tag       plan.Tag
 	// copies has a value for each CPU, or just one.
 	copies []byte
 }
@@ -32,7 +34,7 @@ func (m *Map) eachIn(store *kernelMap, visit func(*entry)) error {
 			e.copies, key = copies[:m.ValueSize], copies[m.ValueSize:]
 		}
 		if m.Key != nil {
-			e.key = key[:m.Key.Size]
+			e.key, e.standsFor = m.decoder.ReplaceStandIns(key[:m.Key.Size], m.standIns)
 		}
 		visit(&e)
 	})
@@ -73,6 +75,18 @@ func (m *Map) take(taken func(*entry) bool) error {
 		}
 		if err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+// TakeStandIns moves the rows whose keys stand for some cgroups out of the kernel, with their names. No program may use those any more.
+func (s *Set) TakeStandIns(cgroups map[uint64]bool) error {
+	for layout, m := range s.maps {
+		if layout.Accumulated && m.standIns != nil {
+			if err := s.With(layout, func(m *Map) error { return m.move(func(e *entry) bool { return cgroups[e.standsFor] }) }); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

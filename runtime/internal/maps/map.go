@@ -38,6 +38,7 @@ type Map struct {
 	stores []*kernelMap
 	// symbolics are the stacks and symbols in the key.
 	symbolics []values.Symbolic
+	standIns  []values.Span
 
 	// generation and since are the plan's words, or nil.
 	generation, since *atomic.Uint64
@@ -52,7 +53,10 @@ type Map struct {
 }
 
 func newMap(layout *plan.Map, kernel *Kernel, decoder *values.Decoder) *Map {
-	return &Map{Map: layout, Schema: SchemaOf(layout), windowStart: time.Now(), kernel: kernel, decoder: decoder, symbolics: values.Symbolics(layout.Key)}
+	return &Map{
+		Map: layout, Schema: SchemaOf(layout), windowStart: time.Now(), kernel: kernel, decoder: decoder,
+		symbolics: values.Symbolics(layout.Key), standIns: values.StandInSpans(layout.Key, 0),
+	}
 }
 
 func (m *Map) open() (err error) {

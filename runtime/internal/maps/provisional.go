@@ -65,7 +65,7 @@ func (m *Map) finalise(inValues bool) (found, left int, err error) {
 		var rows []entry
 		err := m.eachIn(store, func(e *entry) {
 			if !inValues && hasProvisional(symbolics, e.key) || inValues && !e.isKeyRow() && hasProvisional(symbolics, e.copies) {
-				rows = append(rows, entry{bytes.Clone(e.kernelKey), bytes.Clone(e.key), e.tag, bytes.Clone(e.copies)})
+				rows = append(rows, entry{kernelKey: bytes.Clone(e.kernelKey), key: bytes.Clone(e.key), tag: e.tag, copies: bytes.Clone(e.copies)})
 			}
 		})
 		for i := 0; i < len(rows) && err == nil; i++ {

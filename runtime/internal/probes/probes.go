@@ -44,6 +44,8 @@ type Options struct {
 	PID  int
 	// Processes returns those that are traced now, if the flags choose any. A file of any is a file of the target.
 	Processes func() []int
+	// InContainers says that a name or an absolute path never means a file of the machine itself.
+	InContainers bool
 	// Suspended reports whether that is the command of -c, and has not begun to run.
 	Suspended func() bool
 	// Command is that of -c.

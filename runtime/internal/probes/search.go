@@ -1,7 +1,8 @@
 package probes
 
 // What the file part of an attach point stands for. With chosen processes, that is each file
-// which they have mapped and which goes by the name, and failing that what sonde itself finds.
+// which they have mapped and which goes by the name, and failing that what sonde itself finds,
+// unless they are those of containers.
 
 import (
 	"errors"
@@ -134,6 +135,9 @@ func (b *binaries) openPath(path string) ([]*elffile.File, error) {
 
 func (b *binaries) openInViews(path string, open func(*elffile.View, string) (*elffile.File, error)) (files []*elffile.File, err error) {
 	if filepath.IsAbs(path) && !strings.HasPrefix(path, "/proc/") {
+		if b.InContainers {
+			err = fs.ErrNotExist
+		}
 		for _, view := range b.tracees.views {
 			if file, refusal := open(view, path); refusal == nil {
 				files = append(files, file)
@@ -182,7 +186,7 @@ func (b *binaries) openLibrary(name string) ([]*elffile.File, error) {
 	for _, view := range b.tracees.views {
 		files = append(files, view.OpenCopies(name, libraryPath()...)...)
 	}
-	if b.tracees.views == nil {
+	if b.tracees.views == nil && !b.InContainers {
 		files = (*elffile.View)(nil).OpenCopies(name, libraryPath()...)
 	}
 	return someOrAbsent(files)

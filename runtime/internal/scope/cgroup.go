@@ -22,8 +22,9 @@ func IsCgroup(path string) bool {
 	return unix.Statfs(path, &stat) == nil && stat.Type == unix.CGROUP2_SUPER_MAGIC
 }
 
-func cgroupRoot() (string, error) {
-	places := []string{"/sys/fs/cgroup", "/sys/fs/cgroup/unified"}
+// CgroupRoot returns the folder of the version 2 tree under a root folder, which is "" for sonde's own.
+func CgroupRoot(under string) (string, error) {
+	places := []string{under + "/sys/fs/cgroup", under + "/sys/fs/cgroup/unified"}
 	if i := slices.IndexFunc(places, IsCgroup); i >= 0 {
 		return places[i], nil
 	}
@@ -35,7 +36,7 @@ func FindCgroup(path string) (string, error) {
 	if IsCgroup(path) {
 		return path, nil
 	}
-	root, err := cgroupRoot()
+	root, err := CgroupRoot("")
 	if err == nil && !IsCgroup(filepath.Join(root, path)) {
 		err = fmt.Errorf("%s is not a version 2 cgroup", path)
 	}
@@ -45,21 +46,21 @@ func FindCgroup(path string) (string, error) {
 // OnlyCgroup admits the processes in the cgroup of a folder, and in those below it. If the
 // folder is removed and made again, it goes on with the new cgroup, and tells warnf.
 func (f *Filter) OnlyCgroup(path string, warnf func(format string, args ...any)) error {
-	groups, err := f.newMap(ebpf.MapSpec{Name: "sonde_cgroup", Type: ebpf.CGroupArray, ValueSize: 4})
+	groups, err := f.newArray(ebpf.MapSpec{Name: "sonde_cgroup", Type: ebpf.CGroupArray, ValueSize: 4})
 	if err != nil {
 		return err
 	}
-	id, err := f.newMap(ebpf.MapSpec{Name: "sonde_cgroup_id", Type: ebpf.Array, ValueSize: 8})
+	id, err := f.newArray(ebpf.MapSpec{Name: "sonde_cgroup_id", Type: ebpf.Array, ValueSize: 8})
 	if err != nil {
 		return err
 	}
-	f.onlyThreadsOfCgroup(path)
+	f.onlyThreadsOfCgroups(func() []string { return []string{path} })
 	f.sleepable = &Filter{tests: slices.Concat(f.tests, belowCgroup(id))}
 	f.tests = append(f.tests,
 		asm.LoadMapPtr(asm.R1, groups.FD()),
 		asm.Mov.Imm(asm.R2, 0),
 		asm.FnCurrentTaskUnderCgroup.Call(),
-		asm.JNE.Imm(asm.R0, 1, skip),
+		asm.JNE.Imm(asm.R0, 1, Skip),
 	)
 	choose := func() error {
 		folder, err := os.OpenFile(path, unix.O_DIRECTORY, 0)
@@ -86,6 +87,26 @@ func (f *Filter) OnlyCgroup(path string, warnf func(format string, args ...any))
 	return choose()
 }
 
+// OnlyCgroups admits the processes whose own cgroup's id is in the map chosen. For one that is in
+// pending instead, it adds one to the row. folders lists the chosen ones.
+func (f *Filter) OnlyCgroups(chosen, pending *ebpf.Map, folders func() []string) {
+	const found = "scope_container"
+	lookUp := func(m *ebpf.Map) asm.Instructions {
+		return asm.Instructions{asm.LoadMapPtr(asm.R1, m.FD()), asm.Mov.Reg(asm.R2, asm.RFP), asm.Add.Imm(asm.R2, -8), asm.FnMapLookupElem.Call()}
+	}
+	f.onlyThreadsOfCgroups(folders)
+	isChosen := slices.Concat(f.tests, asm.Instructions{asm.FnGetCurrentCgroupId.Call(), asm.StoreMem(asm.RFP, -8, asm.R0, asm.DWord)}, lookUp(chosen))
+	f.uncounted = append(slices.Clip(isChosen), asm.JEq.Imm(asm.R0, 0, Skip))
+	f.tests = slices.Concat(isChosen, asm.Instructions{asm.JNE.Imm(asm.R0, 0, found)},
+		lookUp(pending), asm.Instructions{
+			asm.JEq.Imm(asm.R0, 0, Skip),
+			asm.Mov.Imm(asm.R1, 1),
+			asm.StoreXAdd(asm.R0, asm.R1, asm.DWord),
+			asm.Ja.Label(Skip),
+			asm.Mov.Imm(asm.R0, 0).WithSymbol(found),
+		})
+}
+
 // belowCgroup is the slower test for programs that sleep, which may have no map of cgroups. The map has the cgroup's id.
 func belowCgroup(id *ebpf.Map) asm.Instructions {
 	const maxLevels, next, below = 256, "scope_next_level", "scope_below"
@@ -93,13 +114,13 @@ func belowCgroup(id *ebpf.Map) asm.Instructions {
 		asm.Mov.Imm(asm.R7, 0),
 		asm.Mov.Reg(asm.R1, asm.R7).WithSymbol(next),
 		asm.FnGetCurrentAncestorCgroupId.Call(),
-		asm.JEq.Imm(asm.R0, 0, skip),
+		asm.JEq.Imm(asm.R0, 0, Skip),
 		asm.LoadMapValue(asm.R1, id.FD(), 0),
 		asm.LoadMem(asm.R1, asm.R1, 0, asm.DWord),
 		asm.JEq.Reg(asm.R0, asm.R1, below),
 		asm.Add.Imm(asm.R7, 1),
 		asm.JLT.Imm(asm.R7, maxLevels, next),
-		asm.Ja.Label(skip),
+		asm.Ja.Label(Skip),
 		asm.Mov.Imm(asm.R0, 0).WithSymbol(below),
 	}
 }
@@ -110,7 +131,7 @@ func (f *Filter) Sleepable() *Filter { return cmp.Or(f.sleepable, f) }
 // FindUnit returns the folder of a running systemd unit's cgroup, which has its name.
 // The one nearest the root wins over those of containers and of users' own managers.
 func FindUnit(name string) (string, error) {
-	root, err := cgroupRoot()
+	root, err := CgroupRoot("")
 	if err != nil {
 		return "", err
 	}

@@ -38,7 +38,7 @@ func (f *Filter) OnlyFamily(pids []int, kernel *ktypes.Kernel) error {
 	for i, size := range []int{processIDs, processIDs / 8} {
 		spec := ebpf.MapSpec{Name: "sonde_family", Type: ebpf.Array, ValueSize: uint32(size), Flags: unix.BPF_F_MMAPABLE}
 		var err error
-		if tables[i], err = f.newMap(spec); err != nil {
+		if tables[i], err = f.newArray(spec); err != nil {
 			return err
 		}
 		if bytes[i], err = unix.Mmap(tables[i].FD(), 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED); err != nil {
@@ -57,7 +57,7 @@ func (f *Filter) OnlyFamily(pids []int, kernel *ktypes.Kernel) error {
 	markFamily(pids, bytes[1])
 	bytes[0][0] = nonMember
 	f.onlyThreadsOfFamily(born, listed)
-	f.tests = append(append(f.tests, verdict...), asm.JNE.Imm(asm.R0, member, skip))
+	f.tests = append(append(f.tests, verdict...), asm.JNE.Imm(asm.R0, member, Skip))
 	return nil
 }
 

@@ -14,17 +14,21 @@ import (
 // maxDeparted is how many members that have ended are remembered, and maxVerdicts how many cgroups.
 const maxDeparted, maxVerdicts = 4096, 4096
 
-// CgroupMembership returns a way to ask whether a process was in the cgroup of a folder at a recent time.
+// CgroupMembership returns a way to ask whether a process was in the cgroups of some folders at a recent time.
 // For one that has ended since, a program has noted the filter's verdict as it left. The
 // function is for one goroutine at a time.
-func (f *Filter) CgroupMembership(folder string) (func(pid int, time uint64) bool, error) {
+func (f *Filter) CgroupMembership(folders func() []string) (func(pid int, time uint64) bool, error) {
 	departed, err := ebpf.NewMap(&ebpf.MapSpec{Name: "sonde_departed", Type: ebpf.LRUHash, KeySize: 4, ValueSize: 8, MaxEntries: maxDeparted})
 	if err != nil {
 		return nil, err
 	}
 	f.closers = append(f.closers, departed)
+	tests := f.tests
+	if f.uncounted != nil {
+		tests = f.uncounted
+	}
 	readID, err := readProcessID(self)
-	err = errors.Join(err, f.onEvent("sched_process_exit", "sonde_departed", slices.Concat(f.tests, readID, asm.Instructions{
+	err = errors.Join(err, f.OnEvent("sched_process_exit", "sonde_departed", slices.Concat(tests, readID, asm.Instructions{
 		asm.StoreMem(asm.RFP, -4, asm.R0, asm.Word),
 		asm.FnKtimeGetNs.Call(),
 		asm.StoreMem(asm.RFP, -16, asm.R0, asm.DWord),
@@ -43,7 +47,7 @@ func (f *Filter) CgroupMembership(folder string) (func(pid int, time uint64) boo
 			return verdict
 		}
 		if place != "" {
-			verdict := slices.Contains(ProcessesIn(folder), pid)
+			verdict := slices.Contains(ProcessesIn(folders()), pid)
 			if procfs.IsLive(pid) && cgroupsOf(pid) == place {
 				if len(verdicts) == maxVerdicts {
 					clear(verdicts)

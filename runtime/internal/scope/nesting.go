@@ -98,5 +98,5 @@ func leavingBy(label string, body asm.Instructions) asm.Instructions {
 // take the map's locks. It shares what f holds.
 func (f *Filter) WithoutSelf() (*Filter, error) {
 	read, err := readProcessID(self)
-	return &Filter{tests: slices.Concat(f.tests, read, asm.Instructions{asm.JEq.Imm(asm.R0, int32(os.Getpid()), skip)})}, err
+	return &Filter{tests: slices.Concat(f.tests, read, asm.Instructions{asm.JEq.Imm(asm.R0, int32(os.Getpid()), Skip)})}, err
 }

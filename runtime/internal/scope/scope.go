@@ -14,9 +14,9 @@ import (
 	"sonde/usym/procfs"
 )
 
-// The labels of the prologue. A test jumps to skip or falls through, and may use any register but context.
+// The labels of the prologue. A test jumps to Skip or falls through, and may use any register but context.
 const (
-	skip    = "scope_skip"
+	Skip    = "scope_skip"
 	admit   = "scope_admit"
 	context = asm.R6
 )
@@ -71,18 +71,18 @@ func (g *Gate) Exited() bool { return g.state.Load() == plan.Exited }
 func (g *Gate) Guard(body asm.Instructions, filter *Filter, idle int32) asm.Instructions {
 	prologue := g.read()
 	if g.outer != nil {
-		prologue = slices.Concat(g.outer.read(), asm.Instructions{asm.JNE.Imm(asm.R2, open, skip)}, prologue)
+		prologue = slices.Concat(g.outer.read(), asm.Instructions{asm.JNE.Imm(asm.R2, open, Skip)}, prologue)
 	}
 	if len(filter.tests) == 0 {
 		prologue = append(prologue, asm.JEq.Imm(asm.R2, open, admit))
 	} else {
 		prologue = slices.Concat(prologue,
-			asm.Instructions{asm.JNE.Imm(asm.R2, open, skip), asm.Mov.Reg(context, asm.R1)},
+			asm.Instructions{asm.JNE.Imm(asm.R2, open, Skip), asm.Mov.Reg(context, asm.R1)},
 			filter.tests,
 			asm.Instructions{asm.Mov.Reg(asm.R1, context), asm.Ja.Label(admit)})
 	}
 	return slices.Concat(prologue, asm.Instructions{
-		asm.Mov.Imm(asm.R0, idle).WithSymbol(skip),
+		asm.Mov.Imm(asm.R0, idle).WithSymbol(Skip),
 		asm.Return(),
 		asm.Mov.Imm(asm.R0, 0).WithSymbol(admit),
 	}, body)
@@ -91,9 +91,11 @@ func (g *Gate) Guard(body asm.Instructions, filter *Filter, idle int32) asm.Inst
 // A Filter admits the events whose current task passes all its tests. The zero value admits all.
 type Filter struct {
 	tests asm.Instructions
-	resources
+	Resources
 	// sleepable stands in for it if it tests for a cgroup, which is the last of its tests.
 	sleepable *Filter
+	// uncounted, unless nil, are the same tests for a program that is none of the script's probes.
+	uncounted asm.Instructions
 	// threadTests prepare the same tests for a thread that is not the current one.
 	threadTests []func() ThreadTest
 }
@@ -125,7 +127,7 @@ func (f *Filter) OnlyProcesses(pids ...int) error {
 		}
 		f.tests = append(f.tests, asm.JEq.Imm(asm.R0, int32(pid), chosen))
 	}
-	f.tests = append(f.tests, asm.Ja.Label(skip), asm.Mov.Imm(asm.R0, 0).WithSymbol(chosen))
+	f.tests = append(f.tests, asm.Ja.Label(Skip), asm.Mov.Imm(asm.R0, 0).WithSymbol(chosen))
 	return nil
 }
 

@@ -11,7 +11,7 @@ import (
 
 // ThreadExecs counts how often another thread of a process has taken the main one's place by exec.
 type ThreadExecs struct {
-	resources
+	Resources
 	counter *ebpf.Map
 }
 
@@ -23,7 +23,7 @@ func CountThreadExecs(pid int, stop bool) (*ThreadExecs, error) {
 		return nil, err
 	}
 	t := &ThreadExecs{}
-	counter, err := t.newMap(ebpf.MapSpec{Name: "sonde_execs", Type: ebpf.Array, ValueSize: 16})
+	counter, err := t.newArray(ebpf.MapSpec{Name: "sonde_execs", Type: ebpf.Array, ValueSize: 16})
 	if err != nil {
 		return nil, err
 	}
@@ -32,10 +32,10 @@ func CountThreadExecs(pid int, stop bool) (*ThreadExecs, error) {
 		signal = asm.Instructions{asm.Mov.Imm(asm.R1, int32(unix.SIGSTOP)), asm.FnSendSignal.Call()}
 	}
 	const formerID = 8 // the tracepoint's second argument
-	t.counter, err = counter, t.onEvent("sched_process_exec", "sonde_execs", slices.Concat(only.tests, asm.Instructions{
+	t.counter, err = counter, t.OnEvent("sched_process_exec", "sonde_execs", slices.Concat(only.tests, asm.Instructions{
 		asm.FnGetCurrentPidTgid.Call(),
 		asm.LoadMem(asm.R1, context, formerID, asm.DWord),
-		asm.JEq.Reg32(asm.R0, asm.R1, skip),
+		asm.JEq.Reg32(asm.R0, asm.R1, Skip),
 	}, signal, asm.Instructions{
 		asm.LoadMapValue(asm.R1, counter.FD(), 0),
 		asm.LoadMem(asm.R2, context, formerID, asm.DWord),

@@ -53,10 +53,10 @@ func byteOf(table *ebpf.Map, index int) byte {
 	return page[index%size]
 }
 
-func (f *Filter) onlyThreadsOfCgroup(folder string) {
+func (f *Filter) onlyThreadsOfCgroups(folders func() []string) {
 	f.threadTests = append(f.threadTests, func() ThreadTest {
 		members := map[int]bool{}
-		for _, tid := range listedUnder(folder, "cgroup.threads") {
+		for _, tid := range listedUnder(folders(), "cgroup.threads") {
 			members[tid] = true
 		}
 		return func(_, tid, _ int) bool { return members[tid] }

@@ -1,5 +1,5 @@
 // Package tracee has the processes that the flags choose: the command of -c, those of -p, their
-// descendants, and the members of a cgroup. It starts and ends the command, and builds the filter.
+// descendants, and the members of cgroups or containers. It starts and ends the command, and builds the filter.
 package tracee
 
 import (
@@ -11,8 +11,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sonde/bpf/ktypes"
+	"sonde/runtime/internal/cgroups"
 	"sonde/runtime/internal/child"
 	"sonde/runtime/internal/diagnostics"
+	"sonde/runtime/internal/engines"
 	"sonde/runtime/internal/fdpoll"
 	"sonde/runtime/internal/scope"
 )
@@ -32,6 +34,9 @@ type Options struct {
 	OnlyCommand bool
 	// Cgroup is the folder of a group of processes to limit every probe to.
 	Cgroup string
+	// Containers, unless nil, limits every probe to those. The Tree that follows them is not asked for by Start.
+	Containers *cgroups.Choice
+	Tree       func() *cgroups.Tree
 
 	Types *ktypes.Kernel
 	Log   *diagnostics.Log
@@ -74,8 +79,21 @@ func (s *Set) FirstPID() int { return s.first }
 // Follows reports whether their descendants are chosen too.
 func (s *Set) Follows() bool { return s.options.Follow }
 
-// InCgroup reports whether a cgroup is chosen.
-func (s *Set) InCgroup() bool { return s.options.Cgroup != "" }
+// InCgroup reports whether a cgroup is chosen, or containers.
+func (s *Set) InCgroup() bool { return s.options.Cgroup != "" || s.InContainers() }
+
+// InContainers reports whether it is containers.
+func (s *Set) InContainers() bool { return s.options.Containers != nil }
+
+func (s *Set) folders() []string {
+	if s.InContainers() {
+		return s.options.Tree().ChosenFolders()
+	}
+	return []string{s.options.Cgroup}
+}
+
+// isSettingUp reports whether a process is an engine's own, which is in a container's cgroup with the machine's files.
+func (s *Set) isSettingUp(pid int) bool { return s.InContainers() && engines.IsRuntime(pid) }
 
 // Lister returns a way to list the processes that are chosen now, those of PIDs first. It is nil if no flag chooses any.
 func (s *Set) Lister() func() []int {
@@ -90,7 +108,7 @@ func (s *Set) Lister() func() []int {
 	case s.first != 0:
 		return func() []int { return s.pids }
 	case s.InCgroup():
-		return func() []int { return scope.ProcessesIn(s.options.Cgroup) }
+		return func() []int { return slices.DeleteFunc(scope.ProcessesIn(s.folders()), s.isSettingUp) }
 	}
 	return nil
 }
@@ -116,16 +134,20 @@ func (s *Set) BuildFilter() (err error) {
 	case s.FiltersByPID():
 		err = s.filter.OnlyProcesses(s.pids...)
 	}
-	if err == nil && s.InCgroup() {
+	if s.InContainers() {
+		chosen, pending := s.options.Containers.Maps()
+		s.filter.OnlyCgroups(chosen, pending, s.folders)
+	} else if err == nil && s.InCgroup() {
 		err = s.filter.OnlyCgroup(s.options.Cgroup, s.options.Log.Warnf)
 	}
 	s.hasFilter = err == nil
 	return err
 }
 
-// CgroupMembership returns a way to ask whether a process was in the chosen cgroup at a recent time.
+// CgroupMembership returns a way to ask whether a process was in the chosen cgroups at a recent time.
 func (s *Set) CgroupMembership() (func(pid int, time uint64) bool, error) {
-	return s.filter.CgroupMembership(s.options.Cgroup)
+	isMember, err := s.filter.CgroupMembership(s.folders)
+	return func(pid int, time uint64) bool { return isMember(pid, time) && !s.isSettingUp(pid) }, err
 }
 
 // Close releases the filter.

@@ -24,6 +24,8 @@ type Decoder struct {
 	// Stacks may be nil if no value is a stack or a user symbol.
 	Stacks *stacks.Service
 	Kernel *ksyms.Table
+	// Cgroups is nil until a script uses their names.
+	Cgroups CgroupNames
 	// ForProfile keeps the rows of the names mode apart by their offsets, since a profile has addresses.
 	ForProfile bool
 	// Warn is told, once, why kernel symbols cannot be had.
