@@ -35,8 +35,8 @@ type Options struct {
 	BootShift int64
 	// Interactive is set if more units may follow, and use the maps in any way.
 	Interactive bool
-	// Windowed is set if the runtime will take the aggregations window by window: see plan.Map.Windowed.
-	Windowed bool
+	// Windows decides on each plan.Map.Windowed.
+	Windows plan.Windows
 	// WarnAll makes failed reads and absent keys give warnings, for -k.
 	WarnAll bool
 	// IRListing, if not nil, gets each function's intermediate form.
@@ -135,7 +135,7 @@ func (c *Compiler) Extend(program *checked.Program, earlier plan.Word) (*plan.Un
 func (c *Compiler) Undo() { c.history = c.undone }
 
 func (c *Compiler) addMaps(unit *lower.Unit, program *checked.Program) {
-	planner := layout.NewPlanner(program, &unit.State, c.options.Interactive, c.options.Windowed, c.host.Has)
+	planner := layout.NewPlanner(program, &unit.State, c.options.Interactive, c.options.Windows, c.host.Has)
 	for _, m := range program.Maps {
 		if unit.Maps[m] != nil {
 			continue

@@ -61,14 +61,29 @@ type Map struct {
 	// only updates it. Otherwise it is a twin that gets the same updates, so that neither side disturbs the other.
 	// A Counter has no twin.
 	Windowed *Map
-	// MaxKeys is how many keys the script has asked for.
+	// MaxKeys is how many keys the map is to hold.
 	MaxKeys int
 	// Period is the nanoseconds that one sample stands for, if the map only counts those of one profile probe.
 	Period uint64
 	// Printed is set if the script prints the map. Temporary is set if it does not, and clears it in end,
 	// as scripts do with what they keep for themselves.
 	Printed, Temporary bool
+	// Subtracts is set for a sum that the script evidently takes from too.
+	Subtracts bool
 }
+
+// Windows says what the runtime does with the aggregations while the probes run.
+type Windows uint8
+
+// With ReadWindows it takes their samples for readers beside the script. With PrintWindows it also prints those in the script's place.
+const (
+	NoWindows Windows = iota
+	ReadWindows
+	PrintWindows
+)
+
+// Adds reports whether the map is a count, or a sum that is meant only to grow.
+func (m *Map) Adds() bool { return m.Kind == Count || m.Kind == Sum && !m.Subtracts }
 
 // HasKeyRows reports whether the map has a Since.
 func (m *Map) HasKeyRows() bool { return m.Since.Map != "" }

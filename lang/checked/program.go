@@ -83,6 +83,9 @@ type Map struct {
 	Cleared  bool // whether clear or zero is called on it
 	Zeroed   bool // whether zero is
 	Awaited  bool // whether a dormant block uses it
+	Printed  bool // whether print is called on it
+	// Subtracts is whether it is a sum to which a negative constant is added.
+	Subtracts bool
 
 	Storage    Storage // empty unless declared with let
 	MaxEntries int     // as declared, else max_map_keys

@@ -93,7 +93,7 @@ func ownSettings() []Setting {
 		{Name: "drop_zero_rows", Default: "false", value: boolean(func(c *Config) *bool { return &c.DropZeroRows }),
 			Doc: "Leave out the rows whose value is 0, in maps that have keys."},
 		{Name: "max_series", Default: "10000", value: number(1, 1<<20, func(c *Config) *int { return &c.MaxSeries }),
-			Doc: "The most series that one map gives to a collector. A histogram's row counts as 16."},
+			Doc: "The most series that one map gives to a collector. Each bucket of a histogram is one."},
 		{Name: "sideband", Default: "true", value: boolean(func(c *Config) *bool { return &c.Sideband }),
 			Doc: "Follow mmap, exec, fork and exit, so that frames keep their names after a process changes or ends."},
 		{Name: "perf_maps", Default: "true", value: boolean(func(c *Config) *bool { return &c.PerfMaps }),

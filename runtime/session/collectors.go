@@ -25,12 +25,15 @@ type collectors struct {
 	units   *unitList
 	stacks  *stackSupport
 	output  *runOutput
+	stopper *stopper
 	wakeups wakeups
 
 	// server is nil without --listen, pusher without --otlp, and source until start.
 	server *server.Server
 	pusher *otlp.Pusher
 	source *export.Source
+	// skipped never falls, though probes that are being detached have no counts.
+	skipped uint64
 }
 
 // open comes before anything is attached, so that a wrong setting or an address that is taken costs nothing.
@@ -120,18 +123,19 @@ func (c *collectors) ownMetrics() []*report.Map {
 	cpu.Unit = "nanoseconds"
 	pages, _ := procfs.Stat(os.Getpid(), procfs.ResidentPages)
 
-	var skips uint64
+	skips := c.stopper.skipped
 	for _, u := range c.units.live {
 		for _, skip := range countSkipped(&u.attachment) {
 			skips += skip.runs
 		}
 	}
+	c.skipped = max(c.skipped, skips)
 	metrics := c.output.events.Metrics()
 	if c.pusher != nil {
 		metrics = append(metrics, c.pusher.Losses())
 	}
 	return append(metrics, c.stackMetrics(),
-		report.NewOwn("@self_skipped", "Runs of probes that the kernel has skipped or throttled.", true).AddRow(skips),
+		report.NewOwn("@self_skipped", "Runs of probes that the kernel has skipped or throttled.", true).AddRow(c.skipped),
 		cpu.AddRow(uint64(usage.Utime.Nano()+usage.Stime.Nano())),
 		report.NewOwn("@self_resident_bytes", "The memory of sonde's process, without that of its maps.", false).AddRow(pages*uint64(os.Getpagesize())))
 }

@@ -84,7 +84,7 @@ func (c *compiler) newGenerator() (*codegen.Compiler, error) {
 	options := codegen.Options{
 		Features: c.kernel.features, Types: c.kernel.types, KernelSymbol: system.System{Set: c.probes}.KernelSymbol,
 		PIDNamespace: !outermost, BootShift: procfs.Shift(unix.CLOCK_BOOTTIME), WarnAll: c.options.HelperWarnings, Interactive: c.options.Interactive,
-		Windowed: c.options.hasWindows(),
+		Windows: c.options.windows(),
 	}
 	if c.tracees.HasCommand() {
 		options.ChildPID = c.tracees.FirstPID()

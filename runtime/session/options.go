@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"sonde/bpf/features"
+	"sonde/codegen/plan"
 	"sonde/runtime/internal/cgroups"
 	"sonde/runtime/internal/child"
 	"sonde/runtime/internal/diagnostics"
@@ -173,8 +174,18 @@ func findProcesses(given []string) (pids []int, err error) {
 	return pids, nil
 }
 
+func (o *Options) windows() plan.Windows {
+	switch {
+	case o.Every > 0:
+		return plan.PrintWindows
+	case o.hasCollectors():
+		return plan.ReadWindows
+	}
+	return plan.NoWindows
+}
+
 // hasWindows reports whether anything but the script reads its maps during the run.
-func (o *Options) hasWindows() bool { return o.Every > 0 || o.hasCollectors() }
+func (o *Options) hasWindows() bool { return o.windows() != plan.NoWindows }
 
 func (o *Options) hasCollectors() bool { return o.Listen != "" || o.OTLP != "" }
 

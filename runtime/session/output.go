@@ -159,7 +159,7 @@ func (o *runOutput) runIterators(iterators []probes.Iterator) error {
 		}
 		o.drain()
 		o.results.iterated = o.results.iterated || said.Len() > 0
-		if _, writeErr := io.WriteString(o.results.file, said.String()); err != nil || writeErr != nil {
+		if _, writeErr := io.WriteString(o.results.destination(), said.String()); err != nil || writeErr != nil {
 			return errors.Join(err, writeErr)
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -54,7 +53,14 @@ func (o *runOutput) openResults() (err error) {
 		return err
 	}
 	o.results = &results{file: safefile.Continue(os.Stdout), series: &series{pattern: o.options.Output, owner: o.options.user}}
-	return o.results.series.Begin(time.Now())
+	return o.results.series.try()
+}
+
+func (r *results) destination() io.Writer {
+	if r.series != nil {
+		return r.series
+	}
+	return r.file
 }
 
 func (o *runOutput) closeResults() error {

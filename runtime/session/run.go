@@ -194,7 +194,9 @@ func (s *Session) Finish() (status int, err error) {
 	units := slices.Clone(s.units.live)
 	err = s.stopper.end(units, true)
 	s.units.removeStopped()
-	err = s.output.finish(cmp.Or(err, s.collectors.stop(), s.attacher.reportNested()))
+	// The results come first, since a collector that is down may take longer than a service is given to stop.
+	err = s.output.finish(cmp.Or(err, s.attacher.reportNested()))
+	err = cmp.Or(err, s.collectors.stop())
 	if s.options.Stats {
 		s.PrintStats()
 	}

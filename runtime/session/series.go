@@ -15,30 +15,34 @@ import (
 	"sonde/runtime/internal/strftime"
 )
 
-// A series writes each window to a file that is named by its start. A file has a hidden name until
-// it is whole, and never takes the place of another.
+// A series writes each window to a file that is named by its start. A file has a hidden name until it is whole, and never
+// takes the place of another. It is made only when it is written, so that a run that is killed seldom leaves one behind.
 type series struct {
 	pattern string
 	// owner may be nil.
 	owner *child.User
 
-	// These are nil between windows.
+	// path is that of the present window. The others are nil until it is written.
+	path         string
 	folder, file *os.File
-	name         string
 }
 
 func isPattern(path string) bool { return strings.Contains(path, "%") }
 
-// Begin leaves open a window that is, so the first can be tried before the run and named when that starts.
-func (s *series) Begin(start time.Time) (err error) {
-	path := string(strftime.Append(nil, s.pattern, start))
-	if s.name = filepath.Base(path); s.folder != nil && s.folder.Name() == filepath.Dir(path) {
+// try finds out before the run whether files can be made.
+func (s *series) try() error {
+	s.Begin(time.Now())
+	return errors.Join(s.create(), s.Close())
+}
+
+func (s *series) Begin(start time.Time) { s.path = string(strftime.Append(nil, s.pattern, start)) }
+
+// create does nothing the second time in a window.
+func (s *series) create() (err error) {
+	if s.file != nil {
 		return nil
 	}
-	if err = s.Close(); err == nil {
-		s.folder, err = s.openFolder(filepath.Dir(path))
-	}
-	if err != nil {
+	if s.folder, err = s.openFolder(filepath.Dir(s.path)); err != nil {
 		return fmt.Errorf("-o: %w", err)
 	}
 	hidden := ".sonde-" + rand.Text()
@@ -69,29 +73,56 @@ func (s *series) openFolder(path string) (*os.File, error) {
 	return os.NewFile(uintptr(fd), path), nil
 }
 
-func (s *series) Write(p []byte) (int, error) { return s.file.Write(p) }
+func (s *series) Write(p []byte) (int, error) {
+	if err := s.create(); err != nil {
+		return 0, err
+	}
+	return s.file.Write(p)
+}
 
 // End gives the file its name. If that is taken, as when windows are shorter than the pattern tells apart, it gets a number.
 func (s *series) End() error {
-	if s.file == nil {
-		return nil
+	if err := s.create(); err != nil {
+		return err
 	}
-	err, folder := s.file.Sync(), int(s.folder.Fd())
-	stem, extension, _ := strings.Cut(s.name, ".")
-	for name, number := s.name, 2; err == nil; number++ {
-		if err = unix.Linkat(folder, s.file.Name(), folder, name, 0); err == nil {
+	err, name := s.file.Sync(), filepath.Base(s.path)
+	extension := extensionOf(name)
+	for free, number := name, 2; err == nil; number++ {
+		if err = s.publish(free); err == nil {
 			return s.Close()
 		} else if errors.Is(err, unix.EEXIST) {
-			name, err = strings.TrimSuffix(fmt.Sprint(stem, "_", number, ".", extension), "."), nil
+			free, err = fmt.Sprint(strings.TrimSuffix(name, extension), "_", number, extension), nil
 		}
 	}
-	return errors.Join(fmt.Errorf("-o: write %s: %w", filepath.Join(s.folder.Name(), s.name), err), s.Close())
+	return errors.Join(fmt.Errorf("-o: write %s: %w", s.path, err), s.Close())
+}
+
+// extensionOf takes ".pb.gz" for one.
+func extensionOf(name string) string {
+	stem, isPacked := strings.CutSuffix(name, ".gz")
+	if isPacked {
+		return filepath.Ext(stem) + ".gz"
+	}
+	return filepath.Ext(name)
+}
+
+// publish has two ways, since FAT has no links, and NFS no rename that keeps what is there.
+func (s *series) publish(name string) error {
+	folder := int(s.folder.Fd())
+	err := unix.Renameat2(folder, s.file.Name(), folder, name, unix.RENAME_NOREPLACE)
+	if errors.Is(err, unix.EINVAL) {
+		return unix.Linkat(folder, s.file.Name(), folder, name, 0)
+	}
+	return err
 }
 
 // Close removes the hidden name, and with it a window that has not ended.
 func (s *series) Close() (err error) {
 	if s.file != nil {
-		err = errors.Join(unix.Unlinkat(int(s.folder.Fd()), s.file.Name(), 0), s.file.Close())
+		if err = unix.Unlinkat(int(s.folder.Fd()), s.file.Name(), 0); errors.Is(err, unix.ENOENT) {
+			err = nil
+		}
+		err = errors.Join(err, s.file.Close())
 	}
 	if s.folder != nil {
 		err = errors.Join(err, s.folder.Close())

@@ -35,11 +35,11 @@ type Session struct {
 	compiler   *compiler
 	stacks     *stackSupport
 	output     *runOutput
-	collectors *collectors
 	attacher   *attacher
 	late       *lateAttacher
 	threads    *threadsRunner
 	stopper    *stopper
+	collectors *collectors
 	loop       *eventLoop
 }
 
@@ -59,7 +59,6 @@ func New(given Options) (*Session, error) {
 	s.compiler = &compiler{options: options, log: log, kernel: kernel, tracees: tracees, probes: s.probes, units: units}
 	s.stacks = &stackSupport{options: options, log: log, kernel: kernel, tracees: tracees, probes: s.probes, units: units}
 	s.output = &runOutput{options: options, log: log, kernel: kernel, probes: s.probes, units: units, wakeups: wakeups}
-	s.collectors = &collectors{options: options, log: log, units: units, stacks: s.stacks, output: s.output, wakeups: wakeups}
 	s.attacher = &attacher{log: log, kernel: kernel, tracees: tracees, probes: s.probes, units: units, stacks: s.stacks, output: s.output}
 	s.late = &lateAttacher{log: log, tracees: tracees, probes: s.probes, units: units, compiler: s.compiler, attacher: s.attacher, wakeups: wakeups}
 	s.threads = &threadsRunner{tracees: tracees, stacks: s.stacks, output: s.output}
@@ -67,6 +66,7 @@ func New(given Options) (*Session, error) {
 		interactive: options.Interactive, log: log, kernel: kernel, tracees: tracees,
 		stacks: s.stacks, output: s.output, threads: s.threads, wakeups: wakeups,
 	}
+	s.collectors = &collectors{options: options, log: log, units: units, stacks: s.stacks, output: s.output, stopper: s.stopper, wakeups: wakeups}
 	s.loop = &eventLoop{interactive: options.Interactive, log: log, tracees: tracees, units: units, output: s.output, collectors: s.collectors, late: s.late, wakeups: wakeups}
 
 	// Even a feature's trial counts against the limit. The command keeps the one that it was given.

@@ -80,6 +80,8 @@ type Map struct {
 	Specs   []*ebpf.MapSpec
 	// Twin is Windowed, unless that is this map. Its keys and values are laid out alike.
 	Twin *Map
+	// OnlyTwin is set if nobody would look at this map's own rows, so that updates go to the twin alone.
+	OnlyTwin bool
 }
 
 // A Planner lays out the maps of one unit.
@@ -87,21 +89,23 @@ type Planner struct {
 	state       *State
 	usage       map[*checked.Map]usage
 	interactive bool
-	windowed    bool
+	windows     plan.Windows
+	program     *checked.Program
 	has         func(features.Feature) bool
 }
 
 // NewPlanner returns a planner that takes words from state. If interactive is set, later
-// units may use the maps in any way. windowed is for plan.Map.Windowed, and has tells what the kernel can do.
-func NewPlanner(program *checked.Program, state *State, interactive, windowed bool, has func(features.Feature) bool) *Planner {
-	return &Planner{state, findUsage(program), interactive, windowed, has}
+// units may use the maps in any way. has tells what the kernel can do.
+func NewPlanner(program *checked.Program, state *State, interactive bool, windows plan.Windows, has func(features.Feature) bool) *Planner {
+	return &Planner{state, findUsage(program, windows), interactive, windows, program, has}
 }
 
 // Map lays out one map. The names of its kernel maps start with name.
 func (p *Planner) Map(m *checked.Map, name string) *Map {
 	laid := &Map{Map: &plan.Map{Name: m.Name, Span: m.Span, Key: m.Key, KeyNames: m.KeyNames, Value: m.Value, Main: name}, Buckets: buckets(m.Value)}
 	use := p.usage[m]
-	laid.MaxKeys, laid.Period, laid.Printed, laid.Temporary = m.MaxEntries, use.period.only(), use.printed, use.clearedAtEnd && !use.printed
+	laid.MaxKeys, laid.Period, laid.Subtracts = m.MaxEntries, use.period.only(), m.Subtracts
+	laid.Printed, laid.Temporary = m.Printed, use.clearedAtEnd && !m.Printed
 	assigned := m.Assigned && (p.interactive || m.ReadBack || m.Value.Kind != types.Int || !use.onlyStartedByAssignment())
 	laid.Accumulated = !m.ReadBack && !assigned && !p.interactive
 	aggregation, aggregates := aggregations[m.Value.Aggregation.Function]
@@ -111,11 +115,11 @@ func (p *Planner) Map(m *checked.Map, name string) *Map {
 			laid.Kind = plan.Counter
 		}
 	}
-	windowed := p.windowed && aggregates && laid.Kind != plan.TimeSeries
+	windowed := hasWindows(m, p.windows)
 	if windowed && laid.Buckets > 1 {
 		laid.ValueSize = CellValue + WordSize
 	}
-	if (windowed || p.windowed && laid.Kind == plan.Counter) && laid.Accumulated && !m.Cleared && !use.printed && m.Storage != checked.LRUHash && m.Storage != checked.PerCPULRUHash {
+	if (windowed || p.windows != plan.NoWindows && laid.Kind == plan.Counter) && laid.Accumulated && isOnlyUpdated(m) {
 		laid.Windowed = laid.Map
 	}
 	if p.interactive || laid.Windowed != nil || m.Cleared && (laid.Accumulated || m.Zeroed || use.clearIsFollowed) {
@@ -136,20 +140,8 @@ func (p *Planner) Map(m *checked.Map, name string) *Map {
 	if windowed && laid.Windowed == nil {
 		p.addTwin(laid, m)
 	}
-	p.addStores(laid, m)
+	p.addStores(laid, m, use)
 	return laid
-}
-
-func (p *Planner) addTwin(laid *Map, m *checked.Map) {
-	twin := *laid.Map
-	twin.Main, twin.Accumulated, twin.Generation, twin.Since = laid.Main+"_twin", true, p.state.NewWord(), plan.Word{}
-	laid.Windowed, laid.Twin = &twin, &Map{Map: &twin, Buckets: laid.Buckets}
-	plain := &checked.Map{Key: m.Key, MaxEntries: m.MaxEntries}
-	use := p.usage[m]
-	use.clearedLive = false
-	p.usage[plain] = use
-	p.addStores(laid.Twin, plain)
-	laid.Specs = append(laid.Specs, laid.Twin.Specs...)
 }
 
 // RowSize returns the size of a kernel map's value.
@@ -191,8 +183,7 @@ func (m *Map) rows(keys int, use usage) int {
 	return max(min(m.Buckets*keylessGenerations, usualKeys), m.Buckets)
 }
 
-func (p *Planner) addStores(laid *Map, m *checked.Map) {
-	use := p.usage[m]
+func (p *Planner) addStores(laid *Map, m *checked.Map, use usage) {
 	use.live = use.live || p.interactive
 	rowsEach := 1
 	if laid.HasKeyRows() {
@@ -201,7 +192,7 @@ func (p *Planner) addStores(laid *Map, m *checked.Map) {
 	rows, rowBytes := rowsEach*laid.rows(m.MaxEntries, use), laid.KeySize+laid.RowSize()+rowOverhead
 	main := laid.addStore(laid.Main, ebpf.Hash, rows)
 	switch {
-	case m.Key != nil && (m.Storage == checked.LRUHash || m.Storage == checked.PerCPULRUHash):
+	case m.Key != nil && evicts(m):
 		// Rows in a companion would not be evicted.
 		main.Type, main.MaxEntries = ebpf.LRUHash, entries(rowsEach*m.MaxEntries*laid.Buckets)
 		return

@@ -7,6 +7,7 @@ import (
 
 	"sonde/bpf/features"
 	"sonde/codegen/internal/layout"
+	"sonde/codegen/plan"
 	"sonde/lang/checked"
 	"sonde/lang/probe"
 	"sonde/lang/types"
@@ -63,7 +64,7 @@ func TestAMapGetsOnlyWhatItsUseCallsFor(t *testing.T) {
 			}
 			state := layout.NewState("state")
 			program := &checked.Program{Probes: []*checked.Probe{{Kind: test.kind, Targets: []probe.Target{{AttachPoint: probe.AttachPoint{Kind: test.kind}}}, Body: body}}}
-			laid := layout.NewPlanner(program, &state, false, false, func(features.Feature) bool { return !test.oldKernel }).Map(&test.m, "m")
+			laid := layout.NewPlanner(program, &state, false, plan.NoWindows, func(features.Feature) bool { return !test.oldKernel }).Map(&test.m, "m")
 			var stores []string
 			for _, spec := range laid.Specs {
 				stores = append(stores, fmt.Sprint(spec.Name, " ", spec.MaxEntries, map[bool]string{true: " grows"}[spec.Flags != 0]))

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"sonde/codegen/internal/walk"
+	"sonde/codegen/plan"
 	"sonde/lang/checked"
 	"sonde/lang/probe"
 )
@@ -27,9 +28,9 @@ type usage struct {
 	clearedLive bool
 	// clearIsFollowed is set if an update can come after a clear.
 	clearIsFollowed bool
-	// clearedAtEnd is set if end does so, and printed if any probe prints the map.
-	clearedAtEnd, printed bool
-	period                period
+	// clearedAtEnd is set if end may do so, and discardedAtEnd if it is sure to.
+	clearedAtEnd, discardedAtEnd bool
+	period                       period
 	// inBegin and later say how begin and the other probes write the map.
 	inBegin, later writes
 }
@@ -65,11 +66,11 @@ func (u usage) onlyStartedByAssignment() bool {
 
 var testRun = []probe.Kind{probe.Begin, probe.End, probe.Interval, probe.Self, probe.Test, probe.Bench}
 
-func findUsage(program *checked.Program) map[*checked.Map]usage {
+func findUsage(program *checked.Program, windows plan.Windows) map[*checked.Map]usage {
 	found := map[*checked.Map]usage{}
 	for _, m := range program.Maps {
 		if m.Awaited { // The code that is to come may do anything that the map's flags allow.
-			found[m] = usage{live: true, clearedLive: m.Cleared, clearIsFollowed: m.Cleared, printed: true, later: writes{assigns: m.Assigned, adds: true}}
+			found[m] = usage{live: true, clearedLive: m.Cleared, clearIsFollowed: m.Cleared, later: writes{assigns: m.Assigned, adds: true}}
 		}
 	}
 	var atEnd []checked.Stmt
@@ -78,17 +79,24 @@ func findUsage(program *checked.Program) map[*checked.Map]usage {
 		countInserts(p.Body, 1, inserts)
 		live := !slices.Contains(testRun, p.Kind)
 		starved := live && slices.ContainsFunc(p.Targets, mayRunWithInterruptsOff)
+		maps := len(inserts)
+		for m := range inserts {
+			if hasWindows(m, windows) && !isOnlyUpdated(m) {
+				maps++ // its twin
+			}
+		}
 		for m, count := range inserts {
 			use := found[m]
 			use.live = use.live || live && count > 0
 			use.bursty = use.bursty || starved && count > burstKeys
-			use.crowded = use.crowded || len(inserts) > crowdedMaps
+			use.crowded = use.crowded || maps > crowdedMaps
 			found[m] = use
 		}
 		noteWrites(p, found)
-		noteCalls(p, live, found)
+		noteClears(p, live, found)
 		if p.Kind == probe.End {
 			atEnd = append(atEnd, p.Body...)
+			noteDiscarded(p, found)
 		}
 	}
 	for m := range UpdatedAfter(atEnd, checked.Clear) {
@@ -130,22 +138,15 @@ func noteWrites(p *checked.Probe, found map[*checked.Map]usage) {
 	})
 }
 
-func noteCalls(p *checked.Probe, live bool, found map[*checked.Map]usage) {
+func noteClears(p *checked.Probe, live bool, found map[*checked.Map]usage) {
 	walk.Each(p.Body, func(node walk.Node) bool {
-		call, ok := node.(*checked.Call)
-		if !ok || call.Map == nil {
-			return true
-		}
-		use := found[call.Map]
-		switch call.Fn {
-		case checked.Clear, checked.Zero:
+		if call, ok := node.(*checked.Call); ok && (call.Fn == checked.Clear || call.Fn == checked.Zero) {
+			use := found[call.Map]
 			use.clearedLive = use.clearedLive || live
 			use.clearIsFollowed = use.clearIsFollowed || p.Kind != probe.End
 			use.clearedAtEnd = use.clearedAtEnd || p.Kind == probe.End
-		case checked.PrintMap:
-			use.printed = true
+			found[call.Map] = use
 		}
-		found[call.Map] = use
 		return true
 	})
 }

@@ -88,7 +88,9 @@ func (l *lowerer) aggregate(s *checked.Aggregate) {
 		bucket = l.Binary(ir.Mod, epoch, ir.Const(a.Intervals))
 	}
 	key := l.key(m, s.Key, bucket)
-	l.feed(m, key, sample, epoch)
+	if !m.OnlyTwin {
+		l.feed(m, key, sample, epoch)
+	}
 	if m.Twin != nil {
 		l.tag(m.Twin, key, bucket)
 		l.feed(m.Twin, key, sample, epoch)

@@ -100,6 +100,9 @@ func checkPrint(f *call) checked.Expr {
 		return f.intrinsic(checked.Print, void, f.any(0))
 	}
 	result := f.onMap(checked.PrintMap, void, f.typedMap(), word(0, f.at), word(0, f.at))
+	if m != nil {
+		f.note(m, &m.Printed)
+	}
 	for i := 1; f.has(i); i++ {
 		result.Args[i-1] = word(uint64(f.number(i, 0, math.MaxInt64)), f.at)
 	}

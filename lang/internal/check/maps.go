@@ -84,6 +84,7 @@ func (c *checker) resetMaps() {
 	for _, m := range c.mapOrder {
 		if !m.frozen {
 			m.key.used, m.value.used, m.ReadBack, m.Assigned, m.Cleared, m.Zeroed = false, false, false, false, false, false
+			m.Printed, m.Subtracts = false, false
 		}
 	}
 }
@@ -270,6 +271,9 @@ func (c *checker) storeEntry(e entry, x checked.Expr, at diag.Span) []checked.St
 		s := &checked.Aggregate{Placed: placed(at), Map: e.Map, Key: e.keyExpr}
 		if a.input != nil {
 			s.X = c.convert(a.input, types.Integer(8, e.value.t.Signed))
+			if sample, _ := constantOf(a.input); a.T.Aggregation.Function == types.Sum && a.T.Signed && int64(sample) < 0 {
+				c.note(e.mapState, &e.Subtracts)
+			}
 		}
 		return []checked.Stmt{s}
 	}

@@ -14,8 +14,8 @@ import (
 const (
 	// cutInterval keeps the kernel's maps from filling while no reader asks.
 	cutInterval = 10 * time.Second
-	// maxUnaskedStacks bounds a stack map that is kept only in case somebody looks at the end of a long run.
-	maxUnaskedStacks = 1 << 13
+	// maxUnaskedKeys bounds a map that is kept only in case somebody looks at the end of a long run.
+	maxUnaskedKeys = 1 << 13
 )
 
 type windows struct {
@@ -26,18 +26,21 @@ type windows struct {
 }
 
 func (d *Dispatcher) openWindow(layout *plan.Map) {
-	if layout.Windowed == nil || layout.Windowed != layout && d.options.Every == 0 {
+	if !d.isPrintedByWindows(layout) && (layout.Windowed != layout || !d.options.Settings.PrintMapsOnExit) {
 		return
 	}
-	rows := layout.MaxKeys
-	if d.options.Every == 0 && isStackMap(layout) && !d.options.HasFile {
-		rows = min(rows, maxUnaskedStacks)
+	rows := layout.Windowed.MaxKeys
+	if d.isUnasked() {
+		rows = min(rows, maxUnaskedKeys)
 	}
 	if d.windows.open == nil {
 		d.windows.open = map[*plan.Map]*maps.Window{}
 	}
 	d.windows.open[layout] = d.Maps.Open(layout, rows)
 }
+
+// isUnasked reports whether the last print is only a by-product of serving collectors.
+func (d *Dispatcher) isUnasked() bool { return d.options.Every == 0 && !d.options.HasFile }
 
 // StartWindows starts the clock of --every. It comes just before the probes go live.
 func (d *Dispatcher) StartWindows() {
@@ -84,15 +87,14 @@ func (d *Dispatcher) printWhole(layout *plan.Map) {
 		d.output.Fail(d.Maps.With(layout, func(m *maps.Map) error { return d.print(m, maps.Everything, view) }))
 		return
 	}
-	if window.Refused > 0 && !d.options.NoWarnings {
+	r := window.Take(view)
+	if r.Refused > 0 && !d.options.NoWarnings {
 		remedy := "Raise max_map_keys"
-		if d.options.Every == 0 && !d.options.HasFile && isStackMap(layout) {
+		if d.isUnasked() && layout.MaxKeys > maxUnaskedKeys {
 			remedy = "Give -o or --every to keep more"
 		}
-		d.output.Messagef("WARNING: %s had too many keys, and lacks %d updates to further ones. %s", layout.Name, window.Refused, remedy)
+		d.output.Messagef("WARNING: %s had too many keys, and this print lacks %d updates to further ones. %s", layout.Name, r.Refused, remedy)
 	}
-	window.Refused = 0
-	r := window.Take(view)
 	d.output.Put(r, r.Size())
 }
 

@@ -5,7 +5,6 @@
 package export
 
 import (
-	"context"
 	"errors"
 	"sync"
 	"time"
@@ -34,21 +33,22 @@ type Options struct {
 	KeepsRecent, KeepsNew bool
 }
 
-// A Source has methods with a context, which are for any goroutine, and others that are the event loop's.
+// A Source's Poll and Close are for the event loop. Its other methods wait for that, and are for any other goroutine.
 type Source struct {
 	options            Options
-	metrics            metrics
+	metrics            []metric
 	profiles           profiles
 	started, notBefore time.Time
 
 	mu      sync.Mutex
 	pending []func()
-	ended   chan struct{}
+	// ending is closed when the run is over, and ended once the last requests are served.
+	ending, ended chan struct{}
 }
 
 // New returns a source of the maps that the set has now.
 func New(options Options) *Source {
-	s := &Source{options: options, started: time.Now(), ended: make(chan struct{})}
+	s := &Source{options: options, started: time.Now(), ending: make(chan struct{}), ended: make(chan struct{})}
 	for _, layout := range options.Maps.Layouts() {
 		s.add(layout)
 	}
@@ -84,45 +84,42 @@ func (s *Source) Poll() error {
 	for _, serve := range pending {
 		serve()
 	}
-	s.metrics.last, s.profiles.last = nil, nil
 	s.notBefore = time.Now().Add(restFactor * time.Since(began))
 	return nil
 }
 
-// Close serves the last requests, and fails all later ones.
+// Close cuts short the profiles that are under way, serves the last requests, and fails all later ones.
 func (s *Source) Close() error {
-	s.notBefore = time.Time{}
+	close(s.ending)
 	defer close(s.ended)
-	return s.Poll()
+	for {
+		s.notBefore = time.Time{}
+		if err := s.Poll(); err != nil || s.profiles.open == 0 {
+			return err
+		}
+		time.Sleep(time.Millisecond)
+	}
 }
 
-// queue has the loop call serve after its next cut.
-func (s *Source) queue(serve func()) {
+// ask has the loop call serve after its next cut, and waits for the answer. A caller that could
+// give up waiting could queue any number of requests.
+func ask[T any](s *Source, serve func() (T, error)) (answer T, err error) {
+	done := make(chan struct{})
 	s.mu.Lock()
-	s.pending = append(s.pending, serve)
+	s.pending = append(s.pending, func() {
+		answer, err = serve()
+		close(done)
+	})
 	s.mu.Unlock()
 	s.options.Wake()
-}
-
-// ask is queue, and waits for the answer.
-func ask[T any](ctx context.Context, s *Source, serve func() (T, error)) (answer T, err error) {
-	var served T
-	done := make(chan error, 1)
-	s.queue(func() {
-		err := ctx.Err()
-		if err == nil {
-			served, err = serve()
-		}
-		done <- err
-	})
-	// Not on ctx: whoever has left a request behind could queue any number of them.
 	select {
-	case err = <-done:
-		return served, err
+	case <-done:
 	case <-s.ended:
-		if len(done) > 0 {
-			return served, <-done
-		}
+	}
+	select {
+	case <-done:
+		return answer, err
+	default:
 		return answer, ErrEnded
 	}
 }

@@ -16,7 +16,7 @@ import (
 const recentTime = 30 * time.Second
 
 // ErrNoProfile is for a name that no stack map has.
-var ErrNoProfile = errors.New("the script has no such map of stacks")
+var ErrNoProfile = errors.New("the script has no stack map")
 
 type profiles struct {
 	all []*profile
@@ -24,8 +24,6 @@ type profiles struct {
 	open uint64
 	// rotated is when the older of each profile's windows was last emptied.
 	rotated time.Time
-	// last serves all the requests of one cut for the recent profiles.
-	last []*report.Map
 }
 
 type profile struct {
@@ -34,15 +32,27 @@ type profile struct {
 	recent []*maps.Window
 	// unsent may be nil too.
 	unsent *maps.Window
+	// refused adds up that of all the profiles that have been taken.
+	refused uint64
+}
+
+func (s *Source) open(p *profile) *maps.Window {
+	return s.options.Maps.Open(p.layout, p.layout.Windowed.MaxKeys)
+}
+
+func (p *profile) take(window *maps.Window) *report.Map {
+	r := window.Take(maps.View{})
+	p.refused += r.Refused
+	return r
 }
 
 func (s *Source) addProfile(layout *plan.Map) {
 	p := &profile{layout: layout}
 	if layout.Windowed != nil && s.options.KeepsRecent {
-		p.recent = []*maps.Window{s.options.Maps.Open(layout, layout.MaxKeys), s.options.Maps.Open(layout, layout.MaxKeys)}
+		p.recent = []*maps.Window{s.open(p), s.open(p)}
 	}
 	if layout.Windowed != nil && s.options.KeepsNew {
-		p.unsent = s.options.Maps.Open(layout, layout.MaxKeys)
+		p.unsent = s.open(p)
 	}
 	s.profiles.all = append(s.profiles.all, p)
 }
@@ -61,50 +71,51 @@ func (all *profiles) rotate(now time.Time) {
 }
 
 // Recent returns what each stack map has gathered in the last minute or so. For a map of assigned values, that is all its rows.
-func (s *Source) Recent(ctx context.Context) ([]*report.Map, error) {
-	return ask(ctx, s, func() ([]*report.Map, error) {
-		if s.profiles.last != nil {
-			return s.profiles.last, nil
-		}
-		reports, err := s.readProfiles(func(p *profile) *report.Map { return p.recent[0].Read(maps.View{}) })
-		s.profiles.last = reports
-		return reports, err
-	})
+func (s *Source) Recent() ([]*report.Map, error) {
+	return s.readProfiles(func(p *profile) *report.Map { return p.recent[0].Read(maps.View{}) })
 }
 
 // NewSamples is Recent for the time since its last call. It is for one reader.
-func (s *Source) NewSamples(ctx context.Context) ([]*report.Map, error) {
-	return ask(ctx, s, func() ([]*report.Map, error) {
-		return s.readProfiles(func(p *profile) *report.Map { return p.unsent.Take(maps.View{}) })
+func (s *Source) NewSamples() ([]*report.Map, error) {
+	return s.readProfiles(func(p *profile) *report.Map { return p.take(p.unsent) })
+}
+
+func (s *Source) readProfiles(fromWindow func(*profile) *report.Map) ([]*report.Map, error) {
+	if s.profiles.all == nil {
+		return nil, nil
+	}
+	return ask(s, func() (reports []*report.Map, err error) {
+		for _, p := range s.profiles.all {
+			var r *report.Map
+			if p.layout.Windowed != nil {
+				r = fromWindow(p)
+			} else if r, err = s.current(p.layout, maps.View{}); err != nil {
+				return nil, err
+			}
+			reports = append(reports, r)
+		}
+		return reports, nil
 	})
 }
 
-func (s *Source) readProfiles(fromWindow func(*profile) *report.Map) (reports []*report.Map, err error) {
-	for _, p := range s.profiles.all {
-		var r *report.Map
-		if p.layout.Windowed != nil {
-			r = fromWindow(p)
-		} else if r, err = s.current(p.layout, maps.View{}); err != nil {
-			return nil, err
-		}
-		reports = append(reports, r)
-	}
-	return reports, nil
-}
-
-// Profile returns what a stack map gathers from now on, once that time is over. Its name has the @, and is empty for the first
-// in the script. A map of assigned values gives all its rows at once, as a profile of the heap would.
+// Profile returns what a stack map gathers from now on, once that time or the run is over. Its name has the @, and is empty
+// for the first in the script. A map of assigned values gives all its rows at once, as a profile of the heap would.
 func (s *Source) Profile(ctx context.Context, name string, length time.Duration) (*report.Map, error) {
-	layout := s.profiles.find(name)
-	if layout == nil {
-		return nil, fmt.Errorf("%w: %s", ErrNoProfile, report.Printable(name))
+	p := s.profiles.find(name)
+	if p == nil {
+		return nil, fmt.Errorf("%w %s", ErrNoProfile, report.Printable(name))
 	}
-	if layout.Windowed == nil {
-		return ask(ctx, s, func() (*report.Map, error) { return s.current(layout, maps.View{}) })
+	if p.layout.Windowed == nil {
+		return ask(s, func() (*report.Map, error) { return s.current(p.layout, maps.View{}) })
 	}
-	window, err := ask(ctx, s, func() (*maps.Window, error) {
-		s.profiles.open++
-		return s.options.Maps.Open(layout, layout.MaxKeys), nil
+	window, err := ask(s, func() (*maps.Window, error) {
+		select {
+		case <-s.ending: // Close would wait for it.
+			return nil, ErrEnded
+		default:
+			s.profiles.open++
+			return s.open(p), nil
+		}
 	})
 	if err != nil {
 		return nil, err
@@ -112,22 +123,22 @@ func (s *Source) Profile(ctx context.Context, name string, length time.Duration)
 	select {
 	case <-time.After(length):
 	case <-ctx.Done():
-	case <-s.ended:
+	case <-s.ending:
 	}
-	return ask(context.Background(), s, func() (*report.Map, error) {
+	return ask(s, func() (*report.Map, error) {
 		defer window.Close()
 		if s.profiles.open--; ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
-		return window.Take(maps.View{}), nil
+		return p.take(window), nil
 	})
 }
 
 // find is for any goroutine, since the list does not change.
-func (all *profiles) find(name string) (found *plan.Map) {
+func (all *profiles) find(name string) (found *profile) {
 	for _, p := range all.all {
-		if p.layout.Name == name || name == "" && (found == nil || p.layout.Span.Start < found.Span.Start) {
-			found = p.layout
+		if p.layout.Name == name || name == "" && (found == nil || p.layout.Span.Start < found.layout.Span.Start) {
+			found = p
 		}
 	}
 	return found

@@ -25,9 +25,13 @@ type View struct {
 
 // SchemaOf describes a map to the sinks.
 func SchemaOf(m *plan.Map) *report.Schema {
-	schema := &report.Schema{Name: m.Name, Kind: kindOf(m), Unit: unitOf(m.Name), Adds: m.Kind == plan.Count || m.Kind == plan.Sum}
+	schema := &report.Schema{Name: m.Name, Kind: kindOf(m), Unit: unitOf(m.Name), Adds: m.Adds()}
 	if m.Kind == plan.Count {
 		schema.Period = time.Duration(m.Period)
+	}
+	if schema.Kind == report.HistogramMap {
+		a := m.Value.Aggregation
+		schema.Scale = report.Scale{Min: a.Min, Max: a.Max, Step: a.Step, Bits: a.Bits}
 	}
 	if m.Key != nil {
 		schema.Keys = appendKeys(nil, m.Key, m.KeyNames)
@@ -135,8 +139,7 @@ func (m *Map) valueOf(row *row, div uint64) report.Value {
 		average := divide(m.number(row), div, signed)
 		return report.Stats{Count: report.Uint(row.count), Average: report.Integer(average, signed), Total: report.Integer(row.value, signed)}
 	case report.HistogramMap:
-		scale := report.Scale{Min: a.Min, Max: a.Max, Step: a.Step, Bits: a.Bits}
-		return report.Histogram{Scale: scale, Sum: int64(row.value), Buckets: bucketsOf(row, func(c cell) uint64 { return c.count / div })}
+		return report.Histogram{Scale: m.Schema.Scale, Sum: int64(row.value), Buckets: bucketsOf(row, func(c cell) uint64 { return c.count / div })}
 	case report.SeriesMap:
 		return report.Series{Interval: time.Duration(a.Interval), Signed: signed, Buckets: bucketsOf(row, func(c cell) uint64 {
 			if a.Inner == types.Avg {

@@ -17,6 +17,15 @@ func (m *Map) makeFinal(key []byte) []byte {
 	return key
 }
 
+// valueKey is equal for the keys that are reported as one.
+func (m *Map) valueKey(key string) string {
+	value := []byte(key)
+	for _, s := range m.symbolics {
+		binary.NativeEndian.PutUint64(value[s.Offset:], m.decoder.Digest(s.In(value)).Value)
+	}
+	return string(value)
+}
+
 // A namedKey is a key that has stacks or symbols. It is kept from the merge on, since a large map's would not all stay cached.
 type namedKey struct {
 	value report.Value

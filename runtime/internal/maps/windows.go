@@ -15,14 +15,15 @@ import (
 
 // A Window gathers the samples of one map between two cuts.
 type Window struct {
-	// Refused counts the samples of the keys that found it full. Those of a sum count once for each key and cut.
-	Refused uint64
+	// Forgotten counts the rows that ForgetIdle has cost.
+	Forgotten uint64
 
 	set     *Set
 	source  *Map
 	rows    *rowSet
 	start   time.Time
 	maxRows int
+	refused uint64
 	// updated, unless nil, has the time of each row's last sample.
 	updated map[*row]time.Time
 	idle    time.Duration
@@ -90,7 +91,7 @@ func (w *Window) add(ended *rowSet) {
 		left = w.addWhatFits(left)
 	}
 	for _, row := range left {
-		w.Refused += max(row.count, 1)
+		w.refused += max(row.count, 1)
 	}
 }
 
@@ -108,20 +109,36 @@ func (w *Window) addWhatFits(rows []*row) (left []*row) {
 	return left
 }
 
-// ForgetIdle has a window that is full make room, by dropping the rows that have had no sample for so long. It comes before the first cut.
+// ForgetIdle has a window that is full make room, by dropping the rows that have had no sample for so long.
+// It comes before the first cut, and is for a window that is never restarted.
 func (w *Window) ForgetIdle(idle time.Duration) { w.idle, w.updated = idle, map[*row]time.Time{} }
 
-// dropIdle copies the rows that stay, since they are allocated many at a time.
+// dropIdle copies the rows that stay, since they are allocated many at a time. Rows that are reported as one go
+// only together, or their total would fall. So an idle one is added to its fellow, as after a container's restart.
 func (w *Window) dropIdle() {
-	old, updated := w.rows, w.updated
-	w.rows, w.updated = newRowSet(old.Map), map[*row]time.Time{}
-	for _, row := range old.rows {
-		if w.set.lastCut.Sub(updated[row]) < w.idle {
-			kept := w.rows.keep(row.key)
-			w.rows.addRow(kept, row)
-			w.updated[kept] = updated[row]
+	isIdle := func(row *row) bool { return w.set.lastCut.Sub(w.updated[row]) >= w.idle }
+	if !slices.ContainsFunc(w.rows.rows, isIdle) {
+		return
+	}
+	rows, updated, byValue := newRowSet(w.rows.Map), map[*row]time.Time{}, map[string]*row{}
+	var idle []*row
+	for _, row := range w.rows.rows {
+		if isIdle(row) {
+			idle = append(idle, row)
+			continue
+		}
+		kept := rows.keep(row.key)
+		rows.addRow(kept, row)
+		updated[kept], byValue[w.source.valueKey(row.key)] = w.updated[row], kept
+	}
+	for _, row := range idle {
+		if fellow := byValue[w.source.valueKey(row.key)]; fellow != nil {
+			rows.addRow(fellow, row)
+		} else {
+			w.Forgotten++
 		}
 	}
+	w.rows, w.updated = rows, updated
 }
 
 // Read reports the window up to the last cut.
@@ -142,13 +159,12 @@ func (w *Window) Take(view View) *report.Map {
 
 // Restart empties the window, which then starts at the last cut.
 func (w *Window) Restart() {
-	w.rows, w.start = newRowSet(w.source.Map), w.set.lastCut
-	clear(w.updated)
+	w.rows, w.start, w.refused = newRowSet(w.source.Map), w.set.lastCut, 0
 }
 
 func (w *Window) report(rows *rowSet, view View) *report.Map {
 	r := w.source.reportSet(rows, view)
-	r.Start, r.End = w.start, w.set.lastCut
+	r.Start, r.End, r.Refused = w.start, w.set.lastCut, w.refused
 	return r
 }
 

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// maxQueuedBytes bounds the lines that wait, and batchBytes those of one request. A longer line is cut into several.
+	// maxQueuedBytes bounds the lines that wait, and batchBytes those of one request. A line ends once it has maxLineBytes.
 	maxQueuedBytes, batchBytes, maxLineBytes = 8 << 20, 512 << 10, 64 << 10
 	// lineBytes is about what a line takes besides its text.
 	lineBytes = 64

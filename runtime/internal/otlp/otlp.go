@@ -16,11 +16,14 @@ import (
 	"sonde/runtime/internal/sinks"
 )
 
+// batchStacks bounds the rows in one request for profiles.
+const batchStacks = 8192
+
 // A Source has the run's maps. Its methods may be called from many goroutines.
 type Source interface {
-	Metrics(context.Context) ([]*report.Map, error)
+	Metrics() ([]*report.Map, error)
 	// NewSamples returns what the stack maps have gathered since its last call.
-	NewSamples(context.Context) ([]*report.Map, error)
+	NewSamples() ([]*report.Map, error)
 }
 
 // A Pusher is safe for concurrent use.
@@ -45,8 +48,8 @@ func New(url string, warn func(string)) (*Pusher, error) {
 	p.profiles, errs[1] = newSender(url, "profiles", "/v1development/profiles")
 	p.logs, errs[2] = newSender(url, "logs", "/v1/logs")
 	p.resource, errs[3] = resource()
-	p.interval, errs[4] = milliseconds("OTEL_METRIC_EXPORT_INTERVAL", time.Minute)
-	p.logDelay, errs[5] = milliseconds("OTEL_BLRP_SCHEDULE_DELAY", time.Second)
+	p.interval, errs[4] = milliseconds("OTEL_METRIC_EXPORT_INTERVAL", time.Minute, 1)
+	p.logDelay, errs[5] = milliseconds("OTEL_BLRP_SCHEDULE_DELAY", time.Second, 1)
 	if err := cmp.Or(errs[:]...); err != nil {
 		return nil, fmt.Errorf("--otlp: %w", err)
 	}
@@ -75,14 +78,14 @@ func (p *Pusher) Start(source Source) {
 	var ctx context.Context
 	ctx, p.cancel = context.WithCancel(context.Background())
 	p.repeat(p.metrics, p.interval, nil, func() {
-		if maps, err := source.Metrics(context.Background()); err == nil {
-			p.metrics.send(ctx, p.ending, sinks.OTLPMetrics(p.resource, maps), countRows(maps))
+		if maps, err := source.Metrics(); err == nil {
+			p.metrics.send(ctx, p.ending, sinks.OTLPMetrics(p.resource, maps), countPoints(maps))
 		}
 	})
 	p.repeat(p.profiles, p.interval, nil, func() {
-		maps, _ := source.NewSamples(context.Background()) // The run reports its own failure.
-		if body := sinks.OTLPProfiles(p.resource, maps); body != nil {
-			p.profiles.send(ctx, p.ending, body, countRows(maps))
+		maps, _ := source.NewSamples() // The run reports its own failure.
+		for _, m := range maps {
+			p.pushProfile(ctx, *m)
 		}
 	})
 	p.repeat(p.logs, p.logDelay, p.lines.filled, func() {
@@ -90,6 +93,18 @@ func (p *Pusher) Start(source Source) {
 			p.logs.send(ctx, p.ending, sinks.OTLPLogs(p.resource, batch), uint64(len(batch)))
 		}
 	})
+}
+
+// pushProfile splits what has gathered in a long outage, since a collector limits the size of a request.
+func (p *Pusher) pushProfile(ctx context.Context, m report.Map) {
+	if m.Refused > 0 {
+		p.profiles.warn(fmt.Sprintf("%s had too many keys between two pushes, and its profile lacks %d updates to further ones. Raise max_map_keys", m.Name, m.Refused))
+	}
+	for m.Rows = range slices.Chunk(m.Rows, batchStacks) {
+		if body := sinks.OTLPProfile(p.resource, &m); body != nil {
+			p.profiles.send(ctx, p.ending, body, uint64(len(m.Rows)))
+		}
+	}
 }
 
 // repeat calls push at each interval, whenever early says so, and once after the run has ended.
@@ -111,18 +126,20 @@ func (p *Pusher) repeat(s *sender, interval time.Duration, early <-chan struct{}
 	})
 }
 
-func countRows(maps []*report.Map) (rows uint64) {
+func countPoints(maps []*report.Map) (points uint64) {
 	for _, m := range maps {
-		rows += uint64(len(m.Rows))
+		if points += uint64(len(m.Rows)); m.Kind == report.StatsMap {
+			points += 2 * uint64(len(m.Rows))
+		}
 	}
-	return rows
+	return points
 }
 
 // Finish makes the last push, for which it gives the collector the time of one request. The channel is closed when that is over.
 func (p *Pusher) Finish() <-chan struct{} {
 	var patience time.Duration
 	for _, s := range p.senders() {
-		patience = max(patience, s.client.Timeout)
+		patience = max(patience, cmp.Or(s.client.Timeout, defaultTimeout))
 	}
 	if p.logs != nil {
 		p.logs.lost.Add(p.lines.end())
@@ -150,7 +167,7 @@ func (p *Pusher) Losses() *report.Map {
 func (p *Pusher) ReportLosses() {
 	for _, s := range p.senders() {
 		if lost := s.lost.Load(); lost > 0 {
-			s.warn(fmt.Sprintf("The collector did not take %d %s", lost, map[string]string{"logs": "lines", "profiles": "rows of profiles", "metrics": "points of metrics"}[s.signal]))
+			s.warn(fmt.Sprintf("The collector did not take %d %s", lost, itemNames[s.signal]))
 		}
 	}
 }

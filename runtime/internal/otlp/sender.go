@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +14,9 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+
+	"sonde/runtime/internal/report"
+	"sonde/runtime/internal/sinks"
 )
 
 const (
@@ -23,22 +25,34 @@ const (
 	maxDelay = 30 * time.Second
 )
 
+var itemNames = map[string]string{"logs": "lines", "profiles": "rows of profiles", "metrics": "points of metrics"}
+
 // A sender posts one signal's requests, one at a time.
 type sender struct {
 	signal     string
 	url        *url.URL
-	headers    map[string]string
+	headers    http.Header
 	compresses bool
 	client     *http.Client
 	warn       func(string)
 
-	// lost counts the lines, the samples or the series that the collector has not taken.
+	// lost counts the items that the collector has not taken.
 	lost atomic.Uint64
 	// failing is set from a warning until the next success, so that an outage gives one.
 	failing bool
 }
 
-// send tries until the collector takes or refuses a request of so many items, or ctx is done. The end of the run cuts one wait short.
+// An outcome is that of one try. Without an error, the collector has taken everything.
+type outcome struct {
+	err error
+	// rejected counts the items for which another try would do no good.
+	rejected uint64
+	// retry is set if it may do for all, after at least that wait.
+	retry bool
+	wait  time.Duration
+}
+
+// send tries until the collector takes or refuses a request of so many items, or ctx is done.
 func (s *sender) send(ctx context.Context, ending <-chan struct{}, body []byte, items uint64) {
 	if s.compresses {
 		var packed bytes.Buffer
@@ -49,61 +63,72 @@ func (s *sender) send(ctx context.Context, ending <-chan struct{}, body []byte, 
 	}
 	delays := backoff.NewExponentialBackOff()
 	delays.MaxInterval = maxDelay
-	for {
-		rejected, wait, err := s.post(ctx, body)
-		if err != nil && !s.failing {
-			s.warn(fmt.Sprintf("Cannot send %s to %s: %v", s.signal, s.url.Redacted(), err))
+	for ctx.Err() == nil {
+		o := s.post(ctx, body, items)
+		if o.err != nil && !s.failing {
+			s.warn(report.Printable(fmt.Sprintf("Cannot send %s to %s: %v", s.signal, s.shownURL(), o.err)))
 		}
-		if s.failing = err != nil; err == nil {
-			s.lost.Add(min(rejected, items))
+		if s.failing = o.err != nil; !o.retry {
+			s.lost.Add(o.rejected)
 			return
 		}
-		if wait == never {
-			s.lost.Add(items)
-			return
-		}
+		// The end of the run cuts sonde's own delay short, but not the one that the collector has asked for.
+		asked, own := time.After(o.wait), time.After(delays.NextBackOff())
 		select {
-		case <-time.After(max(wait, delays.NextBackOff())):
+		case <-own:
 		case <-ending:
 			ending = nil
 			delays.Reset()
 		case <-ctx.Done():
-			s.lost.Add(items)
-			return
+		}
+		select {
+		case <-asked:
+		case <-ctx.Done():
 		}
 	}
+	s.lost.Add(items)
 }
 
-// never is the wait after a failure that another try would not mend.
-const never = -1
+// shownURL has none of the parts that may hold a secret.
+func (s *sender) shownURL() *url.URL {
+	return &url.URL{Scheme: s.url.Scheme, Host: s.url.Host, Path: s.url.Path}
+}
 
-// post returns how many items a collector that took the request has rejected, or else the least wait before another try.
-func (s *sender) post(ctx context.Context, body []byte) (rejected uint64, wait time.Duration, err error) {
+func (s *sender) post(ctx context.Context, body []byte, items uint64) outcome {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.url.String(), bytes.NewReader(body))
 	if err != nil {
-		return 0, never, err
+		return outcome{err: err, rejected: items}
 	}
-	for key, value := range s.headers {
-		request.Header.Set(key, value)
-	}
-	if request.Header.Set("Content-Type", "application/x-protobuf"); s.compresses {
-		request.Header.Set("Content-Encoding", "gzip")
-	}
+	request.Header = s.headers.Clone()
 	response, err := s.client.Do(request)
-	if err != nil {
-		return 0, 0, errors.Unwrap(err)
+	if ctx.Err() != nil && err != nil {
+		return outcome{err: errors.New("it has not answered by the end of the run"), retry: true}
+	} else if err != nil {
+		return outcome{err: errors.Unwrap(err), retry: true}
 	}
 	defer response.Body.Close()
 	answer, _ := io.ReadAll(io.LimitReader(response.Body, maxResponseBytes)) // The status has said what matters.
+	if response.StatusCode/100 == 2 {
+		if rejected, why := sinks.OTLPRejected(answer); rejected > 0 {
+			return outcome{err: because(fmt.Sprint("it has rejected ", rejected, " ", itemNames[s.signal]), why), rejected: min(rejected, items)}
+		}
+		return outcome{}
+	}
+	err = because(fmt.Sprint("it answers ", response.StatusCode, " ", http.StatusText(response.StatusCode)), sinks.OTLPFailure(answer))
 	switch response.StatusCode {
 	case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
-		wait = retryAfter(response.Header.Get("Retry-After"))
-	default:
-		if wait = never; response.StatusCode/100 == 2 {
-			return rejectedIn(answer), 0, nil
-		}
+		return outcome{err: err, retry: true, wait: retryAfter(response.Header.Get("Retry-After"))}
+	case http.StatusNotFound:
+		err = fmt.Errorf("%w. If it takes no %s, set %s=none", err, s.signal, exporterVariable(s.signal))
 	}
-	return 0, wait, fmt.Errorf("it answers %d %s", response.StatusCode, http.StatusText(response.StatusCode))
+	return outcome{err: err, rejected: items}
+}
+
+func because(what, why string) error {
+	if why == "" {
+		return errors.New(what)
+	}
+	return fmt.Errorf("%s: %.300s", what, why)
 }
 
 func retryAfter(header string) time.Duration {
@@ -112,18 +137,4 @@ func retryAfter(header string) time.Duration {
 	}
 	when, _ := http.ParseTime(header) // The zero time is long past.
 	return max(time.Until(when), 0)
-}
-
-// rejectedIn reads the count that starts a response's partial_success, which is field 1 of field 1.
-func rejectedIn(answer []byte) uint64 {
-	const nestedFirst, numberFirst = 1<<3 | 2, 1 << 3
-	r := bytes.NewReader(answer)
-	var words [4]uint64
-	for i := range words {
-		words[i], _ = binary.ReadUvarint(r) // A short answer has no such count.
-	}
-	if words[0] != nestedFirst || words[2] != numberFirst {
-		return 0
-	}
-	return words[3]
 }

@@ -5,7 +5,6 @@ package otlp
 import (
 	"cmp"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"maps"
@@ -16,12 +15,16 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
+	"sonde/runtime/internal/credentials"
 	"sonde/runtime/internal/sinks"
 )
 
 // FromEnvironment is the URL that leaves the collector's address to the variables.
 const FromEnvironment = "env"
+
+const defaultTimeout = 10 * time.Second
 
 // exporterSetting returns the name and the value of a signal's own variable, or else of the one for all signals.
 func exporterSetting(signal, setting string) (name, value string) {
@@ -31,50 +34,87 @@ func exporterSetting(signal, setting string) (name, value string) {
 	return name, os.Getenv(name)
 }
 
+func exporterVariable(signal string) string { return "OTEL_" + strings.ToUpper(signal) + "_EXPORTER" }
+
 // newSender returns nil for a signal that is turned off.
 func newSender(base, signal, path string) (*sender, error) {
-	if strings.EqualFold(os.Getenv("OTEL_"+strings.ToUpper(signal)+"_EXPORTER"), "none") || strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true") {
+	if strings.EqualFold(os.Getenv(exporterVariable(signal)), "none") || strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true") {
 		return nil, nil
 	}
-	if base == FromEnvironment {
-		base = cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_ENDPOINT"), "http://localhost:4318")
-	}
-	address, err := url.Parse(cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_"+strings.ToUpper(signal)+"_ENDPOINT"), strings.TrimSuffix(base, "/")+path))
-	if err != nil || address.Scheme != "http" && address.Scheme != "https" || address.Host == "" {
-		return nil, errors.New("the collector's address must be a URL such as http://collector:4318")
-	}
-	if name, protocol := exporterSetting(signal, "PROTOCOL"); protocol != "" && protocol != "http/protobuf" {
+	if name, protocol := exporterSetting(signal, "PROTOCOL"); protocol != "" && !strings.EqualFold(protocol, "http/protobuf") {
 		return nil, fmt.Errorf("%s is %q, and sonde speaks only http/protobuf", name, protocol)
 	}
 	name, compression := exporterSetting(signal, "COMPRESSION")
-	if !slices.Contains([]string{"", "none", "gzip"}, compression) {
+	if !slices.Contains([]string{"", "none", "gzip"}, strings.ToLower(compression)) {
 		return nil, fmt.Errorf("%s must be gzip or none", name)
 	}
-	name, _ = exporterSetting(signal, "HEADERS")
-	headers, headersErr := pairs(name)
-	name, _ = exporterSetting(signal, "TIMEOUT")
-	timeout, timeoutErr := milliseconds(name, 10*time.Second)
+	s := &sender{signal: signal, compresses: strings.EqualFold(compression, "gzip")}
+	var errs [3]error
+	s.url, errs[0] = endpoint(base, signal, path)
+	s.headers, errs[1] = headers(signal, s.compresses)
+	s.client, errs[2] = newClient(signal)
+	return s, cmp.Or(errs[:]...)
+}
+
+// endpoint takes a signal's own as it stands.
+func endpoint(base, signal, path string) (*url.URL, error) {
+	if base == FromEnvironment {
+		base = cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_ENDPOINT"), "http://localhost:4318")
+	}
+	own := os.Getenv("OTEL_EXPORTER_OTLP_" + strings.ToUpper(signal) + "_ENDPOINT")
+	address, err := url.Parse(strings.TrimSpace(cmp.Or(own, base)))
+	if err != nil || address.Scheme != "http" && address.Scheme != "https" || address.Host == "" {
+		return nil, errors.New("the collector's address must be a URL such as http://collector:4318")
+	}
+	if own == "" {
+		address.Path, address.RawPath = strings.TrimSuffix(address.Path, "/")+path, ""
+	}
+	return address, nil
+}
+
+func headers(signal string, compresses bool) (http.Header, error) {
+	name, _ := exporterSetting(signal, "HEADERS")
+	given, err := pairs(name)
+	all := http.Header{"User-Agent": {"sonde"}}
+	for key, value := range given {
+		if strings.ContainsFunc(key+value, unicode.IsControl) || strings.ContainsAny(key, ` "(),/:;<>?@[\]{}`) {
+			return nil, fmt.Errorf("%s has a character that no header may have", name)
+		}
+		all.Set(key, value)
+	}
+	if all.Set("Content-Type", "application/x-protobuf"); compresses {
+		all.Set("Content-Encoding", "gzip")
+	}
+	return all, err
+}
+
+func newClient(signal string) (*http.Client, error) {
+	name, _ := exporterSetting(signal, "TIMEOUT")
+	timeout, err := milliseconds(name, defaultTimeout, 0)
+	if err != nil {
+		return nil, err
+	}
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.TLSClientConfig, err = tlsSettings(signal)
 	// A redirect would take the headers, which hold secrets, elsewhere.
-	client := &http.Client{Transport: transport, Timeout: timeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	return &sender{signal: signal, url: address, headers: headers, compresses: compression == "gzip", client: client}, errors.Join(headersErr, timeoutErr, err)
+	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return &http.Client{Transport: transport, Timeout: timeout, CheckRedirect: stay}, err
 }
 
-func tlsSettings(signal string) (*tls.Config, error) {
-	config := &tls.Config{}
+func tlsSettings(signal string) (config *tls.Config, err error) {
+	config = &tls.Config{}
 	if name, file := exporterSetting(signal, "CERTIFICATE"); file != "" {
-		trusted, err := os.ReadFile(file)
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(trusted) {
-			return nil, fmt.Errorf("%s: %w", name, cmp.Or(err, errors.New("the file has no certificate in PEM")))
+		if config.RootCAs, err = credentials.Authorities(file); err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
 		}
 	}
 	if name, file := exporterSetting(signal, "CLIENT_CERTIFICATE"); file != "" {
 		_, key := exporterSetting(signal, "CLIENT_KEY")
-		certificate, err := tls.LoadX509KeyPair(file, key)
-		if config.Certificates = []tls.Certificate{certificate}; err != nil {
+		certificate, err := credentials.Certificate(file, cmp.Or(key, file))
+		if err != nil {
 			return nil, fmt.Errorf("%s and its key: %w", name, err)
 		}
+		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return certificate(), nil }
 	}
 	return config, nil
 }
@@ -96,13 +136,13 @@ func pairs(variable string) (map[string]string, error) {
 	return found, nil
 }
 
-func milliseconds(variable string, otherwise time.Duration) (time.Duration, error) {
+func milliseconds(variable string, otherwise time.Duration, least uint64) (time.Duration, error) {
 	if os.Getenv(variable) == "" {
 		return otherwise, nil
 	}
 	n, err := strconv.ParseUint(os.Getenv(variable), 10, 31)
-	if err != nil || n == 0 {
-		return 0, fmt.Errorf("%s must be a number of milliseconds, above zero", variable)
+	if err != nil || n < least {
+		return 0, fmt.Errorf("%s must be a number of milliseconds, at least %d", variable, least)
 	}
 	return time.Duration(n) * time.Millisecond, nil
 }
@@ -113,7 +153,10 @@ func resource() (attributes []sinks.Attribute, err error) {
 		return nil, err
 	}
 	host, _ := os.Hostname() // Without it, the attribute is empty.
-	given["host.name"] = cmp.Or(given["host.name"], host)
+	// In a pod, that is the pod's own name.
+	given["host.name"] = cmp.Or(given["host.name"], given["k8s.node.name"], host)
+	// Without this, Prometheus would take the series of all machines for one.
+	given["service.instance.id"] = cmp.Or(given["service.instance.id"], fmt.Sprint(given["host.name"], "-", os.Getpid()))
 	given["service.name"] = cmp.Or(os.Getenv("OTEL_SERVICE_NAME"), given["service.name"], "sonde")
 	for _, key := range slices.Sorted(maps.Keys(given)) {
 		attributes = append(attributes, sinks.Attribute{Key: key, Value: given[key]})

@@ -46,7 +46,7 @@ type Options struct {
 	Commit func(hasResults bool) error
 	// Series, unless nil, is the Writer of the results, and takes each window as a file of its own.
 	Series interface {
-		Begin(start time.Time) error
+		Begin(start time.Time)
 		End() error
 	}
 }
@@ -239,7 +239,10 @@ func (q *Queue) WriteApart(to Destination, reports ...report.Report) error {
 // StartWindow comes before all that belongs to a window of --every.
 func (q *Queue) StartWindow(start time.Time) {
 	if q.Series != nil {
-		q.do(0, func(*writer) error { return q.Series.Begin(start) })
+		q.do(0, func(*writer) error {
+			q.Series.Begin(start)
+			return nil
+		})
 	}
 }
 

@@ -16,8 +16,10 @@ type Schema struct {
 	Unit string
 	// Help describes one of sonde's own, in a sentence.
 	Help string
-	// Adds is set for counts and sums, of which the rows of two windows add up.
+	// Adds is set for counts, and for sums that are meant only to grow.
 	Adds bool
+	// Scale is that of a HistogramMap.
+	Scale Scale
 	// Period is the time that one sample stands for, if the map counts those of a timer.
 	Period time.Duration
 }
@@ -72,6 +74,8 @@ type Map struct {
 	Rows []Row
 	// Omitted is the number of smaller rows that the user should be told were left out.
 	Omitted int
+	// Refused counts the samples of keys for which the window had no room. Those of a sum count once for each key and cut.
+	Refused uint64
 }
 
 // A Row is one key and its value. The key is nil in a map without keys, and a Tuple in one with several,
@@ -157,6 +161,21 @@ func (s Scale) Range(index uint64) Range {
 	}
 	first := s.Min + int64(index-1)*s.Step
 	return Range{First: first, Last: first + s.Step - 1, OpenAbove: int64(index) > (s.Max-s.Min)/s.Step}
+}
+
+// topPower is where the bounds of a logarithmic scale end: at 18 minutes in nanoseconds, or a tebibyte.
+const topPower = 40
+
+// Bounds returns the first and the last of the ranges whose ends a collector gets as a histogram's bounds. They do not
+// depend on the samples, since buckets add up over keys, times and machines only if all have the same ones.
+func (s Scale) Bounds() (first, last uint64) {
+	if s.Min == 0 { // A bound at -1 would have quantiles interpolated below zero.
+		first = 1
+	}
+	if s.Step == 0 {
+		return first, uint64(topPower-s.Bits+1) << s.Bits
+	}
+	return first, uint64(s.Max-s.Min) / uint64(s.Step)
 }
 
 // LogarithmicBound returns the least value of any range but the first, as mantissa<<exponent.

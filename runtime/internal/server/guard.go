@@ -15,12 +15,12 @@ func (s *Server) guard(next http.Handler) http.Handler {
 		w.Header().Set("Cache-Control", "no-store")
 		switch {
 		case r.URL.Path == healthPath:
-		case s.token != "" && !hasToken(r, s.token):
+		case s.token != nil && !hasToken(r, s.token()):
 			w.Header().Add("WWW-Authenticate", "Bearer")
 			w.Header().Add("WWW-Authenticate", `Basic realm="sonde"`)
 			http.Error(w, "The token is missing or wrong.", http.StatusUnauthorized)
 			return
-		case s.token == "" && s.isLocal() && !namesThisMachine(r.Host):
+		case s.token == nil && s.isLocal() && !namesThisMachine(r.Host):
 			// A web page can have its own name resolve to loopback, and so read what is served there.
 			http.Error(w, "Without a token, ask for localhost or for an IP address.", http.StatusMisdirectedRequest)
 			return
@@ -33,7 +33,7 @@ func (s *Server) guard(next http.Handler) http.Handler {
 func hasToken(r *http.Request, token string) bool {
 	_, given, isBasic := r.BasicAuth()
 	if scheme, rest, _ := strings.Cut(r.Header.Get("Authorization"), " "); !isBasic && strings.EqualFold(scheme, "Bearer") {
-		given = rest
+		given = strings.TrimSpace(rest)
 	}
 	return subtle.ConstantTimeCompare([]byte(given), []byte(token)) == 1
 }

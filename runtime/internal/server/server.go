@@ -11,12 +11,11 @@ import (
 	"log"
 	"net"
 	"net/http"
-	"os"
-	"strings"
 	"time"
 
 	"golang.org/x/net/netutil"
 
+	"sonde/runtime/internal/credentials"
 	"sonde/runtime/internal/report"
 )
 
@@ -38,8 +37,8 @@ type Options struct {
 
 // A Source has the run's maps. Its methods may be called from many goroutines.
 type Source interface {
-	Metrics(context.Context) ([]*report.Map, error)
-	Recent(context.Context) ([]*report.Map, error)
+	Metrics() ([]*report.Map, error)
+	Recent() ([]*report.Map, error)
 	Profile(ctx context.Context, name string, length time.Duration) (*report.Map, error)
 }
 
@@ -47,7 +46,8 @@ type Source interface {
 type Server struct {
 	listener net.Listener
 	http     http.Server
-	token    string
+	// token is nil if none is needed.
+	token func() string
 }
 
 // Listen checks the options, and takes the address.
@@ -57,23 +57,18 @@ func Listen(options Options) (*Server, error) {
 		return nil, fmt.Errorf("--listen takes an address such as :9435 or 0.0.0.0:9435: %w", err)
 	}
 	// A client's failed handshake is no concern of the run's.
-	s := &Server{http: http.Server{ReadTimeout: clientPatience, MaxHeaderBytes: 16 << 10, ErrorLog: log.New(io.Discard, "", 0)}}
+	s := &Server{http: http.Server{ReadTimeout: clientPatience, WriteTimeout: clientPatience, MaxHeaderBytes: 16 << 10, ErrorLog: log.New(io.Discard, "", 0)}}
 	if options.Token != "" {
-		token, err := os.ReadFile(options.Token)
-		if s.token = strings.TrimSpace(strings.TrimPrefix(string(token), "\ufeff")); s.token == "" {
-			return nil, fmt.Errorf("--token-file: %w", cmp.Or(err, fmt.Errorf("%s is empty", options.Token)))
+		if s.token, err = credentials.Token(options.Token); err != nil {
+			return nil, fmt.Errorf("--token-file: %w", err)
 		}
 	}
 	if options.Certificate != "" {
-		// It is read for each connection, since certificates are renewed more often than a service is restarted.
-		load := func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-			certificate, err := tls.LoadX509KeyPair(options.Certificate, options.Key)
-			return &certificate, err
-		}
-		if _, err := load(nil); err != nil {
+		certificate, err := credentials.Certificate(options.Certificate, options.Key)
+		if err != nil {
 			return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
 		}
-		s.http.TLSConfig = &tls.Config{GetCertificate: load}
+		s.http.TLSConfig = &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return certificate(), nil }}
 	}
 	if s.listener, err = net.Listen("tcp", net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port)); err != nil {
 		return nil, fmt.Errorf("--listen: %w", err)
@@ -92,7 +87,7 @@ func (s *Server) URL() string {
 func (s *Server) isLocal() bool { return s.listener.Addr().(*net.TCPAddr).IP.IsLoopback() }
 
 // IsOpen reports whether other machines can read the results without a token.
-func (s *Server) IsOpen() bool { return s.token == "" && !s.isLocal() }
+func (s *Server) IsOpen() bool { return s.token == nil && !s.isLocal() }
 
 // Serve answers on a goroutine of its own, which passes any failure to fail.
 func (s *Server) Serve(source Source, fail func(error)) {

@@ -1,6 +1,8 @@
 package sinks
 
 import (
+	"bufio"
+	"cmp"
 	"encoding/binary"
 	"io"
 	"slices"
@@ -34,6 +36,15 @@ type mapProfile struct {
 // document makes a format of the function that writes it.
 func document(write func(io.Writer, []*mapProfile) error) func(Streams) Sink {
 	return func(streams Streams) Sink { return &documentSink{Streams: streams, write: write} }
+}
+
+// writeDocument writes one that has just these stack maps.
+func writeDocument(out io.Writer, maps []*report.Map, write func(io.Writer, []*mapProfile) error) error {
+	sink := &documentSink{Streams: Streams{Results: bufio.NewWriter(out)}, write: write}
+	for _, m := range maps {
+		sink.Write(m)
+	}
+	return cmp.Or(sink.EndWindow(), sink.Results.Flush())
 }
 
 func (s *documentSink) Write(r report.Report) {

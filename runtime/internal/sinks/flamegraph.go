@@ -16,6 +16,8 @@ var (
 	flamePage string
 	//go:embed flamegraph.js
 	flameScript string
+	//go:embed live.js
+	liveScript string
 )
 
 // flameData is what flamegraph.js draws. A frame is an index into Names and Kinds.
@@ -41,6 +43,17 @@ type flameTree struct {
 
 // writeFlameGraph writes one page that needs nothing else, with a graph for each map.
 func writeFlameGraph(out io.Writer, profiles []*mapProfile) error {
+	return writeFlamePage(out, profiles, flameScript)
+}
+
+// WriteLiveFlameGraph writes such a page for a server, from which the page fetches itself again to stay up to date.
+func WriteLiveFlameGraph(out io.Writer, maps []*report.Map) error {
+	return writeDocument(out, maps, func(out io.Writer, profiles []*mapProfile) error {
+		return writeFlamePage(out, profiles, flameScript+liveScript)
+	})
+}
+
+func writeFlamePage(out io.Writer, profiles []*mapProfile, script string) error {
 	data := &flameData{frames: map[flameFrame]int32{}}
 	if profiles == nil { // A prompt may end without a stack map.
 		profiles = []*mapProfile{{Schema: &report.Schema{Name: "@"}}}
@@ -53,7 +66,7 @@ func writeFlameGraph(out io.Writer, profiles []*mapProfile) error {
 	if err != nil {
 		return err
 	}
-	_, err = strings.NewReplacer("{{data}}", string(encoded), "{{script}}", flameScript).WriteString(out, flamePage)
+	_, err = strings.NewReplacer("{{data}}", string(encoded), "{{script}}", script).WriteString(out, flamePage)
 	return err
 }
 

@@ -5,8 +5,6 @@ package sinks
 import (
 	"cmp"
 	"fmt"
-	"math"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -24,132 +22,138 @@ const (
 // A metric is one family.
 type metric struct {
 	*report.Map
-	// name has no suffix for the kind.
+	// name has no ending for the kind.
 	name   string
 	kind   metricKind
 	labels []string
-	series []metricSeries
+	series []*metricSeries
 	// perSecond is how many of the map's own units make a second, or 1 if those are no time.
 	perSecond float64
-	// first and last are the buckets between which any series has samples. All have the same bounds, so that they can be added up.
-	first, last uint64
 }
 
 type metricSeries struct {
 	labels []string
-	// value is a report.Int, Uint or Histogram.
-	value report.Value
-}
-
-// A bound has the number of a histogram's samples up to some value.
-type bound struct {
-	// upTo is included, and is infinite in the last.
-	upTo  float64
-	count uint64
+	// number is a report.Int or a report.Uint. For a histogram it is the sum.
+	number report.Value
+	// buckets has the samples of a histogram up to each of its bounds and above the one before, and then the rest.
+	buckets []uint64
 }
 
 var perSecond = map[string]float64{"nanoseconds": 1e9, "microseconds": 1e6, "milliseconds": 1e3}
+
+// SeriesPerRow returns how many series Prometheus keeps for each key of a map.
+func SeriesPerRow(schema *report.Schema) int {
+	switch schema.Kind {
+	case report.HistogramMap:
+		first, last := schema.Scale.Bounds()
+		return int(last-first+1) + 3 // +Inf, the sum and the count
+	case report.StatsMap:
+		return 3
+	}
+	return 1
+}
 
 // metricsOf gives a map of stats three families. Of two with one name, the later gets a number.
 func metricsOf(maps []*report.Map) (metrics []*metric) {
 	taken := map[string]bool{}
 	for _, m := range maps {
-		add := func(suffix string, scaled bool, value func(report.Value) report.Value) {
-			family := newMetric(m, suffix, scaled, value)
+		add := func(part string, hasUnit bool, value func(report.Value) report.Value) {
+			family := newMetric(m, part, hasUnit)
 			family.name = unique(family.name, taken)
+			family.addSeries(value)
 			metrics = append(metrics, family)
 		}
 		if m.Kind != report.StatsMap {
 			add("", true, func(v report.Value) report.Value { return v })
 			continue
 		}
-		add("_samples", false, func(v report.Value) report.Value { return v.(report.Stats).Count })
-		add("_average", true, func(v report.Value) report.Value { return v.(report.Stats).Average })
-		add("_summed", true, func(v report.Value) report.Value { return v.(report.Stats).Total })
+		add("samples", false, func(v report.Value) report.Value { return v.(report.Stats).Count })
+		add("average", true, func(v report.Value) report.Value { return v.(report.Stats).Average })
+		add("summed", true, func(v report.Value) report.Value { return v.(report.Stats).Total })
 	}
 	return metrics
 }
 
-func newMetric(m *report.Map, suffix string, scaled bool, value func(report.Value) report.Value) *metric {
-	family := &metric{Map: m, kind: gaugeMetric, perSecond: 1, first: math.MaxUint64}
-	name, unit := "_"+snakeCase(strings.TrimPrefix(m.Name, "@")), ""
+func newMetric(m *report.Map, part string, hasUnit bool) *metric {
+	family, words := &metric{Map: m, kind: gaugeMetric, perSecond: 1}, wordsOf(m.Name)
 	if m.Kind == report.HistogramMap {
 		family.kind = histogramMetric
 	} else if m.Adds {
-		family.kind, name = counterMetric, strings.TrimSuffix(name, "_total")
+		family.kind = counterMetric
 	}
-	if factor := perSecond[m.Unit]; factor != 0 { // Collectors expect seconds.
-		if name = name[:strings.LastIndexByte(name, '_')]; scaled {
-			family.perSecond, unit = factor, "_seconds"
-		}
+	factor, isTime := perSecond[m.Unit]
+	if last := len(words) - 1; isTime || m.Adds && last >= 0 && words[last] == "total" {
+		words = words[:last]
 	}
-	family.name = "sonde" + cmp.Or(strings.TrimSuffix(name, "_")+suffix+unit, "_samples")
-	// Those endings belong to the series of counters and histograms.
-	if family.kind == gaugeMetric && slices.Contains([]string{"_total", "_count", "_sum", "_bucket"}, family.name[strings.LastIndexByte(family.name, '_'):]) {
-		family.name += "_value"
+	if words = append(words, wordsOf(part)...); isTime && hasUnit { // Collectors expect seconds.
+		family.perSecond, words = factor, append(words, "seconds")
 	}
+	family.name = metricName(words, family.kind)
 	taken := map[string]bool{"le": true, "quantile": true}
 	for _, key := range m.Keys {
-		family.labels = append(family.labels, unique(strings.TrimLeft(snakeCase(key.Name), "_"), taken))
+		family.labels = append(family.labels, unique(labelName(key.Name), taken))
 	}
-	family.addSeries(value)
 	return family
 }
 
+// addSeries makes sure that no two have the same labels, which would have the whole scrape refused. Keys can be spelt alike
+// even in quotes, as two times in one second are. Their counts then add up, and their gauges get a number.
 func (f *metric) addSeries(value func(report.Value) report.Value) {
+	rows := f.Rows
+	if len(rows) == 0 && f.Keys == nil && f.kind == histogramMetric { // A rate needs the zeros before the first sample.
+		rows = []report.Row{{Value: report.Histogram{}}}
+	}
 	var labelled []*sample
 	var parts []report.Value
 	var s sampler
-	for _, row := range f.Rows {
+	for _, row := range rows {
 		parts = report.AppendParts(parts[:0], row.Key)
 		labelled = append(labelled, &sample{labels: s.labels(f.Keys, parts)})
 	}
 	quoteCollidingLabels(labelled, report.Printable)
-	alike := map[string]int{}
-	for i, row := range f.Rows {
-		series := metricSeries{value: value(row.Value)}
-		if h, _ := series.value.(report.Histogram); len(h.Buckets) > 0 {
-			f.first, f.last = min(f.first, h.Buckets[0].Index), max(f.last, h.Buckets[len(h.Buckets)-1].Index)
-		}
+	byLabels, repeats := map[string]*metricSeries{}, map[string]int{}
+	for i, row := range rows {
+		var labels []string
 		for _, l := range labelled[i].labels {
-			series.labels = append(series.labels, report.Printable(l.text))
+			labels = append(labels, report.Printable(l.text))
 		}
-		// Keys that are spelt alike even so, such as two addresses in one function, would have the whole scrape refused.
-		key := strings.Join(series.labels, "\n")
-		if alike[key]++; alike[key] > 1 {
-			series.labels[len(series.labels)-1] += fmt.Sprint(" #", alike[key])
+		key := strings.Join(labels, "\n")
+		for spelt, last := key, len(labels)-1; f.kind == gaugeMetric && byLabels[key] != nil; key = strings.Join(labels, "\n") {
+			repeats[spelt]++
+			labels[last] = fmt.Sprint(report.Printable(labelled[i].labels[last].text), " #", repeats[spelt]+1)
 		}
-		f.series = append(f.series, series)
+		if byLabels[key] == nil {
+			byLabels[key] = &metricSeries{labels: labels}
+			f.series = append(f.series, byLabels[key])
+		}
+		f.add(byLabels[key], value(row.Value))
 	}
-	slices.SortFunc(f.series, func(a, b metricSeries) int { return slices.Compare(a.labels, b.labels) })
+	slices.SortFunc(f.series, func(a, b *metricSeries) int { return slices.Compare(a.labels, b.labels) })
 }
 
-func snakeCase(name string) string {
-	return strings.ToLower(regexp.MustCompile(`([a-z0-9])([A-Z])`).ReplaceAllString(name, "${1}_$2"))
-}
-
-func unique(name string, taken map[string]bool) string {
-	name = cmp.Or(name, "key")
-	free := name
-	for number := 2; taken[free]; number++ {
-		free = fmt.Sprint(name, "_", number)
-	}
-	taken[free] = true
-	return free
-}
-
-// bounds returns how many samples a histogram has up to each.
-func (f *metric) bounds(h report.Histogram) (bounds []bound) {
-	var count uint64
-	for index, rest := f.first, h.Buckets; index <= f.last; index++ {
-		if len(rest) > 0 && rest[0].Index == index {
-			count, rest = count+rest[0].Value, rest[1:]
+func (f *metric) add(series *metricSeries, value report.Value) {
+	if h, isHistogram := value.(report.Histogram); isHistogram {
+		first, last := f.Scale.Bounds()
+		if value = report.Int(h.Sum); series.buckets == nil {
+			series.buckets = make([]uint64, last-first+2)
 		}
-		if r := h.Scale.Range(index); !r.OpenAbove {
-			bounds = append(bounds, bound{float64(r.Last) / f.perSecond, count})
+		for _, b := range h.Buckets {
+			series.buckets[min(max(b.Index, first), last+1)-first] += b.Value
 		}
 	}
-	return append(bounds, bound{math.Inf(1), count})
+	if series.number != nil {
+		_, signed := value.(report.Int)
+		value = report.Integer(uint64(weightOf(series.number)+weightOf(value)), signed)
+	}
+	series.number = value
+}
+
+// bounds returns the largest value in each of a histogram's buckets but the last.
+func (f *metric) bounds() (bounds []float64) {
+	for index, last := f.Scale.Bounds(); index <= last; index++ {
+		bounds = append(bounds, float64(f.Scale.Range(index).Last)/f.perSecond)
+	}
+	return bounds
 }
 
 func (f *metric) help() string { return cmp.Or(f.Help, "The script's map "+f.Name+".") }

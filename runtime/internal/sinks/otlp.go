@@ -3,9 +3,7 @@ package sinks
 // Requests for OTLP's three signals. A field's number is followed by its name in opentelemetry-proto.
 
 import (
-	"cmp"
 	"math"
-	"strconv"
 	"time"
 
 	"sonde/runtime/internal/report"
@@ -20,30 +18,15 @@ type LogLine struct {
 	Text string
 }
 
-// conventionalKeys has OpenTelemetry's names for the builtins.
-var conventionalKeys = map[string]string{
-	"container_id": "container.id", "container_name": "container.name", "container_image": "container.image.name",
-	"pod_name": "k8s.pod.name", "pod_namespace": "k8s.namespace.name",
-	"comm": "thread.name", "pid": "process.pid", "tid": "thread.id", "cpu": "cpu.logical_number",
-}
-
-// anyValue gives a number where the convention has one.
-func anyValue(key, text string) message {
-	if number, err := strconv.ParseUint(text, 10, 63); err == nil && (key == "process.pid" || key == "thread.id" || key == "cpu.logical_number") {
-		return message{}.varint(3 /* int_value */, number)
-	}
-	return message{}.text(1 /* string_value */, text)
-}
-
-func keyValue(key, text string) message {
-	return message{}.text(1 /* key */, key).nested(2 /* value */, anyValue(key, text))
+func keyValue(key string, value message) message {
+	return message{}.text(1 /* key */, key).nested(2 /* value */, value)
 }
 
 // request puts the fields of one scope under one resource. All signals nest alike.
 func request(resource []Attribute, scoped message) message {
 	var attributes message
 	for _, a := range resource {
-		attributes = attributes.nested(1 /* attributes */, keyValue(a.Key, a.Value))
+		attributes = attributes.nested(1 /* attributes */, keyValue(a.Key, stringValue(a.Value)))
 	}
 	scoped = append(message{}.nested(1 /* scope */, message{}.text(1 /* name */, "sonde")), scoped...)
 	return message{}.nested(1 /* resource_… */, message{}.nested(1 /* resource */, attributes).nested(2 /* scope_… */, scoped))
@@ -55,7 +38,7 @@ func OTLPLogs(resource []Attribute, lines []LogLine) []byte {
 	var records, record message
 	for _, line := range lines {
 		when := uint64(line.Time.UnixNano())
-		record = record[:0].fixed(11 /* observed_time_unix_nano */, when).varint(2 /* severity_number */, info).nested(5 /* body */, anyValue("", line.Text))
+		record = record[:0].fixed(11 /* observed_time_unix_nano */, when).varint(2 /* severity_number */, info).nested(5 /* body */, stringValue(line.Text))
 		records = records.nested(2 /* log_records */, record)
 	}
 	return request(resource, records)
@@ -94,26 +77,37 @@ func (f *metric) otlpUnit() string {
 	return map[string]string{"bytes": "By"}[f.Unit]
 }
 
-func (f *metric) point(series metricSeries) message {
+func (f *metric) point(series *metricSeries) message {
 	point := message{}.fixed(2 /* start_time_unix_nano */, uint64(f.Start.UnixNano())).fixed(3 /* time_unix_nano */, uint64(f.End.UnixNano()))
 	attributes := uint64(7)
-	if h, isHistogram := series.value.(report.Histogram); isHistogram {
-		var counts, limits []uint64
-		var before uint64
-		for _, b := range f.bounds(h) {
-			counts, limits, before = append(counts, b.count-before), append(limits, math.Float64bits(b.upTo)), b.count
+	if f.kind == histogramMetric {
+		var count uint64
+		for _, samples := range series.buckets {
+			count += samples
 		}
-		point = point.fixed(4 /* count */, before).double(5 /* sum */, float64(h.Sum)/f.perSecond)
-		point, attributes = point.fixeds(6 /* bucket_counts */, counts).fixeds(7 /* explicit_bounds */, limits[:len(limits)-1]), 9
-	} else if unsigned, _ := series.value.(report.Uint); f.perSecond != 1 || unsigned > math.MaxInt64 {
-		point = point.double(4 /* as_double */, f.scaled(series.value))
+		point = point.fixed(4 /* count */, count).double(5 /* sum */, f.scaled(series.number))
+		point, attributes = point.fixeds(6 /* bucket_counts */, series.buckets).fixeds(7 /* explicit_bounds */, f.bounds()), 9
+	} else if unsigned, _ := series.number.(report.Uint); f.perSecond != 1 || unsigned > math.MaxInt64 {
+		point = point.double(4 /* as_double */, f.scaled(series.number))
 	} else {
-		point = point.fixed(6 /* as_int */, uint64(weightOf(series.value)))
+		point = point.fixed(6 /* as_int */, uint64(weightOf(series.number)))
 	}
 	for i, text := range series.labels {
-		if text != "" {
-			point = point.nested(attributes, keyValue(cmp.Or(conventionalKeys[f.labels[i]], f.labels[i]), text))
-		}
+		attributesOf(f.labels[i], text, func(key string, value message) { point = point.nested(attributes, keyValue(key, value)) })
 	}
 	return point
+}
+
+// OTLPRejected reads the partial_success in a response to any of the requests.
+func OTLPRejected(response []byte) (items uint64, why string) {
+	_, partial := message(response).find(1 /* partial_success */)
+	items, _ = partial.find(1 /* rejected_… */)
+	_, text := partial.find(2 /* error_message */)
+	return items, string(text)
+}
+
+// OTLPFailure reads the Status with which a request has been refused.
+func OTLPFailure(status []byte) string {
+	_, text := message(status).find(2 /* message */)
+	return string(text)
 }

@@ -1,9 +1,7 @@
 package sinks
 
 import (
-	"cmp"
 	"math"
-	"strings"
 
 	"sonde/runtime/internal/report"
 )
@@ -48,39 +46,29 @@ func (d *dictionary) text(text string) uint64 {
 	return d.index(stringTable, message(report.Printable(text)))
 }
 
-func (d *dictionary) attribute(key, text string) uint64 {
-	return d.index(attributeTable, message{}.varint(1 /* key_strindex */, d.text(key)).nested(2 /* value */, anyValue(key, report.Printable(text))))
+func (d *dictionary) attribute(key string, value message) uint64 {
+	return d.index(attributeTable, message{}.varint(1 /* key_strindex */, d.text(key)).nested(2 /* value */, value))
 }
 
 func (d *dictionary) valueType(name, unit string) message {
 	return message{}.varint(1 /* type_strindex */, d.text(name)).varint(2 /* unit_strindex */, d.text(unit))
 }
 
-// OTLPProfiles returns an ExportProfilesServiceRequest with a profile for each stack map that has samples, or nil if none has.
-func OTLPProfiles(resource []Attribute, maps []*report.Map) []byte {
-	d := newDictionary()
-	var profiles message
-	var s sampler
-	for _, m := range maps {
-		samples := s.samples(m)
-		if len(samples) == 0 {
-			continue
-		}
-		quoteCollidingLabels(samples, report.Printable)
-		p := message{}.nested(1 /* sample_type */, d.valueType(cmp.Or(strings.TrimPrefix(m.Name, "@"), "samples"), m.Unit))
-		for _, sample := range samples {
-			p = p.nested(2 /* samples */, d.sample(sample))
-		}
-		p = p.fixed(3 /* time_unix_nano */, uint64(m.Start.UnixNano())).varint(4 /* duration_nano */, uint64(m.End.Sub(m.Start)))
-		if m.Period > 0 {
-			p = p.nested(5 /* period_type */, d.valueType("cpu", "nanoseconds")).varint(6 /* period */, uint64(m.Period))
-		}
-		profiles = profiles.nested(2 /* profiles */, p)
-	}
-	if profiles == nil {
+// OTLPProfile returns an ExportProfilesServiceRequest for a stack map, or nil if that has no samples.
+func OTLPProfile(resource []Attribute, m *report.Map) []byte {
+	d, samples := newDictionary(), new(sampler).samples(m)
+	if len(samples) == 0 {
 		return nil
 	}
-	return request(resource, profiles).nested(2 /* dictionary */, d.encoded)
+	quoteCollidingLabels(samples, report.Printable)
+	p := message{}.nested(1 /* sample_type */, d.valueType(sampleType(m.Schema), m.Unit))
+	for _, sample := range samples {
+		p = p.nested(2 /* samples */, d.sample(sample))
+	}
+	kind, unit, period := periodOf(m.Schema)
+	p = p.fixed(3 /* time_unix_nano */, uint64(m.Start.UnixNano())).varint(4 /* duration_nano */, uint64(m.End.Sub(m.Start)))
+	p = p.nested(5 /* period_type */, d.valueType(kind, unit)).varint(6 /* period */, uint64(period))
+	return request(resource, message{}.nested(2 /* profiles */, p)).nested(2 /* dictionary */, d.encoded)
 }
 
 func (d *dictionary) sample(s *sample) message {
@@ -90,9 +78,9 @@ func (d *dictionary) sample(s *sample) message {
 	}
 	taken := map[string]bool{}
 	for _, l := range s.labels {
-		if key := unique(l.name, taken); l.text != "" {
-			attributes = append(attributes, d.attribute(cmp.Or(conventionalKeys[key], key), l.text))
-		}
+		attributesOf(unique(l.name, taken), report.Printable(l.text), func(key string, value message) {
+			attributes = append(attributes, d.attribute(key, value))
+		})
 	}
 	stack := d.index(stackTable, message{}.varints(1 /* location_indices */, locations))
 	return message{}.varint(1 /* stack_index */, stack).varints(2 /* attribute_indices */, attributes).varints(4 /* values */, []uint64{uint64(s.weight)})
@@ -108,7 +96,7 @@ func (d *dictionary) location(l *location) uint64 {
 		entry = entry.nested(3 /* lines */, message{}.varint(1 /* function_index */, function).varint(2 /* line */, uint64(f.Number)))
 	}
 	if l.kind == kernelFrame || l.kind == nativeFrame {
-		entry = entry.varints(4 /* attribute_indices */, []uint64{d.attribute("profile.frame.type", string(l.kind))})
+		entry = entry.varints(4 /* attribute_indices */, []uint64{d.attribute("profile.frame.type", stringValue(string(l.kind)))})
 	}
 	d.locations[l] = d.index(locationTable, entry)
 	return d.locations[l]
@@ -121,7 +109,7 @@ func (d *dictionary) mapping(l *location) uint64 {
 	}
 	entry := message{}.varint(2 /* memory_limit */, math.MaxUint64).varint(4 /* filename_strindex */, d.text(l.file()))
 	if l.mapping.BuildID != "" {
-		entry = entry.varints(5 /* attribute_indices */, []uint64{d.attribute("process.executable.build_id.gnu", l.mapping.BuildID)})
+		entry = entry.varints(5 /* attribute_indices */, []uint64{d.attribute("process.executable.build_id.gnu", stringValue(l.mapping.BuildID))})
 	}
 	return d.index(mappingTable, entry)
 }

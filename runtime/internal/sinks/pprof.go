@@ -21,6 +21,9 @@ type pprofBuilder struct {
 	mappings  map[[2]string]*profile.Mapping
 }
 
+// WritePprof writes some maps as one profile.
+func WritePprof(out io.Writer, maps []*report.Map) error { return writeDocument(out, maps, writePprof) }
+
 // writePprof writes one profile, with a sample type for each map.
 func writePprof(out io.Writer, profiles []*mapProfile) error {
 	b := &pprofBuilder{
@@ -31,7 +34,7 @@ func writePprof(out io.Writer, profiles []*mapProfile) error {
 	p := &b.profile
 	setTimes(p, profiles)
 	for i, m := range profiles {
-		name := cmp.Or(strings.TrimPrefix(m.Name, "@"), "samples")
+		name := sampleType(m.Schema)
 		p.SampleType = append(p.SampleType, &profile.ValueType{Type: name, Unit: m.Unit})
 		p.DefaultSampleType = cmp.Or(p.DefaultSampleType, name)
 		for _, s := range m.samples {
@@ -60,9 +63,20 @@ func setTimes(p *profile.Profile, profiles []*mapProfile) {
 		}
 	}
 	p.TimeNanos, p.DurationNanos = from.UnixNano(), max(to.Sub(from), 0).Nanoseconds()
-	if len(profiles) > 0 && profiles[0].Period > 0 {
-		p.Period, p.PeriodType = profiles[0].Period.Nanoseconds(), &profile.ValueType{Type: "cpu", Unit: "nanoseconds"}
+	if len(profiles) > 0 {
+		p.PeriodType = &profile.ValueType{}
+		p.PeriodType.Type, p.PeriodType.Unit, p.Period = periodOf(profiles[0].Schema)
 	}
+}
+
+func sampleType(m *report.Schema) string { return cmp.Or(strings.TrimPrefix(m.Name, "@"), "samples") }
+
+// periodOf returns what one sample stands for. Without a timer, that is one of the map's own units.
+func periodOf(m *report.Schema) (kind, unit string, period int64) {
+	if m.Period > 0 {
+		return "cpu", "nanoseconds", m.Period.Nanoseconds()
+	}
+	return sampleType(m), m.Unit, 1
 }
 
 func isProgram(m *profile.Mapping) bool {
@@ -72,7 +86,9 @@ func isProgram(m *profile.Mapping) bool {
 func (b *pprofBuilder) sample(s *sample) *profile.Sample {
 	entry := &profile.Sample{Label: map[string][]string{}, Location: make([]*profile.Location, len(s.locations))}
 	for _, l := range s.labels {
-		entry.Label[l.name] = append(entry.Label[l.name], report.Printable(l.text))
+		if !l.isAbsent() {
+			entry.Label[l.name] = append(entry.Label[l.name], report.Printable(l.text))
+		}
 	}
 	for i, l := range s.locations {
 		entry.Location[i] = b.location(l)

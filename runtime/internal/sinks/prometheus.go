@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"fmt"
 	"io"
-	"math"
 	"strconv"
 	"strings"
 
@@ -23,22 +22,29 @@ func WritePrometheus(out io.Writer, maps []*report.Map) error {
 			name += "_total"
 		}
 		fmt.Fprintf(w, "# HELP %s %s\n# TYPE %s %s\n", name, family.help(), name, family.kind)
+		var bounds []string
+		if family.kind == histogramMetric {
+			for _, bound := range family.bounds() {
+				bounds = append(bounds, `le="`+formatFloat(bound)+`"`)
+			}
+			bounds = append(bounds, `le="+Inf"`)
+		}
 		for _, series := range family.series {
 			var labels []string
 			for i, label := range series.labels {
 				labels = append(labels, family.labels[i]+`="`+escape.Replace(label)+`"`)
 			}
-			h, isHistogram := series.value.(report.Histogram)
-			if !isHistogram {
-				writeSeries(w, name, labels, family.number(series.value))
+			if bounds == nil {
+				writeSeries(w, name, labels, family.number(series.number))
 				continue
 			}
-			bounds := family.bounds(h)
-			for _, b := range bounds {
-				writeSeries(w, name+"_bucket", append(labels, `le="`+formatFloat(b.upTo)+`"`), b.count)
+			var count uint64
+			for i, bound := range bounds {
+				count += series.buckets[i]
+				writeSeries(w, name+"_bucket", append(labels, bound), count)
 			}
-			writeSeries(w, name+"_sum", labels, family.number(report.Int(h.Sum)))
-			writeSeries(w, name+"_count", labels, bounds[len(bounds)-1].count)
+			writeSeries(w, name+"_sum", labels, family.number(series.number))
+			writeSeries(w, name+"_count", labels, count)
 		}
 	}
 	return w.Flush()
@@ -52,12 +58,7 @@ func (f *metric) number(v report.Value) any {
 	return formatFloat(f.scaled(v))
 }
 
-func formatFloat(f float64) string {
-	if math.IsInf(f, 1) {
-		return "+Inf"
-	}
-	return strconv.FormatFloat(f, 'f', -1, 64)
-}
+func formatFloat(f float64) string { return strconv.FormatFloat(f, 'f', -1, 64) }
 
 func writeSeries(w io.Writer, name string, labels []string, value any) {
 	if labels != nil {

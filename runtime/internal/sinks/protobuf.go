@@ -47,7 +47,32 @@ func (m message) varints(field uint64, values []uint64) message {
 	return m.nested(field, packed)
 }
 
-func (m message) fixeds(field uint64, values []uint64) message {
+// fixeds takes a slice of uint64 or of float64.
+func (m message) fixeds(field uint64, values any) message {
 	packed, _ := binary.Append(nil, binary.LittleEndian, values) // It fails only for a type with no fixed size.
 	return m.nested(field, packed)
+}
+
+// find returns the number or the bytes in a field. A message that lacks it, or is malformed before it, gives zeros.
+func (m message) find(field uint64) (number uint64, inner message) {
+	next := func() uint64 {
+		word, size := binary.Uvarint(m)
+		if size <= 0 {
+			size = len(m)
+		}
+		m = m[size:]
+		return word
+	}
+	for len(m) > 0 {
+		tag := next()
+		if number, inner = next(), nil; tag&7 == bytesField && number <= uint64(len(m)) {
+			inner, m = m[:number], m[number:]
+		} else if tag&7 != varintField {
+			break
+		}
+		if tag>>3 == field {
+			return number, inner
+		}
+	}
+	return 0, nil
 }

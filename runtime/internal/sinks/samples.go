@@ -65,7 +65,7 @@ type sample struct {
 // fromRoot yields the name and kind of each box of a sample, from the outermost.
 func (s *sample) fromRoot(yield func(name string, kind frameKind) bool) {
 	for _, l := range s.labels {
-		if !yield(l.text, otherFrame) {
+		if !l.isAbsent() && !yield(l.text, otherFrame) {
 			return
 		}
 	}

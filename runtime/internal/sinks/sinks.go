@@ -3,7 +3,6 @@ package sinks
 
 import (
 	"bufio"
-	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -75,19 +74,6 @@ func (f *Format) Open(streams Streams) Sink {
 		return newStackFilter(f.open(streams), streams)
 	}
 	return f.open(streams)
-}
-
-// WriteMaps writes some maps as one window of the format.
-func (f *Format) WriteMaps(out io.Writer, maps []*report.Map) error {
-	streams := Streams{Results: bufio.NewWriter(out), Messages: io.Discard}
-	sink := f.Open(streams)
-	for _, m := range maps {
-		sink.Write(report.Declared{Schema: m.Schema})
-	}
-	for _, m := range maps {
-		sink.Write(m)
-	}
-	return cmp.Or(sink.EndWindow(), streams.Results.Flush())
 }
 
 // IsText reports whether the format has the text of events and values as it is, so that any other may come between.
