@@ -36,6 +36,8 @@ typedef _Bool bool;
 /* What differs between processors lies in a folder for each. ARCH_HEADER(task.h) names the target's. */
 #if defined(__TARGET_ARCH_x86)
 #define ARCH_HEADER(name) ___ARCH_STRING(x86/name)
+#elif defined(__TARGET_ARCH_arm64)
+#define ARCH_HEADER(name) ___ARCH_STRING(arm64/name)
 #endif
 #define ___ARCH_STRING(path) #path
 

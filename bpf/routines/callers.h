@@ -70,7 +70,7 @@ GLOBAL int sonde_note_call(u32 group, u64 call, u64 address)
 /* The process may have run another program since the response. */
 INLINE bool has_breakpoint(u64 address)
 {
-	u8 opcode = 0;
+	opcode_t opcode = 0;
 
 	bpf_probe_read_user(&opcode, 1, (void *)address);
 	return opcode == BREAKPOINT;
@@ -130,7 +130,7 @@ STATIC long wait_turn(u32 turn, struct caller *caller)
 	struct response *response = bpf_map_lookup_elem(&sonde_responses, caller);
 	u32 first = 0;
 	u64 *overdue = bpf_map_lookup_elem(&sonde_overdue, &first);
-	u8 opcode;
+	opcode_t opcode;
 
 	if (!response || !overdue || *overdue)
 		return true;

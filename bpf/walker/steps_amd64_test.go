@@ -1,6 +1,6 @@
 package walker
 
-//go:generate sh ../include/compile madeup testdata/step.h -no-global-types -output-suffix _test
+//go:generate env BPF_TARGETS=amd64 sh ../include/compile madeup testdata/step.h -no-global-types -output-suffix _test
 
 import (
 	"encoding/binary"

@@ -95,6 +95,7 @@ func New(l *loader.Loader, options Options) (*Walker, error) {
 		MaxSnapshotBytes:  options.MaxSnapshotBytes,
 		BufferBytes:       options.BufferBytes,
 		PageSize:          uint32(os.Getpagesize()),
+		CodeAddressMask:   CodeAddressMask(),
 		Mode:              options.Mode,
 		HaveTaskRegisters: options.TaskRegisters,
 	}}

@@ -270,6 +270,7 @@ type walkerRuntimeHeader struct {
 type walkerSettings struct {
 	_                 structs.HostLayout
 	Seed              uint64
+	CodeAddressMask   uint64
 	PidNsDevice       uint64
 	PidNsInode        uint64
 	MaxDepth          uint32
@@ -334,6 +335,7 @@ type walkerWalk struct {
 	Pc          uint64
 	Sp          uint64
 	Fp          uint64
+	Lr          uint64
 	Hash        uint64
 	FirstHash   uint64
 	AddressMask uint64

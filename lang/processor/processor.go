@@ -66,7 +66,7 @@ type Compiler struct {
 	Predefined string
 }
 
-var all = []*Processor{X86}
+var all = []*Processor{X86, ARM64}
 
 // Host is the processor that sonde runs on. If sonde has no description of it, it has no registers and no system calls.
 var Host = host()

@@ -32,7 +32,7 @@ type Relocations struct{ JumpSlot, GlobalData, Relative, IndirectRelative uint32
 // Syscalls has the numbers of the system calls that are looked for in code.
 type Syscalls struct{ SignalMask, Futex, ExitGroup int64 }
 
-var all = []*Arch{X86}
+var all = []*Arch{X86, ARM64}
 
 // Host is the processor that sonde runs on, and so that of the processes that it traces.
 // If sonde has no description of it, it is one that fits no file.

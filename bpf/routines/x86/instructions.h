@@ -3,6 +3,8 @@
 
 #include "base.h"
 
+typedef u8 opcode_t;
+
 #define BREAKPOINT 0xcc
 #define MAX_CALL_BYTES 8
 

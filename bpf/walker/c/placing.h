@@ -273,6 +273,7 @@ GLOBAL int repeat_walk(u32 slot, int aligns)
 	w->pc = w->registers.pc;
 	w->sp = w->registers.sp;
 	w->fp = w->registers.fp;
+	w->lr = link_register(&w->registers);
 	w->hash = w->first_hash;
 	w->interpreter_frame = (struct range){};
 	w->header.depth = w->mapping.size = w->runtimes.finished = w->runtimes.placing = w->runtimes.reentered = w->runtimes.in_segment = 0;

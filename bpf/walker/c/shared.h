@@ -189,6 +189,7 @@ struct offsets {
 /* Constant for a run, so the verifier drops the code for other kernels and modes. */
 struct settings {
 	u64 seed;
+	u64 code_address_mask; /* leaves out the bits that may sign a return address */
 	u64 pid_ns_device, pid_ns_inode; /* 0 in the initial namespace */
 	u32 max_depth, kernel_max_depth;
 	u32 max_snapshot_bytes;

@@ -84,6 +84,7 @@ struct walk {
 	struct scratch_claim claim;
 	u64 task, task_flags, utask, mm;
 	u64 pc, sp, fp;
+	u64 lr; /* the link register, where there is one; it is the frame's only while exact is set */
 	u64 hash, first_hash;
 	u64 address_mask; /* all ones if the identity covers addresses */
 	u64 trampoline, returns;

@@ -22,7 +22,7 @@ INLINE bool learn_registers_offset(u64 task)
 #pragma nounroll
 	for (u64 size = 8192; size <= 65536; size *= 2) {
 #pragma nounroll
-		for (u64 padding = 0; padding <= 32; padding += 8) {
+		for (u64 padding = 0; padding <= MAX_REGISTERS_PADDING; padding += 8) {
 			u64 offset = size - padding - sizeof(found);
 
 			bpf_probe_read_kernel(&found, sizeof(found), (void *)(stack + offset));
@@ -111,6 +111,7 @@ INLINE enum outcome start_at_registers(u32 slot, struct walk *w, bool at_return)
 	w->pc = w->start.pc = r->pc;
 	w->sp = r->sp;
 	w->fp = r->fp;
+	w->lr = link_register(r);
 	w->exact = true;
 	w->window_size = 0;
 	w->runtimes = (struct runtime_progress){.compilers = exchange.compilers};

@@ -3,7 +3,7 @@
 // stream that is closed, and sonde raises the limit on locked memory.
 //
 // All but the last happen before any Go code of ours runs, and Go has no API for what was there.
-// So the kernel is asked earlier still: by record_amd64.s, or by record_cgo.go in a build with cgo.
+// So the kernel is asked earlier still: by the processor's record_*.s, or by record_cgo.go in a build with cgo.
 package startup
 
 // LastSignal is the highest number of a signal.

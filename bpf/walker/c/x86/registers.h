@@ -14,6 +14,9 @@
 /* How far below the stack pointer a function may keep things. */
 #define RED_ZONE 128
 
+/* How much may lie above them on the kernel's stack. */
+#define MAX_REGISTERS_PADDING 32
+
 /* struct pt_regs. On every processor, three of its members are called pc, sp and fp. */
 struct registers {
 	u64 r15, r14, r13, r12, fp, bx, r11, r10, r9, r8, ax, cx, dx, si, di;
@@ -26,6 +29,12 @@ INLINE u32 number_as_dwarf(const struct registers *r, u64 *to)
 	to[0] = r->ax, to[1] = r->dx, to[2] = r->cx, to[3] = r->bx, to[4] = r->si, to[5] = r->di, to[6] = r->fp, to[7] = r->sp;
 	to[8] = r->r8, to[9] = r->r9, to[10] = r->r10, to[11] = r->r11, to[12] = r->r12, to[13] = r->r13, to[14] = r->r14, to[15] = r->r15;
 	return 16;
+}
+
+/* There is none. */
+INLINE u64 link_register(const struct registers *r)
+{
+	return 0;
 }
 
 INLINE bool in_bpf_call(const struct registers *r)

@@ -2,7 +2,7 @@
 // the assemblies' metadata says of a method. step.h follows the frames in the kernel.
 package dotnet
 
-//go:generate sh ../../../../bpf/include/compile step step.h -no-global-types -type build -type code_part -type method_row -type image -type place_flag -type special_code
+//go:generate sh ../../../../bpf/include/compile -x86 step step.h -no-global-types -type build -type code_part -type method_row -type image -type place_flag -type special_code
 
 import (
 	"sonde/bpf/walker"

@@ -2,8 +2,8 @@
 // to name a frame: see naming.h.
 package lua
 
-//go:generate sh ../../../../bpf/include/compile step step.h -no-global-types -type build -type table_layout -type dialect -type function_header -type function_part -type call_part -type stand_in
-//go:generate sh ../../../../bpf/include/compile jit jit.h -no-global-types -type build -type global_layout
+//go:generate sh ../../../../bpf/include/compile -x86 step step.h -no-global-types -type build -type table_layout -type dialect -type function_header -type function_part -type call_part -type stand_in
+//go:generate sh ../../../../bpf/include/compile -x86 jit jit.h -no-global-types -type build -type global_layout
 
 import (
 	"sonde/bpf/walker"

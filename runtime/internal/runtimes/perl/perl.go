@@ -2,7 +2,7 @@
 // contexts, and what they are named. step.h follows the contexts in the kernel.
 package perl
 
-//go:generate sh ../../../../bpf/include/compile step step.h -no-global-types -type build -type code_kind -type text_part
+//go:generate sh ../../../../bpf/include/compile -x86 step step.h -no-global-types -type build -type code_kind -type text_part
 
 import (
 	"unicode/utf8"

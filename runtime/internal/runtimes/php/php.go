@@ -2,7 +2,7 @@
 // and what they are named. step.h follows the calls in the kernel.
 package php
 
-//go:generate sh ../../../../bpf/include/compile step step.h -no-global-types -type build -type jit -type opcache -type text_part
+//go:generate sh ../../../../bpf/include/compile -x86 step step.h -no-global-types -type build -type jit -type opcache -type text_part
 
 import (
 	"bytes"

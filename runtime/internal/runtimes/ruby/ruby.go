@@ -2,7 +2,7 @@
 // and what a frame is called. step.h follows the frames in the kernel.
 package ruby
 
-//go:generate sh ../../../../bpf/include/compile step step.h -no-global-types -type build -type header -type part
+//go:generate sh ../../../../bpf/include/compile -x86 step step.h -no-global-types -type build -type header -type part
 
 import (
 	"cmp"

@@ -2,7 +2,7 @@
 // and which functions a place in its code stands for. step.h follows the frames in the kernel.
 package v8
 
-//go:generate sh ../../../../bpf/include/compile step step.h -no-global-types -type build -type record -type piece_header -type record_type -type tier -type label -type part
+//go:generate sh ../../../../bpf/include/compile -x86 step step.h -no-global-types -type build -type record -type piece_header -type record_type -type tier -type label -type part
 
 import (
 	"sonde/bpf/walker"

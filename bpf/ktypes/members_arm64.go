@@ -1,0 +1,4 @@
+package ktypes
+
+// ThreadPointer is the member of task_struct from which a thread's own variables are found.
+const ThreadPointer = "thread.uw.tp_value"

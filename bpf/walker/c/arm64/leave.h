@@ -1,0 +1,48 @@
+/* The kinds of rule whose meaning depends on arm64, and frames that have no rule. */
+#pragma once
+
+#include "frame.h"
+#include "mapping.h"
+#include "rules.h"
+#include "store.h"
+
+/* For RULE_SP and RULE_BP. A leaf may have no frame at all. */
+INLINE enum outcome leave_usual_frame(u32 slot, struct walk *w, u64 rule)
+{
+	u64 cfa = (RULE_KIND(rule) == RULE_SP ? w->sp : w->fp) + 8 * RULE_N(rule);
+
+	return cfa + w->exact > w->sp ? leave_frame(slot, w, cfa, RULE_SAVED_BP(rule)) : ASK_RULE;
+}
+
+/* A record does not say where its frame ends, so this takes what user space has learnt from the code. */
+INLINE enum outcome leave_frame_without_rule(u32 slot, struct walk *w, u64 rule)
+{
+	rule = learnt_rule(w->mapping.salt + w->pc - 1 + w->exact - w->mapping.bias);
+	if (RULE_KIND(rule) != RULE_SP && RULE_KIND(rule) != RULE_BP)
+		return ASK_RULE;
+	return leave_usual_frame(slot, w, rule) == WALKING ? WALKING : ASK_RULE;
+}
+
+/* For the kinds that walk.h leaves to each processor. Only the innermost frame has the task's own registers. */
+INLINE enum outcome leave_by_processor_rule(u32 slot, struct walk *w, u64 rule)
+{
+	if (RULE_KIND(rule) != RULE_CLONED || w->header.depth != 1)
+		return ASK_RULE;
+	return w->registers.x[0] ? leave_empty_frame(slot, w, w->sp) : WHOLE;
+}
+
+/* For a pc at which there is no code. If a call has led there, nothing has run since, and the link register follows that call. */
+GLOBAL int leave_wild_call(u32 slot)
+{
+	WALK(slot, NO_SCRATCH);
+	u64 caller = unsigned_address(w->lr);
+
+	w->mapping.size = 0;
+	if (!w->exact || caller == w->pc || !follows_call(caller))
+		return ASK_MAPPING;
+	if (w->header.depth >= w->limit)
+		return TOO_DEEP;
+	describe_anonymous(w);
+	add_frame(w, w->pc, true);
+	return w->header.depth == w->cut ? CUT : leave_empty_frame(slot, w, w->sp);
+}
