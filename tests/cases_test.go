@@ -43,7 +43,7 @@ func TestCases(t *testing.T) {
 	for _, folder := range folders {
 		if topic := filepath.Base(folder); *guest || topic != "guest" && topic != "machine" && folder != lockdownCases {
 			t.Run(topic, func(t *testing.T) {
-				testscript.Run(t, testscript.Params{
+				runCases(t, testscript.Params{
 					Dir:                 folder,
 					Cmds:                commands(workloads, programs),
 					Condition:           condition,

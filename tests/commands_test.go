@@ -77,9 +77,11 @@ func workloadBuilder(sources, built string) func(*testscript.TestScript, []strin
 	var builds sync.Map
 	return func(ts *testscript.TestScript, names []string) {
 		for _, name := range names {
-			program := filepath.Join(built, name+".workload")
-			build, _ := builds.LoadOrStore(name, sync.OnceValues(exec.Command("gcc", "-O2", "-g", "-pthread",
-				"-fomit-frame-pointer", "-fno-optimize-sibling-calls", "-o", program, filepath.Join(sources, name+".c")).CombinedOutput))
+			program := filepath.Join(built, name+".workload", name)
+			gcc := exec.Command("gcc", "-O2", "-g", "-pthread", "-fomit-frame-pointer", "-fno-optimize-sibling-calls", "-o", name, filepath.Join(sources, name+".c"))
+			gcc.Dir = filepath.Dir(program) // In an arm64 guest, a compiler writes only to its own folder.
+			ts.Check(os.MkdirAll(gcc.Dir, 0o755))
+			build, _ := builds.LoadOrStore(name, sync.OnceValues(gcc.CombinedOutput))
 			if output, err := build.(func() ([]byte, error))(); err != nil {
 				ts.Fatalf("gcc: %v\n%s", err, output)
 			}

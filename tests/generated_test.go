@@ -59,7 +59,13 @@ func TestGeneratedScripts(t *testing.T) {
 	if *guest {
 		all = slices.Concat(sites, guestSites)
 	}
-	if output, err := exec.Command(need.Program(t, "gcc"), "-O2", "-g", "-o", filepath.Join(folder, "calls"), "workloads/calls.c").CombinedOutput(); err != nil {
+	source, err := filepath.Abs("workloads/calls.c")
+	if err != nil {
+		t.Fatal(err)
+	}
+	gcc := exec.Command(need.Program(t, "gcc"), "-O2", "-g", "-o", "calls", source)
+	gcc.Dir = folder
+	if output, err := gcc.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
 	kernel, err := features.New()

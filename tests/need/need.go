@@ -18,7 +18,13 @@ func Skip(t testing.TB, format string, args ...any) {
 	if os.Getenv("CI") == "true" {
 		t.Fatalf("cannot skip with CI=true: %s", reason)
 	}
-	// tests/run prints this list, where it has asked for one.
+	Excuse(t, reason)
+}
+
+// Excuse skips a test that does not apply here, which is no failure even with CI=true.
+func Excuse(t testing.TB, reason string) {
+	t.Helper()
+	// tests/run and tests/matrix print this list, where they have asked for one.
 	if list, err := os.OpenFile(os.Getenv("SONDE_TEST_SKIPS"), os.O_WRONLY|os.O_APPEND, 0); err == nil {
 		fmt.Fprintf(list, "%s: %s\n", t.Name(), reason)
 		list.Close()

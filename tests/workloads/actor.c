@@ -17,6 +17,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "machine.h"
+
 #ifndef NAME
 #define NAME actor
 #endif
@@ -25,8 +27,8 @@ int variable[2000];
 
 // It has a page to itself, so that the page can be moved.
 __attribute__((aligned(4096), section("own"))) void NAME(void) {
-  long call = SYS_getppid;
-  asm volatile("syscall; .subsection 1; nop; .balign 4096; .subsection 0" : "+a"(call) : : "rcx", "r11");
+  getppid_inline();
+  asm volatile(".subsection 1; nop; .balign 4096; .subsection 0");
 }
 
 static sigset_t resume;
@@ -69,6 +71,7 @@ __attribute__((noipa)) static void *act(void *script) {
       char copy[4096];
       memcpy(copy, target, sizeof copy);
       memcpy(map_code(target), copy, sizeof copy);
+      __builtin___clear_cache(target, target + sizeof copy);
     }
     if (IS("flood"))
       for (int i = 0; i < 20000; i++) munmap(map_code(NULL), 4096);
