@@ -72,7 +72,7 @@ INLINE bool has_breakpoint(u64 address)
 {
 	opcode_t opcode = 0;
 
-	bpf_probe_read_user(&opcode, 1, (void *)address);
+	bpf_probe_read_user(&opcode, sizeof(opcode), (void *)address);
 	return opcode == BREAKPOINT;
 }
 

@@ -1,7 +1,8 @@
 /*
  * Tracking which calls of a probed function have gone on in another, by a tail call.
  *
- * A call is known by the place of its return address, which a tail call keeps. The jump adds a
+ * A call is known by the place of its return address, or by the stack pointer on entry where a call
+ * pushes nothing. A tail call keeps either, and a nested call has another. The jump adds a
  * record of it, the callee's entry confirms that, and the callee's return removes it. An exception
  * leaves a record behind, but the next call of the callee from that place finds it confirmed already,
  * and removes it. Records that nobody comes back to are the first that the map evicts.

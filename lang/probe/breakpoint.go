@@ -15,14 +15,22 @@ type Breakpoint struct {
 	Group uint32
 	// ConfirmsJump is set at the start of a callee, where a tracked call either goes on or turns out to have been abandoned.
 	ConfirmsJump bool
-	// Condition is 0, or the code of the condition under which a jump is taken.
-	Condition uint8
+	// Condition is that of the jump which it is on.
+	Condition Condition
 	// NeedsEntry is set at an exit that counts only if the call has passed a breakpoint that Enters.
 	NeedsEntry bool
 	// Waits is set if a breakpoint that TracksToCaller may sleep until sonde has probed the caller.
 	Waits bool
 	// Extra is set in all but the first of the targets that make up one probe.
 	Extra bool
+}
+
+// A Condition says when a jump is taken. The zero value is for always.
+type Condition struct {
+	// Code is the processor's own.
+	Code uint8
+	// Register is the one that is tested, by its name in pt_regs. It is empty for the flags.
+	Register string
 }
 
 // A Role is what a breakpoint does.

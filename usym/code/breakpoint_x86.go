@@ -33,3 +33,5 @@ func (x86Set) bearsUprobe(text []byte) bool {
 	}
 	return !among(refusedPrefixes+refusedOpcodes, text[0])
 }
+
+func (x86Set) isIndivisible(_, _ []byte) bool { return false }

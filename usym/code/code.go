@@ -31,6 +31,9 @@ func CheckBoundary(f *elffile.File, start, offset uint64) error {
 	}
 	at := uint64(0)
 	for in := range processorOf(f).decode(text, 0) {
+		if at == offset && in.isData {
+			return fmt.Errorf("offset %d has data, and no instruction", offset)
+		}
 		if at == offset {
 			break
 		}

@@ -62,8 +62,8 @@ func exitsOf(f *elffile.File, function elffile.Symbol) string {
 		switch {
 		case !exit.TailCall:
 			returns++
-		case exit.Condition != 0:
-			callees += fmt.Sprintf(" %s if %#x", name, exit.Condition)
+		case exit.Condition.Code != 0:
+			callees += fmt.Sprintf(" %s if %s%#x", name, exit.Condition.Register, exit.Condition.Code)
 		default:
 			callees += " " + name
 		}

@@ -34,9 +34,16 @@ type Exit struct {
 
 // A Jump is an instruction that may go on somewhere else than at the next.
 type Jump struct {
-	Address uint64
-	// Condition is 0, or the processor's code for the condition under which it is taken.
-	Condition uint8
+	Address   uint64
+	Condition Condition
+}
+
+// A Condition says when a jump is taken. The zero value is for always.
+type Condition struct {
+	// Code is the processor's own.
+	Code uint8
+	// Register is the one that is tested, by its name in pt_regs. It is empty for the flags.
+	Register string
 }
 
 // A Body is the code of one function.
@@ -47,6 +54,8 @@ type Body struct {
 	Borrows bool
 	// Switches is set if it moves to another stack, so that an exit may end some other call.
 	Switches bool
+	// Unprobeable is set if the kernel refuses a breakpoint on one of its exits, as on a return that authenticates its address.
+	Unprobeable bool
 
 	entry uint64
 	parts []part
@@ -121,10 +130,24 @@ func (d *Decoder) instructions(body *Body) iter.Seq[*instruction] {
 	return func(yield func(*instruction) bool) {
 		for _, p := range body.parts {
 			text, _ := d.file.ReadAddress(p.start, p.end-p.start) // What cannot be read has no instructions.
-			for in := range d.decode(text, p.start) {
+			for in := range d.decodePart(text, p) {
 				if !yield(in) {
 					return
 				}
+			}
+		}
+	}
+}
+
+// decodePart sees through the calls and jumps that leave it.
+func (d *Decoder) decodePart(text []byte, p part) iter.Seq[*instruction] {
+	return func(yield func(*instruction) bool) {
+		for in := range d.decode(text, p.start) {
+			if in.direct && !p.holds(in.target) {
+				d.seeThrough(d.file, in)
+			}
+			if !yield(in) {
+				return
 			}
 		}
 	}
@@ -172,8 +195,9 @@ func (s *exitSearch) scan(p part) error {
 		return err
 	}
 	next, last := p.start, opOther
-	for in := range s.decode(text, p.start) {
-		next, s.starts[in.at] = in.next, true
+	for in := range s.decodePart(text, p) {
+		next, s.starts[in.at] = in.next, !in.isData
+		exits := len(s.Exits)
 		if in.prefix > 0 {
 			s.starts[in.at+in.prefix] = true
 		}
@@ -201,6 +225,9 @@ func (s *exitSearch) scan(p part) error {
 			err = cmp.Or(err, s.jumpTo(in.target, Jump{in.at, in.condition}))
 		case in.op == opJump:
 			err = cmp.Or(err, s.jumpThrough(in))
+		}
+		if len(s.Exits) > exits && !s.bearsUprobe(text[in.at-p.start:]) {
+			s.Unprobeable = true
 		}
 	}
 	if next < p.end {
@@ -327,7 +354,7 @@ func (s *exitSearch) straightRun(address uint64) uint64 {
 	text, _ := s.file.ReadAddress(address, maxRun)
 	furthest := address
 	for in := range s.decode(text, address) {
-		if in.condition != 0 && in.target-address < maxRun {
+		if in.condition.Code != 0 && in.target-address < maxRun {
 			furthest = max(furthest, in.target)
 		}
 		if (in.op.leaves() || in.op == opHalt) && furthest < in.next || s.holds(in.next) {

@@ -24,6 +24,10 @@ type instructionSet interface {
 	stubAt(f *elffile.File, table, address uint64) (start, slot uint64, ok bool)
 	// bearsUprobe reports whether the kernel accepts a uprobe on the first instruction of text, and runs that rightly.
 	bearsUprobe(text []byte) bool
+	// isIndivisible reports whether the code before a place and the code from there on must run with no trap between them.
+	isIndivisible(before, after []byte) bool
+	// seeThrough makes a direct call or jump stand for the few instructions that a compiler or a linker has put at its target.
+	seeThrough(f *elffile.File, in *instruction)
 	// pastStackCheck is Go.Entry.
 	pastStackCheck(g *Go, start uint64) uint64
 }
@@ -38,6 +42,8 @@ func processorOf(f *elffile.File) processor {
 	switch f.Machine {
 	case elf.EM_X86_64, elf.EM_386: // 32-bit code is never probed, and decodes well enough to find its labels' ends.
 		return processor{arch.X86, x86Set{}}
+	case elf.EM_AARCH64:
+		return processor{arch.ARM64, arm64Set{}}
 	}
 	return processor{&arch.Arch{}, unknownSet{}}
 }
@@ -60,7 +66,7 @@ type instruction struct {
 	// target is where it leads, if it is a direct call, jump or branch. condition is a Jump's.
 	target    uint64
 	direct    bool
-	condition uint8
+	condition Condition
 	// table is where an indirect jump takes its target from, if it is indexed.
 	table   jumpTable
 	indexed bool
@@ -78,8 +84,12 @@ type instruction struct {
 
 	// padding is set if assemblers fill the space between functions with it.
 	padding bool
-	// locks is set for an atomic compare-and-exchange.
-	locks bool
+	// isData is set for a word among the code that an earlier instruction loads.
+	isData bool
+	// locks is set for an atomic compare-and-exchange, and exchanges for an exchange of a register with memory.
+	locks, exchanges bool
+	// readsLink is set if it uses the link register, other than to save it or to return.
+	readsLink bool
 	// switchesStack is set for a write to the stack pointer that does not start from it or from the frame pointer.
 	growsStack, switchesStack bool
 	changesOnlyVectors        bool
@@ -97,9 +107,8 @@ const (
 	opOther op = iota
 	opNop
 	opMove
-	opAddress  // takes the address of its operand
-	opCompare  // of two numbers
-	opExchange // of a register with memory
+	opAddress // takes the address of its operand
+	opCompare // of two numbers
 	opPop
 	opCall
 	opJump   // is always taken
@@ -134,4 +143,6 @@ func (unknownSet) apparentCalls([]byte, uint64) iter.Seq[instruction] {
 
 func (unknownSet) stubAt(*elffile.File, uint64, uint64) (start, slot uint64, ok bool) { return }
 func (unknownSet) bearsUprobe([]byte) bool                                            { return false }
+func (unknownSet) isIndivisible(_, _ []byte) bool                                     { return false }
+func (unknownSet) seeThrough(*elffile.File, *instruction)                             {}
 func (unknownSet) pastStackCheck(_ *Go, start uint64) uint64                          { return start }

@@ -26,12 +26,13 @@ func (x86Set) decode(text []byte, address uint64) iter.Seq[*instruction] {
 				at: at, next: at + uint64(inst.Len), op: x86Op(inst), padding: x86.IsPadding(inst),
 				growsStack:    inst.Op == x86asm.PUSH || inst.Op == x86asm.SUB && inst.Args[0] == x86asm.RSP,
 				switchesStack: x86SwitchesStack(inst), changesOnlyVectors: x86ChangesOnlyVectors(inst),
+				exchanges: inst.Op == x86asm.XCHG && inst.MemBytes > 0,
 			}
 			if text[at-address] == lockPrefix {
 				in.prefix, in.locks = 1, inst.Op == x86asm.CMPXCHG
 			}
 			if in.target, in.direct = x86.Target(inst, at); in.direct {
-				in.condition = x86Condition(inst)
+				in.condition.Code = x86Condition(inst)
 			} else if in.op == opJump {
 				in.table, in.indexed = tables.source(inst.Args[0])
 			}
@@ -53,10 +54,6 @@ func x86Op(inst *x86asm.Inst) op {
 		return opAddress
 	case x86asm.CMP:
 		return opCompare
-	case x86asm.XCHG:
-		if inst.MemBytes > 0 {
-			return opExchange
-		}
 	case x86asm.POP:
 		return opPop
 	case x86asm.CALL:

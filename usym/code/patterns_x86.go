@@ -60,3 +60,5 @@ func (x86Set) stubAt(f *elffile.File, table, address uint64) (start, slot uint64
 	}
 	return 0, 0, false
 }
+
+func (x86Set) seeThrough(*elffile.File, *instruction) {}

@@ -10,27 +10,28 @@ const maxCases = 4096
 
 // A jumpTable has the places that a switch may go to.
 type jumpTable struct {
-	address uint64 // 0 if it is not known
-	cases   uint64
-	// relative entries are 32-bit distances from the table, and the others are addresses.
-	relative bool
+	address   uint64 // 0 if it is not known
+	cases     uint64
+	entrySize uint64
+	// relative entries are distances from base, once they are shifted left. The others are addresses.
+	relative, signed bool
+	base             uint64
+	shift            uint8
 }
 
 func (t jumpTable) entries(f *elffile.File) (targets []uint64) {
 	if t.address == 0 {
 		return nil
 	}
-	size := uint64(8)
-	if t.relative {
-		size = 4
-	}
-	data, _ := f.ReadAddress(t.address, t.cases*size)
-	for ; uint64(len(data)) >= size; data = data[size:] {
-		if t.relative {
-			targets = append(targets, relativeTo(t.address, data))
-		} else {
-			targets = append(targets, binary.LittleEndian.Uint64(data))
+	data, _ := f.ReadAddress(t.address, t.cases*t.entrySize)
+	for ; uint64(len(data)) >= t.entrySize; data = data[t.entrySize:] {
+		var word [8]byte
+		copy(word[:], data[:t.entrySize])
+		entry := binary.LittleEndian.Uint64(word[:])
+		if unused := 64 - 8*t.entrySize; t.signed {
+			entry = uint64(int64(entry<<unused) >> unused)
 		}
+		targets = append(targets, t.base+entry<<t.shift)
 	}
 	return targets
 }

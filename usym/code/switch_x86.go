@@ -46,9 +46,12 @@ func (t *x86Tables) pass(inst *x86asm.Inst, next uint64) {
 }
 
 func (t *x86Tables) tableAt(entry x86asm.Mem, relative bool) jumpTable {
-	table := jumpTable{cases: max(t.cases, 1), relative: relative}
+	table := jumpTable{cases: max(t.cases, 1), entrySize: x86.WordSize}
 	if base, known := t.addresses[entry.Base]; known || entry.Base == 0 {
 		table.address = base + uint64(x86.Displacement(entry))
+	}
+	if relative {
+		table.relative, table.base, table.entrySize, table.signed = true, table.address, 4, true
 	}
 	return table
 }

@@ -94,9 +94,9 @@ func (p *proof) summarise(function elffile.Symbol, onTop bool) (s summary) {
 		switch {
 		case in.switchesStack || p.looksForCallers(in, onTop):
 			return summary{}
-		case in.op == opCompare && in.hasData:
+		case (in.op == opCompare || in.op == opBranch) && in.hasData:
 			flags = append(flags, in.data)
-		case in.op == opExchange:
+		case in.exchanges:
 			s.waits = s.waits || p.makesSyscall(body, p.Syscalls.Futex)
 		case in.op == opAddress && in.hasData:
 			addresses[in.result] = true
@@ -233,11 +233,15 @@ func (p *proof) makesSyscall(body *Body, number int64) bool {
 // looksForCallers holds for a use of the replaced return address, or of the chain of frame pointers that leads to it.
 func (p *proof) looksForCallers(in *instruction, onTop bool) bool {
 	frames, operand := &p.Frames, in.stack
+	// Where calls leave a link register, a function sets the frame pointer though its rules may go on counting from the stack pointer.
+	links := frames.Link != arch.NoRegister
 	switch {
+	case in.readsLink && onTop:
+		return true
 	case in.op == opPop && onTop:
 		return !p.hasFrame(in.at)
 	case in.op == opMove && in.source == frames.FP && in.result != frames.SP:
-		return p.rule(in.at).CFA.Register == frames.FP
+		return links || p.rule(in.at).CFA.Register == frames.FP
 	case operand.base == arch.NoRegister || operand.indexed || operand.offset < 0 || in.op == opNop:
 		return false
 	}
@@ -245,5 +249,8 @@ func (p *proof) looksForCallers(in *instruction, onTop bool) bool {
 	saved := rule.Return
 	isReturnAddress := saved.How == cfi.AtOffset && operand.offset == rule.CFA.Offset+saved.Operand
 	isCallersFrame := operand.base == frames.FP && uint64(operand.offset) == frames.Record.FP
+	if links && operand.base == frames.FP && (isCallersFrame || onTop && uint64(operand.offset) == frames.Record.PC) {
+		return true
+	}
 	return rule.CFA.Computed || rule.CFA.Register == operand.base && (onTop && isReturnAddress || isCallersFrame)
 }

@@ -24,7 +24,7 @@ var userProbes = []probe.Kind{probe.Uprobe, probe.Uretprobe, probe.USDT}
 func byRole(targets []probe.Target) [][]probe.Target {
 	return groupBy(targets, func(t probe.Target) probe.Breakpoint {
 		b := t.Breakpoint
-		b.Group, b.Condition, b.Shift, b.Extra = min(b.Group, 1), min(b.Condition, 1), 0, false
+		b.Group, b.Condition.Code, b.Shift, b.Extra = min(b.Group, 1), min(b.Condition.Code, 1), 0, false
 		return b
 	})
 }
@@ -46,7 +46,7 @@ type breakpointConstant func(probe.Breakpoint) int64
 
 func shiftOf(b probe.Breakpoint) int64     { return b.Shift }
 func groupOf(b probe.Breakpoint) int64     { return int64(b.Group) }
-func conditionOf(b probe.Breakpoint) int64 { return int64(b.Condition) }
+func conditionOf(b probe.Breakpoint) int64 { return int64(b.Condition.Code) }
 
 func (of breakpointConstant) differs(targets []probe.Target) bool {
 	return slices.ContainsFunc(targets, func(t probe.Target) bool { return of(t.Breakpoint) != of(targets[0].Breakpoint) })

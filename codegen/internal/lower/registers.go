@@ -6,6 +6,5 @@ import "sonde/lang/processor"
 var (
 	goroutineRegister  = processor.Host.Offset(processor.Host.Goroutine) // under probe.GoRegisters
 	instructionPointer = processor.Host.Offset(processor.Host.PC)
-	flagsRegister      = processor.Host.Offset(processor.Host.Flags)
 	stackPointer       = processor.Host.Offset(processor.Host.SP)
 )

@@ -3,6 +3,7 @@ package lower
 // What the breakpoints of a user probe do to decide whether its block is due: see probe.Breakpoint.
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/cilium/ebpf"
@@ -14,14 +15,16 @@ import (
 	"sonde/codegen/internal/layout"
 	"sonde/codegen/plan"
 	"sonde/lang/probe"
+	"sonde/lang/processor"
 )
 
 // trackCall does a breakpoint's own work, and leaves the program if the block is not due.
 func (l *lowerer) trackCall() {
 	b, finish := l.breakpoint(), l.finish
 	leaveIf := func(cond ir.Cond, value ir.Value) { l.If(cond, value, ir.Value{}, func() { finish(ir.Value{}) }) }
-	if b.Condition != 0 {
-		leaveIf(ir.Eq, l.call32(routines.Jumps, l.constantOf(conditionOf), l.register(flagsRegister)))
+	if b.Condition.Code != 0 {
+		tested := processor.Host.Offset(cmp.Or(b.Condition.Register, processor.Host.Flags))
+		leaveIf(ir.Eq, l.call32(routines.Jumps, l.constantOf(conditionOf), l.register(tested)))
 	}
 	if b.Role == probe.Enters {
 		l.noteEntry()

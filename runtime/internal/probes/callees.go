@@ -31,7 +31,7 @@ func (t *calleeTracking) follow(exit code.Exit) bool {
 	if !slices.ContainsFunc(search.found, place.RunsBlock) { // The callee never returns.
 		return true
 	}
-	t.places = append(t.places, t.origin.at(exit.Address, probe.Breakpoint{Role: probe.TracksToCallee, Group: t.group, Condition: exit.Condition}))
+	t.places = append(t.places, t.origin.at(exit.Address, probe.Breakpoint{Role: probe.TracksToCallee, Group: t.group, Condition: probe.Condition(exit.Condition)}))
 	for _, p := range search.found {
 		if !slices.Contains(t.places, p) { // Tail calls may meet.
 			t.places = append(t.places, p)
@@ -57,7 +57,7 @@ func (s *calleeSearch) add(jump code.Exit) bool {
 	}
 	s.seen = append(s.seen, f.Address)
 	body, err := f.binary.Code().Body(f.Symbol)
-	if err != nil || !f.hasProbeableEntry() {
+	if err != nil || body.Unprobeable || !f.hasProbeableEntry() {
 		return false
 	}
 	entry := f.at(f.entry(), probe.Breakpoint{Role: probe.Idle, Group: s.group, ConfirmsJump: true})
@@ -65,7 +65,7 @@ func (s *calleeSearch) add(jump code.Exit) bool {
 		if f.startsOver(exit) && entry.address != f.Address {
 			continue // Go has grown the stack, before its entry.
 		}
-		at := f.at(exit.Address, probe.Breakpoint{Role: probe.AtReturn, Group: s.group, Condition: exit.Condition})
+		at := f.at(exit.Address, probe.Breakpoint{Role: probe.AtReturn, Group: s.group, Condition: probe.Condition(exit.Condition)})
 		if exit.TailCall {
 			if at.Role = probe.AtNextTailCall; !s.add(exit) {
 				return false

@@ -37,7 +37,7 @@ var callerRoles = []probe.Role{probe.AtCaller, probe.JumpsPastCall, probe.AtCall
 func (u uprobe) toCallers(f function, jumps []code.Jump) (places []place) {
 	group, waits := u.newGroup(), u.Features.Has(features.SleepableUprobes)
 	for _, jump := range jumps {
-		places = append(places, f.at(jump.Address, probe.Breakpoint{Role: probe.TracksToCaller, Group: group, Condition: jump.Condition, Waits: waits}))
+		places = append(places, f.at(jump.Address, probe.Breakpoint{Role: probe.TracksToCaller, Group: group, Condition: probe.Condition(jump.Condition), Waits: waits}))
 	}
 	for _, role := range callerRoles {
 		places = append(places, place{location{f.binary, f.Address}, probe.Breakpoint{Role: role, Group: group}, true})

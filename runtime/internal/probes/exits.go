@@ -11,7 +11,7 @@ package probes
 //  2. tracking the call through the callee of a tail call, and through whatever that tail-calls in turn (callees.go)
 //  3. tracking it back to the caller (callers.go)
 //
-// Where the exits cannot be told, or other calls end at them too, tracking starts at the entry.
+// Where the exits cannot be told or probed, or other calls end at them too, tracking starts at the entry.
 
 import (
 	"fmt"
@@ -94,7 +94,7 @@ func (u uprobe) entryOf(f function) []place {
 		if places[0].Group == 0 {
 			places[0].Group = u.newGroup()
 		}
-		places = append(places, f.at(loop.Address, probe.Breakpoint{Role: probe.TracksToCallee, Group: places[0].Group, Condition: loop.Condition}))
+		places = append(places, f.at(loop.Address, probe.Breakpoint{Role: probe.TracksToCallee, Group: places[0].Group, Condition: probe.Condition(loop.Condition)}))
 	}
 	return places
 }
@@ -104,7 +104,7 @@ func (u uprobe) returnsOf(f function) (places []place) {
 	body, err := f.binary.Code().Body(f.Symbol)
 	leaves := func(exit code.Exit) bool { return exit.TailCall && !f.startsOver(exit) }
 	switch shared := err == nil && !f.isGo() && (body.Borrows || f.binary.Code().IsBorrowed(body)); {
-	case err != nil, body.Switches && !f.isGo(), shared && slices.ContainsFunc(body.Exits, leaves):
+	case err != nil, body.Unprobeable, body.Switches && !f.isGo(), shared && slices.ContainsFunc(body.Exits, leaves):
 		return u.fromEntry(f)
 	case shared:
 		group := u.newGroup()
@@ -147,7 +147,7 @@ func (u uprobe) fromEntry(f function) []place {
 	places := u.toCallers(f, []code.Jump{{Address: f.entry()}})
 	// A loop ends the tracking, which the entry then starts anew. Otherwise each turn would add a return.
 	for _, loop := range f.binary.Code().Loops(f.Symbol, f.entry()) {
-		places = append(places, f.at(loop.Address, probe.Breakpoint{Role: probe.Idle, Group: places[0].Group, ConfirmsJump: true, Condition: loop.Condition}))
+		places = append(places, f.at(loop.Address, probe.Breakpoint{Role: probe.Idle, Group: places[0].Group, ConfirmsJump: true, Condition: probe.Condition(loop.Condition)}))
 	}
 	return places
 }
