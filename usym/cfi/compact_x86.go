@@ -72,14 +72,6 @@ func PackPoppedX86(holder arch.Register, n int64) Compact {
 	return Pack(Popped, n, int64(slices.Index([]arch.Register{x86.RDI, x86.RDX}, holder)))
 }
 
-// slots converts bytes to words, or to a number that Pack refuses.
-func slots(size int64) int64 {
-	if size%x86.WordSize != 0 {
-		return -1
-	}
-	return size / x86.WordSize
-}
-
 func compactX86Expression(r *Rule) Compact {
 	const pltThreshold = 6 // where pltExpression has its n
 	cfa := r.Expression(r.CFA.Expression)

@@ -242,6 +242,7 @@ func (f *frames) cie(position uint64) cie {
 			c.encoding = data.Byte()
 		case 'S':
 			c.signal = true
+		case 'B', 'G': // AArch64: return addresses are signed with the other key, or the frame's memory is tagged
 		case 'L': // how exception tables are addressed
 			data.Byte()
 		case 'P': // the personality routine

@@ -20,4 +20,4 @@ type processor interface {
 	countFramePrologues(code []byte) int
 }
 
-var processors = map[*arch.Arch]processor{arch.X86: x86Processor{}}
+var processors = map[*arch.Arch]processor{arch.X86: x86Processor{}, arch.ARM64: arm64Processor{}}

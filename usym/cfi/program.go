@@ -36,6 +36,7 @@ const (
 	opValueOffset      = 0x14
 	opValueOffsetSign  = 0x15
 	opValueExpression  = 0x16
+	opNegateSigned     = 0x2d // AArch64
 	opArgumentsSize    = 0x2e // GNU
 	opNegativeOffset   = 0x2f // GNU
 	maxRememberedDepth = 64
@@ -60,9 +61,7 @@ func (p *pass) evaluate(f *fde) {
 		p.rule.Form = Trampoline
 	}
 	m := machine{pass: p, layout: &p.table.arch.Frames, location: f.start, inCIE: true}
-	if m.layout.Link != arch.NoRegister { // A file says nothing of it until it is saved.
-		p.rule.Return = entryReturn(m.layout)
-	}
+	m.set(p.cie.returnColumn, Same, 0)
 	if !m.run(&p.cie.program, f.end) {
 		return
 	}
@@ -122,6 +121,10 @@ func (m *machine) edit(op byte) {
 	cfa := &m.rule.CFA
 	switch op {
 	case opNop:
+	case opNegateSigned: // The walkers strip every return address, signed or not.
+		if m.layout.Link == arch.NoRegister {
+			m.Fail()
+		}
 	case opArgumentsSize: // matters only to code that resumes in the frame
 		m.ULEB()
 
@@ -191,6 +194,10 @@ func (m *machine) column(s *state, number uint64) *Column {
 }
 
 func (m *machine) set(number uint64, how How, operand int32) {
+	// Where calls use a link register, the return address's column is a register's own.
+	if how == Same && number == m.cie.returnColumn && m.layout.Link != arch.NoRegister {
+		how, operand = InRegister, int32(min(number, uint64(arch.NoRegister)))
+	}
 	if column := m.column(&m.rule.state, number); column != nil {
 		*column = Column{how, operand}
 	}

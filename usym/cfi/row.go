@@ -65,3 +65,12 @@ func (c Compact) SameCFA(other Compact) bool { return (c^other)&^(maxB<<shiftB) 
 
 func (c Compact) b() int64 { return int64(c >> shiftB & maxB) }
 func (c Compact) n() int64 { return int64(c >> shiftN) }
+
+// slots converts bytes to words, or to a number that Pack refuses.
+func slots(size int64) int64 {
+	const wordSize = 8
+	if size%wordSize != 0 {
+		return -1
+	}
+	return size / wordSize
+}

@@ -36,6 +36,7 @@ const (
 	Injected               // a call that a runtime faked: the caller was interrupted
 	Switched               // code that has moved to another stack, and whose CFA leads back
 	Custom                 // a runtime's own step finds the caller, and says what the CFA and the columns mean
+	AfterClone             // as Called, but outermost in the new thread, which has 0 in register 0
 )
 
 // state is one line of DWARF's table: what DW_CFA_remember_state saves.
@@ -82,6 +83,16 @@ func (r *Rule) IsOutermost() bool { return r.HasRules() && r.Return.How == Undef
 
 // Changed has a bit for each register whose column is not Same, in a rule that a table gave.
 func (r *Rule) Changed() uint64 { return r.changed }
+
+// NoteChanges makes Changed hold for a rule that has been built by hand.
+func (r *Rule) NoteChanges() {
+	r.changed = 0
+	for register, column := range r.Columns {
+		if column.How != Same {
+			r.changed |= 1 << register
+		}
+	}
+}
 
 // Expression returns the DWARF expression that a CFA or column refers to.
 func (r *Rule) Expression(operand int32) []byte {

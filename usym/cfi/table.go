@@ -102,11 +102,7 @@ func (t *Table) Rule(offset uint64) (rule Rule) {
 		rule = p.rule
 		p.release()
 	}
-	for register, column := range rule.Columns[:t.arch.Frames.Registers] {
-		if column.How != Same {
-			rule.changed |= 1 << register
-		}
-	}
+	rule.NoteChanges()
 	return rule
 }
 

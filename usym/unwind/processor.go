@@ -19,7 +19,7 @@ type processor interface {
 	infer(table *cfi.Table, rows []cfi.Row) []cfi.Row
 }
 
-var processors = map[*arch.Arch]func(*Walker) processor{arch.X86: newX86Walker}
+var processors = map[*arch.Arch]func(*Walker) processor{arch.X86: newX86Walker, arch.ARM64: newARM64Walker}
 
 // gap is a stretch of a process's code that has no rules.
 type gap struct {

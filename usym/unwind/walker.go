@@ -19,6 +19,9 @@ type Walker struct {
 	Learn func(frame Frame, rule cfi.Compact)
 	// Intercept, if set, may find the caller of a frame before its rules are tried, as a runtime can for its own code.
 	Intercept func(frame Frame, registers *Registers) (caller Registers, outcome Outcome, found bool)
+	// Restore, if set, gives the return address that a value of the link register stands for, in a frame that ends
+	// at cfa. The processor may have signed it, and a uretprobe may have replaced it.
+	Restore func(link, cfa uint64) uint64
 	// Framed lists pcs at which generated code is known to keep a frame pointer.
 	Framed []uint64
 	// OwnStack is the stack that the thread was started on, if that is known.
@@ -134,7 +137,7 @@ func (w *Walker) rule(code Code) *cfi.Rule {
 }
 
 func (w *Walker) stepByRule(rule *cfi.Rule, code Code) Outcome {
-	if rule.IsOutermost() {
+	if rule.IsOutermost() || rule.Form == cfi.AfterClone && w.registers.has(0) && w.registers.Values[0] == 0 {
 		return Whole
 	}
 	caller := &w.caller
@@ -158,13 +161,32 @@ func (w *Walker) stepByRule(rule *cfi.Rule, code Code) Outcome {
 			*caller = read
 		}
 	}
-	if caller.Values[w.layout.SP] <= w.registers.Values[w.layout.SP] && !w.maySwitch(rule, caller) {
+	if !w.leadsUp(rule, caller) && !w.maySwitch(rule, caller) {
 		return NoProgress
 	}
 	w.registers.copyFrom(caller, w.layout)
 	w.byFramePointer = false
-	w.exact = rule.Form == cfi.Trampoline || rule.Form == cfi.Injected
+	w.exact = interrupts(rule)
 	return Stepped
+}
+
+// leadsUp reports whether the caller's frame lies above the callee's. With a link register, an interrupted function may have no frame.
+func (w *Walker) leadsUp(rule *cfi.Rule, caller *Registers) bool {
+	from, to := w.registers.Values[w.layout.SP], caller.Values[w.layout.SP]
+	return to > from || to == from && w.exact && w.layout.Link != arch.NoRegister && !interrupts(rule)
+}
+
+// interrupts reports whether the caller stands at an instruction of its own, and not after a call.
+func interrupts(rule *cfi.Rule) bool { return rule.Form == cfi.Trampoline || rule.Form == cfi.Injected }
+
+// returnTo sets the pc of a frame that has made a call, which has overwritten any link register.
+func (w *Walker) returnTo(caller *Registers, address uint64) {
+	if w.layout.Link != arch.NoRegister {
+		if caller.forget(w.layout.Link); w.Restore != nil {
+			address = w.Restore(address, caller.Values[w.layout.SP])
+		}
+	}
+	caller.Set(w.layout.PC, address)
 }
 
 // maySwitch reports whether the caller's frame can be believed not to lie
@@ -217,6 +239,10 @@ func (w *Walker) apply(rule *cfi.Rule, code Code, callee, caller *Registers) (ou
 		}
 	}
 	pc, outcome := e.column(rule, rule.Return, cfa)
-	caller.Set(w.layout.PC, pc)
+	if interrupts(rule) {
+		caller.Set(w.layout.PC, pc)
+	} else {
+		w.returnTo(caller, pc)
+	}
 	return outcome
 }

@@ -1,0 +1,80 @@
+package cfi
+
+import (
+	"sonde/usym/arch"
+	"sonde/usym/arch/arm64"
+)
+
+// Where B says that the return address is. bpf/walker/c/arm64/frame.h describes them.
+const (
+	aloneBelowCFA = iota << placeShift
+	recordBelowCFA
+	recordAboveSP
+	aloneAboveSP
+
+	placeShift     = 6
+	inLinkRegister = aloneBelowCFA
+	recordAtFP     = aloneAboveSP
+)
+
+// compact keeps what a rule says of pc, sp and x29.
+//
+//	Signal  the kernel's frame is at sp
+//	Popped  B is the number of the register that has the return address
+//	Cloned  the new thread has 0 in x0
+func (arm64Processor) compact(r *Rule) Compact {
+	n := slots(int64(r.CFA.Offset))
+	switch {
+	case r.Form == AfterClone:
+		return Compact(Cloned)
+	case r.Form == Trampoline:
+		if r.state == signalRule(&arch.ARM64.Frames).state {
+			return Compact(Signal)
+		}
+	case r.CFA.Computed || r.Columns[arm64.SP].How != Same:
+	case r.CFA.Register == arm64.FP && r.Form == Switched:
+		return Pack(Switch, n, savedPlace(r))
+	case r.CFA.Register == arm64.FP:
+		return Pack(BP, n, savedPlace(r))
+	case r.CFA.Register != arm64.SP || r.Form == Switched:
+	case r.Return.How == InRegister && r.Return.Operand < arm64.FP && r.Columns[arm64.FP].How == Same:
+		return Pack(Popped, n, int64(r.Return.Operand))
+	default:
+		return Pack(SP, n, savedPlace(r))
+	}
+	return Compact(Ask)
+}
+
+// SavesRecord reports whether an arm64 rule has the caller's frame pointer saved just below the return address.
+func (r *Rule) SavesRecord() bool {
+	return r.Return.How == AtOffset && r.Columns[arm64.FP] == Column{AtOffset, r.Return.Operand - arm64.WordSize}
+}
+
+// savedPlace returns a rule's B, or a number that Pack refuses.
+func savedPlace(r *Rule) int64 {
+	record := r.SavesRecord()
+	switch {
+	case !record && r.Columns[arm64.FP].How != Same:
+		return -1
+	case r.Return == Column{InRegister, arm64.LR}:
+		return inLinkRegister
+	case r.Return.How != AtOffset:
+		return -1
+	}
+	fits := func(words int64) bool { return words > 0 && words < 1<<placeShift }
+	below, above := slots(-int64(r.Return.Operand)), slots(int64(r.CFA.Offset)+int64(r.Return.Operand))
+	fromSP := r.CFA.Register == arm64.SP
+	switch {
+	case record && fits(below+1):
+		return recordBelowCFA | (below + 1)
+	case record && fromSP && fits(above):
+		return recordAboveSP | above
+	case record && !fromSP && above == 1:
+		return recordAtFP
+	case !record && fits(below):
+		return aloneBelowCFA | below
+	case !record && fromSP && fits(above+1):
+		return aloneAboveSP | (above + 1)
+	}
+	return -1
+}
