@@ -16,6 +16,7 @@ import (
 	"github.com/cilium/ebpf/asm"
 
 	"sonde/bpf/loader"
+	"sonde/usym/arch"
 )
 
 // A Runtime is the number by which the kernel knows one: from 1, and below MaxRuntimes.
@@ -36,6 +37,8 @@ type Step struct {
 	Object func() (*ebpf.CollectionSpec, error)
 	// OwnStacks has the step describe the stacks of every snapshot, whatever its program.
 	OwnStacks bool
+	// OnlyFor, unless nil, is the one processor that the step is compiled for.
+	OnlyFor *arch.Arch
 }
 
 // read returns the object, with the arrays that have no size given one element for each slot.
@@ -150,6 +153,9 @@ func (w *Walker) addStep(runtime Runtime) (function string, err error) {
 func (w *Walker) LoadStep(runtime Runtime) error {
 	if runtime.In(RuntimeSet(w.steps.wanted.Load())) {
 		return nil
+	}
+	if w.steps.added[runtime] == nil {
+		return fmt.Errorf("runtime %d has no step", runtime)
 	}
 	function, err := w.steps.added[runtime]()
 	if err == nil && w.steps.tailCalls {

@@ -8,6 +8,7 @@ import (
 	"sonde/runtime/internal/runtimes/all"
 	"sonde/usym/cfi"
 	"sonde/usym/elffile"
+	"sonde/usym/procfs"
 	"sonde/usym/unwind"
 )
 
@@ -28,7 +29,8 @@ func (c compilation) compile() walker.Table {
 	source, owner := all.RulesAndNumber(c.image)
 	rules := cfi.New(c.image, holdDebug, func(*elffile.File) cfi.Source { return source })
 	rows := rules.Rows()
-	if c.infer {
+	// arm64's vDSO has no rules, and is too small and too busy to leave to snapshots.
+	if c.infer || c.image.Path == procfs.VDSO && c.image.Section(".eh_frame") == nil {
 		rows = unwind.Infer(rules, rows)
 	}
 	if source != nil {

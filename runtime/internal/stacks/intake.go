@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sonde/bpf/walker"
+	"sonde/usym/arch"
 	"sonde/usym/procfs"
 )
 
@@ -70,14 +71,23 @@ func (a *arrival) orderPieces() {
 // word reads the snapshot's memory, as it would be without uretprobes.
 func (a *arrival) word(address uint64) (uint64, bool) {
 	word, ok := a.rawWord(address)
-	if ok && word == a.start.Trampoline {
+	if ok && arch.Host.Frames.Link == arch.NoRegister {
+		word = a.realReturn(word, address)
+	}
+	return word, ok
+}
+
+// realReturn undoes a uretprobe. The kernel knows each by a place: that of the return
+// address if calls push it, and else the stack pointer at the function's entry.
+func (a *arrival) realReturn(address, place uint64) uint64 {
+	if address == a.start.Trampoline {
 		for _, pending := range a.returns {
-			if pending.Place == address {
-				return pending.Address, true
+			if pending.Place == place {
+				return pending.Address
 			}
 		}
 	}
-	return word, ok
+	return address
 }
 
 func (a *arrival) rawWord(address uint64) (uint64, bool) {

@@ -12,6 +12,7 @@ import (
 	"sonde/lang/config"
 	"sonde/runtime/internal/runtimes"
 	"sonde/runtime/internal/runtimes/all"
+	"sonde/usym/arch"
 	"sonde/usym/elffile"
 	"sonde/usym/procfs"
 	"sonde/usym/space"
@@ -104,9 +105,17 @@ func (r *runtimeSet) activate() map[walker.Runtime]walker.Step {
 			r.byNumber[number] = &activeRuntime{Runtime: runtime, Reader: reader, number: number, codes: run.Codes}
 			r.active = append(r.active, r.byNumber[number])
 		}
-		steps[number] = runtime.Step
+		if runsHere(runtime) {
+			steps[number] = runtime.Step
+		}
 	}
 	return steps
+}
+
+// runsHere reports whether a runtime's step is compiled for this processor. If not, the kernel never
+// gets it. Its files are still recognised, so that stacks through them are marked.
+func runsHere(runtime *runtimes.Runtime) bool {
+	return runtime.Step.OnlyFor == nil || runtime.Step.OnlyFor == arch.Host
 }
 
 // inspect finds out whether a file is a runtime's, and if so tells the kernel.
@@ -139,6 +148,9 @@ func (r *runtimeSet) inspect(file *store.File) inspection {
 func (r *runtimeSet) recognise(image *elffile.File) inspection {
 	for _, runtime := range r.active {
 		if build, err := runtime.Recognise(image); build != nil || err != nil {
+			if !runsHere(runtime.Runtime) {
+				build, err = nil, fmt.Errorf("sonde cannot read %s's frames on %s", runtime.Language, arch.Host.Name)
+			}
 			return inspection{runtime, build, err}
 		}
 	}

@@ -3,6 +3,7 @@ package stacks
 import (
 	"cmp"
 	"slices"
+	"sync"
 
 	"sonde/bpf/walker"
 	"sonde/usym/arch"
@@ -55,6 +56,13 @@ type walk struct {
 }
 
 func (w *walk) Word(address uint64) (uint64, bool) { return w.snapshot.word(address) }
+
+var codeAddressMask = sync.OnceValue(walker.CodeAddressMask)
+
+// restore is unwind.Walker's Restore.
+func (w *walk) restore(link, cfa uint64) uint64 {
+	return w.snapshot.realReturn(link&codeAddressMask(), cfa)
+}
 
 func (w *walk) Locate(address uint64) unwind.Code {
 	if !w.enter(address) {
@@ -141,7 +149,9 @@ func (s *snapshotWalker) unwind(a *arrival, view space.View, limit int) (outcome
 	for _, frame := range a.frames[:max(len(a.frames)-1, 0)] {
 		a.framed = append(a.framed, frame.Address)
 	}
-	w.walker.Framed = a.framed
+	if w.walker.Framed = a.framed; w.walker.Restore == nil {
+		w.walker.Restore = w.restore
+	}
 	w.walker.OwnStack.From, w.walker.OwnStack.To = a.start.OwnStackFrom, a.start.OwnStackTo
 	w.frames, outcome = w.walker.Walk(w.frames[:0], startRegisters(&a.start), w, limit)
 	return outcome

@@ -26,9 +26,17 @@ INLINE enum outcome leave_frame_without_rule(u32 slot, struct walk *w, u64 rule)
 /* For the kinds that walk.h leaves to each processor. Only the innermost frame has the task's own registers. */
 INLINE enum outcome leave_by_processor_rule(u32 slot, struct walk *w, u64 rule)
 {
-	if (RULE_KIND(rule) != RULE_CLONED || w->header.depth != 1)
+	u64 holder = RULE_SAVED_BP(rule) / 8;
+
+	if (w->header.depth != 1 || !w->exact)
 		return ASK_RULE;
-	return w->registers.x[0] ? leave_empty_frame(slot, w, w->sp) : WHOLE;
+	if (RULE_KIND(rule) == RULE_CLONED)
+		return w->registers.x[0] ? leave_empty_frame(slot, w, w->sp) : WHOLE;
+	OPAQUE(holder);
+	if (RULE_KIND(rule) != RULE_POPPED || holder >= sizeof(w->registers.x) / 8)
+		return ASK_RULE;
+	w->lr = w->registers.x[holder];
+	return leave_empty_frame(slot, w, w->sp + 8 * RULE_N(rule));
 }
 
 /* For a pc at which there is no code. If a call has led there, nothing has run since, and the link register follows that call. */

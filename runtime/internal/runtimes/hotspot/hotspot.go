@@ -17,7 +17,7 @@ import (
 // Runtime is HotSpot.
 var Runtime = &runtimes.Runtime{
 	Name: "java", Language: "Java",
-	Step:     walker.Step{Object: loadStep},
+	Step:     walker.Step{Object: loadStep, OnlyFor: arch.X86},
 	Programs: []string{"java"}, Libraries: []string{"libjvm"},
 	Opens:     serverLibrary,
 	NewReader: func(run runtimes.Run) runtimes.Reader { return &reader{run.Codes} },

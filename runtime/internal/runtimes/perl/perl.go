@@ -9,12 +9,13 @@ import (
 
 	"sonde/bpf/walker"
 	"sonde/runtime/internal/runtimes"
+	"sonde/usym/arch"
 )
 
 // Runtime is Perl.
 var Runtime = &runtimes.Runtime{
 	Name: "perl", Language: "Perl",
-	Step:     walker.Step{Object: loadStep},
+	Step:     walker.Step{Object: loadStep, OnlyFor: arch.X86},
 	Programs: []string{"perl"}, Libraries: []string{"libperl"},
 	NewReader: func(run runtimes.Run) runtimes.Reader { return reader{run.Codes} },
 }

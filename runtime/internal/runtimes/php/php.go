@@ -10,12 +10,13 @@ import (
 
 	"sonde/bpf/walker"
 	"sonde/runtime/internal/runtimes"
+	"sonde/usym/arch"
 )
 
 // Runtime is PHP.
 var Runtime = &runtimes.Runtime{
 	Name: "php", Language: "PHP",
-	Step:     walker.Step{Object: loadStep},
+	Step:     walker.Step{Object: loadStep, OnlyFor: arch.X86},
 	Programs: []string{"php", "opcache."}, Libraries: []string{"libphp"},
 	NewReader: func(run runtimes.Run) runtimes.Reader { return reader{run.Codes} },
 }

@@ -13,12 +13,13 @@ import (
 
 	"sonde/bpf/walker"
 	"sonde/runtime/internal/runtimes"
+	"sonde/usym/arch"
 )
 
 // Runtime is CRuby.
 var Runtime = &runtimes.Runtime{
 	Name: "ruby", Language: "Ruby",
-	Step:     walker.Step{Object: loadStep},
+	Step:     walker.Step{Object: loadStep, OnlyFor: arch.X86},
 	Programs: []string{"ruby"}, Libraries: []string{"libruby"},
 	NewReader: newReader,
 }

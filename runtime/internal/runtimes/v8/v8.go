@@ -14,7 +14,7 @@ import (
 // Runtime is V8.
 var Runtime = &runtimes.Runtime{
 	Name: "v8", Language: "JavaScript",
-	Step:     walker.Step{Object: loadStep},
+	Step:     walker.Step{Object: loadStep, OnlyFor: arch.X86},
 	Programs: []string{"node"}, Libraries: []string{"libnode"},
 	NewReader: func(run runtimes.Run) runtimes.Reader {
 		return &reader{codes: run.Codes, withLines: run.Config.ShowDebugInfo, bytecodeSizes: map[uint8][]byte{}}
