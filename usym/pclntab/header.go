@@ -30,9 +30,13 @@ var layouts = [256]*layout{0xfb: go12, 0xfa: go116, 0xf0: go118, 0xf1: go120}
 const (
 	// magicRest is what follows that byte in each of Go's own magic numbers.
 	magicRest = "\xff\xff\xff"
-	// signature comes next: padding, the size of the shortest instruction and that of a pointer.
-	signature = "\x00\x00\x01\x08"
+	// A signature comes next: padding, the size of the shortest instruction and that of a pointer.
+	signature, arm64Signature = "\x00\x00\x01\x08", "\x00\x00\x04\x08"
 )
+
+func hasSignature(header []byte) bool {
+	return string(header[4:8]) == signature || string(header[4:8]) == arm64Signature
+}
 
 const (
 	headerSize = 72
@@ -43,6 +47,8 @@ const (
 type header struct {
 	*layout
 	address, count uint64
+	// quantum is the unit of lengths of code.
+	quantum uint8
 	// text is what entries are relative to, if the header says.
 	text uint64
 	// parts are zero in the oldest layout, where all is mixed and offsets count from the header.
@@ -54,10 +60,10 @@ type header struct {
 }
 
 func parseHeader(data []byte, address uint64) (h header, ok bool) {
-	if len(data) < headerSize || string(data[4:8]) != signature {
+	if len(data) < headerSize || !hasSignature(data) {
 		return h, false
 	}
-	h = header{layout: layouts[data[0]], address: address, count: order.Uint64(data[8:])}
+	h = header{layout: layouts[data[0]], address: address, quantum: data[6], count: order.Uint64(data[8:])}
 	if h.obfuscated = string(data[1:4]) != magicRest; h.obfuscated {
 		h.layout = go120
 	}

@@ -68,7 +68,7 @@ func findHeader(f *elffile.File) (header, bool) {
 	for _, s := range searched(f, elf.PT_LOAD, 0) {
 		data, _ := f.Read(s.Off, s.Filesz)
 		for at := 0; at+headerSize <= len(data) && tried < maxSearched; at += wordSize {
-			if string(data[at+4:at+8]) != signature {
+			if !hasSignature(data[at:]) {
 				continue
 			}
 			if h, ok := parseHeader(data[at:], s.Vaddr+uint64(at)); ok {

@@ -214,7 +214,7 @@ func (f Func) fileBytes(index int32) []byte {
 }
 
 func (f Func) values(field int) Values {
-	v := Values{Value: -1, End: f.Entry}
+	v := Values{Value: -1, End: f.Entry, quantum: f.table.quantum}
 	if offset := word(f.record, field); offset != 0 {
 		v.data = from(f.table.changes(), offset)
 	}
@@ -250,6 +250,7 @@ type Values struct {
 	End   uint64
 
 	data    []byte
+	quantum uint8
 	started bool
 }
 
@@ -265,7 +266,7 @@ func (v *Values) Next() bool {
 	}
 	v.data, v.started = v.data[n+m:], true
 	v.Value += int32(change)
-	v.End += uint64(uint32(length))
+	v.End += uint64(uint32(length)) * uint64(v.quantum)
 	return true
 }
 
