@@ -26,9 +26,8 @@
 #define M_GOROUTINE 23 /* one more before Go 1.25 */
 #define M_GOROUTINE_BEFORE_1_10 19
 
-#define TOP_FRAME_BYTES 32
 #define MAX_GO_STATEMENT_BYTES 2048
-/* The g is the last thread-local variable, unless C that is linked in has some too. */
+/* The g is the thread-local variable next to the thread pointer, unless C that is linked in has some too. */
 #define THREAD_LOCAL_WORDS 32
 
 INLINE u64 word_at(u64 address, s64 index)
@@ -86,12 +85,28 @@ GLOBAL u64 sonde_thread_goroutine(u64 thread_pointer)
 {
 #pragma nounroll
 	for (int i = 1; i <= THREAD_LOCAL_WORDS; i++) {
-		u64 g = word_at(thread_pointer, -i);
+		u64 g = word_at(thread_pointer, THREAD_LOCAL(i));
 
 		if (is_running(g))
 			return g;
 	}
 	return 0;
+}
+
+INLINE bool is_on_stack_of(u64 g, u64 sp)
+{
+	return word_at(g, G_STACK_LOW) <= sp && sp < word_at(g, G_STACK_HIGH);
+}
+
+/*
+ * Where Go's code keeps the g in a register, only a program with C in it has a thread-local copy.
+ * A thread that C starts inherits that register, so the stack pointer must bear it out.
+ */
+GLOBAL u64 sonde_held_goroutine(u64 thread_pointer, u64 held, u64 sp)
+{
+	if (is_running(held) && (is_on_stack_of(held, sp) || is_on_stack_of(word_at(word_at(held, G_THREAD), M_SYSTEM_G), sp)))
+		return held;
+	return sonde_thread_goroutine(thread_pointer);
 }
 
 /* A goroutine's stack is at most 2 GB, and only a goroutine's moves. The top bit sets the result apart from an address. */

@@ -132,7 +132,7 @@ int sonde_routines(u64 *args)
 {
 	u64 a = args[0], b = args[1], c = args[2], d = args[3];
 
-	return (sonde_claim((void *)a) != NULL) + sonde_search(a, b, c, d) + sonde_goroutine_id(a) + sonde_thread_goroutine(a) +
+	return (sonde_claim((void *)a) != NULL) + sonde_search(a, b, c, d) + sonde_goroutine_id(a) + sonde_held_goroutine(a, b, c) +
 	       sonde_go_call_id(a, b) + sonde_jumps(a, b) + sonde_track_call(a, b, c) + sonde_confirm_jump(a, b) +
 	       sonde_expect_jump(a, b) + sonde_tracked_function(a, b) + sonde_untrack_call(a, b) + sonde_note_call(a, b, c) +
 	       sonde_track_to_caller(a, b, c, d, args[4]) + sonde_request(a, b, c, d) + sonde_await_response(a, b, c) +

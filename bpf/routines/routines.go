@@ -28,6 +28,8 @@ const (
 	GoroutineID = "sonde_goroutine_id"
 	// ThreadGoroutine takes the thread pointer of any program, and returns the address of its g, or 0.
 	ThreadGoroutine = "sonde_thread_goroutine"
+	// HeldGoroutine is ThreadGoroutine with two more arguments: the register in which Go's code would have the g, and the stack pointer.
+	HeldGoroutine = "sonde_held_goroutine"
 	// GoCallID takes the address of a g and a place in its stack, and returns a number that outlasts a move of the stack.
 	GoCallID = "sonde_go_call_id"
 	// Jumps takes the opcode of a conditional jump and the flags, and returns whether it is taken, in 32 bits.

@@ -22,8 +22,12 @@ type Processor struct {
 	// C and Go are the calling conventions. Goroutine has the running g in Go's.
 	C, Go     Convention
 	Goroutine string
+	// GoroutineStays is set if all of Go's code has it there, and need have it nowhere else.
+	GoroutineStays bool
 	// PushedByCall is the number of bytes that a call instruction puts on the stack, and a return takes off.
 	PushedByCall int
+	// TagBits is the number of an address's top bits that loads and stores ignore.
+	TagBits int
 
 	Syscalls Syscalls
 	Compiler Compiler
@@ -46,9 +50,11 @@ type Convention struct {
 // Syscalls says which system calls there are, and how to find the one that a thread is in.
 type Syscalls struct {
 	// Names has runs of consecutive calls, by the number of the first.
-	Names     map[int]string
-	Number    string
-	Arguments []string
+	Names map[int]string
+	// Number, of NumberSize bytes, and Arguments are among the Registers, or the Extra words that follow those.
+	Number           string
+	NumberSize       int
+	Arguments, Extra []string
 	// Native, of a member of thread_info, holds unless the call is a 32-bit program's.
 	Native Bits
 	// The registers that the kernel saved end at one of the StackTops in the thread's kernel stack:
@@ -56,6 +62,10 @@ type Syscalls struct {
 	StackTops   []int
 	Marker      string
 	MarkerValue uint64
+	// Where no register marks them, they end at the first multiple of SmallestStack above
+	// the kernel's stack pointer, which a thread leaves in the member SwitchedSP of its task.
+	SwitchedSP    []string
+	SmallestStack uint64
 }
 
 // Compiler is what the processor's C compiler differs in.
@@ -64,6 +74,8 @@ type Compiler struct {
 	KernelFolder, Multiarch string
 	// Predefined is C that comes before all other.
 	Predefined string
+	// UnsignedChar is set if a plain char has no sign.
+	UnsignedChar bool
 }
 
 var all = []*Processor{X86, ARM64}
@@ -90,5 +102,10 @@ func (p *Processor) Offset(register string) int {
 	return wordSize * slices.Index(p.Registers, register)
 }
 
-// RegistersSize returns the size of struct pt_regs.
+// SavedOffset is Offset for the registers that the kernel saves as a thread leaves its program.
+func (p *Processor) SavedOffset(register string) int {
+	return wordSize * slices.Index(slices.Concat(p.Registers, p.Syscalls.Extra), register)
+}
+
+// RegistersSize returns that of the part of struct pt_regs which every probe with registers is given.
 func (p *Processor) RegistersSize() int { return wordSize * len(p.Registers) }

@@ -21,8 +21,8 @@ var X86 = &Processor{
 	PushedByCall: 8,
 
 	Syscalls: Syscalls{
-		Names:     map[int]string{0: x86Syscalls, firstCommonSyscall: commonSyscalls},
-		Number:    "orig_ax",
+		Names:  map[int]string{0: x86Syscalls, firstCommonSyscall: commonSyscalls},
+		Number: "orig_ax", NumberSize: 8,
 		Arguments: []string{"di", "si", "dx", "r10", "r8", "r9"},
 		Native:    Bits{Name: "status", Mask: 2}, // TS_COMPAT
 		// KASAN doubles the stack, and FRED pads it. The marker is a program's stack segment.
@@ -38,6 +38,9 @@ var X86 = &Processor{
 #define __seg_gs
 #define __WCHAR_TYPE__ int
 #define __WCHAR_MAX__ __INT_MAX__
+#define __LDBL_MANT_DIG__ 64
+#define __LDBL_DIG__ 18
+#define __LDBL_DECIMAL_DIG__ 21
 typedef struct { unsigned gp_offset, fp_offset; void *overflow_arg_area, *reg_save_area; } __builtin_va_list[1];
 `},
 }

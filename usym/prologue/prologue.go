@@ -87,7 +87,7 @@ type instructionSet interface {
 	isEpilogue(file *elffile.File, address uint64) bool
 }
 
-var instructionSets = map[*arch.Arch]instructionSet{arch.X86: x86Set{}}
+var instructionSets = map[*arch.Arch]instructionSet{arch.X86: x86Set{}, arch.ARM64: arm64Set{}}
 
 // Follow traces the function whose code lies from start to end, and whose prologue ends at body.
 func Follow(a *arch.Arch, file *elffile.File, start, body, end uint64) *Trace {

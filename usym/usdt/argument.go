@@ -53,7 +53,7 @@ type decoder struct {
 // debugFile returns the file that has the symbols that were stripped, or nil.
 func (s Site) Arguments(debugFile func() *elffile.File) []Argument {
 	var arguments []Argument
-	for text := range strings.FieldsSeq(strings.ReplaceAll(s.arguments, ", ", ",")) {
+	for _, text := range oneArgument().FindAllString(strings.ReplaceAll(s.arguments, ", ", ","), -1) {
 		a, err := decoder{s, syntaxes[s.file.Machine], debugFile}.parse(text)
 		if err != nil {
 			a = Argument{Size: 8, Err: fmt.Errorf("argument %d of %s:%s (%s) cannot be read: %w", len(arguments), s.Provider, s.Name, text, err)}
@@ -63,6 +63,9 @@ func (s Site) Arguments(debugFile func() *elffile.File) []Argument {
 	return arguments
 }
 
+// Spaces part the arguments, except within brackets.
+var oneArgument = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?:\[[^\]]*\]|\S)+`) })
+
 // A syntax is how one processor's assembler writes operands.
 type syntax interface {
 	// operand returns where an argument is.
@@ -71,7 +74,7 @@ type syntax interface {
 	threadLocals(f *elffile.File, relocation string) (start uint64, ok bool)
 }
 
-var syntaxes = map[elf.Machine]syntax{elf.EM_X86_64: x86Syntax{}}
+var syntaxes = map[elf.Machine]syntax{elf.EM_X86_64: x86Syntax{}, elf.EM_AARCH64: arm64Syntax{}}
 
 var errUnknownForm = errors.New("its form is unknown")
 

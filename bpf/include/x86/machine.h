@@ -3,3 +3,9 @@
 
 /* The kernel compiles an atomic add to a locked instruction, which no load or store can pass. */
 #define ORDERED_ADD(place, amount) ATOMIC_ADD(place, amount)
+
+/* The nth thread-local word, counting from 1, in words from the thread pointer. */
+#define THREAD_LOCAL(n) (-(n))
+
+/* What Go leaves free at the top of a goroutine's stack. */
+#define TOP_FRAME_BYTES 32

@@ -133,15 +133,22 @@ func (l *lowerer) callID(*checked.Call) ir.Value {
 	return l.Call(routines.GoCallID, l.goroutine(), place)
 }
 
-func (l *lowerer) goroutineID(*checked.Call) ir.Value {
+func (l *lowerer) goroutineID(call *checked.Call) ir.Value {
+	if len(call.Args) > 0 { // the register that Go's code would have the g in, and the stack pointer
+		held, sp := l.scalar(call.Args[0]), l.scalar(call.Args[1])
+		return l.Call(routines.GoroutineID, l.Call(routines.HeldGoroutine, l.threadPointer(), held, sp))
+	}
 	return l.Call(routines.GoroutineID, l.goroutine())
 }
 
 // goroutine returns the address of the g that Go's runtime has for the current thread, or 0.
 func (l *lowerer) goroutine() ir.Value {
-	if l.plan.Targets[0].Convention == probe.GoRegisters {
+	if way := l.plan.Targets[0].Convention; way == probe.GoRegisters || way != probe.C && processor.Host.GoroutineStays {
 		return l.register(goroutineRegister)
 	}
-	pointer := l.readKernel(l.kernelField(l.Helper(asm.FnGetCurrentTask), "task_struct", ktypes.ThreadPointer), layout.WordSize)
-	return l.Call(routines.ThreadGoroutine, pointer)
+	return l.Call(routines.ThreadGoroutine, l.threadPointer())
+}
+
+func (l *lowerer) threadPointer() ir.Value {
+	return l.follow(l.Helper(asm.FnGetCurrentTask), "task_struct", ktypes.ThreadPointer)
 }

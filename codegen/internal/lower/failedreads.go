@@ -35,7 +35,7 @@ type outcome struct {
 
 // newRead evaluates the address that a node reads.
 func (l *lowerer) newRead(node, address checked.Expr, offset int, space types.Space) read {
-	r := read{from: l.Binary(ir.Add, l.scalar(address), ir.Const(offset)), space: space, span: node.Span(), node: node}
+	r := read{from: l.untagged(l.Binary(ir.Add, l.scalar(address), ir.Const(offset)), space), space: space, span: node.Span(), node: node}
 	if l.lastRead.node == baseOf(address) {
 		r.earlier = l.lastRead.result
 	}

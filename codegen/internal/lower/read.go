@@ -9,6 +9,7 @@ import (
 	"sonde/codegen/plan"
 	"sonde/lang/checked"
 	"sonde/lang/diag"
+	"sonde/lang/processor"
 	"sonde/lang/types"
 )
 
@@ -22,6 +23,16 @@ var readers = map[types.Space]reader{
 	types.Kernel:  {asm.FnProbeReadKernel, asm.FnProbeReadKernelStr, "probe_read_kernel"},
 	types.Tracked: {asm.FnProbeReadKernel, asm.FnProbeReadKernelStr, "probe_read_kernel"},
 	types.User:    {asm.FnProbeReadUser, asm.FnProbeReadUserStr, "probe_read_user"},
+}
+
+// untagged drops the tag that a program may keep in an address. The kernel refuses to read
+// by a tagged one, unless the program has asked it to, and one with the top bit set would pass for the kernel's.
+func (l *lowerer) untagged(address ir.Value, space types.Space) ir.Value {
+	bits := ir.Const(processor.Host.TagBits)
+	if processor.Host.TagBits == 0 || space != types.User && space != types.AnySpace {
+		return address
+	}
+	return l.Binary(ir.Sar, l.Binary(ir.Shl, address, bits), bits)
 }
 
 // withReader builds a read with the helpers for the address.

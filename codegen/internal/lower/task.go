@@ -139,7 +139,7 @@ func (l *lowerer) override(call *checked.Call) {
 }
 
 func (l *lowerer) writeUser(call *checked.Call) ir.Value {
-	to, from, length := l.scalar(call.Args[0]), l.rawPlace(call.Args[1]), l.scalar(call.Args[2])
+	to, from, length := l.untagged(l.scalar(call.Args[0]), types.User), l.rawPlace(call.Args[1]), l.scalar(call.Args[2])
 	// The helper's size must be known not to be zero.
 	wrote := l.Copy(ir.Const(1))
 	l.If(ir.Ne, length, ir.Value{}, func() {

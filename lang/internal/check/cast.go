@@ -9,6 +9,7 @@ import (
 	"sonde/lang/checked"
 	"sonde/lang/diag"
 	"sonde/lang/internal/syntax"
+	"sonde/lang/processor"
 	"sonde/lang/types"
 )
 
@@ -58,7 +59,8 @@ func cInteger(words []string) *types.Type {
 			return nil
 		}
 	}
-	return types.Integer(size, !slices.Contains(words, "unsigned"))
+	isPlainChar := size == 1 && !slices.Contains(words, "signed")
+	return types.Integer(size, !slices.Contains(words, "unsigned") && (!isPlainChar || !processor.Host.Compiler.UnsignedChar))
 }
 
 // resolveType returns the type that x spells, or nil after reporting why not.

@@ -6,6 +6,7 @@ import (
 	"sonde/lang/checked"
 	"sonde/lang/diag"
 	"sonde/lang/probe"
+	"sonde/lang/processor"
 	"sonde/lang/types"
 )
 
@@ -80,6 +81,12 @@ func withGoroutine(fn checked.Intrinsic) func(*call) checked.Expr {
 		way := f.convention()
 		if way != probe.GoRegisters && (way != probe.C || fn == checked.GoID) && !f.options.System.HasKernelTypes() {
 			return f.fail(f.at, "Outside a function that Go 1.17 or later has compiled, %s needs the kernel's types, and no BTF was found", f.name)
+		}
+		if host := processor.Host; host.GoroutineStays && way == probe.C && fn == checked.GoID {
+			saved := func(register string) checked.Expr {
+				return f.withSavedRegisters(word(0, f.at), func(_ checked.Expr, read savedRegisters) checked.Expr { return read(register, types.Uint64) })
+			}
+			return f.intrinsic(fn, types.Uint64, saved(host.Goroutine), saved(host.SP))
 		}
 		return f.intrinsic(fn, types.Uint64)
 	}

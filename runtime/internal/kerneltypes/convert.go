@@ -3,6 +3,7 @@ package kerneltypes
 import (
 	"github.com/cilium/ebpf/btf"
 
+	"sonde/lang/processor"
 	"sonde/lang/types"
 )
 
@@ -22,7 +23,7 @@ func (t *Types) convert(from btf.Type) *types.Type {
 		if from.Encoding == btf.Bool {
 			return types.BoolType
 		}
-		return types.Integer(int(from.Size), from.Encoding == btf.Signed || from.Name == "char")
+		return types.Integer(int(from.Size), from.Encoding == btf.Signed || from.Name == "char" && !processor.Host.Compiler.UnsignedChar)
 	case *btf.Float:
 		return types.Integer(int(from.Size), false)
 	case *btf.Enum:

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"sonde/lang/processor"
 	"sonde/lang/types"
 )
 
@@ -41,7 +42,7 @@ func common(words []string) *types.Type {
 		case "unsigned":
 			signed = false
 		case "char":
-			size = 1
+			size, signed = 1, signed && (len(words) > 1 || !processor.Host.Compiler.UnsignedChar)
 		case "short":
 			size = 2
 		case "long":

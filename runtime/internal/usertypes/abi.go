@@ -28,9 +28,13 @@ type abi struct {
 	// isHomeSlot reports whether some other convention has the callee keep its own copy of a
 	// parameter at an offset from the stack pointer.
 	isHomeSlot func(offset int64, position int) bool
+	// isIndirect reports whether a plain value is passed as the address of a copy.
+	isIndirect func(b *Binary, of *debuginfo.Entry) bool
+	// clangWithEpilogueRules is the first version whose unwind rules hold in an epilogue.
+	clangWithEpilogueRules int
 }
 
-var abis = map[elf.Machine]*abi{elf.EM_X86_64: x86ABI}
+var abis = map[elf.Machine]*abi{elf.EM_X86_64: x86ABI, elf.EM_AARCH64: arm64ABI}
 
 // A classifier takes from an allocator what C's convention gives to each parameter.
 type classifier interface {

@@ -17,7 +17,7 @@ func TestDescriptionsAgree(t *testing.T) {
 	for _, pair := range []struct {
 		files    *arch.Arch
 		language *processor.Processor
-	}{{arch.X86, processor.X86}} {
+	}{{arch.X86, processor.X86}, {arch.ARM64, processor.ARM64}} {
 		a, p := pair.files, pair.language
 		names := func(registers ...arch.Register) (all []string) {
 			for _, r := range registers {

@@ -155,6 +155,12 @@ func (b *Binary) alignment(e *debuginfo.Entry, depth int) int {
 	case !isComposite(e):
 		return max(size, 1)
 	}
+	return b.alignmentOfMembers(e, depth)
+}
+
+// alignmentOfMembers leaves out what is asked of the struct as a whole.
+func (b *Binary) alignmentOfMembers(e *debuginfo.Entry, depth int) int {
+	size := b.convert(e, 0).Size
 	return remembered(b.alignments, e, 1, func() int {
 		widest, demanded, packed := 1, 1, false
 		for _, part := range parts(e) {

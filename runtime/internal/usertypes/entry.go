@@ -180,7 +180,7 @@ func (b *Binary) contradicts(evidence, usual []debuginfo.Piece, mayBeAssigned bo
 // comesByPointer recognises a parameter that the convention passes by value, and that is found through a register all the same.
 func (f *frame) comesByPointer(p parameter) bool {
 	pieces := p.LocationAt(debuginfo.Point{Address: f.start}, p.declaredSize).Pieces
-	if !f.compiler.isGCC || p.copying != byValue || len(pieces) != 1 || !f.isBehindRegister(pieces[0]) || pieces[0].Term.Op != debuginfo.Register {
+	if !f.compiler.isGCC || p.copying != byValue || p.indirect || len(pieces) != 1 || !f.isBehindRegister(pieces[0]) || pieces[0].Term.Op != debuginfo.Register {
 		return false
 	}
 	// A function that aligns its frame may keep a pointer to the arguments on the stack.

@@ -18,7 +18,7 @@ func (f *frame) locate(p parameter, at debuginfo.Point) debuginfo.Location {
 	where := p.LocationAt(at, p.declaredSize)
 	for i, piece := range where.Pieces {
 		// LLVM forgets the pointer if that is on the stack.
-		if f.compiler.isLLVM() && p.copying == byAddress && f.hasStandardTypes() && f.isCallers(piece) {
+		if f.compiler.isLLVM() && (p.copying == byAddress || p.indirect && !p.inlined) && f.hasStandardTypes() && f.isCallers(piece) {
 			where.Pieces[i].Term = piece.Term.Loaded(word)
 		}
 	}

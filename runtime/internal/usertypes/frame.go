@@ -208,6 +208,9 @@ func (f *frame) callFrame(address uint64) (debuginfo.Term, bool) {
 	if depth, ok := f.trace().Depth[address]; ok && f.inPrologue(address) { // The rules may lag behind there.
 		return register(f.sp()).Plus(depth), true
 	}
+	if 0 < f.compiler.clang && f.compiler.clang < f.abi.clangWithEpilogueRules && prologue.IsEpilogue(f.abi.Arch, f.file, address) {
+		return debuginfo.Term{}, false
+	}
 	offset, _ := f.file.Offset(address)
 	switch rule := f.rules.Rule(offset); {
 	case rule.Form != cfi.Called:

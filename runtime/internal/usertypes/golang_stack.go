@@ -68,7 +68,7 @@ func (b *Binary) stackSlots(function *debuginfo.Entry) (slots []stackSlot) {
 	entry, _ := function.Code()
 	for _, p := range append(parameters(function), goResults(function)...) {
 		s := stackSlot{Arg: probe.Arg{Name: p.Name(), Type: b.convert(p.Type(), 0)}, isResult: isGoResult(p), align: b.shapeOf(p).align}
-		s.stated, s.fixed = statedOffset(p, entry, s.Type)
+		s.stated, s.fixed = b.statedOffset(p, entry, s.Type)
 		slots = append(slots, s)
 	}
 	if !slices.ContainsFunc(slots, func(s stackSlot) bool { return !s.fixed }) { // Go 1.10 lists them by name, but with their places.
@@ -97,12 +97,13 @@ func firstNumber(t *types.Type) int {
 
 // statedOffset takes a list of locations at its word only for a single number. For
 // a string or a struct, Go 1.11 to 1.16 give the place of some field as that of the whole.
-func statedOffset(p *debuginfo.Entry, entry uint64, t *types.Type) (offset int, fixed bool) {
+func (b *Binary) statedOffset(p *debuginfo.Entry, entry uint64, t *types.Type) (offset int, fixed bool) {
 	location := p.LocationAt(debuginfo.Point{Address: entry, View: debuginfo.LastView}, t.Size)
 	if len(location.Pieces) != 1 || !location.Pieces[0].InMemory || location.Listed && !t.IsScalar() {
 		return -1, false
 	}
 	base, distance := location.Pieces[0].Term.Split()
+	distance -= int64(b.abi.Calls.Go.FirstOnStack) - int64(b.abi.Frames.Pushed()) // The first need not be at the CFA.
 	if base.Op != debuginfo.FrameBase && base.Op != debuginfo.CallFrame || distance < 0 {
 		return -1, false
 	}

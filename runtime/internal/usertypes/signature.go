@@ -32,6 +32,8 @@ type parameter struct {
 	// size is that of what is passed, which may be an address.
 	size, declaredSize  int
 	inlined, distrusted bool
+	// indirect is set for a plain value that the convention passes as the address of a copy. A script still sees the value.
+	indirect bool
 	// arrival is its place on entry, once that is known.
 	arrival []debuginfo.Piece
 }
@@ -121,6 +123,7 @@ func (b *Binary) describe(scope *debuginfo.Entry) (all []parameter) {
 		if p.inlined = scope.Tag == dwarf.TagInlinedSubroutine; p.copying == byAddress {
 			p.size = word
 		}
+		p.indirect = p.copying == byValue && !inGo(e) && b.abi.isIndirect(b, p.of)
 		all = append(all, p)
 	}
 	return all

@@ -27,6 +27,7 @@ type Binary struct {
 	converted  map[debuginfo.Ref]*types.Type
 	copyings   map[debuginfo.Ref]copying
 	alignments map[debuginfo.Ref]int
+	lanes      map[debuginfo.Ref]lanes
 	lines      map[sourceLine][]debuginfo.Statement
 	// functions has the symbols of all functions by their addresses, or is nil. sought counts the questions about them.
 	functions map[uint64][]elffile.Symbol
@@ -43,7 +44,7 @@ type sourceLine struct {
 func Open(file *elffile.File, folders []string) *Binary {
 	b := &Binary{
 		path: file.Path, file: file, abi: abis[file.Machine], converted: map[debuginfo.Ref]*types.Type{}, copyings: map[debuginfo.Ref]copying{},
-		alignments: map[debuginfo.Ref]int{}, lines: map[sourceLine][]debuginfo.Statement{},
+		alignments: map[debuginfo.Ref]int{}, lanes: map[debuginfo.Ref]lanes{}, lines: map[sourceLine][]debuginfo.Statement{},
 	}
 	search := elffile.DebugSearch{View: file.View, Folders: folders}
 	described := file

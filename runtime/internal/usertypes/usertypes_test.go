@@ -31,7 +31,9 @@ func places(t *testing.T, b *Binary, f *elffile.File, function string) string {
 		for _, piece := range arg.Pieces {
 			registers = append(registers, piece.Value.Register)
 		}
-		if arg.Storage == probe.AtAddress {
+		if arg.Storage == probe.AtAddress && arg.Address.Op == probe.Register {
+			texts = append(texts, arg.Name+"="+arg.Address.Register+"+0")
+		} else if arg.Storage == probe.AtAddress {
 			texts = append(texts, fmt.Sprintf("%s=%s+%d", arg.Name, arg.Address.Operands[0].Register, arg.Address.Operands[1].N))
 		} else if registers != nil {
 			texts = append(texts, arg.Name+"="+strings.Join(registers, ":"))

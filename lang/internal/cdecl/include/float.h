@@ -2,7 +2,7 @@
 #define FLT_RADIX 2
 #define FLT_ROUNDS 1
 #define FLT_EVAL_METHOD __FLT_EVAL_METHOD__
-#define DECIMAL_DIG 21
+#define DECIMAL_DIG __LDBL_DECIMAL_DIG__
 #define FLT_MANT_DIG 24
 #define FLT_DIG 6
 #define FLT_DECIMAL_DIG 9
@@ -17,9 +17,9 @@
 #define DBL_MIN_10_EXP (-307)
 #define DBL_MAX_EXP 1024
 #define DBL_MAX_10_EXP 308
-#define LDBL_MANT_DIG 64
-#define LDBL_DIG 18
-#define LDBL_DECIMAL_DIG 21
+#define LDBL_MANT_DIG __LDBL_MANT_DIG__
+#define LDBL_DIG __LDBL_DIG__
+#define LDBL_DECIMAL_DIG __LDBL_DECIMAL_DIG__
 #define LDBL_MIN_EXP (-16381)
 #define LDBL_MIN_10_EXP (-4931)
 #define LDBL_MAX_EXP 16384

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,6 +26,7 @@ var (
 	signatureCount = flag.Int("signatures.count", 16, "its functions for each build")
 	signatureFlags = flag.String("signatures.flags", "", "further flags for its compilers")
 	signatureKeep  = flag.String("signatures.keep", "", "a `folder` in which it leaves its programs")
+	signatureCross = flag.Bool("signatures.cross", false, "on x86-64, only build those for arm64; on arm64, take them as built")
 )
 
 type build struct {
@@ -32,6 +34,7 @@ type build struct {
 	kinds   []string
 }
 
+func (build) isARM64() bool       { return *signatureCross || runtime.GOARCH == "arm64" }
 func (b build) isClang() bool     { return strings.HasPrefix(b.command, "clang") }
 func (b build) isCPlusPlus() bool { return strings.Contains(b.command, "++") }
 
@@ -39,7 +42,11 @@ func (b build) isCPlusPlus() bool { return strings.Contains(b.command, "++") }
 // at its lines and at its instructions. What the convention settles must be given.
 func TestGeneratedSignatures(t *testing.T) {
 	need.Root(t)
-	sonde := filepath.Join(install(t), "sonde")
+	onlyBuilds := *signatureCross && runtime.GOARCH != "arm64"
+	var sonde string
+	if !onlyBuilds {
+		sonde = filepath.Join(install(t), "sonde")
+	}
 	all := []string{exported, exported, exported, calledNearby, local, local, inlined, microsoft}
 	inC, inClang := append(slices.Clone(all), oldStyle), append(slices.Clone(all), preserving, inRegisters)
 	for i, b := range []build{
@@ -49,7 +56,9 @@ func TestGeneratedSignatures(t *testing.T) {
 	} {
 		t.Run(b.command, func(t *testing.T) {
 			t.Parallel()
-			need.Program(t, strings.Fields(b.command)[0])
+			if b.isARM64() {
+				b.kinds = slices.DeleteFunc(slices.Clone(b.kinds), func(kind string) bool { return kind == microsoft || kind == inRegisters })
+			}
 			g := &signatures{Rand: rand.New(rand.NewPCG(*signatureSeed, uint64(i))), build: b}
 			functions := make([]cFunction, *signatureCount)
 			for n := range functions {
@@ -60,7 +69,12 @@ func TestGeneratedSignatures(t *testing.T) {
 				folder = filepath.Join(*signatureKeep, strconv.Itoa(i))
 				fixture.Run(t, ".", "mkdir -p "+folder)
 			}
-			g.compile(t, folder)
+			if onlyBuilds || !*signatureCross {
+				g.compile(t, folder)
+			}
+			if onlyBuilds {
+				return
+			}
 			sightings := traceArguments(t, sonde, folder, g.watches(t, folder, functions))
 			compareArguments(t, append(sightings, traceArguments(t, sonde, folder, behindPointers(sightings))...))
 		})
@@ -75,15 +89,29 @@ func (g *signatures) compile(t *testing.T, folder string) {
 	}
 	language := map[bool]string{false: "-x c", true: "-x c++ -std=gnu++17"}[g.isCPlusPlus()]
 	command := g.command + " " + *signatureFlags
+	objdump := "objdump"
+	if *signatureCross {
+		const target = "aarch64-linux-gnu"
+		if objdump = target + "-objdump"; g.isClang() {
+			command += " --target=" + target
+		} else {
+			command = target + "-" + command
+		}
+	}
+	need.Program(t, strings.Fields(command)[0])
 	if !g.isClang() {
 		command += " -fno-ipa-icf" // which would leave a function that is like another without lines
 	}
-	fixture.Run(t, folder, fmt.Sprintf("%[1]s -w %[2]s -c callees.c main.c; %[1]s -w callees.o main.o -o program; ./program", command, language))
+	fixture.Run(t, folder, fmt.Sprintf("%[1]s -w %[2]s -c callees.c main.c; %[1]s -w callees.o main.o -o program", command, language))
+	fixture.Run(t, folder, objdump+" -d --no-show-raw-insn program >listing")
+	if !*signatureCross {
+		fixture.Run(t, folder, "./program")
+	}
 }
 
 var (
 	listed  = regexp.MustCompile(`(?m)^[0-9a-f]+ <(.*)>:\n((?: .*\n)+)`)
-	padding = regexp.MustCompile(`nop|int3|xchg +%ax,%ax`)
+	padding = regexp.MustCompile(`nop|int3|xchg +%ax,%ax|udf`)
 )
 
 // A watch is a probe in one function, and the record that it prints.
@@ -94,7 +122,7 @@ type watch struct {
 }
 
 func (g *signatures) watches(t *testing.T, folder string, functions []cFunction) (all []watch) {
-	code := listed.FindAllStringSubmatch(fixture.Run(t, folder, "objdump -d --no-show-raw-insn program"), -1)
+	code := listed.FindAllStringSubmatch(string(fixture.Bytes(t, folder, "listing")), -1)
 	for _, f := range functions {
 		all = append(all, watch{"entry", ":*" + f.name + "*", f, "args"}, watch{"line", fmt.Sprint("@callees.c:", oneOf(g, f.lines...)), f, "args"})
 		for _, match := range code {

@@ -40,6 +40,8 @@ type signatures struct {
 	// types and callees are the source of the functions, and callers that of main and its variables.
 	types, callees, variables, calls strings.Builder
 	count                            int
+	// onlyFloats is the type of every number in the aggregate that is being made.
+	onlyFloats *cType
 }
 
 func oneOf[T any](g *signatures, choices ...T) T { return choices[g.IntN(len(choices))] }
@@ -72,6 +74,9 @@ func opaque(name, value string, isDoubtful bool) cType {
 }
 
 func (g *signatures) scalar() cType {
+	if g.onlyFloats != nil {
+		return *g.onlyFloats
+	}
 	switch g.IntN(10) {
 	case 0, 1:
 		return oneOf(g, g.float("float", 32), g.float("double", 64))
@@ -95,10 +100,15 @@ func (g *signatures) rare() cType {
 	vector.isDoubtful = length == 1 || length == 8
 	choices := []cType{
 		wide, vector, opaque("long double", "1", false), opaque("_Complex float", "1", false), opaque("_Complex double", "1", false),
-		opaque("_Complex long double", "1", g.isClang()), opaque("_Complex int", "1", false), opaque("__float128", "1", g.isClang()),
+		opaque("_Complex long double", "1", g.isClang()), opaque("_Complex int", "1", false),
 	}
-	if !g.isClang() {
-		choices = append(choices, opaque("_Float16", "1", false))
+	switch {
+	case g.isARM64():
+		choices = append(choices, opaque(map[bool]string{false: "__fp16", true: "_Float16"}[g.isClang()], "1", false))
+	case g.isClang():
+		choices = append(choices, opaque("__float128", "1", true))
+	default:
+		choices = append(choices, opaque("__float128", "1", false), opaque("_Float16", "1", false))
 	}
 	if g.isCPlusPlus() {
 		choices = append(choices, opaque("method", "0", false), opaque("member", "0", false), opaque("empty", "{}", false), opaque("decltype(nullptr)", "nullptr", g.isClang()))
@@ -179,6 +189,11 @@ struct shared : virtual empty { long a, b; shared(long a, long b) : a(a), b(b) {
 
 func (g *signatures) anyType() (t cType, isTemporary bool) {
 	switch kind := g.IntN(10); {
+	case kind == 4 && g.isARM64(): // Up to four of one kind go in vector registers.
+		of := oneOf(g, g.float("float", 32), g.float("double", 64), opaque("long double", "1", false))
+		g.onlyFloats = &of
+		defer func() { g.onlyFloats = nil }()
+		fallthrough
 	case kind < 3:
 		return g.aggregate(1, oneOf(g, "struct", "struct", "struct", "union")), false
 	case kind == 3 && g.isCPlusPlus():
@@ -286,11 +301,15 @@ func (g *signatures) sources() map[string]string {
 	if g.isCPlusPlus() {
 		open, shut, prelude, extra = `extern "C" {`, "}", classes, "void dynamic::f() {}\n"
 	}
+	clobber := `"xor %%edi, %%edi; xor %%esi, %%esi; xor %%edx, %%edx" : "+a"(p) :: "rdi", "rsi", "rdx", "memory"`
+	if g.isARM64() {
+		clobber = `"mov x0, 0; mov x1, 0; mov x2, 0" : "+r"(p) :: "x0", "x1", "x2", "memory"`
+	}
 	return map[string]string{
 		"types.h":   "extern volatile long sink;\nvoid keep(const void *), spread(int, ...);\n" + prelude + open + "\n" + g.types.String() + shut,
 		"callees.c": "#include \"types.h\"\n#line 1\n" + g.callees.String(),
 		"main.c": "#include \"types.h\"\nvolatile long sink;\n" + extra + open + g.variables.String() + shut + `
-__attribute__((noinline)) void keep(const void *p) { __asm__ volatile("xor %%edi, %%edi; xor %%esi, %%esi; xor %%edx, %%edx" : "+a"(p) :: "rdi", "rsi", "rdx", "memory"); }
+__attribute__((noinline)) void keep(const void *p) { __asm__ volatile(` + clobber + `); }
 __attribute__((noinline)) void spread(int n, ...) { keep(0); }
 int main(void) {` + "\n" + g.calls.String() + "}\n",
 	}
