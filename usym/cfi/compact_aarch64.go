@@ -22,7 +22,12 @@ const (
 //	Signal  the kernel's frame is at sp
 //	Popped  B is the number of the register that has the return address
 //	Cloned  the new thread has 0 in x0
-func (arm64Processor) compact(r *Rule) Compact {
+func (p arm64Processor) compact(r *Rule) Compact {
+	if leavesOutPLT(r) {
+		mended := *r
+		p.mend(&mended)
+		r = &mended
+	}
 	n := slots(int64(r.CFA.Offset))
 	switch {
 	case r.Form == AfterClone:

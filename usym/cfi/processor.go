@@ -10,6 +10,8 @@ import (
 type processor interface {
 	// compact encodes a rule of the form Called, Trampoline or Switched, or gives Ask.
 	compact(r *Rule) Compact
+	// mend corrects a rule that a C library is known to get wrong.
+	mend(r *Rule)
 	// entryPoint returns the code with which a program starts, or an empty range.
 	entryPoint(file *elffile.File) boundary
 	// findBoundaries returns those in some code that starts at an address.

@@ -14,6 +14,25 @@ type arm64Processor struct{}
 // countFramePrologues counts none. A frame record does not say where its frame ends, so it is the last resort in any code.
 func (arm64Processor) countFramePrologues([]byte) int { return 0 }
 
+// mend counts the two words that the PLT has pushed into the frame of glibc's lazy binding, whose rules leave them to the caller.
+func (arm64Processor) mend(r *Rule) {
+	if !leavesOutPLT(r) {
+		return
+	}
+	const pushed = 2 * arm64.WordSize
+	r.CFA.Offset += pushed
+	r.Return.Operand -= pushed
+	for i, column := range r.Columns {
+		if column.How == AtOffset {
+			r.Columns[i].Operand -= pushed
+		}
+	}
+}
+
+func leavesOutPLT(r *Rule) bool {
+	return r.Return == Column{AtOffset, arm64.WordSize} && r.Form == Called && r.CFA.Register == arm64.SP && r.Columns[arm64.SP].How == Same
+}
+
 // arm64Stubs are the PLT sections, which no linker gives rules. Their entries only jump.
 type arm64Stubs []arm64StubSection
 

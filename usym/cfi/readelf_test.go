@@ -11,22 +11,44 @@ import (
 	"testing"
 
 	"sonde/tests/need"
+	"sonde/usym/arch"
+	"sonde/usym/arch/arm64"
 	"sonde/usym/arch/x86"
 	"sonde/usym/elffile"
 )
 
-var registerNames = strings.Fields("rax rdx rcx rbx rsi rdi rbp rsp r8 r9 r10 r11 r12 r13 r14 r15 ra")
+// A dialect is how readelf speaks of one processor.
+type dialect struct {
+	program string
+	// registers ends with the return address's column.
+	registers []string
+	// agrees reports whether the kernel's rule is what a row's text says. own is the table's compact form of the row.
+	agrees        func(row *readelfRow, got, own Compact) bool
+	maxBoundaries int
+}
+
+var dialects = map[*arch.Arch]dialect{
+	arch.X86: {"readelf", strings.Fields("rax rdx rcx rbx rsi rdi rbp rsp r8 r9 r10 r11 r12 r13 r14 r15 ra"), x86Agrees, 3},
+	arch.ARM64: {"aarch64-linux-gnu-readelf", strings.Fields(`x0 x1 x2 x3 x4 x5 x6 x7 x8 x9 x10 x11 x12 x13 x14 x15
+		x16 x17 x18 x19 x20 x21 x22 x23 x24 x25 x26 x27 x28 x29 x30 sp ra`), arm64Agrees, 4},
+}
+
+func x86Agrees(row *readelfRow, got, own Compact) bool {
+	want, derived := row.compact()
+	return derived && got == want || !derived && got == own
+}
 
 // readelfRow is one line of readelf's table, which holds from start to end.
 type readelfRow struct {
-	start, end uint64
-	cfa        string
-	columns    [x86.NumRegisters]string // "" where readelf has no column
+	start, end   uint64
+	cfa          string
+	returnColumn int32
+	columns      [arch.MaxRegisters]string // "" where readelf has no column
 }
 
-// readelfRows calls visit with every row of every FDE.
-func readelfRows(t *testing.T, path string, visit func(readelfRow)) {
-	command := exec.Command(need.Program(t, "readelf"), "--debug-dump=frames-interp,no-follow-links", path)
+// rows calls visit with every row of every FDE.
+func (d dialect) rows(t *testing.T, path string, visit func(readelfRow)) {
+	command := exec.Command(need.Program(t, d.program), "--debug-dump=frames-interp,no-follow-links", path)
 	output, err := command.StdoutPipe()
 	if err == nil {
 		err = command.Start()
@@ -54,7 +76,8 @@ func readelfRows(t *testing.T, path string, visit func(readelfRow)) {
 		switch {
 		case len(fields) > 3 && fields[3] == "CIE":
 			flush()
-			cie, row = fields[0], readelfRow{}
+			column, _ := strconv.Atoi(strings.TrimPrefix(fields[len(fields)-1], "ra="))
+			cie, row = fields[0], readelfRow{returnColumn: int32(column)}
 		case len(fields) > 5 && fields[3] == "FDE":
 			flush()
 			start, end, _ := strings.Cut(strings.TrimPrefix(fields[5], "pc="), "..")
@@ -63,9 +86,9 @@ func readelfRows(t *testing.T, path string, visit func(readelfRow)) {
 		case len(fields) > 1 && fields[0] == "LOC":
 			heading = fields[2:]
 		case len(fields) > 1 && len(fields[0]) == 16:
-			next := readelfRow{start: hex(fields[0]), end: row.end, cfa: fields[1]}
+			next := readelfRow{start: hex(fields[0]), end: row.end, cfa: fields[1], returnColumn: row.returnColumn}
 			for i, name := range heading {
-				if register := slices.Index(registerNames, name); register >= 0 {
+				if register := slices.Index(d.registers, name); register >= 0 {
 					next.columns[register] = fields[2+i]
 				}
 			}
@@ -85,11 +108,12 @@ func readelfRows(t *testing.T, path string, visit func(readelfRow)) {
 }
 
 // spell writes a rule as readelf does.
-func spell(r *Rule) (cfa string, columns [x86.NumRegisters]string) {
-	if cfa = "exp"; !r.CFA.Computed && r.CFA.Register < x86.NumRegisters {
-		cfa = registerNames[r.CFA.Register] + signed(r.CFA.Offset)
+func (d dialect) spell(r *Rule) (cfa string, columns [arch.MaxRegisters]string) {
+	last := len(d.registers) - 1
+	if cfa = "exp"; !r.CFA.Computed && int(r.CFA.Register) <= last {
+		cfa = d.registers[r.CFA.Register] + signed(r.CFA.Offset)
 	}
-	for register, c := range append(r.Columns[:x86.RIP:x86.RIP], r.Return) {
+	for register, c := range append(r.Columns[:last:last], r.Return) {
 		switch c.How {
 		case AtOffset:
 			columns[register] = "c" + signed(c.Operand)
@@ -111,8 +135,14 @@ func signed(n int32) string {
 	return "+" + strconv.Itoa(int(n))
 }
 
-func (row *readelfRow) matches(r *Rule) bool {
-	cfa, columns := spell(r)
+func (d dialect) matches(row *readelfRow, r *Rule) bool {
+	cfa, columns := d.spell(r)
+	if ra := len(d.registers) - 1; slices.Contains([]string{"", "u", "s"}, row.columns[ra]) {
+		// readelf says nothing of a return address that is still in its own column's register.
+		if r.Return == (Column{InRegister, row.returnColumn}) {
+			columns[ra] = ""
+		}
+	}
 	for register, want := range row.columns {
 		// readelf prints "u" both for undefined and for not mentioned yet.
 		if got := columns[register]; got != want && (got != "" || want != "u" && want != "s") {
@@ -153,33 +183,32 @@ func (row *readelfRow) compact() (Compact, bool) {
 
 func agreeWithReadelf(t *testing.T, table *Table, path string) (compared int) {
 	t.Helper()
-	rows := table.Rows()
+	d, rows := dialects[table.arch], table.Rows()
 	checkRows(t, rows)
 	var boundaries []boundary
 	for _, s := range table.segments {
 		boundaries = append(boundaries, table.boundaries(s)...)
 	}
-	if len(boundaries) > 3 {
+	if len(boundaries) > d.maxBoundaries {
 		t.Errorf("%d boundaries override the file's rules", len(boundaries))
 	}
-	readelfRows(t, path, func(row readelfRow) {
+	d.rows(t, path, func(row readelfRow) {
 		if t.Failed() || slices.ContainsFunc(boundaries, func(m boundary) bool { return m.start < row.end && row.start < m.end }) {
+			return
+		}
+		if row.columns[arm64.PC] == "c+8" && strings.HasPrefix(row.cfa, "sp") { // mended: see TestARM64LazyBinding
 			return
 		}
 		compared++
 		first, _ := table.file.Offset(row.start)
 		rule := table.Rule(first)
-		if !row.matches(&rule) {
-			cfa, columns := spell(&rule)
+		if !d.matches(&row, &rule) {
+			cfa, columns := d.spell(&rule)
 			t.Errorf("at %#x: got %s %q, readelf has %s %q", row.start, cfa, columns, row.cfa, row.columns)
 		}
-		want, derived := row.compact()
-		if !derived {
-			want = table.Compact(&rule)
-		}
 		for _, offset := range []uint64{first, first + row.end - row.start - 1} {
-			if got := ruleIn(rows, offset); got != want {
-				t.Errorf("at offset %#x: row is %#x, want %#x for %s %q", offset, got, want, row.cfa, row.columns)
+			if got := ruleIn(rows, offset); !d.agrees(&row, got, table.Compact(&rule)) {
+				t.Errorf("at offset %#x: row is %#x for %s %q", offset, got, row.cfa, row.columns)
 			}
 		}
 	})

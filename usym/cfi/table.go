@@ -102,6 +102,7 @@ func (t *Table) Rule(offset uint64) (rule Rule) {
 		rule = p.rule
 		p.release()
 	}
+	t.processor.mend(&rule)
 	rule.NoteChanges()
 	return rule
 }

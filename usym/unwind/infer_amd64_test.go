@@ -1,7 +1,6 @@
 package unwind
 
 import (
-	"sort"
 	"testing"
 
 	"golang.org/x/arch/x86/x86asm"
@@ -11,10 +10,6 @@ import (
 	"sonde/usym/cfi"
 	"sonde/usym/elffile"
 )
-
-func ruleAt(rows []cfi.Row, offset uint64) cfi.Compact {
-	return rows[sort.Search(len(rows), func(i int) bool { return uint64(rows[i].Offset) > offset })-1].Rule
-}
 
 // The C library's own rules are withheld, and then judge the inferred ones wherever a stack can have a
 // caller or a system call. Elsewhere some of its assembly has rules that leave out its pushes.
