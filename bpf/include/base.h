@@ -33,6 +33,19 @@ typedef _Bool bool;
 
 #define READ_ONCE(place) (*(volatile typeof(place) *)&(place))
 
+/*
+ * On arm64, another CPU may see a program's loads and stores in any order, unless they are of one word, or one's address
+ * comes from another. FENCE() keeps all that precedes it before all that follows, but for a store and a later load.
+ *
+ * Most sharing needs none:
+ *
+ *	a counter           is one word, and user space reads its total after waiting for the programs, which is a barrier on every CPU
+ *	a new row of a map  is published by the kernel with a release, and found through a pointer
+ *	a ring's record     is submitted by an exchange, which is a full barrier, and read after a load-acquire
+ *	a cache's entry     is one word, or has a check that covers all its words, so a mixture of two is a miss
+ *	a CPU's own memory  has only programs that stay on that CPU, and it sees its own accesses in order
+ */
+
 /* What differs between processors lies in a folder for each. ARCH_HEADER(task.h) names the target's. */
 #if defined(__TARGET_ARCH_x86)
 #define ARCH_HEADER(name) ___ARCH_STRING(x86/name)

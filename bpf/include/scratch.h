@@ -11,7 +11,7 @@
  * give up, but never both succeed, and no compare-and-swap is needed.
  *
  * That much holds on any processor, as all see the changes to one word in one order. But a shared
- * slot passes between CPUs, so the adds that claim and release it must also be barriers.
+ * slot passes between CPUs, so its use is fenced off from the claim and from the release.
  *
  * Each CPU has a slot of its own, so the usual claim touches no shared cache line.
  * Before those lie the slots shared by programs that find their own one taken.
@@ -27,19 +27,25 @@
 /* The first member of every slot. */
 struct scratch_claim {
 	u64 count;
+	u64 shared;
 };
 
-INLINE bool scratch_claim(void *pool, u32 index)
+INLINE bool scratch_claim(void *pool, u32 index, bool shared)
 {
 	struct scratch_claim *claim = bpf_map_lookup_elem(pool, &index);
 
 	if (!claim || READ_ONCE(claim->count))
 		return false;
-	ORDERED_ADD(claim->count, 1);
-	if (READ_ONCE(claim->count) == 1)
-		return true;
-	ATOMIC_ADD(claim->count, -1);
-	return false;
+	ATOMIC_ADD(claim->count, 1);
+	if (READ_ONCE(claim->count) != 1) {
+		ATOMIC_ADD(claim->count, -1);
+		return false;
+	}
+	if (shared) {
+		FENCE();
+		claim->shared = true;
+	}
+	return true;
 }
 
 /* Returns the index of a slot that is now the caller's, or SCRATCH_NONE. Call it from a GLOBAL function. */
@@ -47,16 +53,18 @@ INLINE int scratch_acquire(void *pool)
 {
 	u32 own = SCRATCH_SHARED_SLOTS + bpf_get_smp_processor_id();
 
-	if (scratch_claim(pool, own))
+	if (scratch_claim(pool, own, false))
 		return own;
 #pragma nounroll
 	for (u32 index = 0; index < SCRATCH_SHARED_SLOTS; index++)
-		if (scratch_claim(pool, index))
+		if (scratch_claim(pool, index, true))
 			return index;
 	return SCRATCH_NONE;
 }
 
 INLINE void scratch_release(struct scratch_claim *claim)
 {
-	ORDERED_ADD(claim->count, -1);
+	if (claim->shared)
+		FENCE();
+	ATOMIC_ADD(claim->count, -1);
 }

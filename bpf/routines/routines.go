@@ -13,6 +13,8 @@ import (
 const (
 	// Claim takes a pool of scratch.h, and returns the address of a slot, or null.
 	Claim = "sonde_claim"
+	// Fence is FENCE of base.h. Only a processor with a weak order has it.
+	Fence = "sonde_fence"
 	// Raise takes the address of a word and a number, and makes the word at least that. It
 	// returns 0, in 32 bits, if other CPUs kept it from that.
 	Raise = "sonde_raise"
@@ -102,8 +104,8 @@ type Response struct {
 }
 
 const (
-	// ScratchHeader is how many bytes at the start of a slot are the pool's own.
-	ScratchHeader = 8
+	// ScratchHeader is how many bytes at the start of a slot are the pool's own. The word at ScratchShared is not 0 if CPUs share the slot.
+	ScratchHeader, ScratchShared = 16, 8
 	// MaxBytes is the greatest size that Compare and Search take.
 	MaxBytes = 32768
 )

@@ -16,6 +16,7 @@ import (
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
+	routinesMapSondeFences    = "sonde_fences"
 	routinesMapSondeOverdue   = "sonde_overdue"
 	routinesMapSondeRequests  = "sonde_requests"
 	routinesMapSondeResponses = "sonde_responses"
@@ -72,6 +73,7 @@ type routinesProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type routinesMapSpecs struct {
+	SondeFences    *ebpf.MapSpec `ebpf:"sonde_fences"`
 	SondeOverdue   *ebpf.MapSpec `ebpf:"sonde_overdue"`
 	SondeRequests  *ebpf.MapSpec `ebpf:"sonde_requests"`
 	SondeResponses *ebpf.MapSpec `ebpf:"sonde_responses"`
@@ -104,6 +106,7 @@ func (o *routinesObjects) Close() error {
 //
 // It can be passed to loadRoutinesObjects or ebpf.CollectionSpec.LoadAndAssign.
 type routinesMaps struct {
+	SondeFences    *ebpf.Map `ebpf:"sonde_fences"`
 	SondeOverdue   *ebpf.Map `ebpf:"sonde_overdue"`
 	SondeRequests  *ebpf.Map `ebpf:"sonde_requests"`
 	SondeResponses *ebpf.Map `ebpf:"sonde_responses"`
@@ -112,6 +115,7 @@ type routinesMaps struct {
 
 func (m *routinesMaps) Close() error {
 	return _RoutinesClose(
+		m.SondeFences,
 		m.SondeOverdue,
 		m.SondeRequests,
 		m.SondeResponses,

@@ -325,8 +325,9 @@ const (
 type walkerWalk struct {
 	_     structs.HostLayout
 	Claim struct {
-		_     structs.HostLayout
-		Count uint64
+		_      structs.HostLayout
+		Count  uint64
+		Shared uint64
 	}
 	Task        uint64
 	TaskFlags   uint64
@@ -501,6 +502,7 @@ type walkerWalk struct {
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
 	walkerMapSondeAliases            = "sonde_aliases"
+	walkerMapSondeFences             = "sonde_fences"
 	walkerMapSondeIterated           = "sonde_iterated"
 	walkerMapSondeLearnt             = "sonde_learnt"
 	walkerMapSondeOutcomes           = "sonde_outcomes"
@@ -591,6 +593,7 @@ type walkerProgramSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type walkerMapSpecs struct {
 	SondeAliases      *ebpf.MapSpec `ebpf:"sonde_aliases"`
+	SondeFences       *ebpf.MapSpec `ebpf:"sonde_fences"`
 	SondeIterated     *ebpf.MapSpec `ebpf:"sonde_iterated"`
 	SondeLearnt       *ebpf.MapSpec `ebpf:"sonde_learnt"`
 	SondeOutcomes     *ebpf.MapSpec `ebpf:"sonde_outcomes"`
@@ -649,6 +652,7 @@ func (o *walkerObjects) Close() error {
 // It can be passed to loadWalkerObjects or ebpf.CollectionSpec.LoadAndAssign.
 type walkerMaps struct {
 	SondeAliases      *ebpf.Map `ebpf:"sonde_aliases"`
+	SondeFences       *ebpf.Map `ebpf:"sonde_fences"`
 	SondeIterated     *ebpf.Map `ebpf:"sonde_iterated"`
 	SondeLearnt       *ebpf.Map `ebpf:"sonde_learnt"`
 	SondeOutcomes     *ebpf.Map `ebpf:"sonde_outcomes"`
@@ -667,6 +671,7 @@ type walkerMaps struct {
 func (m *walkerMaps) Close() error {
 	return _WalkerClose(
 		m.SondeAliases,
+		m.SondeFences,
 		m.SondeIterated,
 		m.SondeLearnt,
 		m.SondeOutcomes,

@@ -325,8 +325,9 @@ const (
 type walkerWalk struct {
 	_     structs.HostLayout
 	Claim struct {
-		_     structs.HostLayout
-		Count uint64
+		_      structs.HostLayout
+		Count  uint64
+		Shared uint64
 	}
 	Task        uint64
 	TaskFlags   uint64

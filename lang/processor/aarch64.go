@@ -21,7 +21,8 @@ var ARM64 = &Processor{
 		Result:    "r0", FirstOnStack: 8,
 	},
 	Goroutine: "r28", GoroutineStays: true,
-	TagBits: 8,
+	TagBits:   8,
+	WeakOrder: true,
 
 	Syscalls: Syscalls{
 		Names:  map[int]string{0: arm64Syscalls, arm64FirstLaterSyscall: arm64LaterSyscalls, firstCommonSyscall: commonSyscalls},

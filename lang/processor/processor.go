@@ -28,6 +28,8 @@ type Processor struct {
 	PushedByCall int
 	// TagBits is the number of an address's top bits that loads and stores ignore.
 	TagBits int
+	// WeakOrder says that another CPU may see two loads, or two stores, out of their order.
+	WeakOrder bool
 
 	Syscalls Syscalls
 	Compiler Compiler

@@ -3,9 +3,11 @@ package session
 import (
 	"golang.org/x/sys/unix"
 
+	"sonde/bpf/features"
 	"sonde/bpf/routines"
 	"sonde/codegen"
 	"sonde/codegen/plan"
+	"sonde/lang/processor"
 	"sonde/runtime/internal/diagnostics"
 	"sonde/runtime/internal/scope"
 	"sonde/runtime/internal/system"
@@ -61,6 +63,9 @@ func (c *compiler) reset() { c.generator = nil }
 func (c *compiler) declare(unit *plan.Unit) error {
 	for _, spec := range unit.Specs {
 		c.kernel.loader.Declare(spec)
+	}
+	if processor.Host.WeakOrder && len(unit.Calls) > 0 && c.kernel.features.Has(features.AtomicFetch) {
+		c.kernel.loader.Replace(routines.AtomicFence())
 	}
 	if used, err := routines.Used(unit.Calls); err != nil {
 		return err

@@ -15,6 +15,7 @@ import (
 	"sonde/lang/config"
 	"sonde/lang/diag"
 	"sonde/lang/probe"
+	"sonde/lang/processor"
 )
 
 // CheckPrivileges says why this process cannot trace, if it cannot.
@@ -135,6 +136,12 @@ func (s *Session) Start(u *Unit) error {
 	s.units.anyStarted, u.started = true, true
 	if err := u.runTriggers(probe.Begin, func() {}); err != nil {
 		return err
+	}
+	// A program that was under way might otherwise see the gate open, and the maps as they were before begin.
+	if processor.Host.WeakOrder && len(u.triggers.Of(probe.Begin)) > 0 && u.hasLastingProbe() {
+		if err := s.kernel.words.Wait(); err != nil {
+			return err
+		}
 	}
 	u.gate.Open()
 	if err := s.threads.run(u, probe.Begin); err != nil {

@@ -256,8 +256,12 @@ INLINE bool enter_space_of(struct walk *w, u64 task, bool typed)
 	u64 space = LOAD(typed, u64, mm, mm_id);
 	u32 changes = settings.have_change_count ? LOAD(typed, u32, mm, mm_changes) : 0;
 
-	if (!settings.have_change_count || space != w->space || changes != w->changes)
+	if (!settings.have_change_count || space != w->space || changes != w->changes) {
 		w->found = 0;
+		/* The mappings that are kept under this count must not be older than it is. */
+		if (settings.have_change_count)
+			FENCE();
+	}
 	w->space = space;
 	w->changes = changes;
 	return true;

@@ -1,6 +1,7 @@
 /*
  * The set of what has been sent to user space. It is only a cache, four entries to a bucket: what
  * falls out of it is sent again. What found the buffer full is tried again at its next event.
+ * A mark is stored after its record has been submitted, so no event that skips the sending can reach user space first.
  */
 #pragma once
 

@@ -38,10 +38,17 @@ ARRAY(sonde_iterated, struct iterated_thread, 1);
 /* Returns a number that changes whenever the task has run, or ON_A_CPU. */
 INLINE u64 switch_count(u64 task)
 {
-	/* The kernel counts a switch before it clears on_cpu, so they are read the other way round. */
+	/* The outer fences keep the reading of a stack between two calls. */
+	FENCE();
 	if (settings.have_on_cpu ? (u8)MEMBER(task, task_on_cpu) : task == bpf_get_current_task())
 		return ON_A_CPU;
-	return MEMBER(task, task_sleeps) + MEMBER(task, task_preemptions);
+	/* The kernel counts a switch before it clears on_cpu, so they are read the other way round. */
+	FENCE();
+
+	u64 switches = MEMBER(task, task_sleeps) + MEMBER(task, task_preemptions);
+
+	FENCE();
+	return switches;
 }
 
 GLOBAL u64 sonde_enter_thread(u64 task)

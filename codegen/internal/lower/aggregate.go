@@ -129,7 +129,8 @@ func (l *lowerer) addSample(u update, cell ir.Value) {
 
 // cellIn returns the cell of a row that takes an update. In a plan.Slot, the first sample of a
 // new interval turns to the cell that is empty, and empties the other for the next time. CPUs
-// that do so at once all store the same, so it takes no lock.
+// that do so at once all store the same, so it takes no lock. Nor does it need an order, as the emptied
+// cell is not used for a whole round of intervals.
 func (l *lowerer) cellIn(u update, row ir.Value) ir.Value {
 	if u.m.Kind != plan.TimeSeries {
 		return row

@@ -18,7 +18,13 @@ const lockTries = 16
 // extremeOf returns the sample that a cell's rank stands for, or 0 if it has had none.
 func (l *lowerer) extremeOf(m *layout.Map, cell ir.Value) ir.Value {
 	present := l.Binary(ir.Sub, ir.Value{}, l.Load(cell.Plus(layout.CellCount), layout.WordSize))
-	return l.Binary(ir.And, l.Binary(ir.Xor, l.Load(cell.Plus(layout.CellValue), layout.WordSize), ir.Const(m.RankMask())), present)
+	rank := l.Load(cell.Plus(layout.CellValue), layout.WordSize)
+	// The count is set after the first rank. A load that has overtaken the count's may have come before both.
+	l.ifWeakOrder(ir.Eq, func() ir.Value { return rank }, func() {
+		l.fence()
+		l.Set(rank, l.Load(cell.Plus(layout.CellValue), layout.WordSize))
+	})
+	return l.Binary(ir.And, l.Binary(ir.Xor, rank, ir.Const(m.RankMask())), present)
 }
 
 func (l *lowerer) addToExtreme(u update, cell ir.Value) {
@@ -50,12 +56,15 @@ func (l *lowerer) raise(u update, cell, rank ir.Value, tries int) {
 		l.If(ir.Ne, l.call32(routines.Raise, value, rank), ir.Value{}, raised)
 		return
 	}
-	// As for scratch memory, whoever adds one to the lock and then reads one holds it.
+	// As for scratch memory, whoever adds one to the lock and then reads one holds it. The second fence, like a
+	// compare-and-swap, also puts the rank before the count.
 	l.repeat(tries, func(ir.Value) {
 		l.If(ir.Eq, l.Load(lock, layout.WordSize), ir.Value{}, func() {
 			l.AtomicAdd(lock, ir.Const(1))
 			l.If(ir.Eq, l.Load(lock, layout.WordSize), ir.Const(1), func() {
+				l.fence()
 				l.If(ir.Gt, rank, l.Load(value, layout.WordSize), func() { l.Store(value, layout.WordSize, rank) })
+				l.fence()
 				l.AtomicAdd(lock, ir.Const(-1))
 				raised()
 			})

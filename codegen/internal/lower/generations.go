@@ -3,6 +3,9 @@ package lower
 // clear and zero take effect by raising the map's generation, which is part of each key: see
 // plan.Map.Generation. An event that can read a map holds one generation of it from start to
 // finish. Otherwise it could read a count that is then printed, and store it in the next.
+//
+// No order between CPUs is needed for that. Any value of the word gives a row that some print will show,
+// since user space waits for the running programs before it takes a generation's rows.
 
 import (
 	"golang.org/x/sys/unix"
@@ -60,6 +63,7 @@ func (l *lowerer) takeSnapshot(s *generationSnapshot) {
 	l.setVariable(s.generation, l.Extend(generation, 4, false))
 	if s.m.HasKeyRows() {
 		// A clear may come between the two loads. The lesser of them keeps this event out of what follows it.
+		l.fence() // Since is stored first, and so must be loaded last.
 		ahead := l.Binary(ir.Sub, l.Load(address(s.m.Since), layout.WordSize), generation)
 		since := l.Binary(ir.Add, generation, l.Binary(ir.And, ahead, l.Binary(ir.Sar, ahead, ir.Const(63))))
 		l.setVariable(s.since, l.Extend(since, 4, false))
@@ -160,6 +164,7 @@ func (l *lowerer) endGeneration(subject *checked.Map, action plan.Action) ir.Val
 	}
 	if action == plan.ClearMap && m.HasKeyRows() {
 		l.Store(address(m.Since), layout.WordSize, l.Binary(ir.Add, generation, ir.Const(1)))
+		l.fence()
 	}
 	l.AtomicAdd(address(m.Generation), ir.Const(1))
 	if s := l.snapshotOf[m]; s != nil && l.moveOn[subject] {

@@ -22,6 +22,7 @@ const (
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
+	stepMapSondeFences       = "sonde_fences"
 	stepMapSondeOutcomes     = "sonde_outcomes"
 	stepMapSondeRuntimeFiles = "sonde_runtime_files"
 	stepMapSondeStacks       = "sonde_stacks"
@@ -81,6 +82,7 @@ type stepProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type stepMapSpecs struct {
+	SondeFences       *ebpf.MapSpec `ebpf:"sonde_fences"`
 	SondeOutcomes     *ebpf.MapSpec `ebpf:"sonde_outcomes"`
 	SondeRuntimeFiles *ebpf.MapSpec `ebpf:"sonde_runtime_files"`
 	SondeStacks       *ebpf.MapSpec `ebpf:"sonde_stacks"`
@@ -116,6 +118,7 @@ func (o *stepObjects) Close() error {
 //
 // It can be passed to loadStepObjects or ebpf.CollectionSpec.LoadAndAssign.
 type stepMaps struct {
+	SondeFences       *ebpf.Map `ebpf:"sonde_fences"`
 	SondeOutcomes     *ebpf.Map `ebpf:"sonde_outcomes"`
 	SondeRuntimeFiles *ebpf.Map `ebpf:"sonde_runtime_files"`
 	SondeStacks       *ebpf.Map `ebpf:"sonde_stacks"`
@@ -124,6 +127,7 @@ type stepMaps struct {
 
 func (m *stepMaps) Close() error {
 	return _StepClose(
+		m.SondeFences,
 		m.SondeOutcomes,
 		m.SondeRuntimeFiles,
 		m.SondeStacks,

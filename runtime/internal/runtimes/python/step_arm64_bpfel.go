@@ -73,6 +73,7 @@ const (
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
 	stepMapSondeCodes         = "sonde_codes"
+	stepMapSondeFences        = "sonde_fences"
 	stepMapSondeOutcomes      = "sonde_outcomes"
 	stepMapSondePythonThreads = "sonde_python_threads"
 	stepMapSondeRuntimeFiles  = "sonde_runtime_files"
@@ -137,6 +138,7 @@ type stepProgramSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type stepMapSpecs struct {
 	SondeCodes         *ebpf.MapSpec `ebpf:"sonde_codes"`
+	SondeFences        *ebpf.MapSpec `ebpf:"sonde_fences"`
 	SondeOutcomes      *ebpf.MapSpec `ebpf:"sonde_outcomes"`
 	SondePythonThreads *ebpf.MapSpec `ebpf:"sonde_python_threads"`
 	SondeRuntimeFiles  *ebpf.MapSpec `ebpf:"sonde_runtime_files"`
@@ -177,6 +179,7 @@ func (o *stepObjects) Close() error {
 // It can be passed to loadStepObjects or ebpf.CollectionSpec.LoadAndAssign.
 type stepMaps struct {
 	SondeCodes         *ebpf.Map `ebpf:"sonde_codes"`
+	SondeFences        *ebpf.Map `ebpf:"sonde_fences"`
 	SondeOutcomes      *ebpf.Map `ebpf:"sonde_outcomes"`
 	SondePythonThreads *ebpf.Map `ebpf:"sonde_python_threads"`
 	SondeRuntimeFiles  *ebpf.Map `ebpf:"sonde_runtime_files"`
@@ -188,6 +191,7 @@ type stepMaps struct {
 func (m *stepMaps) Close() error {
 	return _StepClose(
 		m.SondeCodes,
+		m.SondeFences,
 		m.SondeOutcomes,
 		m.SondePythonThreads,
 		m.SondeRuntimeFiles,
