@@ -157,13 +157,26 @@ func (g *Go) usesStack(address uint64) bool {
 	}
 	sizes := f.FrameSizes()
 	for in := range g.instructions(f) {
-		if f.Flags()&pclntab.Assembly == 0 { // A stub for cgo starts by fetching the goroutine, which others are given.
-			return in.op == opMove && in.result == g.Calls.Goroutine
+		if f.Flags()&pclntab.Assembly == 0 { // A stub for cgo may start by fetching the goroutine, which others are given.
+			return in.op == opMove && in.result == g.Calls.Goroutine || g.isCgoStub(f)
 		}
 		if in.at >= sizes.End {
 			sizes.Next()
 		}
 		if in.op != opAddress && in.stack.base == g.Frames.SP && in.stack.offset > sizes.Value { // in the caller's frame
+			return true
+		}
+	}
+	return false
+}
+
+// isCgoStub tells those that call C from the helpers, such as C.GoString, that are named like them.
+func (g *Go) isCgoStub(f pclntab.Func) bool {
+	if !bytes.Contains(f.Name(), []byte("._Cfunc_")) && !bytes.Contains(f.Name(), []byte("._C2func_")) {
+		return false
+	}
+	for in := range g.instructions(f) {
+		if callee, ok := g.table.Find(in.target); in.op == opCall && ok && bytes.HasPrefix(callee.Name(), []byte("runtime.cgocall")) {
 			return true
 		}
 	}

@@ -79,8 +79,9 @@ func (r *arm64Reader) describe(in *instruction, i arm64.Inst) {
 	case i.IsException(), i.IsUndefined():
 		in.op, in.padding = opTrap, i == 0
 	case i.IsLoadExclusive():
-		next, _ := r.after(in.at, 1).Sum()
-		in.locks, in.exchanges = next.To == arm64.Zero, r.after(in.at, 1).IsStoreExclusive()
+		next := r.after(in.at, 1)
+		comparison, _ := next.Sum()
+		in.locks, in.exchanges = comparison.To == arm64.Zero || next.Branch(0).Kind == arm64.OnZero, next.IsStoreExclusive()
 	default:
 		in.locks, in.exchanges = i.IsCompareAndSwap(), i.IsSwap()
 	}

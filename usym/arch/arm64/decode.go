@@ -346,12 +346,18 @@ func (i Inst) Uses() (reads, writes RegisterSet) {
 		return setOf(n, m, extra), setOf(d)
 	case i.Is(0x0e000000, 0x0a000000): // the rest with registers
 		return setOf(n, m), setOf(d)
+	case i.Is(0xff200000, 0xd9200000): // memory tags
+		return setOf(i.registerOrSP(0), i.registerOrSP(5)), setOf(d, n)
+	case i.Is(0xfe800000, 0xf8800000) && !i.Is(0x01200c00, 0x00200000): // prfm
+		return setOf(i.registerOrSP(5)), 0
 	case i.Is(0x0e000000, 0x08000000): // exclusives and atomics
 		return setOf(d, i.registerOrSP(5), m, extra), setOf(d, m, extra)
 	case i.Is(0x0e000000, 0x0c000000) && i.Bits(28, 1) == 0: // vector structures
 		return setOf(i.registerOrSP(5), m), setOf(n)
-	case i.Is(0x5f20fc00, 0x1e200000), i.Is(0x5f200000, 0x1e000000), i.Is(0x9fe08400, 0x0e000400), i.Bits(25, 4) == 2: // to and from vectors
+	case i.Is(0x5f20fc00, 0x1e200000), i.Is(0x5f200000, 0x1e000000), i.Is(0x9fe08400, 0x0e000400): // to and from vectors
 		return setOf(n), setOf(d)
+	case i.Bits(25, 4) == 2: // scalable vectors
+		return setOf(n, m), setOf(d)
 	}
 	return 0, 0
 }
