@@ -15,6 +15,8 @@ var ARM64 = &Processor{
 	PC:      "pc", SP: "sp", Flags: "pstate",
 	UserMode: Bits{Name: "pstate", Mask: 0xf},
 
+	InstructionSize: 4,
+
 	C: Convention{Arguments: []string{"r0", "r1", "r2", "r3", "r4", "r5", "r6", "r7"}, Result: "r0"},
 	Go: Convention{
 		Arguments: []string{"r0", "r1", "r2", "r3", "r4", "r5", "r6", "r7", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15"},

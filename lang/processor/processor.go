@@ -26,6 +26,8 @@ type Processor struct {
 	GoroutineStays bool
 	// PushedByCall is the number of bytes that a call instruction puts on the stack, and a return takes off.
 	PushedByCall int
+	// InstructionSize is that of every instruction, or 0 if they differ.
+	InstructionSize uint64
 	// TagBits is the number of an address's top bits that loads and stores ignore.
 	TagBits int
 	// WeakOrder says that another CPU may see two loads, or two stores, out of their order.

@@ -14,6 +14,7 @@ import (
 	"sonde/bpf/features"
 	"sonde/bpf/ktypes"
 	"sonde/lang/probe"
+	"sonde/lang/processor"
 	"sonde/runtime/internal/kerneltypes"
 )
 
@@ -100,6 +101,10 @@ func (k kprobe) attach(j *job) error {
 	for _, i := range others {
 		target := j.Targets[i]
 		at := breakpoint{source: "kprobe", name: target.Name, offset: target.Address + target.Offset, onReturn: k.onReturn}
+		if size := processor.Host.InstructionSize; size != 0 && at.offset%size != 0 {
+			j.record(i, explain(unix.EILSEQ, kprobeRefusals)) // There the kernel gives the same error as for code that it guards.
+			continue
+		}
 		if target.Group != "" && target.Group != ktypes.Core {
 			at.name = fmt.Sprintf("%s:%s", target.Group, target.Name)
 		}
