@@ -19,8 +19,9 @@ type aapcs struct{ *allocator }
 var arm64ABI = &abi{
 	Arch: arch.ARM64, clangWithEpilogueRules: 15,
 	isHomeSlot: func(int64, int) bool { return false },
-	isIndirect: func(b *Binary, of *debuginfo.Entry) bool {
-		return b.convert(of, 0).Size > 2*word && b.lanesOf(of, 0).count <= 0
+	annotate: func(b *Binary, p *parameter) {
+		p.laneSize = b.lanesOf(p.of, 0).size
+		p.indirect = p.size > 2*word && p.laneSize == 0
 	},
 	classifier: func(a *allocator) classifier { return aapcs{a} },
 }

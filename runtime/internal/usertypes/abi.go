@@ -28,8 +28,8 @@ type abi struct {
 	// isHomeSlot reports whether some other convention has the callee keep its own copy of a
 	// parameter at an offset from the stack pointer.
 	isHomeSlot func(offset int64, position int) bool
-	// isIndirect reports whether a plain value is passed as the address of a copy.
-	isIndirect func(b *Binary, of *debuginfo.Entry) bool
+	// annotate fills in what only this convention knows of a plain value. It may be nil.
+	annotate func(*Binary, *parameter)
 	// clangWithEpilogueRules is the first version whose unwind rules hold in an epilogue.
 	clangWithEpilogueRules int
 }

@@ -7,6 +7,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"sonde/usym/arch"
 	"sonde/usym/debuginfo"
 )
 
@@ -29,12 +30,16 @@ func (f *frame) locate(p parameter, at debuginfo.Point) debuginfo.Location {
 			return true
 		case f.compiler.isGCC && piece.InMemory: // It names a register that holds the parameter's address at some time.
 			return !where.Listed && f.isBehindRegister(piece)
+		case f.compiler.isGCC && 0 < p.laneSize && p.laneSize < piece.Size: // It names a register in which it has only begun to gather them.
+			return true
 		case f.compiler.isGCC: // It may not see that a register in which a struct or a wide number came is overwritten.
 			origin := f.originOf([]debuginfo.Piece{piece}, piece.Offset)
 			return (p.declaredSize > word || isComposite(p.of)) && origin.Known &&
 				origin == f.originOf(p.arrival, piece.Offset) && !f.trace().Keeps(origin.Register, at.Address)
 		case !f.compiler.isLLVM():
 			return false
+		case f.hasStandardTypes() && f.needsCallersValue(piece.Term, at.Address): // It names a register before the move that fills it.
+			return true
 		case shiftsAfterMasking(piece.Term): // It masks a register to the size of the piece, and only then shifts the piece down.
 			return true
 		case !piece.InMemory: // It forgets to load what a formula needs from the stack.
@@ -47,6 +52,14 @@ func (f *frame) locate(p parameter, at debuginfo.Point) debuginfo.Location {
 		return mayBeByAddress && f.isCallers(piece)
 	})
 	return where
+}
+
+// needsCallersValue reports whether a term has a register that the function has not yet taken over from its caller.
+func (f *frame) needsCallersValue(t debuginfo.Term, address uint64) bool {
+	if isRegister(t, f.abi.Calls.Preserved...) && !f.isFrame(t) {
+		return address != f.start && f.trace().Keeps(arch.Register(t.N), address)
+	}
+	return slices.ContainsFunc(t.Operands, func(operand debuginfo.Term) bool { return f.needsCallersValue(operand, address) })
 }
 
 func shiftsAfterMasking(t debuginfo.Term) bool {

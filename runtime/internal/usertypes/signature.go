@@ -34,6 +34,8 @@ type parameter struct {
 	inlined, distrusted bool
 	// indirect is set for a plain value that the convention passes as the address of a copy. A script still sees the value.
 	indirect bool
+	// laneSize is that of each member, if the convention gives each a vector register of its own.
+	laneSize int
 	// arrival is its place on entry, once that is known.
 	arrival []debuginfo.Piece
 }
@@ -123,7 +125,9 @@ func (b *Binary) describe(scope *debuginfo.Entry) (all []parameter) {
 		if p.inlined = scope.Tag == dwarf.TagInlinedSubroutine; p.copying == byAddress {
 			p.size = word
 		}
-		p.indirect = p.copying == byValue && !inGo(e) && b.abi.isIndirect(b, p.of)
+		if b.abi.annotate != nil && p.copying == byValue && !inGo(e) {
+			b.abi.annotate(b, &p)
+		}
 		all = append(all, p)
 	}
 	return all

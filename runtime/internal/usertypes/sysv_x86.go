@@ -20,7 +20,6 @@ type sysV struct{ *allocator }
 
 var x86ABI = &abi{
 	Arch: arch.X86, namedByLLVM: 0xc2, isHomeSlot: isMicrosoftHome,
-	isIndirect: func(*Binary, *debuginfo.Entry) bool { return false },
 	classifier: func(a *allocator) classifier { return sysV{a} },
 }
 
