@@ -26,6 +26,7 @@
 #define M_GOROUTINE 23 /* one more before Go 1.25 */
 #define M_GOROUTINE_BEFORE_1_10 19
 
+#define TOP_FRAME_BYTES 32
 #define MAX_GO_STATEMENT_BYTES 2048
 /* The g is the thread-local variable next to the thread pointer, unless C that is linked in has some too. */
 #define THREAD_LOCAL_WORDS 32
@@ -44,7 +45,7 @@ GLOBAL u64 sonde_own_goroutine_id(u64 g)
 
 	bpf_probe_read_user(words, sizeof(words), (u64 *)g + G_TOP_SP);
 	/* This comes first: in those versions the word before it is a frame pointer, which may be near the top. */
-	if (words[1] == top)
+	if (words[1] == top || words[1] == top - TOP_FRAME_EXTRA)
 		return words[TOP_SP_TO_ID + 1];
 	if (top - words[0] >= MAX_GO_STATEMENT_BYTES)
 		bpf_probe_read_user(words, sizeof(words), (u64 *)g + G_TOP_SP_BEFORE_1_9);

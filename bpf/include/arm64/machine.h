@@ -4,8 +4,8 @@
 /* The nth thread-local word, counting from 1, in words from the thread pointer. The C library has the first two. */
 #define THREAD_LOCAL(n) ((n) + 1)
 
-/* What Go leaves free at the top of a goroutine's stack. */
-#define TOP_FRAME_BYTES 48
+/* What a go statement adds to the room at the top of a goroutine's stack. One for a thread that C made has none. */
+#define TOP_FRAME_EXTRA 16
 
 /* It stays empty. The buckets keep the CPUs off each other's locks. */
 struct {

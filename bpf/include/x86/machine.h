@@ -4,8 +4,8 @@
 /* The nth thread-local word, counting from 1, in words from the thread pointer. */
 #define THREAD_LOCAL(n) (-(n))
 
-/* What Go leaves free at the top of a goroutine's stack. */
-#define TOP_FRAME_BYTES 32
+/* What a go statement adds to the room at the top of a goroutine's stack. One for a thread that C made has none. */
+#define TOP_FRAME_EXTRA 0
 
 /* The processor keeps that order by itself. */
 #define FENCE() asm volatile("" ::: "memory")
