@@ -17,7 +17,7 @@ import (
 type aapcs struct{ *allocator }
 
 var arm64ABI = &abi{
-	Arch: arch.ARM64, clangWithEpilogueRules: 15,
+	Arch: arch.ARM64, clangWithEpilogueRules: 15, gccMiscountsFrames: true,
 	isHomeSlot: func(int64, int) bool { return false },
 	annotate: func(b *Binary, p *parameter) {
 		p.laneSize = b.lanesOf(p.of, 0).size

@@ -32,6 +32,8 @@ type abi struct {
 	annotate func(*Binary, *parameter)
 	// clangWithEpilogueRules is the first version whose unwind rules hold in an epilogue.
 	clangWithEpilogueRules int
+	// gccMiscountsFrames is set if GCC's lists have wrong offsets in a function that finds its frame by the frame pointer.
+	gccMiscountsFrames bool
 }
 
 var abis = map[elf.Machine]*abi{elf.EM_X86_64: x86ABI, elf.EM_AARCH64: arm64ABI}

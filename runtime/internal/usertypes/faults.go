@@ -28,6 +28,8 @@ func (f *frame) locate(p parameter, at debuginfo.Point) debuginfo.Location {
 		switch {
 		case f.isStoredLater(piece, at.Address): // The store was moved, or comes after the prologue is said to end.
 			return true
+		case f.compiler.isGCC && f.abi.gccMiscountsFrames && where.Listed && f.usesFrame(piece.Term) && f.isFrame(register(f.abi.Frames.FP)):
+			return true
 		case f.compiler.isGCC && piece.InMemory: // It names a register that holds the parameter's address at some time.
 			return !where.Listed && f.isBehindRegister(piece)
 		case f.compiler.isGCC && 0 < p.laneSize && p.laneSize < piece.Size: // It names a register in which it has only begun to gather them.
