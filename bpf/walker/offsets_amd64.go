@@ -1,7 +1,4 @@
 package walker
 
-// The members that each processor's kernel names in its own way.
-const (
-	threadPointerMember  = "thread.fsbase"
-	addressSpaceIDMember = "context.ctx_id"
-)
+// threadPointerMember is where this processor's kernel keeps a task's thread pointer.
+const threadPointerMember = "thread.fsbase"

@@ -1,7 +1,7 @@
 package walker
 
-// The members that each processor's kernel names in its own way.
-const (
-	threadPointerMember  = "thread.uw.tp_value"
-	addressSpaceIDMember = "context.id"
-)
+// threadPointerMember is where this processor's kernel keeps a task's thread pointer.
+//
+// A program sets the register without the kernel, which saves it only when the thread leaves the CPU. So this is
+// stale in a first thread until then. Other threads get theirs from clone, and only theirs bound a stack.
+const threadPointerMember = "thread.uw.tp_value"

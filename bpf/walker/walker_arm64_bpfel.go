@@ -138,6 +138,8 @@ type walkerOffsets struct {
 	ReturnPlace       uint32
 	ReturnAddress     uint32
 	ReturnNext        uint32
+	TaskStartTime     uint32
+	TaskExecs         uint32
 }
 
 type walkerOutcome uint32
@@ -285,7 +287,8 @@ type walkerSettings struct {
 	HaveChangeCount   bool
 	HaveTaskRegisters bool
 	HaveOnCpu         bool
-	_                 [2]byte
+	HaveMmId          bool
+	_                 [1]byte
 	At                walkerOffsets
 }
 

@@ -240,6 +240,21 @@ GLOBAL int find_mapping(u32 slot, u64 address)
 #define CURRENT_TASK(w, name) (HAVE_TYPED_TASK ? LOAD(true, u64, (u64)bpf_get_current_task_btf(), name) : MEMBER((w)->task, name))
 #define CURRENT_SPACE(w, name) (HAVE_TYPED_TASK ? LOAD(true, u64, LOAD(true, u64, (u64)bpf_get_current_task_btf(), task_mm), name) : MEMBER((w)->mm, name))
 
+/*
+ * Returns a number that an address space has for life, and that no later one has. arm64's kernel keeps none: its ASIDs
+ * are dealt again when they run out. The structure's address comes again too, but for another process or after an exec.
+ */
+INLINE u64 space_number(struct walk *w, u64 task, u64 mm, bool typed)
+{
+	if (settings.have_mm_id)
+		return LOAD(typed, u64, mm, mm_id);
+
+	u64 leader = LOAD(typed, u64, task, task_leader);
+
+	/* The copy is a plain number to the verifier, which lets no pointer be mixed. */
+	return mix(mix(READ_ONCE(w->mm), LOAD(typed, u64, leader, task_start_time)), LOAD(typed, u32, task, task_execs));
+}
+
 /* Makes the walk's mappings those of a task. Returns false if it has no address space. */
 INLINE bool enter_space_of(struct walk *w, u64 task, bool typed)
 {
@@ -253,7 +268,7 @@ INLINE bool enter_space_of(struct walk *w, u64 task, bool typed)
 	w->task_flags = LOAD(typed, u32, task, task_flags);
 	w->utask = settings.have_uprobes ? LOAD(typed, u64, task, task_utask) : 0;
 
-	u64 space = LOAD(typed, u64, mm, mm_id);
+	u64 space = space_number(w, task, mm, typed);
 	u32 changes = settings.have_change_count ? LOAD(typed, u32, mm, mm_changes) : 0;
 
 	if (!settings.have_change_count || space != w->space || changes != w->changes) {

@@ -184,6 +184,7 @@ struct offsets {
 	u32 inode_mtime_sec, inode_mtime_nsec, inode_ctime_sec, inode_ctime_nsec;
 	u32 xol_address, utask_returns, utask_active, utask_probe_address, utask_xol_address;
 	u32 return_place, return_address, return_next;
+	u32 task_start_time, task_execs;
 };
 
 /* Constant for a run, so the verifier drops the code for other kernels and modes. */
@@ -195,7 +196,7 @@ struct settings {
 	u32 max_snapshot_bytes;
 	u32 buffer_bytes, page_size;
 	enum mode mode;
-	bool have_types, have_uprobes, have_maple_tree, have_change_count, have_task_registers, have_on_cpu;
+	bool have_types, have_uprobes, have_maple_tree, have_change_count, have_task_registers, have_on_cpu, have_mm_id;
 	struct offsets at;
 };
 
