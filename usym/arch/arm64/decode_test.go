@@ -60,7 +60,7 @@ func disagreement(i arm64.Inst, at uint64, mnemonic, operands string) string {
 	for _, match := range general.FindAllStringSubmatchIndex(operands, -1) {
 		register, _ := strconv.Atoi(operands[match[2]:match[3]])
 		isResult := match[0] == 0 && branch.Kind == arm64.NoBranch && !onlyReads.MatchString(mnemonic)
-		if isResult && !writes.Has(uint8(register)) || !(reads|writes).Has(uint8(register)) {
+		if isResult && !writes.Has(uint8(register)) || !(reads | writes).Has(uint8(register)) {
 			return fmt.Sprintf("reads %#x and writes %#x", reads, writes)
 		}
 	}
