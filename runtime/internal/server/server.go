@@ -46,7 +46,8 @@ type Source interface {
 type Server struct {
 	listener net.Listener
 	http     http.Server
-	// token is nil if none is needed.
+	// Either of these may be nil.
+	tls   *tls.Config
 	token func() string
 }
 
@@ -68,7 +69,7 @@ func Listen(options Options) (*Server, error) {
 		if err != nil {
 			return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
 		}
-		s.http.TLSConfig = &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return certificate(), nil }}
+		s.tls = &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return certificate(), nil }}
 	}
 	if s.listener, err = net.Listen("tcp", net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port)); err != nil {
 		return nil, fmt.Errorf("--listen: %w", err)
@@ -78,7 +79,7 @@ func Listen(options Options) (*Server, error) {
 
 // URL returns that of the first page.
 func (s *Server) URL() string {
-	if s.http.TLSConfig != nil {
+	if s.tls != nil {
 		return "https://" + s.listener.Addr().String()
 	}
 	return "http://" + s.listener.Addr().String()
@@ -93,8 +94,8 @@ func (s *Server) IsOpen() bool { return s.token == nil && !s.isLocal() }
 func (s *Server) Serve(source Source, fail func(error)) {
 	s.http.Handler = s.guard(newHandler(source))
 	listener := netutil.LimitListener(s.listener, maxConnections)
-	if s.http.TLSConfig != nil {
-		listener = tls.NewListener(listener, s.http.TLSConfig)
+	if s.tls != nil {
+		listener = tls.NewListener(listener, s.tls)
 	}
 	go func() {
 		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
