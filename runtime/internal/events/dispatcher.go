@@ -154,7 +154,7 @@ func (d *Dispatcher) Finish() {
 	}
 	d.output.Fail(d.reportLosses())
 	d.output.Put(report.Ending{}, 0)
-	d.output.Fail(d.Maps.Cut())
+	d.cutForPrint()
 	for _, layout := range d.Maps.Layouts() {
 		if d.options.Settings.PrintMapsOnExit || d.isPrintedByWindows(layout) {
 			d.printWhole(layout)

@@ -9,6 +9,7 @@ import (
 
 	"sonde/codegen/plan"
 	"sonde/runtime/internal/maps"
+	"sonde/runtime/internal/report"
 )
 
 const (
@@ -20,9 +21,9 @@ const (
 
 type windows struct {
 	open map[*plan.Map]*maps.Window
-	// end is when the present window of --every is over. It is zero until StartWindows.
-	end      time.Time
-	cutTimer timer
+	// start and end are those of the present window of --every. They are zero until StartWindows.
+	start, end time.Time
+	cutTimer   timer
 }
 
 func (d *Dispatcher) openWindow(layout *plan.Map) {
@@ -46,8 +47,8 @@ func (d *Dispatcher) isUnasked() bool { return d.options.Every == 0 && !d.option
 func (d *Dispatcher) StartWindows() {
 	d.Maps.Start()
 	if d.options.Every > 0 {
-		d.windows.end = time.Now().Add(d.options.Every)
-		d.output.StartWindow(time.Now())
+		d.windows.start, d.windows.end = d.Maps.LastCut(), d.Maps.LastCut().Add(d.options.Every)
+		d.output.StartWindow(d.windows.start)
 	}
 }
 
@@ -64,14 +65,23 @@ func (d *Dispatcher) pollWindows() {
 	}
 	d.printWindows()
 	d.output.EndWindow()
-	d.output.StartWindow(now)
+	d.output.StartWindow(w.start)
 	// A window that has ended late does not shift the later ones.
 	w.end = w.end.Add((now.Sub(w.end)/d.options.Every + 1) * d.options.Every)
 }
 
-// printWindows cuts, and prints what --every does.
-func (d *Dispatcher) printWindows() {
+// cutForPrint comes before the maps of a window, or of the whole run, are printed.
+func (d *Dispatcher) cutForPrint() {
 	d.output.Fail(d.Maps.Cut())
+	if d.options.Every > 0 && d.output.Series == nil { // A file of its own has the time in its name.
+		d.output.Put(report.Window{Start: d.windows.start, End: d.Maps.LastCut()}, 0)
+	}
+	d.windows.start = d.Maps.LastCut()
+}
+
+// printWindows prints what --every does.
+func (d *Dispatcher) printWindows() {
+	d.cutForPrint()
 	for _, layout := range d.Maps.Layouts() {
 		if layout.Windowed != nil || !layout.Printed && !layout.Temporary {
 			d.printWhole(layout)

@@ -47,6 +47,9 @@ func (s *Set) Start() {
 	}
 }
 
+// LastCut returns where all windows end.
+func (s *Set) LastCut() time.Time { return s.lastCut }
+
 // Cut brings all windows up to now.
 func (s *Set) Cut() error {
 	var sources []*Map

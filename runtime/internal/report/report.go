@@ -4,7 +4,9 @@
 // traced programs. It does not change once it is made, and may be read on any goroutine.
 package report
 
-// A Report is a *Text, Print, *Map, *Notice, Attached, Lost, Declared, Dropped or Ending.
+import "time"
+
+// A Report is a *Text, Print, *Map, *Notice, Attached, Lost, Declared, Dropped, Window or Ending.
 type Report interface{ isReport() }
 
 func (*Text) isReport()    {}
@@ -15,6 +17,7 @@ func (Attached) isReport() {}
 func (Lost) isReport()     {}
 func (Declared) isReport() {}
 func (Dropped) isReport()  {}
+func (Window) isReport()   {}
 func (Ending) isReport()   {}
 
 // A Call is the function of the script that an event comes from.
@@ -72,6 +75,9 @@ type Declared struct{ Schema *Schema }
 
 // Dropped is the last report about a map. What has been reported of it still holds.
 type Dropped struct{ Schema *Schema }
+
+// A Window comes before the maps of one window of --every, in a stream that has them all.
+type Window struct{ Start, End time.Time }
 
 // Ending comes before the maps that are reported as the run ends.
 type Ending struct{}

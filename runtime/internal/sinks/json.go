@@ -41,6 +41,8 @@ func (s *jsonSink) Write(r report.Report) {
 		s.writeNotice(r)
 	case report.Attached:
 		s.end(fmt.Appendf(s.begin("attached_probes", "count"), `%d, "data": {"probes": %[1]d}`, r.Probes))
+	case report.Window:
+		s.end(fmt.Appendf(s.begin("window", "data"), `{"start": %q, "end": %q}`, r.Start.Format(windowTime), r.End.Format(windowTime)))
 	case report.Lost:
 		s.end(fmt.Appendf(s.begin("lost_events", "count"), `%d, "data": {"events": %[1]d}`, r.Events))
 	}

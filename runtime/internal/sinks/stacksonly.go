@@ -20,7 +20,7 @@ func newStackFilter(sink Sink, streams Streams) Sink {
 func (f *stackFilter) Write(r report.Report) {
 	var schema *report.Schema
 	switch r := r.(type) {
-	case report.Ending:
+	case report.Window, report.Ending:
 		return
 	case report.Declared:
 		schema = r.Schema

@@ -7,6 +7,9 @@ import (
 	"sonde/runtime/internal/report"
 )
 
+// windowTime is RFC 3339, with milliseconds.
+const windowTime = "2006-01-02T15:04:05.000Z07:00"
+
 // A textSink writes bpftrace's text.
 type textSink struct {
 	Streams
@@ -37,6 +40,8 @@ func (s *textSink) Write(r report.Report) {
 		s.Messagef("Attached %s", counted(r.Probes, "probe"))
 	case report.Lost:
 		s.Messagef("Lost %d events", r.Events)
+	case report.Window:
+		s.put(fmt.Appendf(nil, "Window %s to %s\n", r.Start.Format(windowTime), r.End.Format(windowTime)))
 	case report.Ending:
 		s.put([]byte("\n\n"))
 	}
