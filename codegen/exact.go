@@ -20,6 +20,15 @@ func DependsOnStacks(program *checked.Program) bool {
 // NamesCommand reports whether a probe uses cpid, and so is taken to be about that process.
 func NamesCommand(p *checked.Probe) bool { return walk.Calls(p.Body, checked.ChildPID) }
 
+// HasLoop reports whether a probe may run a statement more than once in an event.
+func HasLoop(p *checked.Probe) (found bool) {
+	walk.Each(p.Body, func(node walk.Node) bool {
+		found = found || walk.IsLoop(node)
+		return !found
+	})
+	return found
+}
+
 // demands is what the units so far have asked of user stacks.
 type demands struct {
 	probes   []*checked.Probe

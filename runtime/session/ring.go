@@ -4,17 +4,19 @@ import (
 	"errors"
 	"math/bits"
 	"os"
-	"slices"
 
 	"github.com/cilium/ebpf"
 
 	"sonde/bpf/loader"
 	"sonde/bpf/ring"
+	"sonde/codegen"
 	"sonde/codegen/plan"
 	"sonde/lang/diag"
+	"sonde/lang/probe"
 )
 
 // All of a ring is resident from the start, so it is large only if the kernel's probes send events.
+// If each event can be sent only once, it is hardly larger than they are.
 const (
 	quietRingBytes = 2 << 20
 	busyRingBytes  = 8 << 20
@@ -39,14 +41,25 @@ func (o *runOutput) ringSize(u *Unit) int {
 	if pages := u.checked.Config.PerfRBPages; pages > 0 {
 		return pages * os.Getpagesize()
 	}
-	size := quietRingBytes
-	if o.options.Interactive || u.checked.Dormant || slices.ContainsFunc(u.plan.Programs, func(p *plan.Program) bool { return o.probes.InKernel(p.Probe.Kind) && refers(p, plan.Ring) }) {
+	const recordHeader = 16 // with padding
+	largest, all := 0, 0
+	for _, event := range u.plan.Events {
+		largest, all = max(largest, event.Size), all+recordHeader+event.Size
+	}
+	size := min(quietRingBytes, leastRecords*all)
+	for _, p := range u.plan.Programs {
+		switch kind := p.Probe.Kind; {
+		case !refers(p, plan.Ring):
+		case o.probes.InKernel(kind):
+			size = busyRingBytes
+		case kind != probe.Begin && kind != probe.End || codegen.HasLoop(p.Probe):
+			size = max(size, quietRingBytes)
+		}
+	}
+	if o.options.Interactive || u.checked.Dormant {
 		size = busyRingBytes
 	}
-	for _, event := range u.plan.Events {
-		size = max(size, leastRecords*event.Size)
-	}
-	return size
+	return max(size, leastRecords*largest)
 }
 
 // An eventRing is the reading end of the buffer that carries events.
