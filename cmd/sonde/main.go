@@ -109,9 +109,8 @@ func (c *commandLine) sessionOptions() session.Options {
 	options.Stdout, options.Stderr, options.Waiting = os.Stdout, os.Stderr, exitAtNextSignal
 	options.BTFPath = cmp.Or(c.BTFPath, os.Getenv("SONDE_BTF"), os.Getenv("BPFTRACE_BTF"))
 	options.Positional, options.Named = c.operands, map[string]string{}
-	if (c.Listen != "" || c.OTLP != "") && c.toolHas("containers") { // A collector has the profiles of many machines to tell apart.
-		options.Named["containers"] = "true"
-	}
+	// A collector has the profiles of many machines to tell apart.
+	options.ContainersImplied = (c.Listen != "" || c.OTLP != "") && c.toolHas(session.ContainersParameter)
 	for _, parameter := range c.parameters {
 		if parameter == "--help" {
 			c.parameterHelp = true

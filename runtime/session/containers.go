@@ -7,11 +7,24 @@ import (
 	"sonde/runtime/internal/cgroups"
 )
 
+// ContainersParameter is that with which a tool adds containers to its keys.
+const ContainersParameter = "containers"
+
 func (k *kernel) followCgroups(o *parsedOptions) (err error) {
 	if k.cgroups == nil {
 		k.cgroups, err = cgroups.Watch(cgroups.Options{Types: k.types, Features: k.features, Log: o.log}, o.containers)
 	}
 	return err
+}
+
+// implyContainers sets a tool's parameter, unless that is given or would only make the run fail.
+func (k *kernel) implyContainers(o *parsedOptions) {
+	if _, given := o.Named[ContainersParameter]; given || !o.ContainersImplied || !cgroups.IsMounted() {
+		return
+	}
+	if _, err := k.types.Spec(); err == nil {
+		o.Named[ContainersParameter] = "true"
+	}
 }
 
 // findContainers finds those of --container and --pod, and says which it will wait for.

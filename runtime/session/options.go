@@ -56,6 +56,8 @@ type Options struct {
 	// Positional and Named are the script's parameters.
 	Positional []string
 	Named      map[string]string
+	// ContainersImplied makes ContainersParameter true by default, where containers can be named.
+	ContainersImplied bool
 
 	// Output names a file for the results. Format and Buffering are spelt as for -f and -B.
 	Output, Format, Buffering string

@@ -71,6 +71,7 @@ func New(given Options) (*Session, error) {
 
 	// Even a feature's trial counts against the limit. The command keeps the one that it was given.
 	features.RaiseMemlock()
+	kernel.implyContainers(options)
 	if options.BTFPath != "" { // A wrong one is a mistake even if this script needs no types.
 		if _, err := kernel.types.Spec(); err != nil {
 			return nil, errors.Join(err, s.Close())

@@ -96,6 +96,12 @@ func (t *Tree) survey() (running []*engines.Container) {
 	return running
 }
 
+// IsMounted reports whether there is a tree to watch.
+func IsMounted() bool {
+	_, err := findRoot()
+	return err == nil
+}
+
 // findRoot prefers a mount of the whole tree. In a container, only the first process may have one.
 func findRoot() (string, error) {
 	const rootID = 1
