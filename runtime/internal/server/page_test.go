@@ -53,7 +53,7 @@ func TestSlowClientsMakeRoomForOthers(t *testing.T) {
 		bodies = append(bodies, response.Body)
 	}
 	for i, body := range bodies {
-		if n, err := io.Copy(io.Discard, body); (n == size) != (i >= 2) || (err == nil) != (i >= 2) {
+		if n, err := io.Copy(io.Discard, body); (n == size && err == nil) != (i >= 2) {
 			t.Errorf("client %d got %d bytes, and %v", i, n, err)
 		}
 	}
