@@ -77,7 +77,11 @@ func (s *series) Write(p []byte) (int, error) {
 	if err := s.create(); err != nil {
 		return 0, err
 	}
-	return s.file.Write(p)
+	n, err := s.file.Write(p)
+	if err != nil { // Its own message has the hidden name.
+		err = fmt.Errorf("-o: write %s: %w", s.path, errors.Unwrap(err))
+	}
+	return n, err
 }
 
 // End gives the file its name. If that is taken, as when windows are shorter than the pattern tells apart, it gets a number.
