@@ -83,7 +83,14 @@ func trace(ts *testscript.TestScript, args []string) {
 }
 
 func signal(ts *testscript.TestScript, args []string) {
-	ts.Check(unix.Kill(named(ts, args[0]).pid, unix.SignalNum(args[1])))
+	pid := named(ts, args[0]).pid
+	ts.Check(unix.Kill(pid, unix.SignalNum(args[1])))
+	if args[1] == "SIGSTOP" { // Its other threads go on until one has taken the signal.
+		eventually(ts, args[0]+" to stop", func() bool {
+			var info unix.Siginfo
+			return unix.Waitid(unix.P_PID, pid, &info, unix.WSTOPPED|unix.WNOHANG|unix.WNOWAIT, nil) == nil && info.Signo != 0
+		})
+	}
 }
 
 func finish(ts *testscript.TestScript, args []string) {

@@ -134,6 +134,10 @@ func (c *collectors) ownMetrics() []*report.Map {
 	if c.pusher != nil {
 		metrics = append(metrics, c.pusher.Losses())
 	}
+	if choice := c.options.containers; choice != nil {
+		missed := report.NewOwn("@self_missed", "Events of chosen containers that came before their names had been read.", true)
+		metrics = append(metrics, missed.AddRow(choice.Missed.Load()))
+	}
 	return append(metrics, c.stackMetrics(),
 		report.NewOwn("@self_skipped", "Runs of probes that the kernel has skipped or throttled.", true).AddRow(c.skipped),
 		cpu.AddRow(uint64(usage.Utime.Nano()+usage.Stime.Nano())),

@@ -152,7 +152,7 @@ func (c *Choice) decide(g *group) {
 		}
 		if c.pending.Lookup(g.id, &missed) == nil && missed > 0 {
 			c.Missed.Add(missed)
-			c.log.Warnf("Missed %d events as container %s started, before sonde had read its name; choosing it by its id avoids that", missed, name)
+			c.log.Warnf("Container %s ran before sonde had read its name; choosing it by its id avoids that. Events missed: %d", name, missed)
 		}
 		_ = c.pending.Delete(g.id) // It may have given way.
 	})
