@@ -21,12 +21,15 @@ import (
 
 var (
 	binary = flag.String("sonde", "", "the `program` to test, in place of a new build")
-	guest  = flag.Bool("guest", false, "also run cases/guest, cases/machine and cases/lockdown, which affect the whole machine")
+	guest  = flag.Bool("guest", false, "also run the cases that affect the whole machine")
 	update = flag.Bool("update", false, "rewrite the expected files of failing cmp commands")
 )
 
 // lockdownCases run only in a guest, and last, since nothing can be traced after them.
 const lockdownCases = "cases/lockdown"
+
+// guestCases affect the whole machine.
+var guestCases = []string{"cases/guest", "cases/machine", "cases/engines", lockdownCases}
 
 func TestCases(t *testing.T) {
 	need.Root(t)
@@ -41,8 +44,8 @@ func TestCases(t *testing.T) {
 	folders, _ := filepath.Glob("cases/*")
 	folders = append(slices.DeleteFunc(folders, func(folder string) bool { return folder == lockdownCases }), lockdownCases)
 	for _, folder := range folders {
-		if topic := filepath.Base(folder); *guest || topic != "guest" && topic != "machine" && folder != lockdownCases {
-			t.Run(topic, func(t *testing.T) {
+		if *guest || !slices.Contains(guestCases, folder) {
+			t.Run(filepath.Base(folder), func(t *testing.T) {
 				testscript.Run(t, testscript.Params{
 					Dir:                 folder,
 					Cmds:                commands(workloads, programs),
