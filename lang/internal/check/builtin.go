@@ -24,9 +24,9 @@ type Builtin struct {
 	Only   []probe.Kind // where it is allowed; nil for anywhere
 	Unsafe bool
 
-	// yieldsToDefine lets a C macro of its name win, as for a name that bpftrace leaves free.
-	yieldsToDefine bool
-	check          func(*call) checked.Expr
+	// yieldsToC lets a C macro or type of its name win, as for a name that bpftrace leaves free.
+	yieldsToC bool
+	check     func(*call) checked.Expr
 }
 
 // Topic is a group of builtins.

@@ -18,7 +18,7 @@ func containerBuiltins() []Builtin {
 }
 
 func cgroupName(name string, size int, doc string) Builtin {
-	return Builtin{Form: name, Result: "string", Doc: doc, yieldsToDefine: true, check: func(f *call) checked.Expr {
+	return Builtin{Form: name, Result: "string", Doc: doc, yieldsToC: true, check: func(f *call) checked.Expr {
 		result := f.intrinsic(checked.CgroupName, types.StringOf(size), f.intrinsic(checked.Cgroup, types.Uint64))
 		result.Text = name
 		return result

@@ -148,7 +148,8 @@ func (c *checker) typeOf(x syntax.Expr) (t *types.Type) {
 func (c *checker) spelledType(x syntax.Expr) *types.Type {
 	switch x := x.(type) {
 	case *syntax.Ident:
-		if _, isParameter := c.arguments[x.Name]; !isParameter && findBuiltin(x.Name) == nil {
+		b := findBuiltin(x.Name)
+		if _, isParameter := c.arguments[x.Name]; !isParameter && (b == nil || b.yieldsToC) {
 			return c.findType(x.Name)
 		}
 	case *syntax.Index:

@@ -174,7 +174,7 @@ func (c *checker) identifier(x *syntax.Ident, use usage) (result checked.Expr) {
 	if t := c.cDecls.Enumerator(x.Name); t != nil {
 		return enumerator(t, x.Name, at)
 	}
-	if b := findBuiltin(x.Name); b == nil || !b.standsAlone() || b.yieldsToDefine || formerNames[x.Name] != "" {
+	if b := findBuiltin(x.Name); b == nil || !b.standsAlone() || b.yieldsToC || formerNames[x.Name] != "" {
 		if result = c.expandDefine(x); result != nil {
 			return result
 		}
