@@ -108,7 +108,8 @@ type parsedOptions struct {
 	user        *child.User
 	// cgroup is the folder of --cgroup or --unit.
 	cgroup string
-	pids   []int
+	// named are those of pids that -p gave by a name.
+	pids, named []int
 	// containers is nil unless a flag chooses any.
 	containers *cgroups.Choice
 	log        *diagnostics.Log
@@ -139,7 +140,7 @@ func parseOptions(given Options) (o *parsedOptions, err error) {
 			return nil, err
 		}
 	}
-	if o.pids, err = findProcesses(o.Processes); err != nil {
+	if o.pids, o.named, err = findProcesses(o.Processes); err != nil {
 		return nil, err
 	}
 	if o.containers, err = cgroups.Choose(o.Containers, o.Pods); err != nil {
@@ -157,23 +158,24 @@ func parseOptions(given Options) (o *parsedOptions, err error) {
 }
 
 // findProcesses takes ids, which commas may separate, and names.
-func findProcesses(given []string) (pids []int, err error) {
+func findProcesses(given []string) (pids, named []int, err error) {
 	for _, list := range given {
 		for text := range strings.SplitSeq(list, ",") {
 			pid, err := strconv.Atoi(text)
 			found := []int{pid}
 			switch {
 			case text == "" || errors.Is(err, strconv.ErrRange) || err == nil && pid <= 0:
-				return nil, errors.New("-p: a process id is a positive number")
+				return nil, nil, errors.New("-p: a process id is a positive number")
 			case err != nil:
 				if found = scope.ProcessesNamed(text); len(found) == 0 {
-					return nil, fmt.Errorf("-p: no process is named %s", text)
+					return nil, nil, fmt.Errorf("-p: no process is named %s", text)
 				}
+				named = append(named, found...)
 			}
 			pids = append(pids, found...)
 		}
 	}
-	return pids, nil
+	return pids, named, nil
 }
 
 func (o *Options) windows() plan.Windows {
@@ -201,7 +203,7 @@ func (o *parsedOptions) forTracees(kernel *kernel) tracee.Options {
 	}
 	return tracee.Options{
 		Command: o.Command, User: o.user, Stdout: stdout, Background: o.Interactive,
-		PIDs: o.pids, Follow: o.Follow, OnlyCommand: o.OnlyCommand, Cgroup: o.cgroup,
+		PIDs: o.pids, Named: o.named, Follow: o.Follow, OnlyCommand: o.OnlyCommand, Cgroup: o.cgroup,
 		Containers: o.containers, Tree: func() *cgroups.Tree { return kernel.cgroups }, Types: kernel.types, Log: o.log,
 	}
 }

@@ -110,25 +110,34 @@ func (f *Filter) OnlyProcesses(pids ...int) error {
 	chosen := fmt.Sprint("scope_chosen", len(f.tests))
 	for i, pid := range pids {
 		// The kernel gives a task's id only in the outermost namespace and in the task's own.
-		namespace := self
+		read, id, err := asm.Instructions(nil), pid, error(nil)
 		if !outermost {
-			ids, err := procfs.Status(pid, "NStgid")
-			if err != nil {
-				return err
-			}
-			namespace, pid = procfs.Folder(pid), ids[len(ids)-1]
+			read, id, err = readInnermostID(pid)
+		} else if i == 0 {
+			read, err = readProcessID(self)
 		}
-		if i == 0 || !outermost {
-			read, err := readProcessID(namespace)
-			if err != nil {
-				return err
-			}
-			f.tests = append(f.tests, read...)
+		if err != nil {
+			return err
 		}
-		f.tests = append(f.tests, asm.JEq.Imm(asm.R0, int32(pid), chosen))
+		f.tests = append(append(f.tests, read...), asm.JEq.Imm(asm.R0, int32(id), chosen))
 	}
 	f.tests = append(f.tests, asm.Ja.Label(Skip), asm.Mov.Imm(asm.R0, 0).WithSymbol(chosen))
 	return nil
+}
+
+// readInnermostID is readProcessID for a process's own namespace, with the id that it has there.
+// For one that has ended, sonde's namespace does as well.
+func readInnermostID(pid int) (read asm.Instructions, id int, err error) {
+	ids, err := procfs.Status(pid, "NStgid")
+	if err == nil {
+		id = ids[len(ids)-1]
+		read, err = readProcessID(procfs.Folder(pid))
+	}
+	if err != nil && !procfs.IsLive(procfs.LiveThread(pid)) {
+		id = pid
+		read, err = readProcessID(self)
+	}
+	return read, id, err
 }
 
 // Within returns a filter that also leaves out all processes but one. It shares what f holds.

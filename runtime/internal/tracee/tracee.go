@@ -17,6 +17,7 @@ import (
 	"sonde/runtime/internal/engines"
 	"sonde/runtime/internal/fdpoll"
 	"sonde/runtime/internal/scope"
+	"sonde/usym/procfs"
 )
 
 // Options says which processes are chosen.
@@ -26,6 +27,8 @@ type Options struct {
 	User    *child.User
 	Stdout  *os.File
 	PIDs    []int
+	// Named are those of PIDs that were found by a name. It is no mistake if some have ended since.
+	Named []int
 	// Background keeps the terminal's input and its Ctrl-C from the command.
 	Background bool
 	// Follow adds the descendants, and limits every probe to them.
@@ -65,7 +68,7 @@ func Start(options Options) (*Set, error) {
 		err = s.startCommand()
 	case options.PIDs != nil:
 		s.first, s.pids = options.PIDs[0], slices.Compact(slices.Sorted(slices.Values(options.PIDs)))
-		s.ended, err = allEnded(s.pids)
+		s.ended, err = allEnded(s.pids, options.Named)
 	}
 	return s, err
 }
@@ -161,11 +164,12 @@ func (s *Set) Close() error {
 func (s *Set) Ended() <-chan struct{} { return s.ended }
 
 // allEnded returns a channel that is closed when each of the processes has ended.
-func allEnded(pids []int) (<-chan struct{}, error) {
-	ends := make([]<-chan struct{}, len(pids))
-	for i, pid := range pids {
-		var err error
-		if ends[i], err = processEnd(pid); err != nil {
+func allEnded(pids, mayHaveEnded []int) (<-chan struct{}, error) {
+	var ends []<-chan struct{}
+	for _, pid := range pids {
+		if end, err := processEnd(pid); err == nil {
+			ends = append(ends, end)
+		} else if !slices.Contains(mayHaveEnded, pid) || procfs.IsLive(procfs.LiveThread(pid)) {
 			return nil, err
 		}
 	}
