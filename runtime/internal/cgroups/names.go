@@ -3,6 +3,7 @@ package cgroups
 // The builtins' names, in the kernel and for stand-ins: see plan.CgroupName.
 
 import (
+	"cmp"
 	"encoding/binary"
 	"slices"
 
@@ -28,12 +29,15 @@ type nameMap struct {
 }
 
 func (g *group) name(builtin string) string {
-	if builtin == checked.UnitName {
-		return g.unit
+	none := ""
+	if g.hidden { // A group above it may have one.
+		none = unknown
 	}
 	switch c := g.container; {
+	case builtin == checked.UnitName:
+		return cmp.Or(g.unit, none)
 	case c == nil:
-		return ""
+		return none
 	case builtin == checked.ContainerID:
 		return c.ID[:min(len(c.ID), shortID)]
 	case builtin == checked.ContainerName:

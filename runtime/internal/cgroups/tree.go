@@ -27,6 +27,8 @@ const (
 	removedBatch = 256
 	// lingering is how long after that a dying thread may still run in one.
 	lingering = time.Second
+	// rootID is that of the top of the machine's tree.
+	rootID = 1
 )
 
 // A group is one cgroup. Its container and unit may be those of a group above it.
@@ -80,6 +82,10 @@ func Watch(options Options, choice *Choice) (_ *Tree, err error) {
 	if err != nil {
 		return nil, errors.Join(err, choice.close())
 	}
+	if id, _ := identify(t.root); choice != nil && id != rootID {
+		t.Log.Warnf("Only sonde's own part of the machine's cgroups is mounted here, so containers that already run outside it are not traced. " +
+			"Give sonde's container the machine's process ids or its cgroup namespace")
+	}
 	t.scan()
 	return t, nil
 }
@@ -104,7 +110,6 @@ func IsMounted() bool {
 
 // findRoot prefers a mount of the whole tree. In a container, only the first process may have one.
 func findRoot() (string, error) {
-	const rootID = 1
 	own, err := scope.CgroupRoot("")
 	if id, _ := identify(own); id != rootID {
 		if machines, err := scope.CgroupRoot(procfs.Root(1)); err == nil {
