@@ -36,11 +36,11 @@ func steadyMinute(w workloads, sonde tracer) []float64 {
 	}()
 	run := sonde.start("--follow", "-p", fmt.Sprint(crowd.Process.Pid), "-e", "profile:hz:99 { @[pid, ustack] = count(); }")
 	time.Sleep(warmUp)
-	run.forgetPeak()
-	before := run.cpu() + run.runTime()
+	check(run.meter.ForgetPeak())
+	before := must(run.meter.CPU()) + must(run.meter.RunTime())
 	time.Sleep(time.Minute)
-	spent := run.cpu() + run.runTime() - before
-	memory := run.memory()
+	spent := must(run.meter.CPU()) + must(run.meter.RunTime()) - before
+	memory := must(run.meter.Memory())
 
 	seen := map[string]bool{}
 	for line := range strings.Lines(run.interrupt().stdout) {
@@ -51,7 +51,7 @@ func steadyMinute(w workloads, sonde tracer) []float64 {
 	if len(seen) < busyProcesses {
 		check(fmt.Errorf("only %d processes were sampled", len(seen)))
 	}
-	return []float64{milliseconds(spent), memory / 1e6}
+	return []float64{milliseconds(spent), float64(memory.Peak+memory.Maps) / 1e6}
 }
 
 // busyCommands run three large programs, and copies of ten small ones. A copy is another file, which shares nothing.
