@@ -59,6 +59,8 @@ type Options struct {
 	BufferBytes uint32
 	// TaskRegisters says whether bpf_task_pt_regs may be used.
 	TaskRegisters bool
+	// Unhurried says that only slow samples take stacks.
+	Unhurried bool
 }
 
 // A Walker is the C library, set up for this kernel. Its maps belong to the loader.
@@ -83,6 +85,10 @@ func New(l *loader.Loader, options Options) (*Walker, error) {
 	}
 	if library.Maps[walkerMapSondeWalks].MaxEntries, err = loader.ScratchSlots(); err != nil {
 		return nil, err
+	}
+	if walks := library.Maps[walkerMapSondeWalks]; options.Unhurried {
+		// Samples do not nest, and are too rare to need a slot of their CPU's own. A few for each CPU save megabytes.
+		walks.MaxEntries = min(walks.MaxEntries, 4*uint32(ebpf.MustPossibleCPU()))
 	}
 	library.Maps[walkerMapSondeStacks].MaxEntries = options.BufferBytes
 	library.Maps[walkerMapSondeTables].InnerMap = tableSpec(1)

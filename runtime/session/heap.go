@@ -1,6 +1,7 @@
 package session
 
 import (
+	"os"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
@@ -10,6 +11,14 @@ const (
 	trimInterval = 5 * time.Second
 	leastGarbage = 2 << 20
 )
+
+// collectOften is for a run that allocates little once it has started. Its peak counts against a container's limit.
+func collectOften() {
+	const growthPercent = 20
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(growthPercent)
+	}
+}
 
 // A heapTrimmer gives garbage back to the system in a long run. Left to itself, Go's collector
 // would let the heap creep up to twice the symbol tables, and keep what compiling rules took.

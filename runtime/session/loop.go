@@ -38,6 +38,8 @@ func (w wakeups) notify(err error) {
 const (
 	busyPoll = 5 * time.Millisecond
 	idlePoll = 40 * time.Millisecond
+	// silentPoll is for a run that has nothing to print: see pace.go.
+	silentPoll = time.Second
 )
 
 // An eventLoop serves all the live units. It does not wait for the output.
@@ -50,6 +52,8 @@ type eventLoop struct {
 	collectors  *collectors
 	late        *lateAttacher
 	wakeups     wakeups
+	// silent is set for an unhurried run that sends no events.
+	silent bool
 
 	heap            heapTrimmer
 	sawTraceesEnded bool
@@ -60,25 +64,31 @@ func (l *eventLoop) run(ctx context.Context) (over bool, err error) {
 		<-ctx.Done()
 		return false, nil
 	}
-	delay := busyPoll
+	delay, longest := busyPoll, idlePoll
+	if l.silent {
+		longest = silentPoll
+	}
 	poll := time.NewTimer(delay)
 	defer poll.Stop()
 	for {
 		before := l.output.handled()
 		l.late.poll()
-		l.heap.poll()
+		if !l.silent { // which has collectOften instead
+			l.heap.poll()
+		}
 		if err := cmp.Or(l.output.poll(), l.collectors.poll()); err != nil {
 			return true, err
 		}
 		if l.units.any((*Unit).Exited) {
 			return true, nil
 		}
-		if delay = min(2*delay, idlePoll); l.output.handled() != before {
+		if delay = min(2*delay, longest); l.output.handled() != before {
 			delay = busyPoll
 		}
 		poll.Reset(l.output.untilWindowEnds(delay))
 		select {
 		case <-l.wakeups.wake:
+			delay = min(delay, idlePoll) // A reader's request may have to wait for a later poll.
 		case <-l.output.ready():
 		case <-poll.C:
 		case <-ctx.Done():

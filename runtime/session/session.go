@@ -128,6 +128,9 @@ func (s *Session) openShared(first *Unit) error {
 	if err := s.stacks.open(first); err != nil {
 		return err
 	}
+	if s.loop.silent = isUnhurried(s.stacks.options, first) && !first.sendsEvents(); s.loop.silent {
+		collectOften()
+	}
 	s.output.open(s.stacks.service, s.collectors.printf())
 	return nil
 }

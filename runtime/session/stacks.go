@@ -56,14 +56,16 @@ func (s *stackSupport) open(first *Unit) (err error) {
 		return nil
 	}
 	settings := *first.checked.Config
-	settings.ShowDebugInfo = settings.ShowDebugInfo || o.format.SourceLines || o.hasCollectors()
+	// Collectors get the lines that cost little. DWARF's take tens of megabytes for libc alone.
+	withDWARF := settings.ShowDebugInfo || o.format.SourceLines
+	settings.ShowDebugInfo = withDWARF || o.hasCollectors()
 	s.service, err = stacks.New(stacks.Options{
 		Config: &settings, Loader: s.kernel.loader, Features: s.kernel.features, Types: s.kernel.types, KernelSymbols: s.kernel.symbols,
 		DebugFolders: o.DebugFolders, Target: s.tracees.FirstPID(), TargetIsChild: s.tracees.HasCommand(), OnlyTarget: s.seesOnlyTracees(first),
 		AboutTarget: s.isAboutCommand(first),
 		Family:      s.tracees.Lister(),
-		Interactive: o.Interactive,
-		Warn:        func(message string) { s.log.Warnf("%s", message) },
+		Interactive: o.Interactive, Unhurried: isUnhurried(o, first), Sparing: o.hasWindows() && !withDWARF,
+		Warn: func(message string) { s.log.Warnf("%s", message) },
 	})
 	return err
 }

@@ -33,13 +33,13 @@ var native = []string{
 	"sed s/a/b/g /dev/urandom", "grep -aE '[a-z]{20}[0-9]{20}' /dev/urandom",
 }
 
-// brief commands start in turn. The last runs a new file, and deletes it.
+// brief commands start in turn. The last runs a new file, and deletes it soon after.
 var brief = []string{
 	"ls -l /usr/bin", "cat /proc/meminfo", "date", "grep -r define /usr/include/asm-generic | wc -l", "/usr/bin/python3 -c 'import json'",
 	"sort busy.py", "id", "awk '{ n += NF } END { print n }' busy.js", "sha256sum /usr/bin/bash", "gcc -O2 -c -o /dev/null brief.c",
 	"df .", "find /usr/include/linux -name 'if*'", "gzip -c /usr/bin/ls", "uname -a", "perl -MPOSIX -e 1",
 	"sed s/a/b/ busy.pl", "bash -c 'echo {1..999}'", "tar c /usr/include/asm-generic | wc -c", "stat .",
-	"cp /usr/bin/gzip new$$ && ./new$$ -c /usr/bin/ls && rm new$$",
+	"cp /usr/bin/gzip new$$ && sleep 0.1 && ./new$$ -c /usr/bin/ls && sleep 2 && rm new$$",
 }
 
 // A crowd is the processes to profile, in a cgroup of their own.

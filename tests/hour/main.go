@@ -1,7 +1,7 @@
 // Hour profiles a busy cgroup as a service would, and fails if sonde costs too much, grows, or loses samples.
 // It needs root, and traces only processes that it starts. docs/performance.md has the method.
 //
-//	go run ./tests/hour [-for DURATION] [-starts N] [-keep FOLDER] SONDE
+//	go run ./tests/hour [-for DURATION] [-starts N] [-hz N] [-keep FOLDER] SONDE
 package main
 
 import (
@@ -17,21 +17,23 @@ import (
 )
 
 const (
-	hertz          = 19
 	scrapeInterval = 15 * time.Second
 	// leastScrapes gives each quarter of the run one.
 	leastScrapes = 4
 )
 
+var hertz = 19
+
 func main() {
 	log.SetFlags(0)
 	length := flag.Duration("for", time.Hour, "how long to profile, at least a minute")
 	starts := flag.Int("starts", 20, "how many commands start each second")
+	flag.IntVar(&hertz, "hz", hertz, "samples a second on each CPU; more show growth sooner")
 	keep := flag.String("keep", "", "a folder that receives the profiles, and what sonde prints")
 	flag.Parse()
 	scrapes := int(*length / scrapeInterval)
-	if flag.NArg() != 1 || scrapes < leastScrapes || *starts < 1 {
-		log.Fatal("usage: go run ./tests/hour [-for DURATION] [-starts N] [-keep FOLDER] SONDE")
+	if flag.NArg() != 1 || scrapes < leastScrapes || *starts < 1 || hertz < 1 {
+		log.Fatal("usage: go run ./tests/hour [-for DURATION] [-starts N] [-hz N] [-keep FOLDER] SONDE")
 	}
 	if err := run(flag.Arg(0), scrapes, *starts, *keep); err != nil {
 		log.Fatal(err)

@@ -135,7 +135,9 @@ func (r *results) judge(messages string) error {
 func (r *results) judgeCPU(v *verdict) {
 	cores, to := runtime.NumCPU(), r.last()
 	over := func(span string, from reading) {
-		share := func(spent time.Duration) float64 { return 100 * spent.Seconds() / (to.elapsed - from.elapsed).Seconds() }
+		share := func(spent time.Duration) float64 {
+			return 100 * spent.Seconds() / (to.elapsed - from.elapsed).Seconds()
+		}
 		process, probe := share(to.process-from.process), share(to.probe-from.probe)
 		all := (process + probe) / float64(cores)
 		v.say(all < maxCPUShare && probe > 0, "CPU, %s: %.3f%% of the %d cores, or %.3f%% of one (process %.3f%%, probe %.3f%%)", span, all, cores, process+probe, process, probe)
@@ -181,7 +183,7 @@ func (r *results) judgeSamples(v *verdict) {
 			truncated += fmt.Sprintf("; %s %d", end, r.stacks[end])
 		}
 	}
-	expected := r.profiled.Seconds() * hertz
+	expected := r.profiled.Seconds() * float64(hertz)
 	v.say(math.Abs(received-expected) <= expected*maxSampleError/100+3*math.Sqrt(expected),
 		"samples: %.0f, which is %.2f%% of the %.0f that the cgroup's CPU time should give", received, 100*received/expected, expected)
 	share := 100 * float64(r.stacks[whole]) / (received - float64(r.stacks[inExecve]))
@@ -202,6 +204,7 @@ func (r *results) judgeLosses(v *verdict, messages string) {
 		}
 	}
 	v.say(counters != nil && losses == nil, "losses: %d of %d counters have any %q", len(losses), len(counters), losses)
-	warnings := warning.FindAllString(messages, -1)
-	v.say(warnings == nil, "warnings: %d %q", len(warnings), warnings)
+	// The print at the end of a long run has only its first stacks, and says so. The profiles have them all.
+	warnings := slices.DeleteFunc(warning.FindAllString(messages, -1), func(line string) bool { return strings.Contains(line, "Give -o") })
+	v.say(len(warnings) == 0, "warnings: %d %q", len(warnings), warnings)
 }

@@ -5,8 +5,10 @@ import (
 	"cmp"
 	"debug/elf"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
+	"sync"
 	"unsafe"
 )
 
@@ -38,14 +40,16 @@ func (s Symbol) IsFunction() bool { return s.Type == elf.STT_FUNC || s.Type == e
 type SymbolTable struct {
 	file              *File
 	entries, versions []byte
-	names             Names
+	names             stringTable
+	// unread stands in for names that are left in the file.
+	unread *Section
 }
 
 // symbolTables reads .symtab and .dynsym, those that the file has, in that order.
 func (f *File) symbolTables(prefix string) ([]*SymbolTable, error) {
 	var tables []*SymbolTable
 	for _, kind := range []elf.SectionType{elf.SHT_SYMTAB, elf.SHT_DYNSYM} {
-		table, err := f.symbolTable(kind, prefix)
+		table, err := f.symbolTable(kind, prefix, math.MaxUint64)
 		if err != nil {
 			return tables, err
 		}
@@ -58,7 +62,13 @@ func (f *File) symbolTables(prefix string) ([]*SymbolTable, error) {
 
 // SymbolTable reads the table of a type, SHT_SYMTAB or SHT_DYNSYM, or returns nil.
 func (f *File) SymbolTable(kind elf.SectionType) (*SymbolTable, error) {
-	return f.symbolTable(kind, "")
+	return f.symbolTable(kind, "", math.MaxUint64)
+}
+
+// SparingSymbolTable is SymbolTable for a caller that gets names only from Names. That reads them from the file if they are many.
+func (f *File) SparingSymbolTable(kind elf.SectionType) (*SymbolTable, error) {
+	const maxNames = 16 << 10
+	return f.symbolTable(kind, "", maxNames)
 }
 
 // DynamicSymbolsUnnamed reads .dynsym's entries without their names, which are most of its size.
@@ -71,8 +81,8 @@ func (f *File) DynamicSymbolsUnnamed() (*SymbolTable, error) {
 	return &SymbolTable{file: f, entries: data}, err
 }
 
-// symbolTable may leave out the symbols whose names do not start with prefix.
-func (f *File) symbolTable(kind elf.SectionType, prefix string) (*SymbolTable, error) {
+// symbolTable may leave out the symbols whose names do not start with prefix. It leaves more than maxNames bytes of names in the file.
+func (f *File) symbolTable(kind elf.SectionType, prefix string, maxNames uint64) (*SymbolTable, error) {
 	entries := f.sectionOfType(kind)
 	if entries == nil {
 		if kind == elf.SHT_DYNSYM && len(f.sections) == 0 {
@@ -97,7 +107,9 @@ func (f *File) symbolTable(kind elf.SectionType, prefix string) (*SymbolTable, e
 	if t.entries, err = entries.Data(); err != nil {
 		return nil, err
 	}
-	if t.names, err = names.Data(); err != nil {
+	if names.Size > maxNames && names.Size <= f.maxPart() && !names.Compressed() {
+		t.unread = names
+	} else if t.names, err = names.Data(); err != nil {
 		return nil, err
 	}
 	return t, nil
@@ -135,28 +147,54 @@ func (t *SymbolTable) Unnamed(i int) (Symbol, bool) {
 // Symbol decodes entry i with its name.
 func (t *SymbolTable) Symbol(i int) Symbol {
 	s, _ := t.Unnamed(i)
-	return t.names.Name(s, t.NameOffset(i))
+	return t.Names().Name(s, t.NameOffset(i))
 }
 
 // NameOffset returns where in Names entry i's name starts.
 func (t *SymbolTable) NameOffset(i int) int {
-	return min(int(t.file.ByteOrder.Uint32(t.entries[i*t.entrySize():])), len(t.names))
+	return min(int(t.file.ByteOrder.Uint32(t.entries[i*t.entrySize():])), t.Names().Len())
 }
 
 // Names returns the table's names, for a caller that keeps the entries in a form of its own.
-func (t *SymbolTable) Names() Names { return t.names }
+func (t *SymbolTable) Names() Names { return Names{t.names, t.unread} }
 
-// Names is a string table.
-type Names []byte
+// Names is a string table, in memory or in its file.
+type Names struct {
+	memory stringTable
+	unread *Section
+}
+
+// Len returns its size.
+func (n Names) Len() int {
+	if n.unread != nil {
+		return int(n.unread.Size)
+	}
+	return len(n.memory)
+}
+
+// InFile reports whether Name reads the file.
+func (n Names) InFile() bool { return n.unread != nil }
 
 // Name gives a symbol the name at an offset.
 func (n Names) Name(s Symbol, offset int) Symbol {
-	name, version, versioned := bytes.Cut(cString(n.from(offset)), []byte("@"))
+	var text []byte
+	if n.unread != nil {
+		buffer := nameBuffers.Get().(*[maxName]byte)
+		defer nameBuffers.Put(buffer)
+		text = n.unread.textAt(uint64(offset), buffer[:])
+	} else {
+		text = cString(n.memory.from(offset))
+	}
+	name, version, versioned := bytes.Cut(text, []byte("@"))
 	s.Name, s.Old = string(name), s.Old || versioned && !bytes.HasPrefix(version, []byte("@"))
 	return s
 }
 
-func (n Names) from(offset int) []byte { return n[offset:min(offset+maxName, len(n))] }
+var nameBuffers = sync.Pool{New: func() any { return new([maxName]byte) }}
+
+type stringTable []byte
+
+func (n stringTable) from(offset int) []byte { return n[offset:min(offset+maxName, len(n))] }
 
 // eachWithPrefix passes on the defined symbols whose names start with prefix.
 func (t *SymbolTable) eachWithPrefix(prefix string, use func(Symbol)) error {
@@ -224,7 +262,7 @@ func (f *File) search(prefix string) ([]Symbol, error) {
 
 // Exported returns the addresses of the dynamic symbols whose names start with prefix.
 func (f *File) Exported(prefix string) (map[string]uint64, error) {
-	table, err := f.symbolTable(elf.SHT_DYNSYM, prefix)
+	table, err := f.symbolTable(elf.SHT_DYNSYM, prefix, math.MaxUint64)
 	if table == nil {
 		return nil, err
 	}

@@ -73,6 +73,9 @@ func (c *nameCache) put(pid int, frame Frame, name Name) {
 
 func (c *nameCache) reset() { c.byOwner, c.entries, c.bytes = map[int]map[Frame]Name{}, 0, 0 }
 
+// ForgetNames empties the cache.
+func (s *Store) ForgetNames() { s.cache.reset() }
+
 // ForgetProcess drops the names that were kept for a process alone.
 func (s *Store) ForgetProcess(pid int) {
 	if c := &s.cache; c.mode == PerPID {

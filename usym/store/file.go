@@ -4,6 +4,7 @@ import (
 	"debug/elf"
 	"errors"
 	"fmt"
+	"time"
 
 	"sonde/usym/elffile"
 	"sonde/usym/guarded"
@@ -22,6 +23,8 @@ type File struct {
 	buildID string
 	// validFrom is a time since which the open file is known to have had its version.
 	validFrom uint64
+	// unchangedAt is a time until which it is known to have kept it.
+	unchangedAt uint64
 	// seen is where to look for the file when it is closed, unless that was tried.
 	seen  Mapping
 	tried bool
@@ -41,6 +44,7 @@ type File struct {
 
 	held           map[place]heldFrame
 	wanted, warned bool
+	closedAt       time.Time
 	// evicting keeps a file that is being closed from becoming recently used.
 	evicting bool
 }
@@ -158,7 +162,16 @@ func (f *File) evict() {
 	}
 	f.evicting = false
 	f.release()
+	f.closedAt = time.Now()
 	f.store.counters.closed++
+}
+
+// ClosedFor returns how long ago the store has closed the file, or zero if it has not or has opened it again.
+func (f *File) ClosedFor() time.Duration {
+	if f.descriptor != nil || f.closedAt.IsZero() {
+		return 0
+	}
+	return time.Since(f.closedAt)
 }
 
 func (f *File) release() {

@@ -109,7 +109,7 @@ func (s *Store) Find(seen Mapping) *File {
 		f.keys, s.byMapping[key] = append(f.keys, key), f
 	}
 	f.searchContainer(seen)
-	if seen.Time != 0 {
+	if seen.Time != 0 && !s.options.Late {
 		f.preload()
 	}
 	return f
@@ -117,9 +117,15 @@ func (s *Store) Find(seen Mapping) *File {
 
 // matches reports whether an open file with a mapping's numbers is the file that was seen.
 func (f *File) matches(seen Mapping) bool {
+	// One look at the file serves all the mappings from before it, of which a batch of records has many.
+	if seen.Time == 0 || seen.Time >= f.unchangedAt {
+		now := procfs.Now()
+		if !f.unchanged() {
+			return false
+		}
+		f.unchangedAt = now
+	}
 	switch {
-	case !f.unchanged():
-		return false
 	case seen.Time != 0:
 		return f.validFrom <= seen.Time || !since(f.version.changed, seen.Time)
 	case unix.Major(seen.Device) != 0:

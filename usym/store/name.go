@@ -65,7 +65,7 @@ type Inline struct {
 // A heldFrame is one that will be asked for.
 type heldFrame struct {
 	holds int
-	// name is nil until the file is closed.
+	// name is nil until the file is closed, unless the store names at once.
 	name *Name
 }
 
@@ -78,10 +78,14 @@ func (s *Store) Hold(frame Frame) {
 	}
 	p := f.held[at]
 	p.holds++
-	if f.held[at] = p; p.holds == 1 {
-		f.loadTables() // An open descriptor does not save the symbols from being overwritten in place.
+	// An open descriptor does not save the symbols from being overwritten in place.
+	if f.held[at] = p; p.holds == 1 && f.loadTables() && s.namesAtOnce() {
+		f.held[at] = heldFrame{p.holds, new(f.readName(at))}
 	}
 }
+
+// namesAtOnce is false if a download may yet bring a better name.
+func (s *Store) namesAtOnce() bool { return s.options.Sparing && s.server == nil }
 
 // Release undoes one call of Hold.
 func (s *Store) Release(frame Frame) {
@@ -96,18 +100,16 @@ func (s *Store) Release(frame Frame) {
 // Name names a frame that was seen in a process.
 func (s *Store) Name(frame Frame, pid int) Name {
 	s.takeDownloads()
+	f, at := frame.File, place{frame.Offset, frame.Kind}
+	if read := f.held[at].name; read != nil {
+		return *read
+	}
 	if name, ok := s.cache.get(pid, frame); ok {
 		return name
 	}
-	f, at := frame.File, place{frame.Offset, frame.Kind}
-	var name Name
-	if read := f.held[at].name; read != nil {
-		name = *read
-	} else {
-		name = f.readName(at)
-	}
+	name := f.readName(at)
 	// A file that is missing may yet turn up.
-	if f.tables != nil || f.held[at].name != nil {
+	if f.tables != nil {
 		s.cache.put(pid, frame, name)
 	}
 	return name

@@ -38,6 +38,10 @@ type Options struct {
 	Demangle bool
 	// Lines adds source lines and inlined functions to names.
 	Lines bool
+	// Sparing is for a long run. It leaves out the lines that only DWARF has, and keeps the names of held frames, not whole tables of them.
+	Sparing bool
+	// Late says that mappings are told of too late to save the symbols of a program that is being rebuilt.
+	Late bool
 	// DebugFolders are searched for separate debug files.
 	DebugFolders []string
 	// Names and Rules open the tables that a language's runtime keeps in a file. Either

@@ -72,13 +72,13 @@ func (f *File) readTables() error {
 	if err != nil {
 		return err
 	}
-	symbols, problem := symindex.New(image, f.debug, symindex.Runtime{Names: f.store.options.Names, Rules: f.store.options.Rules})
+	symbols, problem := symindex.New(image, f.debug, symindex.Runtime{Names: f.store.options.Names, Rules: f.store.options.Rules}, f.store.namesAtOnce())
 	problem = cmp.Or(problem, f.debugProblem)
 	if _, err := f.contents(); err != nil {
 		return err // it changed while it was being read
 	}
 	f.tables = &tables{symbols: symbols, problem: problem}
-	if f.store.options.Lines {
+	if f.store.options.Lines && !f.store.options.Sparing {
 		f.tables.lines = debuginfo.New(f.described(), f.openShared)
 		f.tables.lines.FindSplitFiles(image, f.store.debugSearch(nil))
 	}

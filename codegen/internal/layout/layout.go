@@ -189,7 +189,7 @@ func (p *Planner) addStores(laid *Map, m *checked.Map, use usage) {
 	if laid.HasKeyRows() {
 		rowsEach = 2
 	}
-	rows, rowBytes := rowsEach*laid.rows(m.MaxEntries, use), laid.KeySize+laid.RowSize()+rowOverhead
+	rows, rowBytes := rowsEach*laid.rows(laid.keysBetweenCuts(m), use), laid.KeySize+laid.RowSize()+rowOverhead
 	main := laid.addStore(laid.Main, ebpf.Hash, rows)
 	switch {
 	case m.Key != nil && evicts(m):

@@ -16,7 +16,8 @@ const (
 	// cutInterval keeps the kernel's maps from filling while no reader asks.
 	cutInterval = 10 * time.Second
 	// maxUnaskedKeys bounds a map that is kept only in case somebody looks at the end of a long run.
-	maxUnaskedKeys = 1 << 13
+	// A stack takes some ten times the memory of another key.
+	maxUnaskedKeys, maxUnaskedStacks = 1 << 13, 1 << 10
 )
 
 type windows struct {
@@ -31,7 +32,9 @@ func (d *Dispatcher) openWindow(layout *plan.Map) {
 		return
 	}
 	rows := layout.Windowed.MaxKeys
-	if d.isUnasked() {
+	if schema := maps.SchemaOf(layout); d.isUnasked() && schema.IsStackMap() {
+		rows = min(rows, maxUnaskedStacks)
+	} else if d.isUnasked() {
 		rows = min(rows, maxUnaskedKeys)
 	}
 	if d.windows.open == nil {

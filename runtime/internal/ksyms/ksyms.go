@@ -67,9 +67,13 @@ func (t *Table) Resolve(address uint64) (Symbol, bool) {
 	if s, ok := t.held[address]; ok {
 		return s, true
 	}
+	// A host's network may run in BPF programs, and a reading for each new address in them would cost more than a profile.
+	if s, found := t.list.resolve(address); found == likely && t.list.isStillLoaded(s) {
+		return s, true
+	}
 	if t.list.err == nil && time.Since(t.reread) > rereadInterval {
 		t.list, t.reread = readList(), time.Now()
-		t.list.programSizes = programSizes()
+		t.list.functions = bpfFunctions()
 	}
 	s, found := t.list.resolve(address)
 	return s, found != absent
@@ -134,9 +138,9 @@ type list struct {
 	entries []entry
 	names   string
 	modules []string
-	// programSizes has the length of each BPF function by its address, if that could be learnt.
-	programSizes map[uint64]uint64
-	err          error
+	// functions has the BPF functions by their addresses, if those could be learnt.
+	functions map[uint64]bpfFunction
+	err       error
 }
 
 type entry struct {
@@ -165,7 +169,10 @@ func readList() *list {
 // parseList reads lines of the form "ADDRESS KIND NAME[\t[MODULE]]".
 func parseList(text io.Reader) *list {
 	l := &list{modules: []string{""}}
-	var names []byte
+	// Pieces leave no garbage as they grow.
+	var names [][]byte
+	var entries [][]entry
+	var size int
 	modules := map[string]uint16{"": 0}
 	lines := bufio.NewScanner(text)
 	lines.Buffer(make([]byte, 32<<10), 32<<10)
@@ -182,11 +189,16 @@ func parseList(text io.Reader) *list {
 			index = uint16(len(l.modules))
 			modules[string(module)], l.modules = index, append(l.modules, string(module))
 		}
-		names = append(names, rest[0])
-		l.entries = append(l.entries, entry{address, uint32(len(names)), index, uint16(len(name))})
-		names = append(names, name...)
+		names = appendToPieces(appendToPieces(names, rest[0]), name...)
+		entries = appendToPieces(entries, entry{address, uint32(size + 1), index, uint16(len(name))})
+		size += 1 + len(name)
 	}
-	l.names = string(names)
+	var joined strings.Builder
+	joined.Grow(size)
+	for _, piece := range names {
+		joined.Write(piece)
+	}
+	l.names, l.entries = joined.String(), slices.Concat(entries...)
 	slices.SortFunc(l.entries, func(a, b entry) int {
 		return cmp.Or(cmp.Compare(a.address, b.address), cmp.Compare(a.name, b.name))
 	})
@@ -196,6 +208,15 @@ func parseList(text io.Reader) *list {
 		l.err = ErrHidden
 	}
 	return l
+}
+
+func appendToPieces[T any](pieces [][]T, more ...T) [][]T {
+	const pieceLength = 16 << 10
+	if len(pieces) == 0 || len(pieces[len(pieces)-1])+len(more) > pieceLength {
+		pieces = append(pieces, make([]T, 0, pieceLength))
+	}
+	pieces[len(pieces)-1] = append(pieces[len(pieces)-1], more...)
+	return pieces
 }
 
 // maxSymbolSize stands in for the sizes that the list lacks, after the last

@@ -92,7 +92,7 @@ type version struct {
 
 // Start begins with the files that the processes have now.
 func Start(options Options) (*Watcher, error) {
-	reader, err := sideband.Open(1, options.Warn)
+	reader, err := sideband.Open(sideband.Options{Warn: options.Warn})
 	if err != nil {
 		return nil, err
 	}

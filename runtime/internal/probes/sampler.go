@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
@@ -25,7 +26,9 @@ type sampling struct {
 	cpus     []int
 	watcher  *hotplug.Watcher
 	// stopReading ends the goroutine that reads of throttling, if there is one.
-	stopReading func()
+	stopReading  func()
+	reading      *time.Ticker
+	readInterval time.Duration
 }
 
 // A sampler is one target's events.
@@ -100,8 +103,8 @@ func (all *sampling) add(s *sampler) (err error) {
 	if len(s.events) == 0 {
 		return err
 	}
-	if all.samplers = append(all.samplers, s); s.canBeThrottled() && all.stopReading == nil {
-		all.stopReading = all.keepReading()
+	if all.samplers = append(all.samplers, s); s.canBeThrottled() {
+		all.readEvery(s.readInterval())
 	}
 	return nil
 }
@@ -114,7 +117,7 @@ func (all *sampling) stop() {
 	if all.stopReading != nil {
 		all.stopReading()
 	}
-	all.watcher, all.stopReading, all.samplers = nil, nil, nil
+	all.watcher, all.stopReading, all.reading, all.samplers = nil, nil, nil, nil
 }
 
 func (s *sampler) openOn(cpu int) error {

@@ -16,8 +16,19 @@ import (
 	"sonde/runtime/internal/perfevent"
 )
 
-// A buffer holds the records of one interval, at a thousand ticks a second.
-const throttleInterval = 100 * time.Millisecond
+// A buffer holds the records of so many pauses. There is at most one for each sample, and for each of the kernel's ticks.
+const (
+	bufferedPauses = 100
+	shortestTick   = time.Millisecond
+)
+
+// readInterval returns how long the sampler's buffers last.
+func (s *sampler) readInterval() time.Duration {
+	if isClock(s.target) {
+		return bufferedPauses * min(max(s.period(), shortestTick), time.Second)
+	}
+	return bufferedPauses * shortestTick
+}
 
 func throttleBytes() int { return max(8<<10, os.Getpagesize()) }
 
@@ -67,11 +78,23 @@ func (r *throttleReader) read(total *throttleTotal) {
 	})
 }
 
-func (all *sampling) keepReading() (stop func()) {
+// readEvery has the buffers read at least that often. It is called with the lock.
+func (all *sampling) readEvery(interval time.Duration) {
+	switch {
+	case all.reading == nil:
+		all.reading, all.readInterval = time.NewTicker(interval), interval
+		all.stopReading = all.keepReading(all.reading.C)
+	case interval < all.readInterval:
+		all.reading.Reset(interval)
+		all.readInterval = interval
+	}
+}
+
+func (all *sampling) keepReading(tick <-chan time.Time) (stop func()) {
 	stopping := make(chan struct{})
 	var running sync.WaitGroup
 	running.Go(func() {
-		for tick := time.Tick(throttleInterval); ; {
+		for {
 			select {
 			case <-stopping:
 				return

@@ -38,7 +38,7 @@ func newTracer(t *testing.T, recorded bool, mode store.CacheMode) *tracer {
 	need.Root(t)
 	var source space.Source
 	if recorded {
-		records, err := sideband.Open(1, func(err error) { t.Error(err) })
+		records, err := sideband.Open(sideband.Options{Warn: func(err error) { t.Error(err) }})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -204,7 +204,7 @@ func TestWithoutRecords(t *testing.T) {
 
 func TestWaitEndsOnRecordsAndOnClose(t *testing.T) {
 	need.Root(t)
-	records, err := sideband.Open(1, func(err error) { t.Error(err) })
+	records, err := sideband.Open(sideband.Options{Warn: func(err error) { t.Error(err) }})
 	if err != nil {
 		t.Fatal(err)
 	}

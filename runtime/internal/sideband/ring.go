@@ -27,7 +27,7 @@ type ring struct {
 	last uint64
 }
 
-func openRing(cpu, size int) (*ring, error) {
+func openRing(cpu, size, wakeBytes int) (*ring, error) {
 	// Build ids are not asked for: they take the place of the inode, which is what tells copies apart.
 	attr := unix.PerfEventAttr{
 		Type:        unix.PERF_TYPE_SOFTWARE,
@@ -36,7 +36,7 @@ func openRing(cpu, size int) (*ring, error) {
 		Bits: unix.PerfBitMmap | unix.PerfBitMmap2 | unix.PerfBitComm | unix.PerfBitCommExec | unix.PerfBitTask |
 			unix.PerfBitSampleIDAll | unix.PerfBitUseClockID | unix.PerfBitWatermark,
 		Clockid: unix.CLOCK_MONOTONIC,
-		Wakeup:  1,
+		Wakeup:  uint32(wakeBytes),
 	}
 	fd, err := perfevent.Open(attr, -1, cpu)
 	if err != nil {

@@ -31,8 +31,8 @@ const (
 
 // Reader is a space.Source. Wait may run alongside Drain and Close, but those two not alongside each other.
 type Reader struct {
-	cpus *hotplug.Watcher
-	size int
+	cpus            *hotplug.Watcher
+	size, wakeBytes int
 	// poller is an epoll descriptor with all the rings, and wake an eventfd in it.
 	poller, wake int
 	// waiting is held by Wait, so that Close does not close descriptors under it.
@@ -45,9 +45,18 @@ type Reader struct {
 	pending []space.Record
 }
 
-// Open starts recording. The rings have scale times their usual size, which is a power of two.
-// A CPU that comes online later and cannot be recorded is told to warn.
-func Open(scale int, warn func(error)) (*Reader, error) {
+// Options are those of a Reader.
+type Options struct {
+	// Scale multiplies the rings' usual size. It is zero or a power of two.
+	Scale int
+	// Batched has Wait return only when a ring is filling, not at each record.
+	Batched bool
+	// Warn is told of a CPU that comes online later and cannot be recorded.
+	Warn func(error)
+}
+
+// Open starts recording.
+func Open(options Options) (*Reader, error) {
 	cpus, err := cpuonline.Get()
 	if err != nil {
 		return nil, fmt.Errorf("listing the online CPUs: %w", err)
@@ -56,14 +65,17 @@ func Open(scale int, warn func(error)) (*Reader, error) {
 	for size > minRingBytes && size*len(cpus) > totalBytes {
 		size /= 2
 	}
-	r := &Reader{size: min(scale, maxScale) * size, rings: map[int]*ring{}}
+	r := &Reader{size: min(max(options.Scale, 1), maxScale) * size, wakeBytes: 1, rings: map[int]*ring{}}
+	if options.Batched {
+		r.wakeBytes = r.size / 8
+	}
 	var pollerErr, wakeErr error
 	r.poller, pollerErr = unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	r.wake, wakeErr = unix.Eventfd(0, unix.EFD_CLOEXEC)
 	if err = cmp.Or(pollerErr, wakeErr, r.poll(r.wake)); err == nil {
 		r.cpus, err = hotplug.Watch(r.record, func(_ int, err error) {
 			if r.noteGap(); err != nil {
-				warn(err)
+				options.Warn(err)
 			}
 		})
 	}
@@ -87,7 +99,7 @@ func (r *Reader) record(cpu int) error {
 		dead.close()
 		delete(r.rings, cpu)
 	}
-	ring, err := openRing(cpu, r.size)
+	ring, err := openRing(cpu, r.size, r.wakeBytes)
 	if err == nil {
 		r.rings[cpu] = ring
 		err = r.poll(ring.fd)

@@ -88,6 +88,7 @@ func (s *Service) Forget(identities []uint64) {
 		for _, p := range s.known.endCollection() {
 			s.processes.release(p)
 		}
+		s.processes.forgetNames()
 	}
 }
 

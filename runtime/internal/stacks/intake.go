@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"encoding/binary"
 	"errors"
+	"os"
 	"slices"
 	"sort"
 	"sync"
 
-	"golang.org/x/sys/unix"
-
+	"sonde/bpf/ring"
 	"sonde/bpf/walker"
 	"sonde/usym/procfs"
 )
@@ -18,7 +18,6 @@ const (
 	// maxQueuedBytes bounds what has left the kernel's buffer and is not assembled yet.
 	// Past it the buffer fills, and the kernel counts what it cannot send.
 	maxQueuedBytes = 48 << 20
-	pollMillis     = 100
 	frameBytes     = 24
 	wordSize       = 8
 )
@@ -97,7 +96,9 @@ func (a *arrival) rawWord(address uint64) (uint64, bool) {
 
 // intake moves records out of the kernel's buffer, and puts each snapshot's together.
 type intake struct {
-	stop    int // an eventfd
+	// watch is the buffer again, as a file that Go's poller watches.
+	watch   *os.File
+	stop    chan struct{}
 	running sync.WaitGroup
 
 	mu          sync.Mutex
@@ -111,19 +112,21 @@ type intake struct {
 }
 
 func newIntake(reader *walker.Reader) *intake {
-	return &intake{reader: reader, stop: -1, unfinished: map[uint16]*arrival{}, taken: make(chan struct{}, 1)}
+	return &intake{reader: reader, stop: make(chan struct{}), unfinished: map[uint16]*arrival{}, taken: make(chan struct{}, 1)}
 }
 
-// start has arrived signalled whenever there is something to take.
+// start has arrived signalled whenever the kernel has something urgent.
 func (in *intake) start(arrived chan struct{}) (err error) {
-	if in.stop, err = unix.Eventfd(0, unix.EFD_CLOEXEC); err != nil {
+	urgent := make(chan struct{}, 1)
+	if in.watch, err = ring.Watch(in.reader.FD(), urgent); err != nil {
 		return err
 	}
 	in.running.Go(func() {
-		polled := []unix.PollFd{{Fd: int32(in.stop), Events: unix.POLLIN}, {Fd: int32(in.reader.FD()), Events: unix.POLLIN}}
 		for {
-			if _, err := unix.Poll(polled, pollMillis); err == nil && polled[0].Revents != 0 {
+			select {
+			case <-in.stop:
 				return
+			case <-urgent:
 			}
 			in.mu.Lock()
 			in.drain()
@@ -221,7 +224,7 @@ func (in *intake) close() error {
 		return nil
 	}
 	close(in.taken)
-	_, err := unix.Write(in.stop, binary.NativeEndian.AppendUint64(nil, 1))
+	close(in.stop)
 	in.running.Wait()
-	return errors.Join(err, unix.Close(in.stop), in.reader.Close())
+	return errors.Join(in.watch.Close(), in.reader.Close())
 }

@@ -32,7 +32,7 @@ type processes struct {
 func (p *processes) started() bool { return p.history != nil }
 
 // start reads in the running processes. It returns the source of later changes, if there is one: call sync when that has some.
-func (p *processes) start(onMapping func(pid int, mapping space.Mapping)) *sideband.Reader {
+func (p *processes) start(onMapping func(pid int, mapping space.Mapping), unhurried bool) *sideband.Reader {
 	settings, warn := p.options.Config, p.options.Warn
 	cache, chosen := map[config.SymbolCache]store.CacheMode{
 		config.CachePerPID: store.PerPID, config.CachePerProgram: store.PerProgram, config.CacheNone: store.NoCache,
@@ -41,7 +41,7 @@ func (p *processes) start(onMapping func(pid int, mapping space.Mapping)) *sideb
 		cache = store.DefaultCacheMode()
 	}
 	p.files = store.New(store.Options{
-		Cache: cache, Demangle: settings.CppDemangle, Lines: settings.ShowDebugInfo,
+		Cache: cache, Demangle: settings.CppDemangle, Lines: settings.ShowDebugInfo, Sparing: p.options.Sparing, Late: unhurried,
 		DebugFolders: p.options.DebugFolders, Warn: warn, Names: all.Names, Rules: all.Rules,
 	})
 	if settings.PerfMaps {
@@ -50,7 +50,7 @@ func (p *processes) start(onMapping func(pid int, mapping space.Mapping)) *sideb
 			p.perfMaps.Watcher = p.walker
 		}
 	}
-	p.history = space.New(p.files, p.openRecords())
+	p.history = space.New(p.files, p.openRecords(unhurried))
 	p.history.OnMapping = onMapping
 	p.history.OnGap = func() {
 		warn("the kernel dropped records of processes' mappings, so frames of that moment may have no names; raise stack_buffer_bytes")
@@ -67,14 +67,15 @@ func (p *processes) start(onMapping func(pid int, mapping space.Mapping)) *sideb
 }
 
 // openRecords returns nil if there are to be no side-band records.
-func (p *processes) openRecords() space.Source {
+func (p *processes) openRecords(unhurried bool) space.Source {
 	if !p.options.Config.Sideband {
 		return nil
 	}
 	warn := func(err error) {
 		p.options.Warn(fmt.Sprintf("frames of processes that exit may be left unnamed: %v", err))
 	}
-	records, err := sideband.Open(1<<bits.Len(uint((p.options.Config.StackBufferBytes-1)/config.Default().StackBufferBytes)), warn)
+	scale := 1 << bits.Len(uint((p.options.Config.StackBufferBytes-1)/config.Default().StackBufferBytes))
+	records, err := sideband.Open(sideband.Options{Scale: scale, Batched: unhurried, Warn: warn})
 	if err != nil {
 		warn(err)
 		return nil
@@ -183,6 +184,13 @@ func (p *processes) release(at place) {
 		p.files.Release(at.Frame)
 	} else if at.perfMap != nil {
 		at.perfMap.Release(within(at.address, at.Kind))
+	}
+}
+
+// forgetNames keeps the names of the places that have been released from adding up.
+func (p *processes) forgetNames() {
+	if p.started() {
+		p.files.ForgetNames()
 	}
 }
 

@@ -28,7 +28,8 @@ type ruleLoader struct {
 	// exact is set once a script depends on stacks' identities.
 	exact bool
 	// due is what the last unit needs, until the rules of the running processes have been loaded for it.
-	due Needs
+	due       Needs
+	droppedAt time.Time
 }
 
 func (r *ruleLoader) start() {
@@ -62,6 +63,19 @@ func (r *ruleLoader) request(file *store.File, pid int) {
 	}
 	// The debug file is opened now: later, the store's lock may be held for a whole burst of snapshots.
 	r.tables.load(key, compilation{image: image, debug: file.OpenDebug(), runtime: found, infer: r.exact})
+}
+
+// dropUnused frees the tables of the files that no process has mapped for some time, as those of past releases and builds.
+func (r *ruleLoader) dropUnused() {
+	const unusedTime, interval = 5 * time.Minute, 30 * time.Second
+	if r.tables == nil || time.Since(r.droppedAt) < interval {
+		return
+	}
+	r.droppedAt = time.Now()
+	r.tables.evict(func(key uint64) bool {
+		file, _ := r.processes.code.files.Peek(key)
+		return file != nil && file.ClosedFor() > unusedTime
+	})
 }
 
 // requestFor answers the kernel, which has stopped at a frame for lack of its file's rules.

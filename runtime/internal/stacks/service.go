@@ -52,6 +52,11 @@ type Options struct {
 	Family func() []int
 	// Interactive says that a later unit may depend on the stacks of earlier ones.
 	Interactive bool
+	// Unhurried says that the run is long, and that its stacks are few. They and the processes' records are then read
+	// once a second, or when the kernel sends a snapshot, which it does at a file that sonde has yet to open.
+	Unhurried bool
+	// Sparing is that of store.Options.
+	Sparing bool
 	// Warn may be called from any goroutine.
 	Warn func(message string)
 }
@@ -100,6 +105,7 @@ func New(options Options) (*Service, error) {
 		MaxDepth:         uint32(settings.MaxStackDepth),
 		MaxSnapshotBytes: uint32(settings.MaxSnapshotBytes),
 		BufferBytes:      1 << bits.Len(uint(settings.StackBufferBytes-1)),
+		Unhurried:        options.Unhurried,
 		TaskRegisters:    options.Features.Has(features.TaskRegisters),
 	})
 	if err != nil {
@@ -169,12 +175,21 @@ func (s *Service) startIntake() error {
 	if err := s.intake.start(s.arrived); err != nil {
 		return err
 	}
-	s.running.Go(s.assembleInBackground)
+	interval := readInterval
+	if s.isUnhurried() {
+		interval = unhurriedInterval
+	}
+	s.running.Go(func() { s.assembleInBackground(interval) })
 	return nil
 }
 
+// isUnhurried needs tables, without which no snapshot tells of a new file, and no script that waits for them.
+func (s *Service) isUnhurried() bool {
+	return s.options.Unhurried && s.walker.Tables() && !s.rules.exact
+}
+
 func (s *Service) startProcesses() {
-	records := s.processes.start(s.rules.onMapping)
+	records := s.processes.start(s.rules.onMapping, s.isUnhurried())
 	if records == nil {
 		return
 	}
@@ -196,15 +211,17 @@ func signal(waiting chan struct{}) {
 }
 
 const (
-	expiryInterval = 500 * time.Millisecond
+	// readInterval is the longest that a stack waits for which the kernel has not woken sonde.
+	readInterval, unhurriedInterval = 100 * time.Millisecond, time.Second
+	expiryInterval                  = 500 * time.Millisecond
 	// perfMapInterval is short, since an exact stack is lost while its perf map has entries that sonde has not seen.
 	perfMapInterval = 5 * time.Millisecond
 )
 
-func (s *Service) assembleInBackground() {
-	expiry := time.NewTicker(expiryInterval)
-	defer expiry.Stop()
-	for {
+func (s *Service) assembleInBackground(interval time.Duration) {
+	tick := time.NewTicker(interval)
+	defer tick.Stop()
+	for expired := time.Now(); ; {
 		var perfMapsDue <-chan time.Time
 		s.mu.Lock()
 		if s.rules.exact && s.processes.perfMaps.Refresh() {
@@ -218,17 +235,31 @@ func (s *Service) assembleInBackground() {
 			return
 		case <-s.arrived:
 			s.Sync()
-		case <-expiry.C:
-			now := procfs.Now()
-			s.mu.Lock()
-			s.sync()
-			s.processes.expire(now)
-			if s.runtimes.collectCodes() {
-				s.assembler.threads.forgetSent()
+		case now := <-tick.C:
+			if now.Sub(expired) < expiryInterval {
+				s.Sync()
+			} else {
+				expired = now
+				s.expire()
 			}
-			s.snapshots.freeIdleRules()
-			s.mu.Unlock()
 		}
+	}
+}
+
+// expire is Sync, and lets go of what has fallen out of use.
+func (s *Service) expire() {
+	now := procfs.Now()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.processes.sync()
+	s.sync()
+	s.processes.expire(now)
+	if s.runtimes.collectCodes() {
+		s.assembler.threads.forgetSent()
+	}
+	s.snapshots.freeIdleRules()
+	if s.isUnhurried() {
+		s.rules.dropUnused()
 	}
 }
 

@@ -198,15 +198,42 @@ func (t *tables) install(key uint64, table walker.Table, path string) {
 func (t *tables) makeRoom(size int) (evicted []uint64) {
 	t.bytes += size
 	for t.loaded.Len() > 0 && (t.bytes > t.budget || t.loaded.Len() >= walker.MaxTables-maxLoading) {
-		key, freed, _ := t.loaded.RemoveOldest()
-		if freed > 0 {
-			t.bytes -= freed
-			t.evictions++
-			t.loading[key] = true
-			evicted = append(evicted, key)
-		}
+		key, _, _ := t.loaded.GetOldest()
+		evicted = t.remove(key, evicted)
 	}
 	return evicted
+}
+
+// remove adds a key to those to drop, if it has a table.
+func (t *tables) remove(key uint64, evicted []uint64) []uint64 {
+	freed, _ := t.loaded.Peek(key)
+	if t.loaded.Remove(key); freed == 0 {
+		return evicted
+	}
+	t.bytes -= freed
+	t.evictions++
+	t.loading[key] = true
+	return append(evicted, key)
+}
+
+// evict drops the chosen tables, and does not wait for the kernel.
+func (t *tables) evict(chosen func(key uint64) bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var evicted []uint64
+	for _, key := range t.loaded.Keys() {
+		// Those on their way out count as loading, and must leave room for others.
+		if len(evicted) < maxLoading/2 && chosen(key) {
+			evicted = t.remove(key, evicted)
+		}
+	}
+	if evicted != nil && !t.closed.Load() {
+		t.installing.Go(func() {
+			t.mu.Lock()
+			defer t.mu.Unlock()
+			t.drop(evicted)
+		})
+	}
 }
 
 func (t *tables) drop(evicted []uint64) {

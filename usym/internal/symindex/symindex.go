@@ -26,7 +26,9 @@ const maxCandidates = 256
 
 // Index is the symbols of one file, from every source, sorted by address.
 type Index struct {
-	names   []elffile.Names
+	names []elffile.Names
+	// sparing leaves the many names of the file itself where they are.
+	sparing bool
 	entries []entry
 	// namer gives nil if no runtime has a table in the file.
 	namer func() Namer
@@ -62,9 +64,10 @@ type Match struct {
 }
 
 // New reads the symbols of a file and of its debug file, which may be nil. It
-// returns what it could read along with any error.
-func New(file, debug *elffile.File, runtime Runtime) (*Index, error) {
-	x := &Index{file: file, stubs: code.NewStubs(file), rules: cfi.New(file, nil, runtime.Rules)}
+// returns what it could read along with any error. A sparing index may read the file for each name, and so
+// loses those names if the file is overwritten.
+func New(file, debug *elffile.File, runtime Runtime, sparing bool) (*Index, error) {
+	x := &Index{file: file, sparing: sparing, stubs: code.NewStubs(file), rules: cfi.New(file, nil, runtime.Rules)}
 	x.namer = sync.OnceValue(func() Namer {
 		if runtime.Names == nil {
 			return nil
@@ -87,13 +90,17 @@ func (x *Index) add(file *elffile.File) error {
 	if file == nil {
 		return nil
 	}
-	full, err := file.SymbolTable(elf.SHT_SYMTAB)
+	read := file.SymbolTable
+	if x.sparing && file == x.file {
+		read = file.SparingSymbolTable
+	}
+	full, err := read(elf.SHT_SYMTAB)
 	if full != nil {
 		if x.include(full); x.covers(file) {
 			return nil
 		}
 	}
-	dynamic, dynamicErr := file.SymbolTable(elf.SHT_DYNSYM)
+	dynamic, dynamicErr := read(elf.SHT_DYNSYM)
 	if dynamic != nil {
 		x.include(dynamic)
 	}
@@ -116,7 +123,7 @@ func (x *Index) covers(file *elffile.File) bool {
 func (x *Index) include(table *elffile.SymbolTable) {
 	first := 0
 	for _, earlier := range x.names {
-		first += len(earlier) + 1
+		first += earlier.Len() + 1
 	}
 	x.names, x.entries = append(x.names, table.Names()), slices.Grow(x.entries, table.Len())
 	for i := range table.Len() {
@@ -131,7 +138,9 @@ func (x *Index) include(table *elffile.SymbolTable) {
 func (x *Index) Bytes() int {
 	total := cap(x.entries) * int(unsafe.Sizeof(entry{}))
 	for _, names := range x.names {
-		total += len(names)
+		if !names.InFile() {
+			total += names.Len()
+		}
 	}
 	return total
 }
@@ -229,10 +238,13 @@ func (x *Index) labelBefore(address uint64) elffile.Symbol {
 func (x *Index) symbol(e entry) elffile.Symbol {
 	offset := int(e.name)
 	for _, names := range x.names {
-		if offset <= len(names) {
+		if offset <= names.Len() {
+			if names.InFile() && x.stubs == nil {
+				break
+			}
 			return names.Name(e.unpack(), offset)
 		}
-		offset -= len(names) + 1
+		offset -= names.Len() + 1
 	}
 	return elffile.Symbol{}
 }

@@ -18,7 +18,7 @@ func FuzzIndex(f *testing.F) {
 		if err != nil {
 			return
 		}
-		x, _ := New(file, nil, Runtime{})
+		x, _ := New(file, nil, Runtime{}, false)
 		if match, ok := x.Find(address); ok && match.Name != "" && address-match.Start > 1<<40 && x.file.CodeSection(address) == nil {
 			t.Errorf("%#x is not in %+v", address, match)
 		}
