@@ -33,6 +33,9 @@ type History struct {
 	OnMapping func(pid int, mapping Mapping)
 	// OnGap, if set, is told of the first address that lost records leave without a mapping.
 	OnGap func()
+	// Defers, if set, says that the file at a path need not be opened until its process is looked up.
+	// Most processes never are, where events are rare.
+	Defers func(path string) bool
 
 	files     *store.Store
 	records   Source
@@ -80,7 +83,7 @@ func (h *History) apply(r *Record) {
 	case Executed:
 		if p != nil && p.latest().readAt > r.Time {
 			// The reading may show either program.
-			p.latest().current, p.latest().replaced = nil, nil
+			p.latest().current, p.latest().replaced, p.latest().deferred = nil, nil, nil
 		}
 		h.begin(r.Pid, &space{begin: r.Time})
 	case Mapped:
@@ -89,7 +92,12 @@ func (h *History) apply(r *Record) {
 		} else if s := p.latest(); len(s.current) > s.real+maxStale {
 			h.begin(r.Pid, &space{begin: r.Time, partial: true})
 		}
-		h.addMapping(p, r)
+		s := p.latest()
+		if s.deferred = append(s.deferred, *r); h.Defers == nil || !h.Defers(r.Path) || len(s.deferred) > maxDeferred {
+			h.catchUp(p, s)
+		} else {
+			h.files.KeepOpen(store.Mapping{Path: r.Path, Device: r.Device, Inode: r.Inode, Generation: r.Generation})
+		}
 	case Exited:
 		if p != nil {
 			p.exiting = true
@@ -129,6 +137,7 @@ func (h *History) fork(r *Record) {
 	if parent := h.processes[r.Parent]; parent != nil {
 		// A parent that was read after the fork may have changed in between.
 		if from := parent.latest(); from.doubt > r.Time && from.readAt < r.Time {
+			h.catchUp(parent, from)
 			child.current, child.real, child.partial, child.program = from.current, from.real, from.partial, from.program
 			child.shared, from.shared = true, true
 		}

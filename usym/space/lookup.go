@@ -35,8 +35,10 @@ func (h *History) At(pid int, time uint64) View {
 	}
 	if i := p.at(time); i >= 0 {
 		v.space = p.spaces[i]
+		h.catchUp(p, v.space)
 		if i+1 < len(p.spaces) && p.spaces[i+1].readAt != 0 {
 			v.next = p.spaces[i+1]
+			h.catchUp(p, v.next)
 		}
 	}
 	return v

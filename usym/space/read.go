@@ -119,6 +119,7 @@ func (h *History) absorb(r reading) {
 	}
 	if p != nil {
 		previous := p.latest()
+		h.catchUp(p, previous)
 		if h.records == nil {
 			s.begin = r.start
 		}
@@ -152,8 +153,15 @@ func (s *space) inherit(previous *space) (same bool) {
 	return same
 }
 
-func (h *History) addMapping(p *process, r *Record) {
-	s := p.latest()
+// catchUp adds the deferred mappings to one of a process's spaces.
+func (h *History) catchUp(p *process, s *space) {
+	for i := range s.deferred {
+		h.addMapping(p, s, &s.deferred[i])
+	}
+	s.deferred = nil
+}
+
+func (h *History) addMapping(p *process, s *space, r *Record) {
 	fresh := h.spanOf(r.Thread, p, r)
 	if s.program == nil && !s.partial && s.readAt == 0 && len(s.current) == 0 {
 		s.program = fresh.File // the kernel maps it first

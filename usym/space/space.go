@@ -14,6 +14,9 @@ const never = math.MaxUint64
 // reported, one that keeps mapping at new addresses would grow for ever.
 const maxStale = 1 << 14
 
+// maxDeferred is how many records of mappings may wait for a process to be looked up.
+const maxDeferred = 256
+
 // Mapping is a range of executable memory.
 type Mapping struct {
 	Start, End uint64
@@ -60,6 +63,8 @@ type space struct {
 	shared  bool
 	// replaced holds what newer mappings have covered, oldest first.
 	replaced []span
+	// deferred are the records of mappings that those two still lack.
+	deferred []Record
 }
 
 // firstEndingAfter returns the index in current of the first span that ends after an address.

@@ -115,6 +115,13 @@ func (s *Store) Find(seen Mapping) *File {
 	return f
 }
 
+// KeepOpen counts a mapping as a use of its file, if that is open. A program that keeps being run then keeps its tables.
+func (s *Store) KeepOpen(seen Mapping) {
+	if f := s.byMapping[seen.key()]; f != nil {
+		s.touch(f)
+	}
+}
+
 // matches reports whether an open file with a mapping's numbers is the file that was seen.
 func (f *File) matches(seen Mapping) bool {
 	// One look at the file serves all the mappings from before it, of which a batch of records has many.

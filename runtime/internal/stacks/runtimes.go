@@ -178,6 +178,11 @@ func (r *runtimeSet) onMapping(pid int, mapping space.Mapping) {
 	}
 }
 
+// isLibrary reports whether a file has the name of a runtime's library.
+func (r *runtimeSet) isLibrary(path string) bool {
+	return slices.ContainsFunc(r.active, func(runtime *activeRuntime) bool { return hasName(path, runtime.Libraries) })
+}
+
 // listerOfGenerated returns the runtime that should have listed any generated code of a process, or nil.
 func (r *runtimeSet) listerOfGenerated(view space.View) *activeRuntime {
 	for _, runtime := range r.active {

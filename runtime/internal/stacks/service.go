@@ -190,6 +190,9 @@ func (s *Service) isUnhurried() bool {
 
 func (s *Service) startProcesses() {
 	records := s.processes.start(s.rules.onMapping, s.isUnhurried())
+	if s.isUnhurried() {
+		s.processes.history.Defers = func(path string) bool { return !s.runtimes.isLibrary(path) }
+	}
 	if records == nil {
 		return
 	}
