@@ -18,7 +18,7 @@ import (
 
 const (
 	// The room in a map of names. A cgroup beyond that keeps its stand-ins.
-	growingRows, fixedRows = 65536, 4096
+	growingRows, fixedRows = 8192, 4096
 	shortID                = 12
 	unknown                = "[unknown]"
 )
