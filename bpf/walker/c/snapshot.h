@@ -150,12 +150,29 @@ GLOBAL u64 chained_stack(u64 fp, u64 sp, u64 end)
 	return 0;
 }
 
+/* Code without frame pointers may leave a list's node in that register, and the heap would be copied as a stack. */
+GLOBAL int has_return_address(u32 slot, u64 fp)
+{
+	if (!settings.have_types)
+		return true;
+
+	u64 vma = find_vma(slot, user_word(fp + sizeof(u64)));
+
+	return vma && MEMBER(vma, vma_flags) & VM_EXEC;
+}
+
 /* Returns a place in the stack where the walk goes on after the one just copied, or 0. */
 GLOBAL u64 next_stack(u32 slot)
 {
 	WALK(slot, 0);
+	u64 known = w->interrupted_sp ?: w->start.saved_sp;
 
-	return w->interrupted_sp ?: w->start.saved_sp ?: chained_stack(w->start.fp, w->start.sp, w->copy_to);
+	if (known)
+		return known;
+
+	u64 fp = chained_stack(w->start.fp, w->start.sp, w->copy_to);
+
+	return fp && has_return_address(slot, fp) ? fp : 0;
 }
 
 /* Generated code has no file from which user space could read it to find a frame's size. */
