@@ -14,7 +14,7 @@ const (
 
 // collectOften is for a run that allocates little once it has started. Its peak counts against a container's limit.
 func collectOften() {
-	const growthPercent = 20
+	const growthPercent = 15
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(growthPercent)
 	}

@@ -43,8 +43,10 @@ func (s Symbol) IsFunction() bool {
 // Table is the kernel's symbols. The zero value is ready, and reads nothing
 // until it is asked. It is safe for concurrent use.
 type Table struct {
-	mu     sync.Mutex
-	list   *list
+	mu   sync.Mutex
+	list *list
+	// loaded is a later reading, without the kernel proper, or nil.
+	loaded *list
 	reread time.Time
 	held   map[uint64]Symbol
 }
@@ -58,24 +60,27 @@ func (t *Table) Err() error { return t.current().err }
 
 // Resolve returns the symbol that holds an address.
 func (t *Table) Resolve(address uint64) (Symbol, bool) {
-	if s, found := t.current().resolve(address); found == certain || address < kernelStart {
+	whole := t.current()
+	if s, found := whole.resolve(address); found == certain && s.Module == "" || address < kernelStart {
 		return s, found == certain
 	}
 	// Modules and BPF programs come and go, and sonde's own load after the first reading.
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	latest := cmp.Or(t.loaded, whole)
+	s, found := latest.resolve(address)
+	if found == certain {
+		return s, true
+	}
 	if s, ok := t.held[address]; ok {
 		return s, true
 	}
 	// A host's network may run in BPF programs, and a reading for each new address in them would cost more than a profile.
-	if s, found := t.list.resolve(address); found == likely && t.list.isStillLoaded(s) {
-		return s, true
+	if whole.err == nil && time.Since(t.reread) > rereadInterval && (found == absent || !latest.isStillLoaded(s)) {
+		t.loaded, t.reread = readList(true), time.Now()
+		t.loaded.functions = bpfFunctions()
+		s, found = t.loaded.resolve(address)
 	}
-	if t.list.err == nil && time.Since(t.reread) > rereadInterval {
-		t.list, t.reread = readList(), time.Now()
-		t.list.functions = bpfFunctions()
-	}
-	s, found := t.list.resolve(address)
 	return s, found != absent
 }
 
@@ -128,7 +133,7 @@ func (t *Table) current() *list {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.list == nil {
-		t.list = readList()
+		t.list = readList(false)
 	}
 	return t.list
 }
@@ -157,17 +162,17 @@ func (l *list) symbol(e entry) Symbol {
 	return Symbol{Name: l.name(e), Module: l.modules[e.module], Address: e.address, Kind: l.names[e.name-1]}
 }
 
-func readList() *list {
+func readList(onlyLoaded bool) *list {
 	file, err := os.Open("/proc/kallsyms")
 	if err != nil {
 		return &list{err: fmt.Errorf("kernel symbols are unavailable: %w", err)}
 	}
 	defer file.Close()
-	return parseList(file)
+	return parseList(file, onlyLoaded)
 }
 
-// parseList reads lines of the form "ADDRESS KIND NAME[\t[MODULE]]".
-func parseList(text io.Reader) *list {
+// parseList reads lines of the form "ADDRESS KIND NAME[\t[MODULE]]". onlyLoaded leaves out those with no module.
+func parseList(text io.Reader, onlyLoaded bool) *list {
 	l := &list{modules: []string{""}}
 	// Pieces leave no garbage as they grow.
 	var names [][]byte
@@ -183,7 +188,9 @@ func parseList(text io.Reader) *list {
 			continue
 		}
 		name, module, _ := bytes.Cut(rest[2:], []byte("\t"))
-		module = bytes.Trim(module, "[]")
+		if module = bytes.Trim(module, "[]"); onlyLoaded && len(module) == 0 {
+			continue
+		}
 		index, known := modules[string(module)]
 		if !known {
 			index = uint16(len(l.modules))

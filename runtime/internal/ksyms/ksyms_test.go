@@ -24,7 +24,7 @@ ffffffffc0100000 t bpf_prog_1234_probe	[bpf]
 `
 
 func TestResolve(t *testing.T) {
-	l := parseList(strings.NewReader(listing))
+	l := parseList(strings.NewReader(listing), false)
 	for address, want := range map[uint64]string{
 		0x1000:             "",
 		0xffffffff80ffffff: "",
@@ -42,7 +42,7 @@ func TestResolve(t *testing.T) {
 }
 
 func TestOnlyAModulesOwnPagesAreCertain(t *testing.T) {
-	l := parseList(strings.NewReader(listing))
+	l := parseList(strings.NewReader(listing), false)
 	for address, want := range map[uint64]confidence{
 		0xffffffffc0003000: likely, 0xffffffffc0008fff: certain, 0xffffffffc0009000: likely, 0xffffffffc000a000: certain,
 		0xffffffffc000afff: certain, 0xffffffffc000b000: absent, 0xffffffffc0100008: likely,
@@ -54,7 +54,7 @@ func TestOnlyAModulesOwnPagesAreCertain(t *testing.T) {
 }
 
 func TestHiddenAddresses(t *testing.T) {
-	table := Table{list: parseList(strings.NewReader("0000000000000000 T _text\n0000000000000000 T vfs_read\n"))}
+	table := Table{list: parseList(strings.NewReader("0000000000000000 T _text\n0000000000000000 T vfs_read\n"), false)}
 	_, found := table.Resolve(0xffffffff81000000)
 	if _, err := table.Lookup("vfs_read"); found || !errors.Is(err, ErrHidden) {
 		t.Errorf("found %v, error %v", found, err)
@@ -95,7 +95,7 @@ func TestRunningKernel(t *testing.T) {
 func FuzzList(f *testing.F) {
 	f.Add(listing, uint64(0xffffffff81000005))
 	f.Fuzz(func(t *testing.T, text string, address uint64) {
-		if s, found := parseList(strings.NewReader(text)).resolve(address); found != absent && s.Address > address {
+		if s, found := parseList(strings.NewReader(text), false).resolve(address); found != absent && s.Address > address {
 			t.Errorf("%#x is not in %+v", address, s)
 		}
 	})

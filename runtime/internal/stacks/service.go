@@ -18,6 +18,7 @@ import (
 	"io"
 	"math/bits"
 	"os"
+	"runtime"
 	"sync"
 	"time"
 
@@ -97,14 +98,21 @@ var modes = map[config.Unwind]walker.Mode{
 	config.UnwindAuto: walker.Auto, config.UnwindUser: walker.User, config.UnwindFP: walker.FramePointers,
 }
 
+// The slow samples of fewCPUs need no more than half the usual buffer, all of which is resident.
+const fewCPUs = 16
+
 // New gives the walker's library to the loader. It starts nothing until Prepare asks for it.
 func New(options Options) (*Service, error) {
 	settings := options.Config
+	bufferBytes := settings.StackBufferBytes
+	if options.Unhurried && bufferBytes == config.Default().StackBufferBytes && runtime.NumCPU() <= fewCPUs {
+		bufferBytes /= 2
+	}
 	w, err := walker.New(options.Loader, walker.Options{
 		Mode:             modes[settings.Unwind],
 		MaxDepth:         uint32(settings.MaxStackDepth),
 		MaxSnapshotBytes: uint32(settings.MaxSnapshotBytes),
-		BufferBytes:      1 << bits.Len(uint(settings.StackBufferBytes-1)),
+		BufferBytes:      1 << bits.Len(uint(bufferBytes-1)),
 		Unhurried:        options.Unhurried,
 		TaskRegisters:    options.Features.Has(features.TaskRegisters),
 	})
