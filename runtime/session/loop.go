@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sonde/runtime/internal/beat"
 	"sonde/runtime/internal/diagnostics"
 	"sonde/runtime/internal/tracee"
 )
@@ -85,7 +86,11 @@ func (l *eventLoop) run(ctx context.Context) (over bool, err error) {
 		if delay = min(2*delay, longest); l.output.handled() != before {
 			delay = busyPoll
 		}
-		poll.Reset(l.output.untilWindowEnds(delay))
+		wait := delay
+		if delay == silentPoll {
+			wait = beat.Next(delay)
+		}
+		poll.Reset(l.output.untilWindowEnds(wait))
 		select {
 		case <-l.wakeups.wake:
 			delay = min(delay, idlePoll) // A reader's request may have to wait for a later poll.

@@ -17,6 +17,8 @@ import (
 
 	"github.com/iovisor/gobpf/pkg/cpuonline"
 	"golang.org/x/sys/unix"
+
+	"sonde/runtime/internal/beat"
 )
 
 // MaxDelay is how often the CPUs are looked at, and so about the longest that a new one goes unnoticed.
@@ -51,7 +53,7 @@ func Watch(open func(cpu int) error, report func(cpu int, err error)) (*Watcher,
 		return nil, err
 	}
 	w.running.Go(func() {
-		tick := time.NewTicker(MaxDelay)
+		tick := time.NewTimer(beat.Next(MaxDelay))
 		defer tick.Stop()
 		for {
 			select {
@@ -59,6 +61,7 @@ func Watch(open func(cpu int) error, report func(cpu int, err error)) (*Watcher,
 				return
 			case <-news:
 			case <-tick.C:
+				tick.Reset(beat.Next(MaxDelay))
 			}
 			cpus, _ := cpuonline.Get() // It has worked before, and is tried again soon.
 			for _, cpu := range cpus {

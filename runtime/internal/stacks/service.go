@@ -27,6 +27,7 @@ import (
 	"sonde/bpf/loader"
 	"sonde/bpf/walker"
 	"sonde/lang/config"
+	"sonde/runtime/internal/beat"
 	"sonde/runtime/internal/ksyms"
 	"sonde/usym/elffile"
 	"sonde/usym/procfs"
@@ -230,7 +231,7 @@ const (
 )
 
 func (s *Service) assembleInBackground(interval time.Duration) {
-	tick := time.NewTicker(interval)
+	tick := time.NewTimer(beat.Next(interval))
 	defer tick.Stop()
 	for expired := time.Now(); ; {
 		var perfMapsDue <-chan time.Time
@@ -247,7 +248,7 @@ func (s *Service) assembleInBackground(interval time.Duration) {
 		case <-s.arrived:
 			s.Sync()
 		case now := <-tick.C:
-			if now.Sub(expired) < expiryInterval {
+			if tick.Reset(beat.Next(interval)); now.Sub(expired) < expiryInterval {
 				s.Sync()
 			} else {
 				expired = now
