@@ -9,7 +9,9 @@ import (
 
 const (
 	trimInterval = 5 * time.Second
-	leastGarbage = 2 << 20
+	// A silent run has collectOften too, but Go is slow to give back what that frees.
+	silentTrimInterval = time.Minute
+	leastGarbage       = 2 << 20
 )
 
 // collectOften is for a run that allocates little once it has started. Its peak counts against a container's limit.
@@ -29,15 +31,15 @@ type heapTrimmer struct {
 }
 
 // poll collects once an eighth of the live heap has been allocated, which bounds its cost by that of allocating.
-func (t *heapTrimmer) poll() {
+func (t *heapTrimmer) poll(interval time.Duration) {
 	now := time.Now()
 	if t.due.IsZero() {
-		t.due = now.Add(trimInterval)
+		t.due = now.Add(interval)
 	}
 	if now.Before(t.due) {
 		return
 	}
-	t.due = now.Add(trimInterval)
+	t.due = now.Add(interval)
 	heap := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
 	metrics.Read(heap)
 	if allocated, live := heap[0].Value.Uint64(), heap[1].Value.Uint64(); allocated-t.allocated > max(leastGarbage, live/8) {

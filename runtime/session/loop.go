@@ -65,18 +65,16 @@ func (l *eventLoop) run(ctx context.Context) (over bool, err error) {
 		<-ctx.Done()
 		return false, nil
 	}
-	delay, longest := busyPoll, idlePoll
+	delay, longest, trimEvery := busyPoll, idlePoll, trimInterval
 	if l.silent {
-		longest = silentPoll
+		longest, trimEvery = silentPoll, silentTrimInterval
 	}
 	poll := time.NewTimer(delay)
 	defer poll.Stop()
 	for {
 		before := l.output.handled()
 		l.late.poll()
-		if !l.silent { // which has collectOften instead
-			l.heap.poll()
-		}
+		l.heap.poll(trimEvery)
 		if err := cmp.Or(l.output.poll(), l.collectors.poll()); err != nil {
 			return true, err
 		}
