@@ -68,7 +68,7 @@ type fill struct {
 func readSlots(f *elffile.File, kinds *arch.Relocations) slots {
 	const entrySize = 24
 	s := slots{fills: map[uint64]fill{}, kinds: kinds}
-	s.symbols, _ = f.SymbolTable(elf.SHT_DYNSYM)
+	s.symbols, _ = f.SparingSymbolTable(elf.SHT_DYNSYM)
 	table := f.Section(".got")
 	for _, name := range []string{".rela.plt", ".rela.dyn"} {
 		section := f.Section(name)

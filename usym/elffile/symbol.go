@@ -65,7 +65,7 @@ func (f *File) SymbolTable(kind elf.SectionType) (*SymbolTable, error) {
 	return f.symbolTable(kind, "", math.MaxUint64)
 }
 
-// SparingSymbolTable is SymbolTable for a caller that gets names only from Names. That reads them from the file if they are many.
+// SparingSymbolTable is SymbolTable for a caller that wants few names. If the table has many, each is read from the file.
 func (f *File) SparingSymbolTable(kind elf.SectionType) (*SymbolTable, error) {
 	const maxNames = 16 << 10
 	return f.symbolTable(kind, "", maxNames)
