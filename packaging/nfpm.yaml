@@ -13,6 +13,8 @@ rpm:
   buildhost: localhost # The real name would make each machine's package differ.
 contents:
   - { src: usr/bin/sonde, dst: /usr/bin/sonde }
+  - { src: usr/lib/systemd/system/sonde@.service, dst: /usr/lib/systemd/system/sonde@.service }
+  - { dst: /etc/sonde, type: dir, file_info: { mode: 0755 } }
   - { src: usr/share/man/man8/sonde.8.gz, dst: /usr/share/man/man8/sonde.8.gz }
   - { src: usr/share/sonde, dst: /usr/share/sonde, type: tree }
   - { src: usr/share/doc/sonde, dst: /usr/share/doc/sonde, type: tree }
