@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sonde/runtime/internal/beat"
 	"sonde/runtime/internal/diagnostics"
 	"sonde/runtime/internal/tracee"
 )
@@ -38,6 +39,8 @@ func (w wakeups) notify(err error) {
 const (
 	busyPoll = 5 * time.Millisecond
 	idlePoll = 40 * time.Millisecond
+	// silentPoll is for a run that has nothing to print: see pace.go.
+	silentPoll = time.Second
 )
 
 // An eventLoop serves all the live units. It does not wait for the output.
@@ -50,6 +53,8 @@ type eventLoop struct {
 	collectors  *collectors
 	late        *lateAttacher
 	wakeups     wakeups
+	// silent is set for an unhurried run that sends no events.
+	silent bool
 
 	heap            heapTrimmer
 	sawTraceesEnded bool
@@ -60,25 +65,33 @@ func (l *eventLoop) run(ctx context.Context) (over bool, err error) {
 		<-ctx.Done()
 		return false, nil
 	}
-	delay := busyPoll
+	delay, longest, trimEvery := busyPoll, idlePoll, trimInterval
+	if l.silent {
+		longest, trimEvery = silentPoll, silentTrimInterval
+	}
 	poll := time.NewTimer(delay)
 	defer poll.Stop()
 	for {
 		before := l.output.handled()
 		l.late.poll()
-		l.heap.poll()
+		l.heap.poll(trimEvery)
 		if err := cmp.Or(l.output.poll(), l.collectors.poll()); err != nil {
 			return true, err
 		}
 		if l.units.any((*Unit).Exited) {
 			return true, nil
 		}
-		if delay = min(2*delay, idlePoll); l.output.handled() != before {
+		if delay = min(2*delay, longest); l.output.handled() != before {
 			delay = busyPoll
 		}
-		poll.Reset(l.output.untilWindowEnds(delay))
+		wait := delay
+		if delay == silentPoll {
+			wait = beat.Next(delay)
+		}
+		poll.Reset(l.output.untilWindowEnds(wait))
 		select {
 		case <-l.wakeups.wake:
+			delay = min(delay, idlePoll) // A reader's request may have to wait for a later poll.
 		case <-l.output.ready():
 		case <-poll.C:
 		case <-ctx.Done():

@@ -71,6 +71,7 @@ func New(given Options) (*Session, error) {
 
 	// Even a feature's trial counts against the limit. The command keeps the one that it was given.
 	features.RaiseMemlock()
+	kernel.implyContainers(options)
 	if options.BTFPath != "" { // A wrong one is a mistake even if this script needs no types.
 		if _, err := kernel.types.Spec(); err != nil {
 			return nil, errors.Join(err, s.Close())
@@ -126,6 +127,9 @@ func (s *Session) openShared(first *Unit) error {
 	}
 	if err := s.stacks.open(first); err != nil {
 		return err
+	}
+	if s.loop.silent = isUnhurried(s.stacks.options, first) && !first.sendsEvents(); s.loop.silent {
+		collectOften()
 	}
 	s.output.open(s.stacks.service, s.collectors.printf())
 	return nil

@@ -109,17 +109,30 @@ func (s *Store) Find(seen Mapping) *File {
 		f.keys, s.byMapping[key] = append(f.keys, key), f
 	}
 	f.searchContainer(seen)
-	if seen.Time != 0 {
+	if seen.Time != 0 && !s.options.Late {
 		f.preload()
 	}
 	return f
 }
 
+// KeepOpen counts a mapping as a use of its file, if that is open. A program that keeps being run then keeps its tables.
+func (s *Store) KeepOpen(seen Mapping) {
+	if f := s.byMapping[seen.key()]; f != nil {
+		s.touch(f)
+	}
+}
+
 // matches reports whether an open file with a mapping's numbers is the file that was seen.
 func (f *File) matches(seen Mapping) bool {
+	// One look at the file serves all the mappings from before it, of which a batch of records has many.
+	if seen.Time == 0 || seen.Time >= f.unchangedAt {
+		now := procfs.Now()
+		if !f.unchanged() {
+			return false
+		}
+		f.unchangedAt = now
+	}
 	switch {
-	case !f.unchanged():
-		return false
 	case seen.Time != 0:
 		return f.validFrom <= seen.Time || !since(f.version.changed, seen.Time)
 	case unix.Major(seen.Device) != 0:

@@ -3,6 +3,7 @@ package cgroups
 // The builtins' names, in the kernel and for stand-ins: see plan.CgroupName.
 
 import (
+	"cmp"
 	"encoding/binary"
 	"slices"
 
@@ -17,7 +18,7 @@ import (
 
 const (
 	// The room in a map of names. A cgroup beyond that keeps its stand-ins.
-	growingRows, fixedRows = 65536, 4096
+	growingRows, fixedRows = 8192, 4096
 	shortID                = 12
 	unknown                = "[unknown]"
 )
@@ -28,12 +29,15 @@ type nameMap struct {
 }
 
 func (g *group) name(builtin string) string {
-	if builtin == checked.UnitName {
-		return g.unit
+	none := ""
+	if g.hidden { // A group above it may have one.
+		none = unknown
 	}
 	switch c := g.container; {
+	case builtin == checked.UnitName:
+		return cmp.Or(g.unit, none)
 	case c == nil:
-		return ""
+		return none
 	case builtin == checked.ContainerID:
 		return c.ID[:min(len(c.ID), shortID)]
 	case builtin == checked.ContainerName:
