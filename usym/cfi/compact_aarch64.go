@@ -72,7 +72,7 @@ func savedPlace(r *Rule) int64 {
 	switch {
 	case record && fits(below+1):
 		return recordBelowCFA | (below + 1)
-	case record && fromSP && fits(above):
+	case record && fromSP && (above == 0 || fits(above)): // Go's record starts below the stack pointer.
 		return recordAboveSP | above
 	case record && !fromSP && above == 1:
 		return recordAtFP

@@ -1,6 +1,9 @@
 /* What every C file may need to know of arm64. */
 #pragma once
 
+/* pthread_self() is less than this far below the thread pointer, in any C library. */
+#define THREAD_RECORD_BYTES 4096
+
 /* The nth thread-local word, counting from 1, in words from the thread pointer. The C library has the first two. */
 #define THREAD_LOCAL(n) ((n) + 1)
 

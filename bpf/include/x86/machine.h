@@ -1,6 +1,9 @@
 /* What every C file may need to know of x86-64. */
 #pragma once
 
+/* pthread_self() is less than this far below the thread pointer, in any C library. */
+#define THREAD_RECORD_BYTES 1
+
 /* The nth thread-local word, counting from 1, in words from the thread pointer. */
 #define THREAD_LOCAL(n) (-(n))
 

@@ -156,7 +156,7 @@ GLOBAL int has_return_address(u32 slot, u64 fp)
 	if (!settings.have_types)
 		return true;
 
-	u64 vma = find_vma(slot, user_word(fp + sizeof(u64)));
+	u64 vma = find_vma(slot, user_word(fp + sizeof(u64)) & settings.code_address_mask);
 
 	return vma && MEMBER(vma, vma_flags) & VM_EXEC;
 }
@@ -170,7 +170,8 @@ GLOBAL u64 next_stack(u32 slot)
 	if (known)
 		return known;
 
-	u64 fp = chained_stack(w->start.fp, w->start.sp, w->copy_to);
+	/* A frame record of Go's may start a word below the stack pointer. */
+	u64 fp = chained_stack(w->start.fp, w->start.sp - sizeof(u64), w->copy_to);
 
 	return fp && has_return_address(slot, fp) ? fp : 0;
 }

@@ -108,3 +108,40 @@ func TestUnreadableTableRulesOutDebugFrame(t *testing.T) {
 		t.Errorf("got the rule %+v", rule)
 	}
 }
+
+func TestARM64Rules(t *testing.T) {
+	folder := fixture.Build(t, "cp $SRC/cgo.go .; GOARCH=arm64 CGO_ENABLED=1 CC=aarch64-linux-gnu-gcc go build -o program cgo.go", "go", "aarch64-linux-gnu-gcc")
+	file := fixture.Open(t, folder, "program")
+	table := cfi.New(file, nil, golang.Rules)
+	rows := table.Rows()
+	checkBothViews(t, table, rows)
+	for name, kinds := range map[string][]cfi.Kind{
+		"runtime.main":              {cfi.SP},
+		"runtime.goexit.abi0":       {cfi.Outermost},
+		"runtime.systemstack.abi0":  {cfi.SP, cfi.Switch, cfi.Ask},
+		"runtime.mcall":             {cfi.SP, cfi.Outermost},
+		"runtime.clone.abi0":        {cfi.SP, cfi.Cloned, cfi.Outermost},
+		"runtime.cgocallback.abi0":  {cfi.SP, cfi.Switch},
+		"runtime.nanotime1.abi0":    {cfi.SP, cfi.Switch},
+		"runtime.asyncPreempt.abi0": {cfi.Ask},
+		"runtime.asmcgocall.abi0":   {cfi.SP, cfi.Switch, cfi.Runtime},
+	} {
+		if got := kindsIn(t, file, rows, name); !slices.Equal(got, kinds) {
+			t.Errorf("%s has kinds %v, want %v", name, got, kinds)
+		}
+	}
+	// These lower the stack pointer themselves, so the return address is not at it.
+	for name, want := range map[string]int32{"crosscall2": -8, "runtime.callCgoMmap.abi0": -16} {
+		function := fixture.Symbol(t, file, name)
+		start, _ := file.Offset(function.Address)
+		var deepest cfi.Rule
+		for offset := start; offset < start+function.Size; offset += 4 {
+			if rule := table.Rule(offset); rule.CFA.Offset >= deepest.CFA.Offset {
+				deepest = rule
+			}
+		}
+		if deepest.Return != (cfi.Column{How: cfi.AtOffset, Operand: want}) || deepest.CFA.Offset <= 16 {
+			t.Errorf("%s has its return address at %+v in a frame of %d bytes", name, deepest.Return, deepest.CFA.Offset)
+		}
+	}
+}

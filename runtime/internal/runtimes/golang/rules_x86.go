@@ -17,49 +17,8 @@ import (
 // stacks needs more, which is read from its instructions.
 type x86Rules struct{ functions }
 
-// A phase changes the rules of a function from an address on.
-type phase struct {
-	from uint64
-	form cfi.Form
-	step cfi.Step // for Custom
-	ends bool     // the frame is the outermost
-	// offset is the CFA's from base for Switched, and the depth's from rsp for calledC.
-	// For Called, it is the part of the frame that the table does not know of.
-	offset int32
-	base   arch.Register
-}
-
 func (g x86Rules) Describe(i int, out cfi.Output) uint64 {
-	function := g.Func(i)
-	sizes := function.FrameSizes()
-	if !sizes.Next() { // C code that Go's linker has placed
-		return function.Entry
-	}
-	var rule cfi.Rule
-	var buffer [4]phase
-	phases := g.phases(buffer[:0], function)
-	for at, opened := function.Entry, false; ; {
-		for len(phases) > 1 && phases[1].from <= at {
-			phases = phases[1:]
-		}
-		until := min(sizes.End, function.End)
-		if len(phases) > 1 {
-			until = min(until, phases[1].from)
-		}
-		phases[0].setRule(&rule, sizes.Value)
-		if !opened && sizes.Value > x86.WordSize {
-			// A frame that is opened by a subtraction, not a push, stores rbp next.
-			until, rule.Columns[x86.RBP] = min(until, at+1), cfi.Column{}
-		}
-		opened = opened || sizes.Value > 0
-		if !out.Add(&rule, until) {
-			return function.End
-		}
-		if at = until; at == function.End || at == sizes.End && !sizes.Next() {
-			out.Add(&rule, function.End) // the padding
-			return function.End
-		}
-	}
+	return g.describe(i, out, g, &arch.X86.Frames)
 }
 
 // x86Entry is the rule at a function's first instruction.
@@ -71,16 +30,7 @@ var x86Entry = func() cfi.Rule {
 	return r
 }()
 
-// setRule works in place, since a rule is large and a file has very many.
-func (p phase) setRule(r *cfi.Rule, frameSize int32) {
-	if p.ends {
-		*r = cfi.OutermostRule(&arch.X86.Frames)
-		return
-	}
-	if p.form == cfi.Gap || frameSize < 0 {
-		*r = cfi.Rule{Form: cfi.Gap}
-		return
-	}
+func (x86Rules) setRule(r *cfi.Rule, p phase, frameSize int32) {
 	*r = x86Entry
 	r.CFA.Offset += frameSize
 	if frameSize > 0 {
@@ -98,27 +48,16 @@ func (p phase) setRule(r *cfi.Rule, frameSize int32) {
 	}
 }
 
-// phases appends a function's phases, of which there is at least one.
-func (g x86Rules) phases(phases []phase, function pclntab.Func) []phase {
-	flags, name := function.Flags(), function.Name()
-	first := phase{from: function.Entry, form: cfi.Called, ends: flags&pclntab.TopFrame != 0}
-	switch string(name) {
-	case "runtime.sigtramp": // the runtime stops here, but the signal's frame leads on
-		first.ends = false
-	case "_rt0_amd64", "_rt0_amd64_linux", "runtime.rt0_go", "runtime.goexit", "runtime.mstart":
-		first.ends = true
-	case "runtime.asyncPreempt", "runtime.sigpanic", "runtime.sigpanic0", "runtime.debugCallV1", "runtime.debugCallV2":
-		first.form = cfi.Injected
-	}
-	phases = append(phases, first)
-	if first.ends || first.form == cfi.Injected || flags&pclntab.WritesSP == 0 {
+func (g x86Rules) laterPhases(phases []phase, function pclntab.Func) []phase {
+	if function.Flags()&pclntab.WritesSP == 0 {
 		return phases
 	}
+	name := string(function.Name())
 	away, back, syscall := g.stackWrites(function)
-	switch string(name) {
-	case "runtime.mcall", "runtime.morestack", "gogo", "runtime.gogo", "runtime.switchToCrashStack0":
-		// These never come back, and the goroutine may soon run elsewhere.
+	if neverReturns(name) {
 		return append(phases, phase{from: away, ends: true})
+	}
+	switch name {
 	case "runtime.clone": // after the system call, only the registers tell parent from child
 		return append(phases, phase{from: min(syscall, away), form: cfi.Gap}, phase{from: away, ends: true})
 	case "runtime.jmpdefer": // it takes the place of its caller
@@ -137,15 +76,6 @@ func (g x86Rules) phases(phases []phase, function pclntab.Func) []phase {
 
 func byFramePointer(from uint64) phase {
 	return phase{from: from, form: cfi.Switched, base: x86.RBP, offset: 2 * x86.WordSize}
-}
-
-func hasFrame(function pclntab.Func) bool {
-	for sizes := function.FrameSizes(); sizes.Next(); {
-		if sizes.Value > 0 {
-			return true
-		}
-	}
-	return false
 }
 
 // otherPhases describes a function that has no name of note. Once it has given rsp an
@@ -215,12 +145,10 @@ type instruction struct {
 }
 
 func (g x86Rules) instructions(function pclntab.Func) iter.Seq[instruction] {
-	const maxLength = 4 << 10
 	return func(yield func(instruction) bool) {
-		code, _ := g.file.ReadAddress(function.Entry, min(function.End-function.Entry, maxLength))
 		sizes := function.FrameSizes()
 		sizes.Next()
-		for at, decoded := range x86.All(code, function.Entry) {
+		for at, decoded := range x86.All(g.code(function), function.Entry) {
 			inst := instruction{Inst: decoded, next: at + uint64(decoded.Len), frameSize: sizes.Value}
 			if inst.next >= sizes.End {
 				sizes.Next()

@@ -7,7 +7,7 @@
 #include "goroutine.h"
 #include "runtime.h"
 
-#include ARCH_HEADER(frame.h)
+#include ARCH_HEADER(switches.h)
 
 /* Go estimates the top of a stack that C made, a frame or two low. */
 #define G_STACK_SLACK 256
@@ -60,20 +60,20 @@ INLINE enum outcome return_from_c(u32 slot, struct walk *w, u64 rule)
 {
 	u64 notes = w->sp + 8 * RULE_RUNTIME_N(rule), frame, g;
 
-	if (!read_stack(slot, w, notes, &frame) || !read_stack(slot, w, notes + 8, &g))
+	if (!read_stack(slot, w, notes + NOTED_DEPTH, &frame) || !read_stack(slot, w, notes + NOTED_GOROUTINE, &g))
 		return UNREADABLE;
 	/* Without a goroutine, the call came from the system stack and the depth is an address. */
 	if (g)
 		frame = word_at(g, G_STACK_HIGH) - frame;
-	return leave_frame(slot, w, frame + (RULE_SAVED_BP(rule) ?: RETURN_ADDRESS_BYTES), RULE_SAVED_BP(rule));
+	return leave_switching_frame(slot, w, frame, RULE_SAVED_BP(rule));
 }
 
-/* Before Go 1.21, only the goroutine knows where it was left for the system stack. */
+/* Without a frame pointer, only the goroutine knows where it was left for the system stack. */
 INLINE enum outcome return_to_goroutine(u32 slot, struct walk *w, u64 goroutine)
 {
 	u64 sp = saved_sp(goroutine, w->sp);
 
-	return sp ? leave_empty_frame(slot, w, sp) : ASK_RULE;
+	return sp ? leave_switching_frame(slot, w, sp, 0) : ASK_RULE;
 }
 
 STEP(slot)
@@ -85,7 +85,7 @@ STEP(slot)
 		return 0;
 	}
 
-	u64 running = sonde_thread_goroutine(w->step.thread_pointer);
+	u64 running = running_goroutine(w);
 
 	if (!running)
 		return 0;

@@ -46,14 +46,8 @@ func (calledC) Compact(rule *cfi.Rule) cfi.Compact {
 
 // Caller finds the frame as Go itself will, wherever its stack has moved.
 func (calledC) Caller(rule *cfi.Rule, callee *unwind.Registers, process unwind.Process) (unwind.Registers, unwind.Outcome) {
-	const stackHighField = 8
 	notes := callee.Values[x86.RSP] + uint64(rule.CFA.Offset)
-	frame, known := process.Word(notes)
-	// Without a goroutine, the call came from the system stack and the depth is an address.
-	if goroutine, _ := process.Word(notes + x86.WordSize); goroutine != 0 {
-		high, hasHigh := process.Word(goroutine + stackHighField)
-		frame, known = high-frame, known && hasHigh
-	}
+	frame, known := notedFrame(process, notes, notes+x86.WordSize)
 	if !known {
 		return unwind.Registers{}, unwind.Unreadable
 	}

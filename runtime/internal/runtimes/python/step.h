@@ -141,12 +141,21 @@ INLINE const u8 *read_frame(struct walk *w, struct python_walk *p, u64 frame)
 	return &p->window[at % FRAME_WINDOW];
 }
 
+/*
+ * A thread's id is pthread_self(). On arm64 the kernel learns the first thread's pointer only when that first
+ * leaves a CPU. Until then it is 0, and that thread's state is the oldest, which ends the list.
+ */
+INLINE bool is_own_state(struct python_walk *p, u64 thread, u64 id)
+{
+	return p->self ? p->self - id < THREAD_RECORD_BYTES : !user_word(thread + THREAD_NEXT);
+}
+
 /* Starts the chain if the state is the current thread's, and has frames. Whether it holds the GIL does not matter. */
 INLINE bool enter_thread(struct walk *w, struct python_walk *p, u64 thread)
 {
 	const struct build *b = &p->build;
 
-	if (!read_object(p, thread, b->thread_id + sizeof(u64)) || FIELD(u64, p->object, b->thread_id) != p->self)
+	if (!read_object(p, thread, b->thread_id + sizeof(u64)) || !is_own_state(p, thread, FIELD(u64, p->object, b->thread_id)))
 		return false;
 	p->cframe = b->thread_cframe ? FIELD(u64, p->object, b->thread_cframe) : 0;
 	p->root_cframe = thread + b->thread_root_cframe;
@@ -177,7 +186,7 @@ GLOBAL int search_threads(u32 slot)
 		p->next_interpreter = user_word(p->next_interpreter + p->build.interpreter_next);
 	}
 #pragma nounroll
-	for (int i = 0; i < SEARCH_STEPS && p->cursor && user_word(p->cursor + p->build.thread_id) != p->self; i++)
+	for (int i = 0; i < SEARCH_STEPS && p->cursor && !is_own_state(p, p->cursor, user_word(p->cursor + p->build.thread_id)); i++)
 		p->cursor = user_word(p->cursor + THREAD_NEXT);
 	if (!p->cursor)
 		return SEARCH_ON;
@@ -187,7 +196,6 @@ GLOBAL int search_threads(u32 slot)
 	return SEARCH_ON;
 }
 
-/* A thread's id is pthread_self(), which is its thread pointer whatever the C library. */
 GLOBAL int find_thread(u32 slot)
 {
 	WALK(slot, SEARCH_FAILED);

@@ -81,12 +81,15 @@ func (p *Process) Frames(read func(address uint64, buffer []byte) bool, threadPo
 	return frames, true
 }
 
+// threadRecordBytes is more than a C library keeps of a thread, and less than the least stack.
+const threadRecordBytes = 4096
+
 // findState returns the thread's state, or 0 if it has none with frames. A thread's id is pthread_self(),
-// which is its thread pointer whatever the C library.
+// which is at its thread pointer or just below, whatever the C library.
 func (p *Process) findState(r reader, threadPointer uint64) uint64 {
 	fits := func(state uint64) bool {
 		frame, _ := r.top(state)
-		return frame != 0 && r.word(state+uint64(p.ThreadID)) == threadPointer
+		return frame != 0 && threadPointer-r.word(state+uint64(p.ThreadID)) < threadRecordBytes
 	}
 	// The remains of a state are not in the list. The first in the list is soon found anyway.
 	if guess := p.states[threadPointer]; fits(guess) && r.word(r.word(guess+threadPrevious)+threadNext) == guess {
