@@ -52,6 +52,7 @@ func (s *Set) LastCut() time.Time { return s.lastCut }
 
 // Cut brings all windows up to now.
 func (s *Set) Cut() error {
+	s.decoder.ForgetNames() // Most of a window's stacks are not in the next.
 	var sources []*Map
 	for layout := range s.maps {
 		if layout.Windowed == nil {
