@@ -16,7 +16,9 @@ import (
 // frames is an .eh_frame or .debug_frame section: a sequence of FDEs, each of
 // which describes one function, and of the CIEs that hold what FDEs share.
 type frames struct {
+	// data is the section, unless that is left in its file as unread.
 	data     []byte
+	unread   *elffile.Section
 	address  uint64
 	wordSize uint64
 	debug    bool // .debug_frame, which marks and refers to CIEs in its own way
@@ -30,7 +32,7 @@ type frames struct {
 
 const indexEntrySize = 8
 
-func openEHFrame(file *elffile.File, layout *arch.Frames) source {
+func openEHFrame(file *elffile.File, layout *arch.Frames, sparing bool) source {
 	section := file.Section(".eh_frame")
 	f := &frames{wordSize: uint64(layout.WordSize)}
 	if s := file.Segment(elf.PT_GNU_EH_FRAME); s != nil {
@@ -38,7 +40,10 @@ func openEHFrame(file *elffile.File, layout *arch.Frames) source {
 		f.readHeader(header, s.Vaddr)
 	}
 	if section != nil && (f.address == 0 || f.address == section.Addr) {
-		f.address = section.Addr
+		if f.address = section.Addr; sparing && len(f.index) > 0 && !section.Compressed() {
+			f.unread = section
+			return f
+		}
 		f.data, _ = section.Data()
 	} else if f.address != 0 {
 		// Nothing states the size. The segment's end bounds it, and a terminator ends it.
@@ -114,7 +119,7 @@ func (f *frames) buildIndex(file *elffile.File) {
 		if fde, ok := f.fde(position, &shared); ok && fde.start != 0 && fde.end > fde.start && fde.start-f.startBase <= math.MaxInt32 {
 			pairs = append(pairs, pair{int32(fde.start - f.startBase), int32(position)})
 		}
-		position = uint64(len(e.Data))
+		position += uint64(len(e.Data))
 	}
 	slices.SortFunc(pairs, func(a, b pair) int { return cmp.Compare(a.start, b.start) })
 	f.index = make([]byte, 0, len(pairs)*indexEntrySize)
@@ -149,16 +154,22 @@ func (f *frames) describe(i int, p *pass) uint64 {
 	return fde.end
 }
 
-// entry is a CIE or an FDE. Its decoder stands after the id, and ends with the entry.
-type entry struct {
+// A cursor decodes one entry, which is loaded at address.
+type cursor struct {
 	wire.Decoder
+	address uint64
+}
+
+// entry is a CIE or an FDE. Its cursor stands after the id.
+type entry struct {
+	cursor
 	isCIE bool
 	cie   uint64 // the position of an FDE's CIE
 }
 
 func (f *frames) entry(position uint64) (entry, bool) {
-	d := wire.Decoder{Data: f.data}
-	d.Bytes(position)
+	const longestLength = 4 + 8
+	d := cursor{wire.Decoder{Data: f.read(position, longestLength)}, f.address + position}
 	length, idSize := d.Unsigned(4), uint64(4)
 	if length == math.MaxUint32 {
 		length = d.Unsigned(8)
@@ -166,14 +177,25 @@ func (f *frames) entry(position uint64) (entry, bool) {
 			idSize = 8
 		}
 	}
-	idPosition := d.Pos
-	d.Bytes(length)
-	d.Data, d.Pos = d.Data[:d.Pos], idPosition
+	idPosition, size := position+uint64(d.Pos), uint64(d.Pos)+length
+	if d.Data = f.read(position, size); d.Failed || size < length || uint64(len(d.Data)) < size {
+		return entry{}, false
+	}
 	id := d.Signed(idSize)
 	if f.debug {
 		return entry{d, id == -1, uint64(id)}, !d.Failed
 	}
 	return entry{d, id == 0, uint64(int64(idPosition) - id)}, !d.Failed
+}
+
+// read returns fewer bytes if the section ends first.
+func (f *frames) read(position, size uint64) []byte {
+	if f.unread != nil {
+		data, _ := f.unread.Part(position, size)
+		return data
+	}
+	rest := f.data[min(position, uint64(len(f.data))):]
+	return rest[:min(size, uint64(len(rest)))]
 }
 
 type cie struct {
@@ -186,12 +208,12 @@ type cie struct {
 	encoding      byte // of code addresses
 	augmented     bool // FDEs have a block of further data
 	signal        bool
-	program       wire.Decoder
+	program       cursor
 }
 
 type fde struct {
 	start, end uint64
-	program    wire.Decoder
+	program    cursor
 }
 
 // fde decodes the FDE at a position, and its CIE unless c holds that already.
@@ -205,12 +227,12 @@ func (f *frames) fde(position uint64, c *cie) (fde, bool) {
 			return fde{}, false
 		}
 	}
-	start := f.readPointer(&e.Decoder, c.encoding, f.address)
+	start := f.readPointer(&e.Decoder, c.encoding, e.address)
 	end := start + f.readPointer(&e.Decoder, c.encoding&formatMask, 0)
 	if c.augmented {
 		e.Block()
 	}
-	return fde{start, end, e.Decoder}, !e.Failed && end >= start
+	return fde{start, end, e.cursor}, !e.Failed && end >= start
 }
 
 // cie returns the zero value for one that is corrupt or of an unknown kind.
@@ -250,7 +272,7 @@ func (f *frames) cie(position uint64) cie {
 			data.Fail()
 		}
 	}
-	if c.program = e.Decoder; e.Failed || data.Failed {
+	if c.program = e.cursor; e.Failed || data.Failed {
 		return cie{}
 	}
 	return c

@@ -1,9 +1,6 @@
 package cfi
 
-import (
-	"sonde/usym/arch"
-	"sonde/usym/internal/wire"
-)
+import "sonde/usym/arch"
 
 // The call-frame instructions (DW_CFA_*). The first three carry an operand in
 // their low six bits.
@@ -45,7 +42,7 @@ const (
 // and then say how far the rule so far holds.
 type machine struct {
 	*pass
-	wire.Decoder
+	cursor
 	layout   *arch.Frames
 	location uint64
 	inCIE    bool
@@ -73,8 +70,8 @@ func (p *pass) evaluate(f *fde) {
 }
 
 // run runs a program of the function that ends at an address, and reports whether the pass wants more.
-func (m *machine) run(program *wire.Decoder, end uint64) bool {
-	for m.Decoder = *program; m.More(); {
+func (m *machine) run(program *cursor, end uint64) bool {
+	for m.cursor = *program; m.More(); {
 		if !m.step() {
 			return false
 		}
@@ -102,7 +99,7 @@ func (m *machine) step() bool {
 	case op >= opAdvance1 && op <= opAdvance4:
 		return m.moveTo(m.location + m.Unsigned(1<<(op-opAdvance1))*m.cie.codeAlignment)
 	case op == opSetLocation:
-		return m.moveTo(m.cie.section.readPointer(&m.Decoder, m.cie.encoding, m.cie.section.address))
+		return m.moveTo(m.cie.section.readPointer(&m.Decoder, m.cie.encoding, m.address))
 	default:
 		m.edit(op)
 	}

@@ -48,6 +48,15 @@ type source interface {
 // code that the file itself has no rules for, and the table closes the result.
 // runtime may be nil too.
 func New(file *elffile.File, debugFile func() *elffile.File, runtime OpenSource) *Table {
+	return newTable(file, debugFile, runtime, false)
+}
+
+// NewSparing is New for a caller that asks about few places. It leaves .eh_frame in the file.
+func NewSparing(file *elffile.File, runtime OpenSource) *Table {
+	return newTable(file, nil, runtime, true)
+}
+
+func newTable(file *elffile.File, debugFile func() *elffile.File, runtime OpenSource, sparing bool) *Table {
 	t := &Table{file: file, arch: file.Arch(), processor: processors[file.Arch()]}
 	if t.processor == nil {
 		return t
@@ -55,7 +64,7 @@ func New(file *elffile.File, debugFile func() *elffile.File, runtime OpenSource)
 	t.segments = codeSegments(file)
 	t.entry = sync.OnceValue(func() boundary { return t.processor.entryPoint(file) })
 	for _, open := range []func() source{
-		func() source { return openEHFrame(file, &t.arch.Frames) },
+		func() source { return openEHFrame(file, &t.arch.Frames, sparing) },
 		func() source { return runtime.open(file) },
 		func() source { return openDebugFrame(file, &t.arch.Frames, runtime) },
 		func() source { return openSeparateDebugFrame(debugFile, &t.arch.Frames, runtime) },

@@ -140,6 +140,17 @@ func TestFunction(t *testing.T) {
 	}
 }
 
+func TestSparingTableHasTheSameRows(t *testing.T) {
+	table := open(t, fixture.Program(t, compile))
+	sparing := NewSparing(table.file, nil)
+	if sparing.sources[0]().(*frames).data != nil {
+		t.Error(".eh_frame has been read")
+	}
+	if got, want := sparing.Rows(), New(table.file, nil, nil).Rows(); !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
 func TestNoSectionHeaders(t *testing.T) {
 	path := fixture.Program(t, compile)
 	if got, want := withoutSections(t, path).Rows(), open(t, path).Rows(); !slices.Equal(got, want) {

@@ -54,21 +54,24 @@ func (s *Stubs) through(in *instruction) (target elffile.Symbol) {
 
 // slots says what the loader puts in each slot of the global offset table.
 type slots struct {
-	symbols *elffile.SymbolTable
-	fills   map[uint64]fill
-	kinds   *arch.Relocations
+	names elffile.Names
+	fills map[uint64]fill
 }
 
-// A fill is the index of a symbol, or for other kinds of relocation an address.
+// A fill is a symbol, which has its name at an offset in names if the relocation gives one.
 type fill struct {
-	kind  uint32
-	value uint64
+	elffile.Symbol
+	named bool
+	name  int
 }
 
 func readSlots(f *elffile.File, kinds *arch.Relocations) slots {
 	const entrySize = 24
-	s := slots{fills: map[uint64]fill{}, kinds: kinds}
-	s.symbols, _ = f.SparingSymbolTable(elf.SHT_DYNSYM)
+	s := slots{fills: map[uint64]fill{}}
+	symbols, _ := f.SparingSymbolTable(elf.SHT_DYNSYM)
+	if symbols != nil {
+		s.names = symbols.Names()
+	}
 	table := f.Section(".got")
 	for _, name := range []string{".rela.plt", ".rela.dyn"} {
 		section := f.Section(name)
@@ -79,10 +82,13 @@ func readSlots(f *elffile.File, kinds *arch.Relocations) slots {
 		for ; len(data) >= entrySize; data = data[entrySize:] {
 			slot, info, addend := f.Word(data), f.Word(data[8:]), f.Word(data[16:])
 			switch kind, i := elf.R_TYPE64(info), elf.R_SYM64(info); {
-			case kind == kinds.IndirectRelative, kind == kinds.Relative && table != nil && slot-table.Addr < table.Size:
-				s.fills[slot] = fill{kind, addend}
-			case (kind == kinds.JumpSlot || kind == kinds.GlobalData) && s.symbols != nil && int(i) < s.symbols.Len():
-				s.fills[slot] = fill{kind, uint64(i)}
+			case kind == kinds.IndirectRelative:
+				s.fills[slot] = fill{Symbol: elffile.Symbol{Address: addend, Type: elf.STT_GNU_IFUNC}}
+			case kind == kinds.Relative && table != nil && slot-table.Addr < table.Size:
+				s.fills[slot] = fill{Symbol: elffile.Symbol{Address: addend}}
+			case (kind == kinds.JumpSlot || kind == kinds.GlobalData) && symbols != nil && int(i) < symbols.Len():
+				symbol, _ := symbols.Unnamed(int(i))
+				s.fills[slot] = fill{symbol, true, symbols.NameOffset(int(i))}
 			}
 		}
 	}
@@ -90,14 +96,9 @@ func readSlots(f *elffile.File, kinds *arch.Relocations) slots {
 }
 
 func (s slots) target(slot uint64) (elffile.Symbol, bool) {
-	switch f, filled := s.fills[slot]; {
-	case !filled:
-		return elffile.Symbol{}, false
-	case f.kind == s.kinds.IndirectRelative:
-		return elffile.Symbol{Address: f.value, Type: elf.STT_GNU_IFUNC}, true
-	case f.kind == s.kinds.Relative:
-		return elffile.Symbol{Address: f.value}, true
-	default:
-		return s.symbols.Symbol(int(f.value)), true
+	f, filled := s.fills[slot]
+	if f.named {
+		return s.names.Name(f.Symbol, f.name), true
 	}
+	return f.Symbol, filled
 }

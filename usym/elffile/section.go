@@ -85,6 +85,12 @@ func (s *Section) Data() ([]byte, error) {
 	return data, nil
 }
 
+// Part reads up to size bytes from a position in a section that is not compressed.
+func (s *Section) Part(position, size uint64) ([]byte, error) {
+	position = min(position, s.Size)
+	return s.file.Read(s.Offset+position, min(size, s.Size-position))
+}
+
 // Inflate returns the contents of a compressed section as a stream, and the room to read them into.
 func (s *Section) Inflate() (stream io.Reader, room []byte, err error) {
 	// Open records a .zdebug section's true size in its receiver.

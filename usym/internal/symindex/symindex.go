@@ -67,7 +67,7 @@ type Match struct {
 // returns what it could read along with any error. A sparing index may read the file for each name, and so
 // loses those names if the file is overwritten.
 func New(file, debug *elffile.File, runtime Runtime, sparing bool) (*Index, error) {
-	x := &Index{file: file, sparing: sparing, stubs: code.NewStubs(file), rules: cfi.New(file, nil, runtime.Rules)}
+	x := &Index{file: file, sparing: sparing, stubs: code.NewStubs(file), rules: cfi.NewSparing(file, runtime.Rules)}
 	x.namer = sync.OnceValue(func() Namer {
 		if runtime.Names == nil {
 			return nil
