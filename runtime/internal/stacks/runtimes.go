@@ -36,8 +36,8 @@ type runtimeSet struct {
 	collecting           bool
 }
 
-// minCollectedBytes is about what the functions of a large service take.
-const minCollectedBytes = 16 << 20
+// minCollectedBytes is small, as each new process of an interpreter adds codes that soon are garbage.
+const minCollectedBytes = 2 << 20
 
 type activeRuntime struct {
 	*runtimes.Runtime
