@@ -39,7 +39,7 @@ fetch_kernel() {
 
 # fetch_userland SUITE FOLDER PACKAGE...: makes the folder, with the usr and etc of a system that has the packages.
 fetch_userland() {
-  local suite=$1 folder=$2 root=$2.partial top
+  local suite=$1 folder=$2 root=$2.partial top program settings server
   shift 2
   rm -rf "$root"
   for top in bin sbin lib; do
@@ -52,5 +52,13 @@ fetch_userland() {
   cp "$root/usr/share/base-passwd/group.master" "$root/etc/group"
   echo '127.0.0.1 localhost' >"$root/etc/hosts"
   ln -s mawk "$root/usr/bin/awk"
+  (
+    cd "$root/usr/bin" && shopt -s nullglob
+    for program in ../lib/jvm/default-java/bin/*; do ln -s "$program" .; done
+    for program in php[0-9]*; do ln -s "$program" php; done
+    for settings in ../share/php*/*/*.ini; do
+      for server in "$root"/etc/php/*/*/conf.d; do cp "$settings" "$server"; done
+    done
+  )
   mv "$root" "$folder"
 }

@@ -50,6 +50,25 @@ func (p arm64Processor) compact(r *Rule) Compact {
 	return Compact(Ask)
 }
 
+func (arm64Processor) savedAt(rule Compact, cfa, sp, fp uint64) (pc, callerFP uint64) {
+	place, bytes := rule.b()>>placeShift<<placeShift, uint64(rule.b()%(1<<placeShift))*arm64.WordSize
+	switch {
+	case rule.b() == inLinkRegister:
+		return 0, 0
+	case rule.b() == recordAtFP:
+		pc = fp + arm64.WordSize
+	case place == recordBelowCFA:
+		pc = cfa - bytes + arm64.WordSize
+	case place == recordAboveSP:
+		pc = sp + bytes
+	case place == aloneBelowCFA:
+		return cfa - bytes, 0
+	default:
+		return sp + bytes - arm64.WordSize, 0
+	}
+	return pc, pc - arm64.WordSize
+}
+
 // SavesRecord reports whether an arm64 rule has the caller's frame pointer saved just below the return address.
 func (r *Rule) SavesRecord() bool {
 	return r.Return.How == AtOffset && r.Columns[arm64.FP] == Column{AtOffset, r.Return.Operand - arm64.WordSize}

@@ -108,3 +108,10 @@ func cutRegister(expression []byte, register arch.Register) (offset int64, rest 
 	op, offset := d.Byte(), d.SLEB()
 	return offset, expression[d.Pos:], op == dwInRegister+byte(register) && !d.Failed
 }
+
+func (x86Processor) savedAt(rule Compact, cfa, sp, _ uint64) (pc, callerFP uint64) {
+	if below := uint64(rule.b()) * x86.WordSize; below != 0 && below <= cfa-sp {
+		callerFP = cfa - below
+	}
+	return cfa - x86.WordSize, callerFP
+}

@@ -10,6 +10,8 @@ import (
 type processor interface {
 	// compact encodes a rule of the form Called, Trampoline or Switched, or gives Ask.
 	compact(r *Rule) Compact
+	// savedAt is Compact.SavedAt.
+	savedAt(rule Compact, cfa, sp, fp uint64) (pc, callerFP uint64)
 	// mend corrects a rule that a C library is known to get wrong.
 	mend(r *Rule)
 	// entryPoint returns the code with which a program starts, or an empty range.

@@ -3,6 +3,8 @@ package cfi
 import (
 	"cmp"
 	"slices"
+
+	"sonde/usym/arch"
 )
 
 // A RuntimeNumber tells the kernel's walker which runtime a rule belongs to. It is from 1 to MaxRuntime.
@@ -61,6 +63,11 @@ func (c Compact) Operands() (n, b int64) {
 		return c.n() & maxRuntimeN, c.b()
 	}
 	return c.n(), c.b()
+}
+
+// SavedAt returns where a frame has the return address and the caller's frame pointer, or 0 for one that is still in its register.
+func (c Compact) SavedAt(a *arch.Arch, cfa, sp, fp uint64) (pc, callerFP uint64) {
+	return processors[a].savedAt(c, cfa, sp, fp)
 }
 
 // withRuntime leaves a rule as it is if its kind has no runtime.

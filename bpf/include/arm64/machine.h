@@ -4,6 +4,9 @@
 /* pthread_self() is less than this far below the thread pointer, in any C library. */
 #define THREAD_RECORD_BYTES 4096
 
+/* The kernel saves it only when a thread leaves its CPU. Until then, a new program has that of the last, or 0. */
+#define THREAD_POINTER_LAGS true
+
 /* The nth thread-local word, counting from 1, in words from the thread pointer. The C library has the first two. */
 #define THREAD_LOCAL(n) ((n) + 1)
 

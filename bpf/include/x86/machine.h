@@ -12,3 +12,6 @@
 
 /* The processor keeps that order by itself. */
 #define FENCE() asm volatile("" ::: "memory")
+
+/* A program sets it by a system call, so the kernel's copy is the present one. */
+#define THREAD_POINTER_LAGS false

@@ -205,15 +205,14 @@ INLINE enum listing list_possible(struct walk *w, u64 pc, u64 code, u32 place, u
 
 /*
  * For generated code whose frames are all alike, and stay among the native ones. It must come first in the list.
- * The CFA is so many bytes above sp, and fp is saved so many below that, or is unchanged. With runs_group, a
- * frame of it counts as one of the interpreter's. Exceptions for separate parts of the code may be listed just before it.
+ * With a rule of an interpreter's kind, a frame runs a group. Exceptions for separate parts of the code may be listed just before it.
  */
-INLINE enum listing list_code_rule(struct walk *w, struct range code, u32 frame_bytes, u32 saved_fp, bool runs_group)
+INLINE enum listing list_code_rule(struct walk *w, struct range code, u32 rule)
 {
 	struct frame_list *list = frame_list(w, w->step.runtime);
 
 	list->code = code;
-	list->code_rule = MAKE_RULE(runs_group ? RULE_INTERPRETER_SP : RULE_SP, frame_bytes, saved_fp, runs_group ? w->step.runtime : 0);
+	list->code_rule = rule;
 	list->first = list->next = w->runtimes.listed + 1;
 	w->runtimes.placed++;
 	return list_entry(w, ENTRY_CODE_RULE, code.from, code.to, list->code_rule);

@@ -57,6 +57,8 @@ INLINE bool continue_user_stack(u32 slot, struct walk *w)
 	if (!walk_to_step(slot, w))
 		return false;
 	w->step.thread_pointer = CURRENT_TASK(w, task_thread_pointer);
+	if (THREAD_POINTER_LAGS && bpf_probe_read_user(w->temporary, 1, (void *)w->step.thread_pointer))
+		w->step.thread_pointer = 0;
 	return true;
 }
 

@@ -59,7 +59,7 @@ GLOBAL int list_one(u32 slot, u64 address)
 	case PART_END:
 		return end_part(w, e.first, e.second, e.third);
 	default:
-		return list_code_rule(w, (struct range){e.first, e.second}, e.third, 0, true);
+		return list_code_rule(w, (struct range){e.first, e.second}, MAKE_RULE(RULE_INTERPRETER_SP, e.third, 0, w->step.runtime));
 	}
 }
 

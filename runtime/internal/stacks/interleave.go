@@ -63,15 +63,16 @@ func (w *walk) noteSegment(list int) {
 	w.segments[len(w.walker.StackPointers())-1] = list
 }
 
-// leaveBy follows a rule whose CFA is above the stack pointer, or for the kind BP above the frame pointer.
+// leaveBy follows a rule whose CFA is above the stack pointer or the frame pointer.
 func (w *walk) leaveBy(rule cfi.Compact, registers *unwind.Registers) (caller unwind.Registers, outcome unwind.Outcome) {
 	host := &arch.Host.Frames
 	base, known := registers.Get(host.SP)
-	if rule.Kind() == cfi.BP {
+	if rule.Kind() == cfi.BP || rule.Kind() == cfi.InterpreterBP {
 		base, known = registers.Get(host.FP)
 	}
 	words, _ := rule.Operands()
-	if cfa := base + uint64(words)*wordSize; known && cfa > registers.Values[host.SP] {
+	cfa, sp := base+uint64(words)*wordSize, registers.Values[host.SP]
+	if known && (cfa > sp || cfa == sp && host.Link != arch.NoRegister) {
 		return w.leaveAt(cfa, rule, registers)
 	}
 	return caller, unwind.NoProgress
@@ -98,20 +99,26 @@ func (s *snapshotWalker) endOfCalled(list *frameList, frame unwind.Frame, sp uin
 	return 0, false
 }
 
-// leaveAt leaves a frame that ends above the stack pointer. The rule says where it saves the frame pointer, and of other registers nothing is known.
+// leaveAt leaves a frame that ends at cfa. Of the caller's registers, only pc, sp and fp are known.
 func (w *walk) leaveAt(cfa uint64, rule cfi.Compact, registers *unwind.Registers) (caller unwind.Registers, outcome unwind.Outcome) {
 	host := &arch.Host.Frames
-	_, savedFP := rule.Operands()
-	pc, readable := w.Word(cfa - (host.Record.Size - host.Record.PC))
-	fp, known := registers.Get(host.FP)
-	if savedFP != 0 && uint64(savedFP)*wordSize <= cfa-registers.Values[host.SP] {
-		fp, known = w.Word(cfa - uint64(savedFP)*wordSize)
+	read := func(place uint64, otherwise arch.Register) (uint64, bool) {
+		if place == 0 {
+			return registers.Get(otherwise)
+		}
+		return w.Word(place)
 	}
+	pcAt, fpAt := rule.SavedAt(arch.Host, cfa, registers.Values[host.SP], registers.Values[host.FP])
+	pc, readable := read(pcAt, host.Link)
 	if !readable {
 		return caller, unwind.Unreadable
 	}
+	if host.Link != arch.NoRegister {
+		pc = w.restore(pc, cfa)
+	}
 	caller.Set(host.PC, pc)
-	if caller.Set(host.SP, cfa); known {
+	caller.Set(host.SP, cfa)
+	if fp, known := read(fpAt, host.FP); known {
 		caller.Set(host.FP, fp)
 	}
 	return caller, unwind.Stepped
@@ -122,7 +129,7 @@ func (s *snapshotWalker) runsFramesOf(list *frameList, index int) bool {
 	frame := s.walk.frames[index]
 	file, offset := s.inspectAt(frame)
 	if rule, ok := list.ruleAt(frame.Place()); ok && (s.walk.last.File == nil || file.owns(offset)) {
-		return rule.Kind() == cfi.InterpreterSP
+		return rule.Kind() == cfi.InterpreterSP || rule.Kind() == cfi.InterpreterBP
 	}
 	return file.interprets(offset) && file.runtime.number == list.runtime && !s.isReentered(index)
 }

@@ -11,6 +11,7 @@
  */
 #pragma once
 
+#include "opcodes.h"
 #include "window.h"
 
 #define RETURN_ADDRESS_BYTES 8
@@ -29,12 +30,9 @@ INLINE u64 unsigned_address(u64 address)
 	return address & settings.code_address_mask;
 }
 
-/* Whether the instruction before an address is bl, or blr with or without authentication. */
 GLOBAL int follows_call(u64 address)
 {
-	u32 code = user_word(address - sizeof(u64)) >> 32;
-
-	return address % INSTRUCTION_BYTES == 0 && (code >> 26 == 0x25 || (code & 0xfefff000) == 0xd63f0000);
+	return address % INSTRUCTION_BYTES == 0 && is_call(instruction(address - INSTRUCTION_BYTES));
 }
 
 /* Moves to the caller of the frame that ends at cfa. */

@@ -6,9 +6,7 @@
  */
 #pragma once
 
-#include "blobs.h"
-
-#include ARCH_HEADER(loops.h)
+#include "loops.h"
 
 /* The table starts and ends with a descriptor that has no scope. */
 #define END_DESCRIPTORS 2

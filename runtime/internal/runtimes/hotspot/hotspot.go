@@ -2,7 +2,7 @@
 // and what the bytes of a method say. step.h follows the frames in the kernel.
 package hotspot
 
-//go:generate sh ../../../../bpf/include/compile -x86 step step.h -no-global-types -type build -type inlining -type code_part
+//go:generate sh ../../../../bpf/include/compile step step.h -no-global-types -type build -type inlining -type code_part
 
 import (
 	"path"
@@ -17,7 +17,7 @@ import (
 // Runtime is HotSpot.
 var Runtime = &runtimes.Runtime{
 	Name: "java", Language: "Java",
-	Step:     walker.Step{Object: loadStep, OnlyFor: arch.X86},
+	Step:     walker.Step{Object: loadStep},
 	Programs: []string{"java"}, Libraries: []string{"libjvm"},
 	Opens:     serverLibrary,
 	NewReader: func(run runtimes.Run) runtimes.Reader { return &reader{run.Codes} },

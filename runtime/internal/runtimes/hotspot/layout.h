@@ -94,6 +94,13 @@ struct side_scope {
 	u32 bci, scope;
 };
 
+/* What sp and fp will be some instructions on, where there is a link register. */
+struct skim {
+	u64 sp, fp;
+	u64 record;  /* where the return address is saved or restored */
+	bool linked; /* the register has not been overwritten */
+};
+
 struct java_walk {
 	struct build build;
 	struct vm vm;
@@ -105,6 +112,7 @@ struct java_walk {
 	u64 frame_method, bytecode, saved_bytecode; /* the one in a register, and the one in the frame */
 
 	s64 popped;
+	struct skim skim;
 
 	/* Of the continuation whose frozen frames are being listed. */
 	u64 entry, chunk, chunk_end;

@@ -102,6 +102,9 @@ INLINE enum listing take_interpreted_frame(u32 slot, struct walk *w, struct java
 
 	if (listing != LIST_MORE)
 		return listing;
+	/* A frame may lie within the room that an interpreted caller has for its operands, and so above that one's sp. */
+	if (!j->chunk && j->caller.sp <= j->at.fp && j->caller.fp != j->at.fp)
+		j->caller.sp = j->at.fp + FRAME_END;
 	return j->chunk ? leave_frozen_frame(slot, true) : move_to_caller(j, FROM_JAVA);
 }
 

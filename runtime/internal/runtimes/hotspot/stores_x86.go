@@ -2,15 +2,12 @@ package hotspot
 
 import (
 	"bytes"
-	"debug/elf"
 	"encoding/binary"
 	"iter"
 )
 
-const relativeRelocation = uint64(elf.R_X86_64_RELATIVE)
-
-// constantStores lists the address and value of each "movq $value, address(%rip)" in some code.
-func constantStores(code []byte, address uint64) iter.Seq2[uint64, uint64] {
+// x86Stores lists the address and value of each "movq $value, address(%rip)" in some code.
+func x86Stores(code []byte, address uint64) iter.Seq2[uint64, uint64] {
 	const opcode, size = "\x48\xc7\x05", 11
 	return func(yield func(uint64, uint64) bool) {
 		for at := 0; ; at += len(opcode) {

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"slices"
 
+	"sonde/usym/arch"
 	"sonde/usym/elffile"
 )
 
@@ -92,7 +93,7 @@ func loadImage(file *elffile.File, address uint64) (m *image, initialisers []uin
 	entries, err := relocations.Data()
 	// Packed relocations have their values in place already.
 	for ; len(entries) >= 3*wordSize; entries = entries[3*wordSize:] {
-		if binary.LittleEndian.Uint64(entries[wordSize:]) == relativeRelocation {
+		if binary.LittleEndian.Uint64(entries[wordSize:]) == uint64(file.Arch().Relocations.Relative) {
 			place, value := binary.LittleEndian.Uint64(entries), binary.LittleEndian.Uint64(entries[2*wordSize:])
 			m.setWord(place, value)
 			functions.setWord(place, value)
@@ -107,6 +108,10 @@ func loadImage(file *elffile.File, address uint64) (m *image, initialisers []uin
 // initialise makes the stores of constants that the file's initialisers would.
 func (m *image) initialise(initialisers []uint64, into func(address uint64) bool) {
 	const longest, most = 1 << 15, 1 << 24
+	constantStores := x86Stores
+	if m.file.Arch() == arch.ARM64 {
+		constantStores = arm64Stores
+	}
 	slices.Sort(initialisers)
 	for total := uint64(0); len(initialisers) > 0 && total < most; {
 		from, to := initialisers[0], initialisers[0]

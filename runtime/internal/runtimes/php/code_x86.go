@@ -8,8 +8,9 @@ import (
 	"sonde/usym/arch/x86"
 )
 
-// jumpsOutOf returns the addresses outside a function that it jumps to.
-func jumpsOutOf(f function) (targets []uint64) {
+type x86Code struct{}
+
+func (x86Code) jumpsOutOf(f function) (targets []uint64) {
 	for address, inst := range x86.All(f.code, f.address) {
 		if target, direct := x86.Target(inst, address); direct && inst.Op != x86asm.CALL && target-f.address >= uint64(len(f.code)) {
 			targets = append(targets, target)
@@ -18,9 +19,7 @@ func jumpsOutOf(f function) (targets []uint64) {
 	return targets
 }
 
-// isHybrid reports whether zend_vm_kind returns ZEND_VM_KIND_HYBRID. In other kinds, the JIT's code has frames of its own.
-func isHybrid(kind function) bool {
-	const hybrid = 4
+func (x86Code) isHybrid(kind function) bool {
 	for _, inst := range x86.All(kind.code, kind.address) {
 		if inst.Op == x86asm.MOV && inst.Args[0] == x86asm.EAX {
 			return inst.Args[1] == x86asm.Imm(hybrid)
@@ -31,7 +30,7 @@ func isHybrid(kind function) bool {
 
 // frameOf returns the size of a function's frame with its return address, and how far below its top rbp is saved.
 // The size is 0 unless the function starts with pushes and one subtraction, and saves rbp.
-func frameOf(f function) (size, savedFP uint32) {
+func (x86Code) frameOf(f function) (size, savedFP uint32) {
 	size = x86.WordSize
 	for _, inst := range x86.All(f.code, f.address) {
 		locals, isConstant := inst.Args[1].(x86asm.Imm)
@@ -52,15 +51,14 @@ func frameOf(f function) (size, savedFP uint32) {
 }
 
 // lastStubBytes returns the eight that end the JIT's stubs: the constant 1.0, or from 8.4 the return of a new array.
-func lastStubBytes(api string) uint64 {
+func (x86Code) lastStubBytes(api string) uint64 {
 	if api < "20240924" {
 		return math.Float64bits(1)
 	}
 	return 0xc3_5b_00000307_08_43
 }
 
-// findSubtraction returns a function's first.
-func findSubtraction(f function) (s subtraction, found bool) {
+func (x86Code) findSubtraction(f function) (s subtraction, found bool) {
 	variables := map[x86asm.Arg]uint64{} // that the registers hold
 	for address, inst := range x86.All(f.code, f.address) {
 		source := variables[inst.Args[1]]

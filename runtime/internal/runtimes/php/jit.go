@@ -9,12 +9,13 @@ import (
 // findJIT says where opcache keeps the bounds of the JIT's buffer, and what that code's frame is: see jit.h.
 // If it cannot, the result is empty, and stacks end in that code as in any without rules.
 func findJIT(php *elffile.File, loop function, extensions uint64, folder string) (jit stepJit) {
-	if !isHybrid(findFunction(php, "zend_vm_kind")) || extensions == 0 {
+	code := instructionsOf(php)
+	if !code.isHybrid(findFunction(php, "zend_vm_kind")) || extensions == 0 {
 		return jit
 	}
-	jit.FrameBytes, jit.SavedFp = frameOf(loop)
+	jit.FrameBytes, jit.SavedFp = code.frameOf(loop)
 	// From 8.5, opcache is in PHP's own file.
-	if bounds, found := findSubtraction(findFunction(php, statusFunction)); found {
+	if bounds, found := code.findSubtraction(findFunction(php, statusFunction)); found {
 		jit.Opcache = stepOpcache{Start: loop.fromBias(bounds.right), End: loop.fromBias(bounds.left)}
 		return jit
 	}
@@ -34,7 +35,7 @@ func describeOpcache(file *elffile.File) (opcache stepOpcache, found bool) {
 	const name, startup = 0, 5 // members of a zend_extension
 	exported, _ := file.Exported("zend_extension_entry")
 	members := file.Pointers(exported["zend_extension_entry"], startup+1)
-	bounds, found := findSubtraction(findFunction(file, statusFunction))
+	bounds, found := instructionsOf(file).findSubtraction(findFunction(file, statusFunction))
 	if !found || len(exported) == 0 || members == nil {
 		return opcache, false
 	}

@@ -72,12 +72,12 @@ INLINE u64 check_of(u64 key, const struct jit_buffer *b)
 }
 
 /* Returns whether it has learnt anything. A forked worker has none of the buffer's pages until it has used them. */
-INLINE bool find_stubs(struct jit_buffer *buffer, const struct jit *jit)
+INLINE bool find_stubs(u32 slot, struct jit_buffer *buffer, const struct jit *jit)
 {
 	bool scans = !buffer->called.from && user_word(buffer->all.from);
 
 	if (scans)
-		scan_stubs(buffer, jit->last_stub_bytes);
+		scan_stubs(slot, buffer, jit);
 	/* Two words follow the buffer: where its free part starts, and where that did after the stubs. */
 	if (buffer->called.from && !buffer->called.to)
 		buffer->called.to = user_word(buffer->all.to + sizeof(u64));
@@ -103,15 +103,15 @@ GLOBAL int list_jit_rules(u32 slot)
 	if (changed && !find_buffer(slot, w, p))
 		return LIST_MORE;
 	if (buffer->all.from && !buffer->called.to)
-		changed |= find_stubs(buffer, jit);
+		changed |= find_stubs(slot, buffer, jit);
 	if (changed) {
 		known->buffer = *buffer;
 		known->check = check_of(key, buffer);
 	}
 	if (!buffer->all.from)
 		return LIST_MORE;
-	list_code_rule(w, buffer->exit, jit->frame_bytes + buffer->exit_bytes, jit->saved_fp, true);
+	list_code_rule(w, buffer->exit, loop_rule(w, jit, buffer->exit_bytes));
 	if (buffer->called.to > buffer->called.from)
-		list_code_rule(w, buffer->called, called_stub_frame(&w->registers, buffer->called), 0, false);
-	return list_code_rule(w, buffer->all, jit->frame_bytes, jit->saved_fp, true);
+		list_code_rule(w, buffer->called, called_stub_rule(&w->registers, buffer->called));
+	return list_code_rule(w, buffer->all, loop_rule(w, jit, 0));
 }

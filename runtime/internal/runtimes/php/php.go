@@ -2,7 +2,7 @@
 // and what they are named. step.h follows the calls in the kernel.
 package php
 
-//go:generate sh ../../../../bpf/include/compile -x86 step step.h -no-global-types -type build -type jit -type opcache -type text_part
+//go:generate sh ../../../../bpf/include/compile step step.h -no-global-types -type build -type jit -type opcache -type text_part
 
 import (
 	"bytes"
@@ -10,13 +10,12 @@ import (
 
 	"sonde/bpf/walker"
 	"sonde/runtime/internal/runtimes"
-	"sonde/usym/arch"
 )
 
 // Runtime is PHP.
 var Runtime = &runtimes.Runtime{
 	Name: "php", Language: "PHP",
-	Step:     walker.Step{Object: loadStep, OnlyFor: arch.X86},
+	Step:     walker.Step{Object: loadStep},
 	Programs: []string{"php", "opcache."}, Libraries: []string{"libphp"},
 	NewReader: func(run runtimes.Run) runtimes.Reader { return reader{run.Codes} },
 }

@@ -75,7 +75,7 @@ func (reader) Recognise(file *elffile.File) (*runtimes.Build, error) {
 		InstructionCount: layout.InstructionCount, Instructions: layout.Instructions,
 		File: layout.File, FirstLine: layout.FirstLine, Handler: layout.Handler,
 	}
-	offsets.Jit.LastStubBytes = lastStubBytes(api)
+	offsets.Jit.LastStubBytes = instructionsOf(file).lastStubBytes(api)
 	return &runtimes.Build{Interpreter: partsOf(file, loop), Compiles: offsets.Jit.FrameBytes != 0, Offsets: offsets}, nil
 }
 
@@ -113,7 +113,7 @@ func partsOf(file *elffile.File, f function) []runtimes.Range {
 	parts := []runtimes.Range{f.extent()}
 	table := cfi.New(file, nil, nil)
 	entry := table.Rule(f.offset)
-	for _, target := range jumpsOutOf(f) {
+	for _, target := range instructionsOf(file).jumpsOutOf(f) {
 		rule := table.Rule(f.fromBias(target))
 		if table.Compact(&rule) == table.Compact(&entry) {
 			continue

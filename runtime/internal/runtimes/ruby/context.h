@@ -27,6 +27,26 @@ struct remembered_thread {
 
 ARRAY(sonde_ruby_threads, struct remembered_thread, REMEMBERED_THREADS);
 
+/* Does what __tls_get_addr does with the address of a module's number and an offset. */
+INLINE u64 search_vector(const struct build *b, u64 thread_pointer, u64 index)
+{
+	u64 module_and_offset[2];
+
+	bpf_probe_read_user(module_and_offset, sizeof(module_and_offset), (void *)index);
+	return user_word(user_word(thread_vector(b, thread_pointer)) + module_and_offset[0] * b->vector_entry_size) + module_and_offset[1];
+}
+
+/*
+ * Returns what the slot counts from. A library has an index, or a word with an offset from the thread pointer.
+ * If it was opened too late for that, the word leads to an index. A program has neither.
+ */
+INLINE u64 thread_local_block(const struct build *b, u64 thread_pointer, u64 bias)
+{
+	s64 offset = b->tls_index ? bias + b->tls_index : b->tls_offset ? user_word(bias + b->tls_offset) : 0;
+
+	return is_index(offset) ? search_vector(b, thread_pointer, offset) : thread_pointer + offset;
+}
+
 INLINE u64 check_of(struct landmarks *landmarks)
 {
 	return mix(mix(landmarks->slot, landmarks->vm), landmarks->objspace);
@@ -40,7 +60,7 @@ INLINE bool find_landmarks(struct walk *w, struct ruby_walk *r)
 	u64 pointer = w->step.thread_pointer, key = code_key(w, pointer, w->step.bias);
 	struct remembered_thread *remembered = element(&sonde_ruby_threads, key % REMEMBERED_THREADS);
 
-	if (!remembered)
+	if (!remembered || (THREAD_POINTER_LAGS && !pointer))
 		return false;
 	*landmarks = remembered->landmarks;
 	if ((READ_ONCE(remembered->check) ^ check_of(landmarks)) == key)

@@ -24,6 +24,7 @@ type image struct {
 	rules    *cfi.Table
 	// code is the segment that has the interpreter.
 	code *elf.ProgHeader
+	instructionSet
 }
 
 // Recognise needs only exported symbols and unwind rules, which stripping leaves.
@@ -63,7 +64,11 @@ func openImage(file *elffile.File) (*image, error) {
 	}
 	for i, s := range file.Segments {
 		if s.Type == elf.PT_LOAD && s.Flags&elf.PF_X != 0 && exported["rb_iseq_eval_main"]-s.Vaddr < s.Filesz {
-			return &image{file, exported, cfi.New(file, nil, nil), &file.Segments[i]}, nil
+			m := &image{File: file, exported: exported, rules: cfi.New(file, nil, nil), code: &file.Segments[i]}
+			if m.instructionSet = (x86Code{m}); file.Arch() == arch.ARM64 {
+				m.instructionSet = arm64Code{m}
+			}
+			return m, nil
 		}
 	}
 	return nil, errors.New("it has no code")

@@ -2,7 +2,7 @@
 // and what a frame is called. step.h follows the frames in the kernel.
 package ruby
 
-//go:generate sh ../../../../bpf/include/compile -x86 step step.h -no-global-types -type build -type header -type part
+//go:generate sh ../../../../bpf/include/compile step step.h -no-global-types -type build -type header -type part
 
 import (
 	"cmp"
@@ -13,13 +13,12 @@ import (
 
 	"sonde/bpf/walker"
 	"sonde/runtime/internal/runtimes"
-	"sonde/usym/arch"
 )
 
 // Runtime is CRuby.
 var Runtime = &runtimes.Runtime{
 	Name: "ruby", Language: "Ruby",
-	Step:     walker.Step{Object: loadStep, OnlyFor: arch.X86},
+	Step:     walker.Step{Object: loadStep},
 	Programs: []string{"ruby"}, Libraries: []string{"libruby"},
 	NewReader: newReader,
 }

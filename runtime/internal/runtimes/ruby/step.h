@@ -12,7 +12,8 @@
  */
 #include "context.h"
 #include "identity.h"
-#include "yjit.h"
+
+#include ARCH_HEADER(yjit.h)
 
 #define MAX_OUTERMOST_FUNCTIONS 32
 /* Up to every other control frame is left out. */

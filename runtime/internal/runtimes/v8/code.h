@@ -9,6 +9,8 @@
 
 #include "functions.h"
 
+#include ARCH_HEADER(frames.h)
+
 #define CODE_ALIGNMENT 32
 #define MAX_CODE_BYTES (512 << 10)
 #define CODE_KIND 15
@@ -93,7 +95,7 @@ GLOBAL int recall_stream(u32 slot)
 /* True of a map, and of the address to which the collector has moved an object. */
 INLINE bool may_start_object(u64 word)
 {
-	u64 stray_bits = word & (~0ULL << 47 | 6);
+	u64 stray_bits = word & (~0ULL << USER_ADDRESS_BITS | 6);
 
 	OPAQUE(stray_bits);
 	return !stray_bits && word >> 20;

@@ -23,13 +23,14 @@
 
 enum string_form { SEQUENTIAL, CONS, EXTERNAL, SLICED, THIN = 5 };
 
-/* layout.go and builtins_x86.go fill it in. */
+/* layout.go and builtins.go fill it in. */
 struct build {
 	u64 file, constants; /* its number among those of V8, and where its constants are from the code's bias */
 	u32 constants_size;
 	u32 builtins, builtins_size; /* in the file */
-	/* Where a thread keeps its isolate: some words of a module's thread-local block, or else above the thread pointer. */
-	u16 isolate_slots, isolate_slot_count;
+	/* Where a thread keeps its isolate: some words of a module's thread-local block, or else near the thread pointer. */
+	s32 isolate_slots;
+	u16 isolate_slot_count;
 	u16 isolate_exit_fp, isolate_handler, isolate_fast_fp, isolate_fast_pc;
 	u16 first_function_type, last_function_type, shared_type, script_type, scope_type, bytecode_type, positions_type, stream_type;
 	bool in_module, with_lines, entry_saves_fast_call, wraps_shared, has_maglev;

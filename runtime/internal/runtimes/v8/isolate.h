@@ -53,7 +53,7 @@ INLINE u64 find_isolate(u32 slot, struct walk *w, struct v8_walk *p)
 	if (!p->build.in_module)
 		return search_slots(slot, w->step.thread_pointer);
 
-	u64 modules = user_word(w->step.thread_pointer + THREAD_MODULES), isolate = 0;
+	u64 modules = thread_modules(w->step.thread_pointer), isolate = 0;
 
 #pragma nounroll
 	for (int i = 1; i <= MODULE_WORDS && !isolate; i++) {

@@ -194,12 +194,12 @@ func objectLayout(c *constants, r release) stepBuild {
 func findIsolateSlots(file *elffile.File, build *stepBuild) error {
 	const maxSlots = 128
 	if keys, _ := file.Exported("_ZN2v88internal7Isolate12isolate_key_E"); len(keys) > 0 {
-		build.IsolateSlots, build.IsolateSlotCount = threadKeysOffset, threadKeysWords
+		build.IsolateSlots, build.IsolateSlotCount = processors[file.Arch()].threadKeys, processors[file.Arch()].threadKeyWords
 		return nil
 	}
 	build.InModule = true
 	if variables, _ := file.ThreadLocals("_ZN2v88internal18g_current_isolate_E"); len(variables) > 0 && variables[0].Address < 1<<16 {
-		build.IsolateSlots, build.IsolateSlotCount = uint16(variables[0].Address), 1
+		build.IsolateSlots, build.IsolateSlotCount = int32(variables[0].Address), 1
 		return nil
 	}
 	block := file.Segment(elf.PT_TLS)

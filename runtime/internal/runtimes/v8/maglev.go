@@ -9,6 +9,8 @@ import (
 	"cmp"
 	"encoding/binary"
 	"slices"
+
+	"sonde/usym/arch"
 )
 
 // An anchor is the place after a call or a check, and the number of its exit.
@@ -43,6 +45,16 @@ func (c *code) decodeMaglev(header stepRecord, parts *[8][]byte) {
 	m.anchors = slices.DeleteFunc(m.anchors, func(a anchor) bool { return len(c.framesOfExit(a.exit)) == 0 })
 	slices.SortFunc(m.anchors, func(a, b anchor) int { return cmp.Compare(a.place, b.place) })
 	m.hiding = c.findHiding()
+}
+
+// jumpsToExits finds the checks in the instructions that precede the exits.
+func jumpsToExits(instructions []byte, firstExit int64) (checks []anchor) {
+	processors[arch.Host].jumps(instructions, func(end, target int64) {
+		if beyond := target - firstExit; end <= firstExit && beyond >= 0 && beyond%exitBytes == 0 {
+			checks = append(checks, anchor{end, int(beyond / exitBytes)})
+		}
+	})
+	return checks
 }
 
 // safepoints returns those that have an exit.

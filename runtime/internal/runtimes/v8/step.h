@@ -38,7 +38,7 @@ INLINE enum listing go_to_caller(struct v8_walk *p)
 {
 	p->sp = p->fp + FRAME_END;
 	p->fp = p->caller_fp;
-	p->pc = p->caller_pc;
+	p->pc = unsigned_address(p->caller_pc);
 	p->exact = p->innermost = p->guesses = 0;
 	p->site_key = 0;
 	p->stage = TAKE_KNOWN_FRAME;
@@ -68,10 +68,11 @@ GLOBAL int list_code(u32 slot, u64 code, u32 place)
 	return list_last(w, p);
 }
 
-/* Returns false if the list is full. */
-INLINE bool go_to_native_caller(struct walk *w, struct v8_walk *p)
+/* For a frame that ends so far above its pointer. Returns false if the list is full. */
+INLINE bool go_to_native_caller(struct walk *w, struct v8_walk *p, u64 end)
 {
 	go_to_caller(p);
+	p->sp += end - FRAME_END;
 	p->segment_sp = p->sp;
 	p->in_segment = false;
 	return end_segment(w, p->pc, p->sp, p->fp) == LIST_MORE;
@@ -88,7 +89,7 @@ INLINE enum listing leave_entry_frame(u32 slot, struct walk *w, struct v8_walk *
 
 	u64 exit_fp = frame_word(slot, w, p, ENTRY_EXIT_FP);
 
-	if (p->fp + ENTRY_EXIT_FP < p->sp || !go_to_native_caller(w, p))
+	if (p->fp + ENTRY_EXIT_FP < p->sp || !go_to_native_caller(w, p, ENTRY_END))
 		return LIST_BROKEN;
 	return go_to_exit(p, exit_fp, fast_fp, fast_pc) ? LIST_MORE : LIST_WHOLE;
 }
@@ -101,7 +102,7 @@ GLOBAL int leave_regexp(u32 slot)
 
 	if (exit_fp <= p->fp)
 		return go_to_caller(p);
-	return go_to_native_caller(w, p) && go_to_exit(p, exit_fp, 0, 0) ? LIST_MORE : LIST_BROKEN;
+	return go_to_native_caller(w, p, REGEXP_END) && go_to_exit(p, exit_fp, 0, 0) ? LIST_MORE : LIST_BROKEN;
 }
 
 GLOBAL int is_function(u32 slot, u64 object)

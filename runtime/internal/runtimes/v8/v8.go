@@ -2,7 +2,7 @@
 // and which functions a place in its code stands for. step.h follows the frames in the kernel.
 package v8
 
-//go:generate sh ../../../../bpf/include/compile -x86 step step.h -no-global-types -type build -type record -type piece_header -type record_type -type tier -type label -type part
+//go:generate sh ../../../../bpf/include/compile step step.h -no-global-types -type build -type record -type piece_header -type record_type -type tier -type label -type part
 
 import (
 	"sonde/bpf/walker"
@@ -14,7 +14,7 @@ import (
 // Runtime is V8.
 var Runtime = &runtimes.Runtime{
 	Name: "v8", Language: "JavaScript",
-	Step:     walker.Step{Object: loadStep, OnlyFor: arch.X86},
+	Step:     walker.Step{Object: loadStep},
 	Programs: []string{"node"}, Libraries: []string{"libnode"},
 	NewReader: func(run runtimes.Run) runtimes.Reader {
 		return &reader{codes: run.Codes, withLines: run.Config.ShowDebugInfo, bytecodeSizes: map[uint8][]byte{}}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "frames.h"
+#include "lengths.h"
 
 #define BEFORE 128 /* j->bytes has so much code before the pc, and as much after it */
 
@@ -63,6 +64,21 @@ GLOBAL int follows_call(u64 address)
 	u64 code = user_word(address - sizeof(u64));
 
 	return (u8)(code >> 24) == CALL || (code >> 48 & 0xf8ff) == 0xd0ff || (code >> 40 & 0xf8ff) == 0x50ff || (code >> 16 & 0x38ff) == 0x10ff;
+}
+
+/* Returns how far from its end an instruction jumps, or 0. */
+INLINE s64 jump_distance(u64 code)
+{
+	if ((code & 0xf0) == JCC_NEAR || (u8)code == JMP_NEAR)
+		return (s8)(code >> 8);
+	if ((code & 0xf0ff) == JCC_FAR)
+		return (s32)(code >> 16);
+	return (u8)code == JMP_FAR ? (s32)(code >> 8) : 0;
+}
+
+INLINE bool is_return(u64 code)
+{
+	return (u8)code == RET;
 }
 
 /* Returns how far an instruction moves rsp, if it has one of two forms. */

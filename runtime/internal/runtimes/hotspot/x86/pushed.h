@@ -5,7 +5,6 @@
 #pragma once
 
 #include "instructions.h"
-#include "lengths.h"
 
 #define MAX_SKIMMED 64
 #define VZEROUPPER 0x77f8c5

@@ -9,31 +9,17 @@
  */
 #pragma once
 
-#include "../blobs.h"
+#include "../callers.h"
 #include "pushed.h"
 
-#define MAX_ARGUMENT_BYTES 4096
 #define MAX_LOCALS_BYTES (1 << 19)
 #define MAX_STUB_WORDS 96
-#define MAX_METHOD_BYTES (1 << 16)
 #define RELOAD_REACH 40
-
-INLINE int set_caller(struct java_walk *j, u64 pc, u64 sp, u64 fp)
-{
-	j->caller = (struct position){pc, sp, fp};
-	return true;
-}
 
 /* The return address is at a place in the stack, and rbp is the caller's. */
 INLINE int returns_by(struct java_walk *j, u64 place)
 {
 	return set_caller(j, user_word(place), place + sizeof(u64), j->at.fp);
-}
-
-/* The interpreter pushes its return addresses by hand. */
-INLINE bool is_return_address(struct java_walk *j, u64 address)
-{
-	return holds(j->vm.interpreter, address) || (in_code_cache(j, address) && follows_call(address));
 }
 
 /* Returns whether a place in the stack has the return address of a call into the blob in j->object. */
@@ -234,14 +220,6 @@ INLINE int stub_returns_by(struct java_walk *j, u64 place)
 	else if (size >= FRAME_END && j->at.sp + size == j->caller.sp)
 		j->caller.fp = user_word(j->caller.sp - FRAME_END + SAVED_FP);
 	return true;
-}
-
-/* A stub with no frame leaves rbp as it was, and so often at an interpreted frame further out. */
-INLINE bool is_interpreted_frame(struct java_walk *j, u64 fp)
-{
-	u64 const_method = user_word(user_word(fp + INTERPRETED_METHOD) + j->build.method_const);
-
-	return const_method && user_word(fp + INTERPRETED_BYTECODE) - const_method < MAX_METHOD_BYTES;
 }
 
 /* For the stub in j->object: tries where the return address usually is. */

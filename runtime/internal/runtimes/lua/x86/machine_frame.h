@@ -68,5 +68,5 @@ INLINE void list_unlinked_frame(struct walk *w)
 {
 	u32 bytes = opened_bytes(w->pc);
 
-	list_code_rule(w, (struct range){w->pc, w->pc + 1}, bytes, bytes > 8 ? 16 : 0, false);
+	list_code_rule(w, (struct range){w->pc, w->pc + 1}, MAKE_RULE(RULE_SP, bytes, bytes > 8 ? 16 : 0, 0));
 }

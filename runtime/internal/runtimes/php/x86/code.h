@@ -1,7 +1,7 @@
 /* What the step knows of the instructions of PHP and its JIT. */
 #pragma once
 
-#include "state.h"
+#include "../state.h"
 
 /* Where GCC's builds keep the instruction that runs. It is stored in the call only before something may ask for it. */
 INLINE u64 running_instruction(const struct registers *registers)
@@ -40,7 +40,7 @@ GLOBAL u64 find_bytes(u64 from, u64 bytes, u64 mask)
 }
 
 /* The exit is the only stub that needs much room. Those that are called come last, and only align the stack. */
-INLINE void scan_stubs(struct jit_buffer *buffer, u64 last_bytes)
+INLINE void scan_stubs(u32 slot, struct jit_buffer *buffer, const struct jit *jit)
 {
 	u64 saves = find_bytes(buffer->all.from, SUBTRACT_FROM_RSP, LONG_FORM_MASK);
 	u64 restores = find_bytes(saves, ADD_TO_RSP, LONG_FORM_MASK);
@@ -50,15 +50,21 @@ INLINE void scan_stubs(struct jit_buffer *buffer, u64 last_bytes)
 	if (!called)
 		return;
 
-	u64 last = find_bytes(called, last_bytes, -1);
+	u64 last = find_bytes(called, jit->last_stub_bytes, -1);
 
-	buffer->called.to = last ? last + sizeof(last_bytes) : 0;
+	buffer->called.to = last ? last + sizeof(jit->last_stub_bytes) : 0;
 	buffer->exit = (struct range){saves + LONG_FORM_SIZE, restores + 1};
 	buffer->exit_bytes = (u32)(user_word(restores) >> 24);
 }
 
-/* At its first and last instruction, such a stub has only its return address. */
-INLINE u32 called_stub_frame(const struct registers *registers, struct range stubs)
+/* For code that runs in the frame of execute_ex, with so many bytes below that. */
+INLINE u32 loop_rule(struct walk *w, const struct jit *jit, u32 pushed)
 {
-	return holds(stubs, registers->pc) && registers->sp % 16 ? 8 : 16;
+	return MAKE_RULE(RULE_INTERPRETER_SP, jit->frame_bytes + pushed, jit->saved_fp, w->step.runtime);
+}
+
+/* At its first and last instruction, such a stub has only its return address. */
+INLINE u32 called_stub_rule(const struct registers *registers, struct range stubs)
+{
+	return MAKE_RULE(RULE_SP, holds(stubs, registers->pc) && registers->sp % 16 ? 8 : 16, 0, 0);
 }

@@ -1,19 +1,13 @@
 /* V8's frames, and a thread's own variables, on x86-64. Offsets are from the frame pointer. */
 #pragma once
 
-#include "window.h"
+#include "../frames.h"
 
-#define FRAME_RETURN 8
-#define FRAME_END 16
-#define FRAME_MARKER -8 /* a JavaScript frame has its context there */
-#define FRAME_FUNCTION -16
-#define FRAME_BYTECODE -32
-#define FRAME_BYTECODE_OFFSET -40
+#define USER_ADDRESS_BITS 47
 
-/* The same, for a JavaScript frame that is read whole. */
-struct script_frame {
-	u64 bytecode_offset, bytecode, arguments, function, context, caller_fp, caller_pc;
-};
+/* The native caller's frame starts so far above that of an entry, and of a regular expression. */
+#define ENTRY_END FRAME_END
+#define REGEXP_END FRAME_END
 
 /* An entry frame saves these fields of the isolate, the last two only from Node.js 24. Its handler follows. */
 #define ENTRY_EXIT_FP -64
@@ -27,8 +21,11 @@ struct script_frame {
 /* Code without a frame has its return address on top of the stack, or else under the frame pointer that it has pushed. */
 #define RETURN_ADDRESS_GUESSES 2
 
-/* From the thread pointer: where the table of the modules' thread-local blocks is. */
-#define THREAD_MODULES 8
+/* Returns the table of the modules' thread-local blocks. */
+INLINE u64 thread_modules(u64 thread_pointer)
+{
+	return user_word(thread_pointer + sizeof(u64));
+}
 
 /* A function that was given more arguments than it has parameters drops them while r10 holds its return address. Returns that, or 0. */
 INLINE u64 held_return_address(const struct registers *r)
@@ -37,6 +34,11 @@ INLINE u64 held_return_address(const struct registers *r)
 	u64 code = user_word(r->pc);
 
 	return (code & 0xffffff) == push_and_return || code << 8 == (push_and_return << 32 | drop_arguments) << 8 ? r->r10 : 0;
+}
+
+INLINE u64 unsigned_address(u64 address)
+{
+	return address;
 }
 
 INLINE bool follows_call(u64 address)

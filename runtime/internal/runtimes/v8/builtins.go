@@ -11,30 +11,22 @@ import (
 	"errors"
 	"iter"
 
-	"golang.org/x/arch/x86/x86asm"
-
 	"sonde/usym/elffile"
 )
 
 const (
-	// The GNU C library keeps the values of a thread's first keys here, from the thread pointer.
-	threadKeysOffset, threadKeysWords = 0x310, 64
-
-	// rootBias is how far into the isolate V8's root register, r13, points.
-	rootBias = 128
-	// entryStart opens an entry frame, saves the callee's registers and sets r13.
-	entryStart = "\x55\x48\x89\xe5\x6a\x02\x48\x83\xec\x08\x41\x54\x41\x55\x41\x56\x41\x57\x53\x4c\x8b\xef"
 	// entryReach is more than the builtins that precede JSEntry.
 	entryReach       = 256 << 10
 	minBuiltinsBytes = 1 << 20
 )
 
 func findBuiltins(file *elffile.File, build *stepBuild) error {
+	p := processors[file.Arch()]
 	for start, end := range longGaps(file) {
 		offset, inFile := file.Offset(start)
 		code, _ := file.ReadAddress(start, entryReach)
-		_, entry, found := bytes.Cut(code, []byte(entryStart))
-		if found && inFile && end > start && offset+(end-start) < 1<<32 && readEntry(entry, build) {
+		_, entry, found := bytes.Cut(code, []byte(p.entryStart))
+		if found && inFile && end > start && offset+(end-start) < 1<<32 && useSavedFields(p.savedFields(entry), build) {
 			build.Builtins, build.BuiltinsSize = uint32(offset), uint32(end-start)
 			return nil
 		}
@@ -69,26 +61,12 @@ func longGaps(file *elffile.File) iter.Seq2[uint64, uint64] {
 	}
 }
 
-// readEntry takes the isolate's fields from those that JSEntry pushes, and reports whether they are as x86/frames.h expects.
-func readEntry(code []byte, build *stepBuild) bool {
-	var pushed []uint16
-	for {
-		instruction, err := x86asm.Decode(code, 64)
-		if err != nil || instruction.Op == x86asm.RET {
-			return false
-		}
-		if instruction.Op == x86asm.CALL {
-			break
-		}
-		if field, ok := instruction.Args[0].(x86asm.Mem); ok && instruction.Op == x86asm.PUSH && field.Base == x86asm.R13 {
-			pushed = append(pushed, uint16(field.Disp+rootBias))
-		}
-		code = code[instruction.Len:]
-	}
-	build.EntrySavesFastCall = len(pushed) == 4 && pushed[1] == build.IsolateFastFp && pushed[2] == build.IsolateFastPc
-	if len(pushed) != 2 && !build.EntrySavesFastCall {
+// useSavedFields reports whether they are as the step expects of an entry frame.
+func useSavedFields(saved []uint16, build *stepBuild) bool {
+	build.EntrySavesFastCall = len(saved) == 4 && saved[1] == build.IsolateFastFp && saved[2] == build.IsolateFastPc
+	if len(saved) != 2 && !build.EntrySavesFastCall {
 		return false
 	}
-	build.IsolateExitFp, build.IsolateHandler = pushed[0], pushed[len(pushed)-1]
+	build.IsolateExitFp, build.IsolateHandler = saved[0], saved[len(saved)-1]
 	return true
 }

@@ -1,21 +1,11 @@
 /* Finding the loop that an instruction of compiled code is in, by reading on to a jump back. */
 #pragma once
 
-#include "../blobs.h"
-#include "instructions.h"
-#include "lengths.h"
+#include "blobs.h"
+
+#include ARCH_HEADER(instructions.h)
 
 #define MAX_LOOP_INSTRUCTIONS 512
-
-/* Returns how far from its end an instruction jumps, or 0. */
-INLINE s64 jump_distance(u64 code)
-{
-	if ((code & 0xf0) == JCC_NEAR || (u8)code == JMP_NEAR)
-		return (s8)(code >> 8);
-	if ((code & 0xf0ff) == JCC_FAR)
-		return (s32)(code >> 16);
-	return (u8)code == JMP_FAR ? (s32)(code >> 8) : 0;
-}
 
 /*
  * Moves j->cursor past one instruction. If that jumps back into j->loop, or around it, the loop grows to hold the jump.
@@ -35,7 +25,7 @@ GLOBAL int pass_instruction(u32 slot, u64 before, u64 after)
 		j->loop.from = at_most(j->loop.from, target + follows_call(target));
 		j->loop.to = j->cursor;
 	}
-	return (u8)code != RET && j->cursor < blob_part(j, b->stubs);
+	return !is_return(code) && j->cursor < blob_part(j, b->stubs);
 }
 
 /* Sets j->loop to the least around the pc that holds a descriptor on either side, and returns whether there is one. */
