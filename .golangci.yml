@@ -44,6 +44,9 @@ linters:
         x86:
           files: ["$all", "!$test", "!**/*x86.go", "!**/*_amd64.go", "!**/x86/**"]
           deny: [{pkg: golang.org/x/arch/x86}, {pkg: sonde/usym/arch/x86}]
+        arm64:
+          files: ["$all", "!$test", "!**/*aarch64.go", "!**/*_arm64.go", "!**/arm64/**"]
+          deny: [{pkg: golang.org/x/arch/arm64}, {pkg: sonde/usym/arch/arm64}]
         report:
           files: ["${base-path}/runtime/internal/report/**"]
           deny: [{pkg: sonde/}, {pkg: github.com/}, {pkg: golang.org/}, {pkg: syscall}]

@@ -46,7 +46,11 @@ spec:
       automountServiceAccountToken: false
       nodeSelector:
         kubernetes.io/os: linux
-        kubernetes.io/arch: amd64
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions: [{ key: kubernetes.io/arch, operator: In, values: [amd64, arm64] }]
       tolerations:
         - operator: Exists
           effect: NoSchedule

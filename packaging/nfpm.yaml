@@ -1,7 +1,7 @@
 # The sources are what packaging/install puts under usr/.
 name: sonde
 version: ${VERSION}
-arch: amd64
+arch: ${ARCH}
 section: devel
 priority: optional
 maintainer: The sonde project

@@ -56,7 +56,7 @@ func hubTree(t *testing.T, raw []byte) (tree, file string) {
 	must(archive.Write(raw))
 	must(0, errors.Join(archive.Close(), compressor.Close()))
 	tree = t.TempDir()
-	file = filepath.Join(tree, "elsewhere", "1", unix.ByteSliceToString(system.Machine[:]), release+archiveSuffix)
+	file = filepath.Join(tree, "elsewhere", "1", hubMachine, release+archiveSuffix)
 	must(0, os.MkdirAll(filepath.Dir(file), 0o755))
 	must(0, os.WriteFile(file, packed.Bytes(), 0o644))
 	return tree, file

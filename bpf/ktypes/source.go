@@ -83,7 +83,7 @@ func fromTree(tree fs.FS) (source, error) {
 		return source{}, err
 	}
 	release := unix.ByteSliceToString(system.Release[:])
-	file := path.Join(unix.ByteSliceToString(system.Machine[:]), release+".btf*")
+	file := path.Join(hubMachine, release+".btf*")
 	for _, folder := range []string{distribution(), "*/*"} {
 		if names, _ := fs.Glob(tree, path.Join(folder, file)); len(names) > 0 {
 			spec, err := readFile(tree, names[0])

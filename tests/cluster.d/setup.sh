@@ -48,7 +48,7 @@ start_cluster() {
   # The API server reaches the kubelet at the node's address, and this script reaches Prometheus.
   ip route add local 10.0.2.15 dev lo src 127.0.0.1 table local
   GUEST_NIC=user,model=virtio,hostfwd=tcp:10.0.2.15:10250-:10250,hostfwd=tcp:127.0.0.1:9090-:9090 GUEST_THREADS=single \
-    serve node "$tests/guest" "$kernel" "${tests@Q}/cluster.d/node ${dist@Q}/*.oci.tar workload.tar"
+    serve node "$tests/guest" "$kernel" "${tests@Q}/cluster.d/node ${dist@Q}/*amd64.oci.tar workload.tar"
 
   serve etcd etcd --unsafe-no-fsync
   await 'etcd is ready' curl -fsS localhost:2379/health

@@ -22,9 +22,9 @@ unpack() {
 fetch_kernel() {
   local image modules start size
   # The kernel is in the linux-* packages that the metapackage brings in.
-  unpack "$1" "$work/image" "^linux-.*[0-9].*$arch" "linux-image-$arch"
+  unpack "$1" "$work/image" "^linux-.*[0-9].*$flavour" "linux-image-$flavour"
   image=$(find "$work/image" -name 'vmlinuz*' -size +1M -print -quit)
-  modules=$(find "$work/image" -maxdepth 4 -type d -path '*/lib/modules/*' -name "*$arch" -print -quit)
+  modules=$(find "$work/image" -maxdepth 4 -type d -path '*/lib/modules/*' -name "*$flavour" -print -quit)
   mkdir -p "$2/lib/modules"
   if cmp -s -i 4:0 -n 4 "$image" - <<<zimg; then
     # This kind of image needs firmware to unpack itself. Its header says where the plain one is.

@@ -114,3 +114,30 @@ func TestARM64LazyBinding(t *testing.T) {
 		t.Errorf("the resolver has %#x, and the PLT %#x", got, want)
 	}
 }
+
+// A runtime's step gives rules in the kernel's form, which user space then has to read too.
+func TestARM64SavedAtUndoesCompact(t *testing.T) {
+	const cfa = 1 << 20
+	table := open(t, crossLibrary(t, "libc.so.6"))
+	places := map[int64]bool{}
+	for _, row := range table.Rows() {
+		if row.Rule.Kind() != SP && row.Rule.Kind() != BP {
+			continue
+		}
+		rule := table.Rule(uint64(row.Offset))
+		place := func(c Column) uint64 {
+			if c.How != AtOffset {
+				return 0
+			}
+			return uint64(cfa + int64(c.Operand))
+		}
+		base := uint64(cfa - int64(rule.CFA.Offset))
+		if pc, fp := row.Rule.SavedAt(table.Arch(), cfa, base, base); pc != place(rule.Return) || fp != place(rule.Columns[arm64.FP]) {
+			t.Fatalf("at %#x: got %#x and %#x for %+v", row.Offset, pc, fp, rule)
+		}
+		places[row.Rule.b()>>placeShift] = true
+	}
+	if len(places) < 3 {
+		t.Errorf("met only the places %v", places)
+	}
+}

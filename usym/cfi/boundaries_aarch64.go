@@ -30,7 +30,7 @@ const (
 func (arm64Processor) findBoundaries(code []byte, address uint64) (found []boundary) {
 	const size = arm64.InstructionSize
 	for at := int(-address % size); at < len(code); at += size {
-		word := func(i int) arm64.Word { return arm64.WordAt(code, at+i*size) }
+		word := func(i int) arm64.Inst { return arm64.AtByte(code, at+i*size) }
 		add := func(from, to int, rule func(*arch.Frames) Rule) {
 			found = append(found, boundary{address + uint64(max(at+from, 0)), address + uint64(at+to), rule})
 		}
@@ -53,8 +53,8 @@ func (arm64Processor) findBoundaries(code []byte, address uint64) (found []bound
 			}
 		case a64PassLink: // glibc's __startcontext, which goes on to setcontext just before it, or to exit
 			const reach = 1 << 10
-			back, _ := word(1).Branch()
-			if (word(-1).Hints() || word(-1) == a64CallStart) && word(1).Is(a64Condition, a64IfLink) && back < 0 && back > -reach && word(2).Jumps() {
+			back, _ := word(1).Distance()
+			if (word(-1).IsHint() || word(-1) == a64CallStart) && word(1).Is(a64Condition, a64IfLink) && back < 0 && back > -reach && word(2).Jumps() {
 				add(-size-1, 3*size, OutermostRule)
 			}
 		}
@@ -75,12 +75,12 @@ func (arm64Processor) entryPoint(file *elffile.File) boundary {
 	// A library's entry point may be just the start of its code.
 	genuine := file.Type == elf.ET_EXEC || file.Interpreter() != ""
 	end, limit := 0, len(code)
-	for previous := arm64.Word(0); end < limit && !previous.Jumps() && !previous.JumpsByRegister(); end += size {
-		word := arm64.WordAt(code, end)
-		if word.Traps() || previous.Calls() && word.Hints() {
+	for previous := arm64.Inst(0); end < limit && !previous.Jumps() && !previous.JumpsByRegister(); end += size {
+		word := arm64.AtByte(code, end)
+		if word.Traps() || previous.Calls() && word.IsHint() {
 			break
 		}
-		distance, direct := word.Branch()
+		distance, direct := word.Distance()
 		if word.Returns() || direct && !word.Calls() && !genuine {
 			return boundary{}
 		}

@@ -54,7 +54,7 @@ func (arm64Processor) stubs(file *elffile.File) source {
 		stub := arm64StubSection{address: section.Addr, size: section.Size}
 		code, _ := file.ReadAddress(section.Addr, 2*arm64.InstructionSize)
 		for at := 0; at < len(code); at += arm64.InstructionSize { // A landing pad may come first.
-			if arm64.WordAt(code, at) == push {
+			if arm64.AtByte(code, at) == push {
 				stub.pushed = section.Addr + uint64(at) + arm64.InstructionSize
 			}
 		}

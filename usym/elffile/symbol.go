@@ -141,12 +141,12 @@ func (t *SymbolTable) Unnamed(i int) (Symbol, bool) {
 	s.Old = 2*i+2 <= len(t.versions) && elf.VersionIndex(order.Uint16(t.versions[2*i:])).IsHidden()
 	section := elf.SectionIndex(order.Uint16(entry[2:]))
 	defined := section != elf.SHN_UNDEF && (section < elf.SHN_LORESERVE || section == elf.SHN_XINDEX)
-	return s, defined && (s.IsFunction() || s.Type == elf.STT_OBJECT || s.Type == elf.STT_NOTYPE && !t.isMapping(i))
+	return s, defined && (s.IsFunction() || s.Type == elf.STT_OBJECT || s.Type == elf.STT_NOTYPE && !t.isMapping(s, i))
 }
 
 // isMapping recognises $x and $d, by which arm64's assemblers mark where code and data start.
-func (t *SymbolTable) isMapping(i int) bool {
-	return t.file.Machine == elf.EM_AARCH64 && bytes.HasPrefix(t.names.from(t.NameOffset(i)), []byte("$"))
+func (t *SymbolTable) isMapping(s Symbol, i int) bool {
+	return t.file.Machine == elf.EM_AARCH64 && s.Bind == elf.STB_LOCAL && strings.HasPrefix(t.Names().Name(s, t.NameOffset(i)).Name, "$")
 }
 
 // Symbol decodes entry i with its name.

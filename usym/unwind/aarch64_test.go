@@ -81,8 +81,8 @@ func TestARM64InferAgreesWithTheCompiler(t *testing.T) {
 	new(arm64Walker).inferRegion(table, r, 1<<30)
 	var calls, agreed, wrongCalls, all, wrong int
 	for at := 0; at < len(code); at += arm64.InstructionSize {
-		want, got, word := ruleAt(compiled, r.start+uint64(at)), r.rules[at], arm64.WordAt(code, at)
-		if want.Kind() != cfi.SP && want.Kind() != cfi.BP || word.Hints() { // Padding has the rule of what it follows.
+		want, got, word := ruleAt(compiled, r.start+uint64(at)), r.rules[at], arm64.AtByte(code, at)
+		if want.Kind() != cfi.SP && want.Kind() != cfi.BP || word.IsHint() { // Padding has the rule of what it follows.
 			continue
 		}
 		differs := got.Kind() == want.Kind() && !got.SameCFA(want) // A frame can rightly be found from either register.

@@ -61,7 +61,7 @@ type deriver struct {
 }
 
 // derive returns the rule at a pc within a gap. fetch gives 0 for what it cannot read.
-func (d *deriver) derive(fetch func(uint64) arm64.Word, pc uint64, exact bool, g gap) (rule cfi.Rule, ok bool) {
+func (d *deriver) derive(fetch func(uint64) arm64.Inst, pc uint64, exact bool, g gap) (rule cfi.Rule, ok bool) {
 	if d.seen == nil {
 		d.seen = map[uint64]bool{}
 	}
@@ -86,11 +86,11 @@ func (d *deriver) derive(fetch func(uint64) arm64.Word, pc uint64, exact bool, g
 }
 
 // follow runs a trail until it leaves the function, and gives the return address if it does. A tail call is not certain to be one.
-func (d *deriver) follow(fetch func(uint64) arm64.Word, t *trail, g gap) (link symbol, certain bool) {
+func (d *deriver) follow(fetch func(uint64) arm64.Inst, t *trail, g gap) (link symbol, certain bool) {
 	for g.holds(t.pc) && !d.seen[t.pc] && len(d.seen) < maxDerivedInstructions {
 		d.seen[t.pc] = true
 		word, next := fetch(t.pc), t.pc+arm64.InstructionSize
-		distance, direct := word.Branch()
+		distance, direct := word.Distance()
 		target, operand := t.pc+uint64(distance), word.Field(5, 5)
 		switch {
 		case word.Traps():
@@ -166,7 +166,7 @@ func (t *trail) get(register int) symbol {
 }
 
 // execute follows what moves the stack pointer or saves a register. Of the rest it notes only what is overwritten.
-func (t *trail) execute(w arm64.Word) {
+func (t *trail) execute(w arm64.Inst) {
 	to, from, other := w.Field(0, 5), w.Field(5, 5), w.Field(16, 5)
 	sign := 1 - 2*w.Field(30, 1)
 	switch {
@@ -196,7 +196,7 @@ func (t *trail) execute(w arm64.Word) {
 }
 
 // transfer executes a load or a store.
-func (t *trail) transfer(w arm64.Word) {
+func (t *trail) transfer(w arm64.Inst) {
 	const post, pre = 1, 3
 	registers, base := []int{w.Field(0, 5), w.Field(10, 5)}, w.Field(5, 5)
 	vector, loads, whole := w.Field(26, 1) == 1, w.Field(22, 2) != 0, w.Is(0xc0800000, 0xc0000000)

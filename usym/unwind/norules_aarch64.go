@@ -17,11 +17,11 @@ type arm64Walker struct {
 func newARM64Walker(w *Walker) processor { return &arm64Walker{Walker: w} }
 
 // fetch returns the instruction at an address, or 0.
-func (w *arm64Walker) fetch(address uint64) arm64.Word {
+func (w *arm64Walker) fetch(address uint64) arm64.Inst {
 	if w.code.budget--; w.code.budget < 0 || address%arm64.InstructionSize != 0 {
 		return 0
 	}
-	return arm64.WordAt(w.code.read(w.process, address), 0)
+	return arm64.AtByte(w.code.read(w.process, address), 0)
 }
 
 func (w *arm64Walker) followsCall(address uint64) bool {
@@ -136,7 +136,7 @@ func (w *arm64Walker) stepWithoutReturn(code Code, g gap) Outcome {
 // callTarget returns where the call before a return address leads, or 0 if a register says so.
 func (w *arm64Walker) callTarget(address uint64) uint64 {
 	call := address - arm64.InstructionSize
-	if distance, direct := w.fetch(call).Branch(); direct {
+	if distance, direct := w.fetch(call).Distance(); direct {
 		return call + uint64(distance)
 	}
 	return 0
@@ -223,9 +223,9 @@ func (w *arm64Walker) infer(table *cfi.Table, rows []cfi.Row) []cfi.Row {
 func (w *arm64Walker) inferRegion(table *cfi.Table, r *region, budget int) int {
 	const size = arm64.InstructionSize
 	g := gap{start: r.start, end: r.start + uint64(len(r.code))}
-	fetch := func(offset uint64) arm64.Word {
+	fetch := func(offset uint64) arm64.Inst {
 		budget--
-		return arm64.WordAt(r.code, int(offset-r.start))
+		return arm64.AtByte(r.code, int(offset-r.start))
 	}
 	r.rules, r.owners = make([]cfi.Compact, len(r.code)), make([]int32, len(r.code))
 	for at := int(-r.start % size); at+size <= len(r.code) && budget > 0; at += size {

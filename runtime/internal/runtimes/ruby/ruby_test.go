@@ -105,6 +105,11 @@ func TestSlotIsFoundInEachModel(t *testing.T) {
 		"gcc -fPIE":                    {false, false, -8, 16},
 		"gcc -fPIC":                    {false, false, -8, 16},
 		"gcc -fPIC -mtls-dialect=gnu2": {false, false, -8, 16},
+
+		"aarch64-linux-gnu-gcc -fPIC -shared":                          {false, true, 0, 16},
+		"aarch64-linux-gnu-gcc -fPIC -shared -ftls-model=initial-exec": {false, true, 0, 16},
+		"aarch64-linux-gnu-gcc -fPIE":                                  {false, false, 16, 16},
+		"aarch64-linux-gnu-gcc -fPIC":                                  {false, false, 16, 16},
 	} {
 		path := filepath.Join(t.TempDir(), "ruby")
 		output(t, append(strings.Fields(command), "-O2", "-o", path, "testdata/current.c", "-Wl,--no-as-needed,--export-dynamic-symbol=rb_*")...)
