@@ -255,7 +255,7 @@ func FuzzSection(f *testing.F) {
 
 func TestOtherMachine(t *testing.T) {
 	table := open(t, fixture.Program(t, compile))
-	table.file.Machine = elf.EM_AARCH64
+	table.file.Machine = elf.EM_RISCV
 	if rows := New(table.file, nil, nil).Rows(); len(rows) != 1 {
 		t.Errorf("got %d rows", len(rows))
 	}

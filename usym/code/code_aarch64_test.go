@@ -61,6 +61,15 @@ func TestARM64Exits(t *testing.T) {
 	}
 }
 
+func TestARM64TailCallAfterEpilogueWithoutRules(t *testing.T) {
+	folder := fixture.Build(t, `echo 'int (*next)(int); int other(void); int through(int n) { return next(n + other()); }' |
+		clang-14 --target=aarch64-linux-gnu -O2 -fPIC -xc -c - -o through.o; `+crossC+` -shared through.o -o program`, "clang-14", crossC)
+	f := fixture.Open(t, folder, "program")
+	if got := exitsOf(f, fixture.Symbol(t, f, "through")); got != "0 ?" {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestARM64Veneers(t *testing.T) {
 	for _, address := range []string{"0x20000000", "0x200000000"} { // The second is too far for adrp.
 		f := crossBuild(t, crossC, "-fno-asynchronous-unwind-tables -fno-unwind-tables -Wl,--section-start=.far="+address+" $SRC/far.c")

@@ -162,6 +162,8 @@ type exitSearch struct {
 	referred, afterEnds []uint64
 	// pushes is set if it puts anything on the stack.
 	pushes bool
+	// inEpilogue is set from the restoring of the link register up to the next exit. Up to clang 14, the rules do not show that.
+	inEpilogue bool
 	// unbounded is set if it has neither a size nor rules. Then all that its jumps lead to is taken for a part of it.
 	unbounded bool
 }
@@ -226,6 +228,7 @@ func (s *exitSearch) scan(p part) error {
 		case in.op == opJump:
 			err = cmp.Or(err, s.jumpThrough(in))
 		}
+		s.inEpilogue = in.restoresLink || s.inEpilogue && !in.op.leaves() && in.op != opCall
 		if len(s.Exits) > exits && !s.bearsUprobe(text[in.at-p.start:]) {
 			s.Unprobeable = true
 		}
@@ -303,7 +306,7 @@ func (s *exitSearch) jumpThrough(jump *instruction) error {
 				}
 			}
 		}
-	case jump.table.relative || s.hasFrame(at):
+	case jump.table.relative || s.hasFrame(at) && !s.inEpilogue:
 	case jump.indexed && !slices.ContainsFunc(cases, s.startsFunction):
 		return fmt.Errorf("the jump at %#x may be a switch or a tail call", at)
 	default:

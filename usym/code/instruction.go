@@ -90,6 +90,8 @@ type instruction struct {
 	locks, exchanges bool
 	// readsLink is set if it uses the link register, other than to save it or to return.
 	readsLink bool
+	// restoresLink is set for the load with which an epilogue takes back the link register.
+	restoresLink bool
 	// switchesStack is set for a write to the stack pointer that does not start from it or from the frame pointer.
 	growsStack, switchesStack bool
 	changesOnlyVectors        bool

@@ -2,6 +2,7 @@ package code
 
 import (
 	"iter"
+	"slices"
 
 	"sonde/usym/arch"
 	"sonde/usym/arch/arm64"
@@ -162,6 +163,7 @@ func (r *arm64Reader) isEnteredFromLater(first, last uint64) bool {
 
 func (r *arm64Reader) describeAccess(in *instruction, a arm64.Access) {
 	in.op, in.switchesStack, in.growsStack = opMove, false, a.Base == arm64.SP && a.Step < 0
+	in.restoresLink = a.Loads && a.Base == arm64.SP && (a.Registers == [2]uint8{arm64.FP, arm64.LR} || a.Step > 0 && slices.Contains(a.Registers[:], arm64.LR))
 	if address, known := r.addressOf(a); known {
 		in.data, in.hasData, in.dataIsSource = address, true, a.Loads
 	}

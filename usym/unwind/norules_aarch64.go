@@ -112,7 +112,7 @@ func (w *arm64Walker) stepWithoutReturn(code Code, g gap) Outcome {
 	switch {
 	case read != Stepped:
 	case !w.exact:
-		owned = prologue != 0 || code.Table == nil
+		owned = prologue != 0 || code.Table == nil && !w.hasReturnAddressBelow(fp)
 	case straight, outcome == Stepped && link == caller.Values[arm64.PC]:
 		owned = true
 	case code.Table == nil: // Unless a file's code has just called it.
@@ -131,6 +131,20 @@ func (w *arm64Walker) stepWithoutReturn(code Code, g gap) Outcome {
 	w.moveTo(&caller)
 	w.findStackPointer()
 	return Stepped
+}
+
+// hasReturnAddressBelow reports whether the frame may have saved its own below a record, which is then a caller's.
+func (w *arm64Walker) hasReturnAddressBelow(record uint64) bool {
+	const reach = 4096
+	sp := w.registers.Values[arm64.SP]
+	for at := sp; at < min(record, sp+reach); at += arm64.WordSize {
+		var caller Registers
+		word, _ := w.process.Word(at)
+		if w.returnTo(&caller, word); word != 0 && word%arm64.InstructionSize == 0 && w.isReturnAddress(caller.Values[arm64.PC]) {
+			return true
+		}
+	}
+	return false
 }
 
 // callTarget returns where the call before a return address leads, or 0 if a register says so.

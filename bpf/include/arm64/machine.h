@@ -7,6 +7,9 @@
 /* The kernel saves it only when a thread leaves its CPU. Until then, a new program has that of the last, or 0. */
 #define THREAD_POINTER_LAGS true
 
+/* The size of a struct stat. */
+#define STAT_BYTES 128
+
 /* The nth thread-local word, counting from 1, in words from the thread pointer. The C library has the first two. */
 #define THREAD_LOCAL(n) ((n) + 1)
 

@@ -15,3 +15,6 @@
 
 /* A program sets it by a system call, so the kernel's copy is the present one. */
 #define THREAD_POINTER_LAGS false
+
+/* The size of a struct stat. */
+#define STAT_BYTES 144

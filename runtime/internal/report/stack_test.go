@@ -1,7 +1,6 @@
 package report
 
 import (
-	"hash/maphash"
 	"math/rand/v2"
 	"testing"
 )
@@ -30,7 +29,7 @@ func TestEachModeAsText(t *testing.T) {
 
 // A user must never see two rows that should have been one, or one that stands for two.
 func TestStacksAreEqualJustWhenTheyReadAlike(t *testing.T) {
-	random, seed := rand.New(rand.NewPCG(1, 2)), maphash.MakeSeed()
+	random := rand.New(rand.NewPCG(1, 2))
 	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
 	line := func(function string) Line { return Line{function, pick("", "a.c"), random.IntN(2)} }
 	for _, mode := range []Mode{BpftraceMode, NamesMode, PerfMode, RawMode, BuildIDMode} {
@@ -47,7 +46,7 @@ func TestStacksAreEqualJustWhenTheyReadAlike(t *testing.T) {
 				frame = &Frame{Kind: Interpreted, Line: Line{pick("f", "g"), "a.c", random.IntN(2)}}
 			}
 			stack := &Stack{[]*Frame{frame}, pick("", "why"), mode}
-			text, hash := string(Style{}.AppendStack(nil, stack)), stack.Hash(seed)
+			text, hash := string(Style{}.AppendStack(nil, stack)), stack.Hash()
 			if other, seen := texts[hash]; seen && other != text {
 				t.Fatalf("%s: %q equals %q", mode, text, other)
 			}

@@ -27,6 +27,8 @@ func (s *Service) Resolve(identity uint64) Stack {
 	switch st := s.find(identity); {
 	case st != nil:
 		return s.namer.name(st)
+	case identity == uint64(walker.FramesMissing): // With no frame, the kernel has sent nothing that names the runtime.
+		return Stack{Truncated: "a runtime's" + framesMissing}
 	case identity < uint64(walker.NumCounters):
 		return Stack{Truncated: kernelReasons[identity]}
 	}

@@ -51,7 +51,7 @@ func (d *Decoder) Digest(v Value) Digest {
 	}
 	switch value := n.value.(type) {
 	case *report.Stack:
-		n.digest.Value, d.scratch = value.Hash(seed), report.Style{}.AppendStack(d.scratch[:0], value)
+		n.digest.Value, d.scratch = value.Hash(), report.Style{}.AppendStack(d.scratch[:0], value)
 	case report.Symbol:
 		n.digest.Value, d.scratch = maphash.String(seed, string(value)), append(d.scratch[:0], value...)
 	}

@@ -14,7 +14,7 @@
 #define GENERATOR_PARENT 152
 #define EXTENSION_NAME 16 /* these two in an element of a zend_llist */
 #define EXTENSION_STARTUP 56
-#define SERVER_REQUEST_TIME 440
+#define SERVER_REQUEST_TIME (296 + STAT_BYTES)
 #define CALL_CODE 0x10000
 #define CALL_TOP 0x20000
 #define CALL_GENERATOR 0x1000000

@@ -120,9 +120,9 @@ GLOBAL int label_frame(u32 slot, u64 marker)
 
 	if (p->fp + FRAME_FUNCTION < p->sp)
 		return 0;
-	if (marker & HEAP_TAG)
-		return !p->build.regexp_frame && type_of(marker) < STRING_TYPES ? LABEL_REGEXP : -1;
-	if (!marker || marker >= MAX_MARKER)
+	if (marker & HEAP_TAG || marker >= MAX_MARKER)
+		return !p->build.regexp_frame && type_of(frame_word(slot, w, p, REGEXP_SUBJECT)) < STRING_TYPES ? LABEL_REGEXP : -1;
+	if (!marker)
 		return -1;
 	return marker == p->build.wasm_frame ? LABEL_WASM : marker == p->build.regexp_frame ? LABEL_REGEXP : 0;
 }

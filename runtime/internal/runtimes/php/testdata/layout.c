@@ -27,7 +27,7 @@ AT(zend_op, lineno, 24);
 AT(zend_generator, execute_data, 56);
 AT(zend_generator, node.parent, 152);
 AT(sapi_globals_struct, server_context, 0);
-AT(sapi_globals_struct, global_request_time, 440);
+AT(sapi_globals_struct, global_request_time, 296 + sizeof(struct stat));
 AT(zend_llist, head, 0);
 AT(zend_llist_element, next, 0);
 AT(zend_llist_element, data, 16);

@@ -11,6 +11,9 @@
 #define ENTRY_END (FRAME_END + 18 * 8)
 #define REGEXP_END (FRAME_END + 10 * 8)
 
+/* Up to Node.js 20 a regular expression has no marker, and is known by the string that it searches. */
+#define REGEXP_SUBJECT -32
+
 /* An entry frame saves these fields of the isolate, the last two only from Node.js 24. Its handler follows. */
 #define ENTRY_EXIT_FP -24
 #define ENTRY_FAST_FP -40

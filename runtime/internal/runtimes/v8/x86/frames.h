@@ -9,6 +9,9 @@
 #define ENTRY_END FRAME_END
 #define REGEXP_END FRAME_END
 
+/* Up to Node.js 20 that has no marker, and is known by the string that it searches. */
+#define REGEXP_SUBJECT FRAME_MARKER
+
 /* An entry frame saves these fields of the isolate, the last two only from Node.js 24. Its handler follows. */
 #define ENTRY_EXIT_FP -64
 #define ENTRY_FAST_FP -72
