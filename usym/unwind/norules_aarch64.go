@@ -197,7 +197,11 @@ func (w *arm64Walker) findStackPointer() {
 	code := w.process.Locate(place)
 	rule := w.rule(code)
 	if !rule.HasRules() {
-		rule = w.derivedRule(code, gapAround(place, code, rule))
+		g := gapAround(place, code, rule)
+		if prologue, _ := w.prologueBefore(w.frame().Address, g); prologue == 0 { // It may save x29 without pointing that at its record.
+			return
+		}
+		rule = w.derivedRule(code, g)
 	}
 	if rule.HasRules() && !rule.CFA.Computed && rule.CFA.Register == arm64.SP && rule.SavesRecord() {
 		fp := w.registers.Values[arm64.FP]
