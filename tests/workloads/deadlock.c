@@ -13,6 +13,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define FRAME __attribute__((noipa))
@@ -72,7 +73,7 @@ static int in_futex(int tid)
 		fscanf(file, "%d", &number);
 		fclose(file);
 	}
-	return number == 202;
+	return number == SYS_futex;
 }
 
 int main(int argc, char **argv)
