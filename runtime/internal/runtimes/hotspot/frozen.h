@@ -15,8 +15,6 @@
 #define ENTRY_PARENT 8
 #define ENTRY_CONTINUATION 16
 #define MAX_EMPTY_CHUNKS 4
-/* One of four bits in a pointer of ZGC says how far it is shifted. */
-#define COLOUR_SHIFT 12
 
 INLINE u64 vm_variable(struct walk *w, u64 variable)
 {
@@ -30,12 +28,12 @@ INLINE u64 java_field(struct walk *w, u64 object, u64 offset)
 
 INLINE u64 java_reference(struct walk *w, const struct continuations *c, u64 object, u64 offset)
 {
-	u64 value = java_field(w, object, offset), colour = value >> COLOUR_SHIFT;
+	u64 value = java_field(w, object, offset);
 
 	if ((u8)vm_variable(w, c->compressed))
 		return (u32)value ? vm_variable(w, c->oop_base) + ((u64)(u32)value << vm_variable(w, c->oop_shift) % 64) : 0;
 	if ((u8)vm_variable(w, c->coloured))
-		return value >> (COLOUR_SHIFT + 4 - (colour >> 2 & 1) - 2 * (colour >> 1 & 1) - 3 * (colour & 1)) & -sizeof(u64);
+		return uncoloured(value);
 	return value;
 }
 

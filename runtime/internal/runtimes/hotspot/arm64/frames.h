@@ -41,3 +41,9 @@ INLINE u32 thawing_offset(u64 pc)
 
 	return (code & 0xffffffffffc003ff) == ((u64)MOV_X8_TO_SP << 32 | LOAD_X8_FROM_THREAD) ? BITS(code, 10, 12) * sizeof(u64) : 0;
 }
+
+/* A pointer of ZGC has its colour in the lowest bits. */
+INLINE u64 uncoloured(u64 pointer)
+{
+	return pointer >> 16;
+}

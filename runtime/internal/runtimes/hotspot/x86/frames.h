@@ -37,3 +37,12 @@ INLINE u32 thawing_offset(u64 pc)
 
 	return (code & 0xffffff) == LOAD_RSP_FROM_THREAD ? code >> 24 : 0;
 }
+
+/* One of four bits in a pointer of ZGC says how far it is shifted. */
+INLINE u64 uncoloured(u64 pointer)
+{
+	const int lowest = 12;
+	u64 colour = pointer >> lowest;
+
+	return pointer >> (lowest + 4 - (colour >> 2 & 1) - 2 * (colour >> 1 & 1) - 3 * (colour & 1)) & -sizeof(u64);
+}
