@@ -104,8 +104,10 @@ type Response struct {
 }
 
 const (
-	// ScratchHeader is how many bytes at the start of a slot are the pool's own. The word at ScratchShared is not 0 if CPUs share the slot.
-	ScratchHeader, ScratchShared = 16, 8
+	// ScratchHeader is how many bytes at the start of a slot are the pool's own.
+	ScratchHeader = 16
+	// ScratchShared is where a word of that header says that CPUs share the slot.
+	ScratchShared = 8
 	// MaxBytes is the greatest size that Compare and Search take.
 	MaxBytes = 32768
 )

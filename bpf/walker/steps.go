@@ -16,7 +16,6 @@ import (
 	"github.com/cilium/ebpf/asm"
 
 	"sonde/bpf/loader"
-	"sonde/usym/arch"
 )
 
 // A Runtime is the number by which the kernel knows one: from 1, and below MaxRuntimes.
@@ -37,8 +36,6 @@ type Step struct {
 	Object func() (*ebpf.CollectionSpec, error)
 	// OwnStacks has the step describe the stacks of every snapshot, whatever its program.
 	OwnStacks bool
-	// OnlyFor, unless nil, is the one processor that the step is compiled for.
-	OnlyFor *arch.Arch
 }
 
 // read returns the object, with the arrays that have no size given one element for each slot.

@@ -11,6 +11,7 @@ package runtimes
 import (
 	"sonde/bpf/walker"
 	"sonde/lang/config"
+	"sonde/usym/arch"
 	"sonde/usym/cfi"
 	"sonde/usym/elffile"
 	"sonde/usym/store"
@@ -21,6 +22,8 @@ type Runtime struct {
 	// Name starts those of its counters, and Language stands in messages.
 	Name, Language string
 	Step           walker.Step
+	// OnlyFor, unless nil, is the one processor that the step is compiled for.
+	OnlyFor *arch.Arch
 
 	// Rules and Names are for code that was compiled ahead of time, and open the tables that the runtime keeps
 	// of it. They return nil for any other file, and are safe for concurrent use.

@@ -115,7 +115,7 @@ func (r *runtimeSet) activate() map[walker.Runtime]walker.Step {
 // runsHere reports whether a runtime's step is compiled for this processor. If not, the kernel never
 // gets it. Its files are still recognised, so that stacks through them are marked.
 func runsHere(runtime *runtimes.Runtime) bool {
-	return runtime.Step.OnlyFor == nil || runtime.Step.OnlyFor == arch.Host
+	return runtime.OnlyFor == nil || runtime.OnlyFor == arch.Host
 }
 
 // inspect finds out whether a file is a runtime's, and if so tells the kernel.

@@ -15,7 +15,7 @@ import (
 // Runtime is CoreCLR.
 var Runtime = &runtimes.Runtime{
 	Name: "dotnet", Language: ".NET",
-	Step:     walker.Step{Object: loadStep, OnlyFor: arch.X86},
+	Step: walker.Step{Object: loadStep}, OnlyFor: arch.X86,
 	Programs: []string{"dotnet"}, Libraries: []string{"libcoreclr.so"},
 	Launches: isLauncher, ListsAllGenerated: true,
 	NewReader: func(run runtimes.Run) runtimes.Reader { return &reader{codes: run.Codes, charge: run.Charge} },

@@ -15,7 +15,7 @@ import (
 // Runtime is Lua's own interpreter.
 var Runtime = &runtimes.Runtime{
 	Name: "lua", Language: "Lua",
-	Step:     walker.Step{Object: loadStep, OnlyFor: arch.X86},
+	Step: walker.Step{Object: loadStep}, OnlyFor: arch.X86,
 	Programs: []string{"lua", "redis-", "valkey-"}, Libraries: []string{"liblua"},
 	NewReader: func(run runtimes.Run) runtimes.Reader { return reader{namer{run.Codes}, recognise} },
 }
@@ -23,7 +23,7 @@ var Runtime = &runtimes.Runtime{
 // JIT is LuaJIT.
 var JIT = &runtimes.Runtime{
 	Name: "luajit", Language: "LuaJIT",
-	Step:     walker.Step{Object: loadJit, OnlyFor: arch.X86},
+	Step: walker.Step{Object: loadJit}, OnlyFor: arch.X86,
 	Programs: []string{"luajit"}, Libraries: []string{"libluajit"},
 	NewReader: func(run runtimes.Run) runtimes.Reader { return reader{namer{run.Codes}, recogniseJIT} },
 }

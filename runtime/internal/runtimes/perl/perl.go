@@ -15,7 +15,7 @@ import (
 // Runtime is Perl.
 var Runtime = &runtimes.Runtime{
 	Name: "perl", Language: "Perl",
-	Step:     walker.Step{Object: loadStep, OnlyFor: arch.X86},
+	Step: walker.Step{Object: loadStep}, OnlyFor: arch.X86,
 	Programs: []string{"perl"}, Libraries: []string{"libperl"},
 	NewReader: func(run runtimes.Run) runtimes.Reader { return reader{run.Codes} },
 }
