@@ -52,6 +52,9 @@ func (v View) ID() uint64 {
 	return v.space.id
 }
 
+// Time returns when the address space was so.
+func (v View) Time() uint64 { return v.time }
+
 // Program returns the file that the process has executed, or nil if that is not known.
 func (v View) Program() *store.File {
 	if v.space == nil {
@@ -135,6 +138,10 @@ func (v View) find(address uint64) *span {
 // variable. It reports false for an address in no file.
 func (v View) Symbol(address uint64) (store.Frame, bool) {
 	if m, ok := v.Mapping(address); ok {
+		// Where a library starts with its code, the loader maps all of it as code, and then its data over that.
+		if frame, isData := m.data(address); isData {
+			return frame, true
+		}
 		return m.Frame(address, store.Exact), m.File != nil
 	}
 	// Data is not recorded, but lies at a known distance from its file's code.
@@ -170,7 +177,7 @@ func (m Mapping) data(address uint64) (store.Frame, bool) {
 		}
 		virtual := address - (m.Start - m.Offset + code.Off - code.Vaddr)
 		for _, s := range image.Segments {
-			if s.Type == elf.PT_LOAD && virtual >= s.Vaddr && virtual-s.Vaddr < s.Memsz {
+			if s.Type == elf.PT_LOAD && s.Flags&elf.PF_X == 0 && virtual >= s.Vaddr && virtual-s.Vaddr < s.Memsz {
 				return store.Frame{File: m.File, Offset: virtual, Kind: store.Data}, true
 			}
 		}

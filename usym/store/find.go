@@ -124,15 +124,9 @@ func (s *Store) KeepOpen(seen Mapping) {
 
 // matches reports whether an open file with a mapping's numbers is the file that was seen.
 func (f *File) matches(seen Mapping) bool {
-	// One look at the file serves all the mappings from before it, of which a batch of records has many.
-	if seen.Time == 0 || seen.Time >= f.unchangedAt {
-		now := procfs.Now()
-		if !f.unchanged() {
-			return false
-		}
-		f.unchangedAt = now
-	}
 	switch {
+	case f.OverwrittenBy(seen.Time):
+		return false
 	case seen.Time != 0:
 		return f.validFrom <= seen.Time || !since(f.version.changed, seen.Time)
 	case unix.Major(seen.Device) != 0:
@@ -141,6 +135,19 @@ func (f *File) matches(seen Mapping) bool {
 	// /proc has no generations, and btrfs and overlayfs can repeat inode numbers on one such device.
 	mapped, err := versionFrom(guarded.Stat(procfs.MappedFile(seen.Thread, seen.Start, seen.End)))
 	return err != nil || mapped == f.version
+}
+
+// OverwrittenBy reports whether an open file may have lost its contents by a time, or by now if that is zero.
+func (f *File) OverwrittenBy(time uint64) bool {
+	// One look at the file serves all the times before it, of which a batch of records has many.
+	if f.descriptor != nil && (time == 0 || time >= f.unchangedAt) {
+		now := procfs.Now()
+		if !f.unchanged() {
+			return true
+		}
+		f.unchangedAt = now
+	}
+	return false
 }
 
 // adopt gives an open descriptor to the File that has its version, or else to fresh.

@@ -113,6 +113,15 @@ func (c *codeFiles) learn(key uint64, file *store.File) {
 	}
 }
 
+// rebind makes a file the one that a key stands for, if it has that key and can still be read.
+func (c *codeFiles) rebind(key uint64, file *store.File) bool {
+	if file.OverwrittenBy(0) || c.key(file) != key {
+		return false
+	}
+	c.files.Add(key, file)
+	return true
+}
+
 // contradicts reports whether the kernel's key for a frame rules out the file that the history has there.
 func (c *codeFiles) contradicts(key uint64, file *store.File) bool {
 	if key == 0 {

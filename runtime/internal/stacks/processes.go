@@ -120,6 +120,12 @@ func (p *processes) viewOf(a *arrival) space.View {
 func (p *processes) locate(view space.View, frame walker.Frame) store.Frame {
 	kind := kindOf(frame.Exact != 0)
 	if file := p.code.byKey(frame.File); file != nil {
+		// Containers share the key of a file in their image. One that writes to it has its own copy, and so has the descriptor that came from there.
+		if file.OverwrittenBy(view.Time()) {
+			if mapping, _ := view.Mapping(within(frame.Address, kind)); mapping.File != nil && p.code.rebind(frame.File, mapping.File) {
+				file = mapping.File
+			}
+		}
 		return store.Frame{File: file, Offset: uint64(frame.Offset), Kind: kind}
 	}
 	mapping, mapped := view.Mapping(within(frame.Address, kind))
