@@ -21,6 +21,9 @@ const (
 	a64PassLink        = 0xaa1303e0 // mov x0, x19
 	a64CallStart       = 0xd63f0280 // blr x20
 	a64PassStack       = 0x910003e0 // mov x0, sp
+	a64AddressFinish   = 0x10000061 // adr x1, .+12
+	a64SaveLink        = 0xf9004c01 // str x1, [x0, #152]
+	a64PassZero        = 0xd2800000 // mov x0, #0
 
 	// These have a target in the other bits.
 	a64Condition                     = 0xff00001f
@@ -50,6 +53,10 @@ func (arm64Processor) findBoundaries(code []byte, address uint64) (found []bound
 		case a64PopStart: // the new thread in musl's clone
 			if word(1).Calls() && word(2) == a64ChooseExit {
 				add(0, 4*size, OutermostRule)
+			}
+		case a64AddressFinish: // Boost.Context's make_fcontext, which has a context's function return to a call of _exit
+			if word(1) == a64SaveLink && word(2).Returns() && word(3) == a64PassZero && word(4).Calls() {
+				add(3*size-1, 5*size, OutermostRule)
 			}
 		case a64PassLink: // glibc's __startcontext, which goes on to setcontext just before it, or to exit
 			const reach = 1 << 10

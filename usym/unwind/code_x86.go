@@ -14,6 +14,8 @@ func (w *x86Walker) decode(address uint64) (x86asm.Inst, bool) {
 	return x86.Decode(w.code.read(w.process, address))
 }
 
+func (*x86Walker) startsStack(*Registers) bool { return false }
+
 func (w *x86Walker) followsCall(address uint64) bool {
 	_, ok := w.callBefore(address)
 	return ok

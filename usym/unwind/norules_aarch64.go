@@ -28,6 +28,18 @@ func (w *arm64Walker) followsCall(address uint64) bool {
 	return w.fetch(address - arm64.InstructionSize).Calls()
 }
 
+// startsStack is is_own_entry of the kernel's walker.
+func (w *arm64Walker) startsStack(caller *Registers) bool {
+	const maxFunctionBytes, paciasp = 4096, 0xd503233f
+	entry := caller.Values[arm64.PC]
+	if fp, known := caller.Get(arm64.FP); !known || fp != 0 || w.frame().Address-entry >= maxFunctionBytes || w.followsCall(entry) {
+		return false
+	}
+	word := w.fetch(entry)
+	pushesRecord, lowersSP := word.Is(0xffc07fff, 0xa9807bfd), word.Is(0xff8003ff, 0xd10003ff)
+	return word == paciasp || pushesRecord || lowersSP
+}
+
 func (w *arm64Walker) frame() Frame { return Frame{w.registers.Values[arm64.PC], w.exact} }
 
 // derivedRule returns the rule of the present frame, or one of the form Gap. Generated code may change, so nothing is remembered of it.

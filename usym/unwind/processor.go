@@ -9,6 +9,8 @@ import (
 type processor interface {
 	// followsCall reports whether a call instruction ends at an address.
 	followsCall(address uint64) bool
+	// startsStack reports whether the caller that a rule gives is none, since the walker's frame was entered by a return.
+	startsStack(caller *Registers) bool
 	// stepWithoutRules moves the walker to the caller of code in a gap.
 	stepWithoutRules(code Code, g gap) Outcome
 	// leaveWildCall does so from a pc at which there is no code, and reports whether it could.

@@ -150,6 +150,9 @@ func (w *Walker) stepByRule(rule *cfi.Rule, code Code) Outcome {
 	if outcome != Stepped {
 		return outcome
 	}
+	if w.processor.startsStack(caller) {
+		caller.Set(w.layout.PC, 0)
+	}
 	pc := caller.Values[w.layout.PC]
 	if sp := caller.Values[w.layout.SP]; pc == 0 && rule.Form != cfi.Trampoline && (sp <= w.OwnStack.From || sp >= w.OwnStack.To) {
 		// Those who make a stack by hand end it so. On a thread's own stack, it is damage.

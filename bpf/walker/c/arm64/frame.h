@@ -16,6 +16,7 @@
 
 #define RETURN_ADDRESS_BYTES 8
 #define CFA_ALIGNMENT 16
+#define MAX_START_FUNCTION_BYTES 4096
 
 enum saved_place { ALONE_BELOW_CFA, RECORD_BELOW_CFA, RECORD_ABOVE_SP, ALONE_ABOVE_SP };
 
@@ -35,6 +36,17 @@ GLOBAL int follows_call(u64 address)
 	return address % INSTRUCTION_BYTES == 0 && is_call(instruction(address - INSTRUCTION_BYTES));
 }
 
+/* Ruby starts a fiber by a return to its function, with x29 cleared. So that has its own entry for a return address. */
+GLOBAL int is_own_entry(u64 address, u64 pc)
+{
+	if (pc - address >= MAX_START_FUNCTION_BYTES || follows_call(address))
+		return false;
+
+	u32 code = instruction(address);
+
+	return code == PACIASP || pushes_record(code) || lowers_sp(code);
+}
+
 /* Moves to the caller of the frame that ends at cfa. */
 INLINE enum outcome leave_frame(u32 slot, struct walk *w, u64 cfa, u64 saved)
 {
@@ -50,7 +62,8 @@ INLINE enum outcome leave_frame(u32 slot, struct walk *w, u64 cfa, u64 saved)
 		if (!read_stack(slot, w, at, &pc))
 			return UNREADABLE;
 	}
-	w->pc = unsigned_address(pc);
+	pc = unsigned_address(pc);
+	w->pc = !w->fp && is_own_entry(pc, w->pc) ? 0 : pc;
 	w->sp = cfa;
 	w->exact = false;
 	return WALKING;

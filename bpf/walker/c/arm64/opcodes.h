@@ -4,6 +4,7 @@
 #include "state.h"
 
 #define RET 0xd65f03c0
+#define PACIASP 0xd503233f
 #define MOV_SP_TO_FP 0x910003fd
 #define MOV_FP_TO_SP 0x910003bf
 #define STACK_REGISTER 31
@@ -24,6 +25,12 @@ INLINE u32 instruction(u64 address)
 INLINE bool pushes_record(u32 code)
 {
 	return (code & 0xffc07fff) == 0xa9807bfd;
+}
+
+/* sub sp, sp, #n */
+INLINE bool lowers_sp(u32 code)
+{
+	return (code & 0xff8003ff) == 0xd10003ff;
 }
 
 /* ldp x29, x30, [sp], #n */
