@@ -166,6 +166,9 @@ func (f *File) evict() {
 	f.store.counters.closed++
 }
 
+// IsOpen reports whether the store has the file's descriptor.
+func (f *File) IsOpen() bool { return f.descriptor != nil }
+
 // ClosedFor returns how long ago the store has closed the file, or zero if it has not or has opened it again.
 func (f *File) ClosedFor() time.Duration {
 	if f.descriptor != nil || f.closedAt.IsZero() {

@@ -82,7 +82,8 @@ func (c *codeFiles) key(file *store.File) uint64 {
 	again.Close()
 	key = c.firstKey(file, key)
 	c.keys.Add(file, key)
-	if key != 0 {
+	// The first file keeps a key that containers share, since its symbols may have been read.
+	if first := c.byKey(key); key != 0 && (first == nil || !first.IsOpen() || first.OverwrittenBy(0)) {
 		c.files.Add(key, file)
 	}
 	return key
