@@ -59,9 +59,11 @@ func (a *attacher) guarded(u *Unit, program *plan.Program, pid int) (code asm.In
 	}
 	filter := a.tracees.Filter()
 	switch {
+	case target.Kind == probe.Threads: // The threadsRunner applies the gate and the filter.
+		return code, nil
 	case target.Kind == probe.Interval || target.Kind == probe.Self || target.Kind == probe.Iter || probes.Unfiltered(target):
 		filter = new(scope.Filter)
-	case !a.probes.InKernel(target.Kind), target.Kind == probe.Threads: // The threadsRunner applies the gate and the filter.
+	case !a.probes.InKernel(target.Kind):
 		return code, nil
 	case target.Breakpoint.Waits:
 		filter = filter.Sleepable()
