@@ -76,17 +76,22 @@ func (w *arm64Walker) runForward(g gap) (Registers, Outcome) {
 
 func (w *arm64Walker) stepWithoutRules(code Code, g gap) Outcome {
 	rule := w.derivedRule(code, g)
+	learns := w.Learn != nil && code.Table != nil
 	caller, outcome := w.callerBy(rule)
-	if outcome == NoRules {
-		return w.stepWithoutReturn(code, g)
-	}
-	if w.Learn != nil && code.Table != nil {
-		if compact := code.Table.Compact(rule); compact.Kind() == cfi.SP || compact.Kind() == cfi.BP {
-			w.Learn(w.frame(), compact)
+	switch outcome {
+	case Stepped:
+		if learns {
+			if compact := code.Table.Compact(rule); compact.Kind() == cfi.SP || compact.Kind() == cfi.BP {
+				w.Learn(w.frame(), compact)
+			}
 		}
-	}
-	if outcome == Stepped {
 		w.moveTo(&caller)
+	case NoRules:
+		outcome = w.stepWithoutReturn(code, g)
+	}
+	// The function to which a program's entry point has jumped is the first of every stack that it is in.
+	if sp := w.registers.Values[arm64.SP]; learns && outcome == Whole && w.OwnStack.From < sp && sp <= w.OwnStack.To {
+		w.Learn(w.frame(), code.Table.Compact(new(cfi.OutermostRule(w.layout))))
 	}
 	return outcome
 }

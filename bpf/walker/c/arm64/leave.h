@@ -3,6 +3,7 @@
 
 #include "frame.h"
 #include "mapping.h"
+#include "placing.h"
 #include "rules.h"
 #include "store.h"
 
@@ -18,6 +19,8 @@ INLINE enum outcome leave_usual_frame(u32 slot, struct walk *w, u64 rule)
 INLINE enum outcome leave_frame_without_rule(u32 slot, struct walk *w, u64 rule)
 {
 	rule = learnt_rule(w->mapping.salt + w->pc - 1 + w->exact - w->mapping.bias);
+	if (RULE_KIND(rule) == RULE_OUTERMOST)
+		return end_walk(slot, w);
 	if (RULE_KIND(rule) != RULE_SP && RULE_KIND(rule) != RULE_BP)
 		return ASK_RULE;
 	return leave_usual_frame(slot, w, rule) == WALKING ? WALKING : ASK_RULE;
