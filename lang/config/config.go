@@ -34,6 +34,7 @@ type Config struct {
 	OnStackLimit        int
 	PerfRBPages         int // 0 leaves the choice to the runtime
 	PerfMaps            bool
+	MapOrder            MapOrder
 	PrintMapsOnExit     bool
 	RuntimeFrames       bool
 	PythonFrames        bool
@@ -132,3 +133,12 @@ func (c *Config) ApplyEnvironment(lookup func(string) (string, bool)) error {
 	}
 	return nil
 }
+
+// A MapOrder is that of a map's rows when it is printed.
+type MapOrder string
+
+// The orders. ByValue is bpftrace's.
+const (
+	ByValue MapOrder = "value"
+	ByKey   MapOrder = "key"
+)

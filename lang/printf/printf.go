@@ -21,7 +21,12 @@ type Verb struct {
 	Width      int    // 0 if absent
 	Precision  int    // -1 if absent
 	Length     string // "", "hh", "h", "l", "ll", "j", "z" or "t"
-	Conversion string // "d", "i", "u", "o", "x", "X", "c", "p", "s", "r", "rx", "rh" or "gr"
+	Conversion string // "d", "i", "u", "o", "x", "X", "c", "p", "s", "r", "rx", "rh", "gr", or one for a float
+}
+
+// IsFloat reports whether the verb takes a floating-point number.
+func (v Verb) IsFloat() bool {
+	return len(v.Conversion) == 1 && strings.Contains("fFeEgG", v.Conversion)
 }
 
 // MaxWidth is the largest width or precision.
@@ -30,7 +35,7 @@ const MaxWidth = 1 << 16
 // Longer spellings come before their prefixes.
 var (
 	lengths     = []string{"hh", "h", "ll", "l", "j", "z", "t"}
-	conversions = []string{"rx", "rh", "r", "gr", "d", "i", "u", "o", "x", "X", "c", "p", "s"}
+	conversions = []string{"rx", "rh", "r", "gr", "d", "i", "u", "o", "x", "X", "c", "p", "s", "f", "F", "e", "E", "g", "G"}
 )
 
 // Parse splits source into text and verbs.

@@ -50,6 +50,8 @@ func (t *Type) integerName() string {
 	switch {
 	case t.Enum != nil && t.Enum.Name != "":
 		return "enum " + t.Enum.Name
+	case t.Float:
+		return fmt.Sprint("float", 8*t.Size)
 	case t.Signed:
 		return fmt.Sprint("int", 8*t.Size)
 	}

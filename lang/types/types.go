@@ -12,7 +12,7 @@ const (
 	Invalid Kind = iota // the result of a mistake; never in a checked program
 	Void
 	Bool // one byte, 0 or 1
-	Int  // also enums: see Type.Enum
+	Int  // also enums, and the bits of floats: see Type.Enum and Type.Float
 	Pointer
 	String // text, then NULs up to Size; a C struct's char array may lack them
 	Buffer // a uint32 length, then the bytes
@@ -68,6 +68,7 @@ type Type struct {
 	Name   string
 
 	Enum        *Enum       // Int
+	Float       bool        // Int: it holds an IEEE 754 number
 	Sequence    Sequence    // Struct
 	Stack       Stack       // UStack, KStack
 	Aggregation Aggregation // Aggregate
@@ -111,6 +112,8 @@ var (
 	Uint16         = &Type{Kind: Int, Size: 2}
 	Uint32         = &Type{Kind: Int, Size: 4}
 	Uint64         = &Type{Kind: Int, Size: 8}
+	Float32        = &Type{Kind: Int, Size: 4, Float: true}
+	Float64        = &Type{Kind: Int, Size: 8, Float: true}
 	USymType       = &Type{Kind: USym, Size: 8}
 	KSymType       = &Type{Kind: KSym, Size: 8}
 	MACType        = &Type{Kind: MAC, Size: 6}
@@ -129,6 +132,17 @@ func Integer(size int, signed bool) *Type {
 		}
 	}
 	return ArrayOf(Uint8, size)
+}
+
+// FloatOf returns the type of binary floating-point numbers of size bytes. Any size but 4 and 8 gives what Integer does.
+func FloatOf(size int) *Type {
+	switch size {
+	case Float32.Size:
+		return Float32
+	case Float64.Size:
+		return Float64
+	}
+	return Integer(size, false)
 }
 
 // EnumOf returns an integer type whose values have names.
@@ -193,7 +207,7 @@ func Equal(a, b *Type) bool {
 	if a == b {
 		return true
 	}
-	if a == nil || b == nil || a.Kind != b.Kind || a.Size != b.Size || a.Signed != b.Signed {
+	if a == nil || b == nil || a.Kind != b.Kind || a.Size != b.Size || a.Signed != b.Signed || a.Float != b.Float {
 		return false
 	}
 	switch a.Kind {

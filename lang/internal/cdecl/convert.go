@@ -62,6 +62,9 @@ func (d *Declarations) build(from cc.Type) *types.Type {
 	if from.Kind() == cc.Void || from.Kind() == cc.Function {
 		return types.VoidType
 	}
+	if from.Kind() == cc.Float || from.Kind() == cc.Double {
+		return types.FloatOf(int(from.Size()))
+	}
 	return types.Integer(max(0, int(from.Size())), cc.IsIntegerType(from) && cc.IsSignedInteger(from))
 }
 

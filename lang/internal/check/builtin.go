@@ -211,6 +211,10 @@ func (f *call) expect(x checked.Expr, acceptable bool, what string, standIn chec
 
 func (f *call) integer(i int) checked.Expr {
 	x := f.any(i)
+	if isFloat(x) {
+		f.errorf(x.Span(), "%s() expects an integer (%s provided)", f.name, x.Type()).Hintf(castFloatFirst)
+		x = invalid
+	}
 	return f.expect(x, isInteger(x), "an integer", word(0, f.at))
 }
 
@@ -229,7 +233,7 @@ func (f *call) number(i int, least, most int64) int64 {
 	x := f.any(i)
 	value, known := constantOf(x)
 	n := int64(value)
-	if f.expect(x, known && isInteger(x), "a constant integer", nil) == nil {
+	if f.expect(x, known && isInteger(x) && !isFloat(x), "a constant integer", nil) == nil {
 		return least
 	}
 	if n < least || n > most || n < 0 && !x.Type().Signed {

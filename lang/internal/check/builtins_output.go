@@ -13,7 +13,7 @@ import (
 func outputBuiltins() []Builtin {
 	return []Builtin{
 		{Form: "printf(format, ...)", check: formatted(checked.Printf),
-			Doc: "Prints as C does. `%s` takes any value, and names an enum's; `%r`, `%rx` and `%rh` take a buffer; `%gr` spells GFP flags."},
+			Doc: "Prints as C does. `%f`, `%e` and `%g` take a float; `%s` takes any value, and names an enum's; `%r`, `%rx` and `%rh` take a buffer; `%gr` spells GFP flags."},
 		{Form: "print(value, [top], [div])", check: checkPrint,
 			Doc: "Prints a value or a whole map. For a map, `top` keeps the largest rows and `div` divides the values."},
 		{Form: "errorf(format, ...)", check: formatted(checked.Errorf), Doc: "Prints an error, with its place in the script."},
@@ -53,6 +53,8 @@ func (f *call) format() (*printf.Format, []checked.Expr) {
 		if !isInvalid(args[i]) && !suits(verb, args[i]) {
 			f.errorf(args[i].Span(), "unsupported format specifier for type '%s': %s", args[i].Type(), verb.Conversion).Hintf("%%s prints any value")
 			f.broken = true
+		} else if isFloat(args[i]) && (verb.Conversion == "d" || verb.Conversion == "i") {
+			f.warnf(args[i].Span(), "%%%s prints the bits of a float; %%f prints its value", verb.Conversion)
 		}
 	}
 	return format, args
@@ -62,6 +64,8 @@ func suits(verb printf.Verb, x checked.Expr) bool {
 	switch {
 	case verb.Conversion == "s":
 		return true
+	case verb.IsFloat():
+		return isFloat(x)
 	case strings.HasPrefix(verb.Conversion, "r"):
 		return x.Type().Kind == types.Buffer
 	}
@@ -84,7 +88,7 @@ func checkDebugf(f *call) checked.Expr {
 		return f.fail(f.at, "debugf() takes up to %d values", mostArguments)
 	}
 	for _, x := range result.Args {
-		f.expect(x, isInteger(x) || isPointer(x) || x.Type().Kind == types.String, "an integer or a string", nil)
+		f.expect(x, isInteger(x) && !isFloat(x) || isPointer(x) || x.Type().Kind == types.String, "an integer or a string", nil)
 	}
 	return result
 }

@@ -18,9 +18,12 @@ var namedTypes = map[string]*types.Type{
 	"bool": types.BoolType, "void": void, "string": types.StringOf(0), "buffer": {Kind: types.Buffer},
 	"int8": types.Int8, "int16": types.Int16, "int32": types.Int32, "int64": types.Int64,
 	"uint8": types.Uint8, "uint16": types.Uint16, "uint32": types.Uint32, "uint64": types.Uint64,
+	"float32": types.Float32, "float64": types.Float64,
 	"inet": types.InetType, "mac_address": types.MACType, "timestamp": types.TimestampType,
 	"ksym_t": types.KSymType, "usym_t": types.USymType, "cgroup_path_t": types.CgroupPathType, "username_t": types.UsernameType,
 }
+
+var cFloats = map[string]*types.Type{"float": types.Float32, "double": types.Float64}
 
 // findType returns the type with a name, or nil. The script's own come before those of the kernel or binary.
 func (c *checker) findType(name string) *types.Type {
@@ -30,10 +33,13 @@ func (c *checker) findType(name string) *types.Type {
 	if t := c.cDecls.Type(name); t != nil {
 		return t
 	}
-	if t := namedTypes[strings.TrimSuffix(name, "_t")]; t != nil && t.Kind == types.Int {
+	if t := namedTypes[strings.TrimSuffix(name, "_t")]; t != nil && t.Kind == types.Int && !t.Float {
 		return t
 	}
 	if t := cInteger(strings.Fields(name)); t != nil {
+		return t
+	}
+	if t := cFloats[name]; t != nil {
 		return t
 	}
 	c.dependOn(byFile)
@@ -199,7 +205,12 @@ func (c *checker) explicit(x checked.Expr, t *types.Type, at diag.Span) checked.
 	case types.Bool:
 		return truth(x)
 	case types.Int, types.Pointer:
-		if t.Size == 8 && t.Space == types.AnySpace {
+		switch {
+		case t.Float && number:
+			return asFloat(x, t)
+		case from.Float && t.Kind == types.Int:
+			return c.truncated(x, t, at)
+		case t.Size == 8 && t.Space == types.AnySpace:
 			t = t.In(from.Space)
 		}
 		if number {

@@ -13,6 +13,8 @@ func merge(a, b *types.Type) *types.Type {
 	switch {
 	case a == b:
 		return a
+	case a.Float || b.Float:
+		return mergeFloats(a, b)
 	case a.Kind == types.Int && b.Kind == types.Int:
 		return mergeIntegers(a, b)
 	case a.Kind == types.Int && b.Kind == types.Bool, a.Kind == types.Pointer && isNatural(b):
@@ -169,6 +171,11 @@ func (c *checker) convert(x checked.Expr, t *types.Type) checked.Expr {
 	switch {
 	case isInvalid(x) || x.Type() == t:
 		return x
+	case t.Float:
+		if converted := asFloat(x, t); converted != nil {
+			return converted
+		}
+		return c.wrong(x.Span(), "Type mismatch: only a constant can be converted from %s to %s", x.Type(), t)
 	case t.IsScalar():
 		return scalarAs(x, t)
 	case t.Kind == types.Tuple || t.Kind == types.Record:
@@ -206,6 +213,9 @@ func truth(x checked.Expr) checked.Expr {
 	case types.Bool, types.Invalid:
 		return x
 	case types.Int, types.Pointer:
+		if t.Float {
+			return truth(magnitude(x))
+		}
 		return compare(checked.Ne, x, zero(t, x.Span()), x.Span())
 	case types.String:
 		return truth(reinterpret(x, types.Uint8))

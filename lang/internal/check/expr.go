@@ -104,6 +104,8 @@ func (c *checker) operand(x syntax.Expr) checked.Expr {
 	switch x := x.(type) {
 	case *syntax.Integer:
 		return integerLiteral(x.Value, false, at)
+	case *syntax.Float:
+		return floatConstant(x.Value, floatLiteral, at)
 	case *syntax.String:
 		c.spend(len(x.Value)/bytesPerNode, at)
 		return text(x.Value, at)

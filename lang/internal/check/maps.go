@@ -190,6 +190,9 @@ func (c *checker) stored(t *types.Type) *types.Type {
 	}
 	switch t.Kind {
 	case types.Int:
+		if t.Float {
+			return t
+		}
 		if isNatural(t) {
 			return naturals[len(naturals)-1]
 		}

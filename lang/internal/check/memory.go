@@ -129,9 +129,7 @@ func (c *checker) member(x checked.Expr, name string, at diag.Span) checked.Expr
 		return c.unknownField(t, name, at)
 	}
 	d := c.errorf(at, "Can not access field '%s' on expression of type '%s'", name, t)
-	if isIntegerLiteral(x) {
-		d.Hintf("there are no floating-point numbers")
-	} else if t.Kind == types.Pointer && !c.options.System.HasKernelTypes() {
+	if t.Kind == types.Pointer && !c.options.System.HasKernelTypes() {
 		d.Hintf(noKernelTypes)
 	} else if isAddress(x) {
 		d.Hintf("cast it to a pointer to a struct first")
@@ -195,7 +193,7 @@ func (c *checker) index(e *syntax.Index) checked.Expr {
 	if isInvalid(x, index) {
 		return invalid
 	}
-	if !isInteger(index) {
+	if !isInteger(index) || isFloat(index) {
 		return c.wrong(index.Span(), "An index must be an integer, not '%s'", index.Type())
 	}
 	n, known := constantOf(index)
@@ -278,6 +276,8 @@ func (c *checker) address(u *syntax.Unary) checked.Expr {
 func plain(t *types.Type) *types.Type {
 	if isNatural(t) || isNegative(t) || t == huge {
 		return types.Integer(t.Size, t.Signed)
+	} else if t == floatLiteral {
+		return types.Float64
 	}
 	return t
 }

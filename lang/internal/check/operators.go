@@ -13,6 +13,8 @@ import (
 
 var comparisons = []checked.Op{checked.Eq, checked.Ne, checked.Lt, checked.Le, checked.Gt, checked.Ge}
 
+var bitwise = []checked.Op{checked.And, checked.Or, checked.Xor, checked.Shl, checked.Shr}
+
 // isInteger counts bools too, which older scripts use as numbers.
 func isInteger(x checked.Expr) bool { return x.Type().Kind == types.Int || x.Type().Kind == types.Bool }
 
@@ -39,6 +41,8 @@ func (c *checker) unary(u *syntax.Unary) checked.Expr {
 		return c.wrong(at, "Unable to resolve comptime expression")
 	case u.Op == "comptime", u.Op == "+" && isInteger(x):
 		return x
+	case u.Op == "-" && isFloat(x):
+		return negatedFloat(x, at)
 	case u.Op == "-" && isIntegerLiteral(x):
 		return c.operate(checked.Sub, integerLiteral(0, false, at), x, at)
 	case u.Op == "*" && isAddress(x):
@@ -92,6 +96,9 @@ func (c *checker) binary(b *syntax.Binary) checked.Expr {
 func (c *checker) operate(op checked.Op, x, y checked.Expr, at diag.Span) checked.Expr {
 	switch {
 	case isInvalid(x, y):
+		return invalid
+	case (isFloat(x) || isFloat(y)) && (!slices.Contains(bitwise, op) || x.Type() == floatLiteral || y.Type() == floatLiteral):
+		c.errorf(at, "The %s operator can not be used on expressions of types %s, %s", op, x.Type(), y.Type()).Hintf(castFloatFirst)
 		return invalid
 	case isIntegerLiteral(x) && isIntegerLiteral(y):
 		if folded := foldLiterals(op, x, y, at); folded != nil {
@@ -173,6 +180,9 @@ func division(op checked.Op, x, y checked.Expr, t *types.Type, at diag.Span) che
 // comparison returns nil if op cannot compare x with y.
 func (c *checker) comparison(op checked.Op, x, y checked.Expr, at diag.Span) checked.Expr {
 	a, b := x.Type(), y.Type()
+	if (a.Float || b.Float) && isInteger(x) && isInteger(y) {
+		return c.compareFloats(op, x, y, at)
+	}
 	if (isInteger(x) || isPointer(x)) && (isInteger(y) || isPointer(y)) {
 		t := types.Integer(8, !isPointer(x) && !isPointer(y) && signedTogether(a, b))
 		return compare(op, scalarAs(x, t), scalarAs(y, t), at)

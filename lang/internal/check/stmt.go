@@ -131,7 +131,7 @@ func (c *checker) store(v *variable, x checked.Expr, at diag.Span) []checked.Stm
 	}
 	t := x.Type()
 	fits := c.widen(v.slot, t)
-	if fits && v.slot.fixed && t.Kind == types.Int && v.slot.t.Kind == types.Int {
+	if fits && v.slot.fixed && t.Kind == types.Int && v.slot.t.Kind == types.Int && !v.slot.t.Float {
 		fits = c.checkNarrowing(x, v.slot.t)
 	}
 	if !fits {
@@ -160,7 +160,7 @@ func (c *checker) checkNarrowing(x checked.Expr, t *types.Type) bool {
 
 // checkSign warns of the one implicit conversion that widening cannot make safe.
 func (c *checker) checkSign(x checked.Expr, t *types.Type) {
-	if from := x.Type(); from.Kind == types.Int && from.Size == 8 && !from.Signed && t.Signed && !isNatural(t) && !c.options.Interactive {
+	if from := x.Type(); from.Kind == types.Int && from.Size == 8 && !from.Signed && !from.Float && t.Signed && !isNatural(t) && !c.options.Interactive {
 		c.warnOfCast(x, t)
 	}
 }
@@ -198,7 +198,7 @@ func (c *checker) forLoop(s *syntax.For) []checked.Stmt {
 
 func (c *checker) rangeBound(bound syntax.Expr) checked.Expr {
 	x := c.value(bound)
-	if !isInvalid(x) && x.Type().Kind != types.Int {
+	if !isInvalid(x) && (x.Type().Kind != types.Int || isFloat(x)) {
 		return c.wrong(x.Span(), "Loop range requires an integer, not '%s'", x.Type())
 	}
 	return x

@@ -80,3 +80,12 @@ func escape(text string) (c byte, length int) {
 	}
 	return 0, 0
 }
+
+// Float reads a decimal number with a fraction, such as 0.5 or 1.5e-3.
+func Float(text string) (float64, error) {
+	value, err := strconv.ParseFloat(text, 64)
+	if err != nil {
+		return 0, fmt.Errorf("%s is not a valid floating-point number", text)
+	}
+	return value, nil
+}

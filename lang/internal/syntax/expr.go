@@ -3,6 +3,7 @@ package syntax
 import (
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/alecthomas/participle/v2/lexer"
 
@@ -138,6 +139,8 @@ func (p parser) primary() Expr {
 	}
 	start := p.RawCursor()
 	switch t := p.Next(); {
+	case t.Type == numberToken && strings.Contains(t.Value, "."):
+		return &Float{p.since(start), valueOf(t, literal.Float)}
 	case t.Type == numberToken:
 		return &Integer{p.since(start), valueOf(t, literal.Integer)}
 	case t.Type == stringToken:

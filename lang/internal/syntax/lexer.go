@@ -134,7 +134,7 @@ func wordLength(text string) int {
 func (s *scanner) token() {
 	switch rest := s.rest(); {
 	case isDigit(rest[0]):
-		s.emit(numberToken, wordLength(rest))
+		s.emit(numberToken, s.numberLength())
 	case wordLength(rest) > 0:
 		s.word(rest[:wordLength(rest)])
 	case rest[0] == '"':
@@ -150,6 +150,24 @@ func (s *scanner) token() {
 	default:
 		s.punctuation()
 	}
+}
+
+// numberLength takes in a fraction and its exponent, unless the number names a member, as in $t.0.1.
+func (s *scanner) numberLength() int {
+	rest := s.rest()
+	length := wordLength(rest)
+	if n := len(s.tokens); n > 0 && (s.tokens[n-1].Value == "." || s.tokens[n-1].Value == "->") {
+		return length
+	}
+	continues := func(marks string) bool {
+		return length+1 < len(rest) && strings.IndexByte(marks, rest[length]) >= 0 && isDigit(rest[length+1])
+	}
+	if continues(".") {
+		if length += 1 + wordLength(rest[length+1:]); rest[length-1]|0x20 == 'e' && continues("+-") {
+			length += 1 + wordLength(rest[length+1:])
+		}
+	}
+	return length
 }
 
 func (s *scanner) word(word string) {

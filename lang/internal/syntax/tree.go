@@ -195,6 +195,11 @@ type (
 		Node
 		Value uint64
 	}
+	// Float is a literal with a decimal point.
+	Float struct {
+		Node
+		Value float64
+	}
 	// String is a string literal.
 	String struct {
 		Node

@@ -8,7 +8,7 @@ import (
 )
 
 // Convert returns the language's form of a kernel type. A function is void, so that a
-// pointer to one is a plain address, and a floating-point number is an integer of its size.
+// pointer to one is a plain address.
 func (t *Types) Convert(from btf.Type) *types.Type {
 	from = btf.UnderlyingType(from)
 	if t.converted[from] == nil {
@@ -25,7 +25,7 @@ func (t *Types) convert(from btf.Type) *types.Type {
 		}
 		return types.Integer(int(from.Size), from.Encoding == btf.Signed || from.Name == "char" && !processor.Host.Compiler.UnsignedChar)
 	case *btf.Float:
-		return types.Integer(int(from.Size), false)
+		return types.FloatOf(int(from.Size))
 	case *btf.Enum:
 		enum := &types.Enum{Name: from.Name}
 		for _, value := range from.Values {

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"sonde/codegen/plan"
+	"sonde/lang/config"
 	"sonde/runtime/internal/report"
 	"sonde/runtime/internal/values"
 )
@@ -117,7 +118,11 @@ func (m *Map) reportSet(set *rowSet, view View) *report.Map {
 	if kind := m.Schema.Kind; m.decoder.Config.DropZeroRows && m.Key != nil && (kind == report.NumberMap || kind == report.AverageMap) {
 		rows = slices.DeleteFunc(rows, func(row *row) bool { return m.number(row) == 0 })
 	}
-	m.sort(rows, named)
+	// The top rows are the largest, in whichever order they are then shown.
+	byKey, isCut := m.decoder.Config.MapOrder == config.ByKey, view.Top > 0 && view.Top < uint64(len(rows))
+	if m.sort(rows, named, byKey && !isCut); byKey && isCut {
+		m.sort(rows[len(rows)-int(view.Top):], named, true)
+	}
 	return m.report(rows, named, view)
 }
 

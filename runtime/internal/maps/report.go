@@ -69,7 +69,7 @@ func appendKeys(keys []report.Key, t *types.Type, names []string) []report.Key {
 func kindOf(m *plan.Map) report.MapKind {
 	switch m.Kind {
 	case plan.Plain:
-		if m.Value.Kind != types.Int || m.Value.Enum != nil {
+		if m.Value.Kind != types.Int || m.Value.Enum != nil || m.Value.Float {
 			return report.ValueMap
 		}
 	case plan.Avg:
@@ -171,7 +171,7 @@ func (m *Map) plainOf(row *row) string {
 func (m *Map) number(row *row) uint64 {
 	switch m.Kind {
 	case plan.Plain:
-		return values.Of(m.Value, []byte(m.plainOf(row))).Word()
+		return values.Of(m.Value, []byte(m.plainOf(row))).Rank()
 	case plan.Counter:
 		return values.Extend(row.value, 8*m.Value.Size, m.Value.Signed)
 	case plan.Count, plan.Hist, plan.LinearHist:

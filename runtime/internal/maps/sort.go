@@ -17,12 +17,12 @@ type ranked struct {
 	row                 *row
 }
 
-// sort puts rows in bpftrace's order. If they have named keys, the ranks of those stand for them.
-func (m *Map) sort(rows []*row, named map[*row]namedKey) {
+// sort puts rows in bpftrace's order, or in that of their keys alone. If they have named keys, the ranks of those stand for them.
+func (m *Map) sort(rows []*row, named map[*row]namedKey, byKey bool) {
 	if m.Key == nil {
 		return
 	}
-	byValue := m.Kind != plan.TimeSeries && (m.Kind != plan.Plain || m.Value.Kind == types.Int)
+	byValue := !byKey && m.Kind != plan.TimeSeries && (m.Kind != plan.Plain || m.Value.Kind == types.Int)
 	order := make([]ranked, len(rows))
 	var prefix, left, right []byte
 	keyOf := func(buffer *[]byte, row *row) values.Value {

@@ -2,7 +2,10 @@ package report
 
 // Values have one spelling as text, bpftrace's. It is printf's too, and that of keys and labels in every format.
 
-import "strconv"
+import (
+	"math"
+	"strconv"
+)
 
 // A Style is a variant of that spelling. The zero Style is that of print.
 type Style struct {
@@ -30,6 +33,8 @@ func (r *Renderer) Append(dst []byte, v Value, style Style) []byte {
 		return AppendInteger(dst, uint64(v), true)
 	case Uint:
 		return AppendInteger(dst, uint64(v), false)
+	case Float:
+		return v.Append(dst)
 	case Pointer:
 		return AppendAddress(dst, uint64(v))
 	case Enum:
@@ -177,6 +182,25 @@ func AppendInteger(dst []byte, word uint64, signed bool) []byte {
 		return strconv.AppendInt(dst, int64(word), 10)
 	}
 	return strconv.AppendUint(dst, word, 10)
+}
+
+// IsFinite is false for an infinity and for a NaN.
+func (f Float) IsFinite() bool { return !math.IsInf(f.Value, 0) && !math.IsNaN(f.Value) }
+
+// Append adds the fewest digits that tell the number from its neighbours, with an exponent if it is very small or very large.
+func (f Float) Append(dst []byte) []byte {
+	const least, greatest = 1e-6, 1e21
+	switch size := math.Abs(f.Value); {
+	case math.IsNaN(f.Value):
+		return append(dst, "nan"...)
+	case math.IsInf(f.Value, 1):
+		return append(dst, "inf"...)
+	case math.IsInf(f.Value, -1):
+		return append(dst, "-inf"...)
+	case size != 0 && (size < least || size >= greatest):
+		return strconv.AppendFloat(dst, f.Value, 'e', -1, f.Bits)
+	}
+	return strconv.AppendFloat(dst, f.Value, 'f', -1, f.Bits)
 }
 
 // AppendAddress adds a number in hexadecimal, after 0x.

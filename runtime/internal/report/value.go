@@ -11,6 +11,11 @@ type (
 	Uint    uint64
 	Pointer uint64
 	Buffer  []byte
+	// A Float came as one of 32 or 64 Bits.
+	Float struct {
+		Value float64
+		Bits  int
+	}
 	// An Enum is an Int or a Uint that has a name.
 	Enum struct {
 		Name   string
@@ -62,6 +67,7 @@ func Integer(word uint64, signed bool) Value {
 func (Bool) isValue()       {}
 func (Int) isValue()        {}
 func (Uint) isValue()       {}
+func (Float) isValue()      {}
 func (Pointer) isValue()    {}
 func (Buffer) isValue()     {}
 func (Enum) isValue()       {}

@@ -26,6 +26,10 @@ func (e *jsonEncoder) appendValue(dst []byte, v report.Value) []byte {
 		return appendJSONInteger(dst, uint64(v), true)
 	case report.Uint:
 		return appendJSONInteger(dst, uint64(v), false)
+	case report.Float:
+		if v.IsFinite() { // JSON has no others, so they are strings.
+			return v.Append(dst)
+		}
 	case report.Pointer:
 		return appendJSONInteger(dst, uint64(v), false)
 	case report.Enum:

@@ -50,8 +50,7 @@ func isComposite(e *debuginfo.Entry) bool {
 	return e != nil && (e.Tag == dwarf.TagStructType || e.Tag == dwarf.TagClassType || e.Tag == dwarf.TagUnionType)
 }
 
-// convert returns the language's form of a type. A function is void, and a
-// floating-point number is an integer of its size, as for the kernel's types.
+// convert returns the language's form of a type. A function is void.
 func (b *Binary) convert(e *debuginfo.Entry, depth int) *types.Type {
 	if e = underlying(e); e == nil || depth > maxDepth {
 		return types.VoidType
@@ -67,6 +66,8 @@ func (b *Binary) convertAnew(e *debuginfo.Entry, depth int) *types.Type {
 	switch {
 	case e.Tag == dwarf.TagBaseType && encoding == encodingBoolean && size == 1:
 		return types.BoolType
+	case e.Tag == dwarf.TagBaseType && encoding == encodingFloat:
+		return types.FloatOf(size)
 	case e.Tag == dwarf.TagBaseType:
 		return types.Integer(size, encoding == encodingSigned || encoding == encodingSignedChar)
 	case e.Tag == dwarf.TagPointerType || e.Tag == dwarf.TagReferenceType || e.Tag == dwarf.TagRvalueReferenceType:

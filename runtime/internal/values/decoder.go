@@ -52,6 +52,9 @@ func (d *Decoder) Decode(v Value) report.Value {
 	case types.Bool:
 		return report.Bool(v.Word() != 0)
 	case types.Int:
+		if v.Type.Float {
+			return v.Float()
+		}
 		number := report.Integer(v.Word(), v.Type.Signed)
 		if name := enumerator(v); name != "" {
 			return report.Enum{Name: name, Number: number}

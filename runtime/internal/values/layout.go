@@ -25,7 +25,7 @@ func (d *Decoder) newLayout(t *types.Type) *report.Layout {
 	case types.Bool:
 		layout.Kind = report.PackedBool
 	case types.Int:
-		if t.Enum != nil {
+		if t.Enum != nil || t.Float {
 			return nil
 		}
 		if layout.Kind = report.PackedUint; t.Signed {

@@ -15,7 +15,7 @@ import (
 
 // A Template is a printf format, compiled for the arguments of one event.
 //
-// bpftrace's printf is not C's, and this one follows it: a precision and the space flag have
+// bpftrace's printf is not C's, and this one follows it: but for floats, a precision and the space flag have
 // no effect, and padding of either kind goes outside the sign and the 0x.
 type Template struct {
 	fields []field
@@ -106,6 +106,8 @@ func (d *Decoder) converter(verb printf.Verb, t *types.Type, style report.Style)
 		return func(dst []byte, v Value) []byte { return d.appendString(dst, v, style) }, false
 	case !t.IsScalar() || verb.Conversion == "s" || verb.Conversion[0] == 'r':
 		return func(dst []byte, v Value) []byte { return d.AppendText(dst, v, style) }, false
+	case verb.IsFloat():
+		return floatConverter(verb), true
 	case verb.Conversion == "c":
 		return func(dst []byte, v Value) []byte { return d.appendTraced(dst, []byte{byte(v.Word())}, style) }, false
 	case verb.Conversion == "gr":

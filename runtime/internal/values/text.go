@@ -16,6 +16,9 @@ func (d *Decoder) AppendText(dst []byte, v Value, style report.Style) []byte {
 	case types.String:
 		return d.appendString(dst, v, style)
 	case types.Int:
+		if v.Type.Float {
+			return v.Float().Append(dst)
+		}
 		if name := enumerator(v); name != "" {
 			return append(dst, name...)
 		}

@@ -104,7 +104,7 @@ func (v Value) Member(i int) Value {
 func Compare(a, b Value) int {
 	switch t := a.Type; {
 	case t.IsScalar():
-		return CompareWords(a.Word(), b.Word(), t.Signed)
+		return CompareWords(a.Rank(), b.Rank(), t.Signed)
 	case t.Kind == types.String || t.Kind == types.Buffer:
 		return bytes.Compare(a.Contents(), b.Contents())
 	case a.Len() == 0:
@@ -123,7 +123,7 @@ func Compare(a, b Value) int {
 func AppendSortKey(dst []byte, v Value) (_ []byte, whole bool) {
 	switch t := v.Type; {
 	case t.IsScalar() && v.bits == 0:
-		word := v.Word() << (64 - 8*t.Size)
+		word := v.Rank() << (64 - 8*t.Size)
 		if t.Signed {
 			word ^= 1 << 63
 		}
