@@ -105,6 +105,7 @@ func (c *Compiler) Extend(program *checked.Program, earlier plan.Word) (*plan.Un
 		State:      layout.NewState(name + "_state"),
 		Maps:       maps.Clone(c.maps),
 		MaxStrlen:  program.Config.MaxStrlen,
+		MaxMapKeys: program.Config.MaxMapKeys,
 		FirstEvent: uint32(c.events),
 	}
 	gate := unit.State.NewWord()

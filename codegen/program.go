@@ -23,6 +23,9 @@ const maxScratchBytes = 1 << 20
 func (c *Compiler) compileProgram(unit *lower.Unit, program *plan.Program) error {
 	program.Spec = &ebpf.ProgramSpec{Name: fmt.Sprint(program.Probe.Kind, "_", program.ProbeID)}
 	pool, rollBack := unit.Name+"_scratch", unit.Checkpoint()
+	if program.Targets[0].Breakpoint.FaultsIn { // It holds its slot while it sleeps, which must not cost a block its own.
+		pool = unit.Name + "_faulting"
+	}
 	for limits := (lower.Limits{ObjectBytes: objectRoom(loader.MaxStackBytes)}); ; rollBack() {
 		lowered, err := unit.Lower(program, limits, pool)
 		if err != nil {

@@ -96,5 +96,19 @@ func (s smallSystem) KernelSymbol(name string) (uint64, error) {
 }
 
 func (smallSystem) UserSymbol(string, probe.Target) (host.Symbol, error) {
-	return host.Symbol{Address: 0x9000, Size: 4, Relocatable: true}, nil
+	return host.Symbol{Address: probe.Term{Op: probe.NearProbe, N: 0x9000}, Size: 4}, nil
 }
+
+func (smallSystem) Locals(probe.Target) (probe.Signature, error) {
+	return probe.Signature{}, errors.New("no DWARF")
+}
+
+func (s smallSystem) Results(target probe.Target) (probe.Signature, error) { return s.Locals(target) }
+
+func (smallSystem) Whereabouts(string, probe.Target) string { return "" }
+
+func (smallSystem) Global(string, probe.Target) (host.Global, error) {
+	return host.Global{}, errors.New("no DWARF")
+}
+
+func (smallSystem) Entries(probe.Target) ([]probe.Target, error) { return nil, errors.New("no DWARF") }

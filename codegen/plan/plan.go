@@ -125,4 +125,6 @@ const (
 	StackWithoutRule
 	// CgroupUnnamed skips a whole run of a probe that depends on a CgroupName which the kernel does not have yet.
 	CgroupUnnamed
+	// EntryUnseen skips a whole run of a probe that needs values from its call's entry, and has none.
+	EntryUnseen
 )

@@ -64,6 +64,7 @@ const (
 	ProbeName      Intrinsic = "probe"        // the String of the target that fired; only where there are several
 	FuncAddress    Intrinsic = "func_address" // the target's address, in a user probe, a return probe or fentry
 	CallID         Intrinsic = "call_id"
+	ThreadPointer  Intrinsic = "thread_pointer"
 	UStack         Intrinsic = "ustack" // the type has the mode and limit
 	KStack         Intrinsic = "kstack"
 	StackLen       Intrinsic = "stack_len"    // (a stack)

@@ -148,6 +148,12 @@ type Context struct {
 	Offset int
 }
 
+// AtEntry is the value that X had when the call under way was entered. X is evaluated by the Probe's Entries.
+type AtEntry struct {
+	Typed
+	X Expr
+}
+
 // Lookup is the string Table[Index], or Default if the uint64 Index is past the end.
 type Lookup struct {
 	Typed

@@ -58,6 +58,10 @@ type Probe struct {
 	Body    []Stmt // the predicate is an If around the rest
 	// ArgsRead has the names of the arguments that it reads one by one.
 	ArgsRead []string
+	// Entries are at the entry of the one function that the Targets are in, if the Body may have an AtEntry.
+	Entries []probe.Target
+	// CallID, unless nil, stands in for the intrinsic, which holds only at a function's entry and return.
+	CallID Expr
 }
 
 // Var is a variable of one Probe. It is assigned before it is read.

@@ -16,6 +16,17 @@ type System interface {
 	// Signature returns the typed arguments of a target that Expand has given.
 	Signature(target probe.Target) (probe.Signature, error)
 
+	// Locals returns the variables that are in scope at a uprobe, other than the parameters.
+	Locals(target probe.Target) (probe.Signature, error)
+	// Results returns those of the Go function of a uretprobe. One without a name has an empty one.
+	Results(target probe.Target) (probe.Signature, error)
+	// Whereabouts says in words where else in a uprobe's function a parameter or a local can be read, or returns "".
+	Whereabouts(name string, target probe.Target) string
+	// Global returns a variable of the target's file, or else of the traced process. If there is none, the error wraps fs.ErrNotExist.
+	Global(name string, target probe.Target) (Global, error)
+	// Entries returns the targets of a uprobe on the function in which a user probe lies. None counts as a probe of the script.
+	Entries(target probe.Target) ([]probe.Target, error)
+
 	// Type returns the type called "struct x", "union x", "enum x" or a typedef's name, or nil.
 	// It looks in the kernel, and in the module or binary of target.
 	Type(name string, target probe.Target) *types.Type
@@ -34,7 +45,7 @@ type System interface {
 	KernelSymbol(name string) (uint64, error)
 	// PerCPUVariable returns the type of a per-CPU variable of the kernel, or nil.
 	PerCPUVariable(name string) *types.Type
-	// UserSymbol returns a symbol of the binary of a target that Expand has given.
+	// UserSymbol returns a symbol of the target's file, or else of the traced process.
 	UserSymbol(name string, target probe.Target) (Symbol, error)
 
 	// CgroupID returns the id of the version 2 cgroup at path.
@@ -45,6 +56,22 @@ type System interface {
 
 // Symbol is a symbol of an ELF file.
 type Symbol struct {
-	Address, Size uint64
-	Relocatable   bool // whether the file can be loaded at any address
+	Address probe.Term
+	Size    uint64
+	// Within, unless nil, is the only program in which the Address holds.
+	Within *Program
+}
+
+// Global is a variable that lasts as long as its process or its thread.
+type Global struct {
+	probe.Arg
+	// Within is as for a Symbol.
+	Within *Program
+}
+
+// A Program has the numbers by which the kernel can tell that a process runs it.
+type Program struct {
+	FileBytes, CodeBytes uint64
+	// CodeStart, unless zero, narrows that to the processes that have it loaded there.
+	CodeStart uint64
 }

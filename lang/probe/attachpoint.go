@@ -15,7 +15,7 @@ type AttachPoint struct {
 	Label string // the NAME of NAME=probe; not part of String
 
 	Path  string // uprobe, usdt: the binary or library. iter: where to pin it
-	Group string // a kernel module, a tracepoint's category, a USDT's provider, or "cpp" for a uprobe
+	Group string // a kernel module, a tracepoint's category, a USDT's provider, or "cpp" or Inline for a uprobe
 	Name  string // the function, event, iterator, test, benchmark or signal
 
 	Alternative bool // whether Name is one of those in "a|b"

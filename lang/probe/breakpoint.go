@@ -19,8 +19,10 @@ type Breakpoint struct {
 	Condition Condition
 	// NeedsEntry is set at an exit that counts only if the call has passed a breakpoint that Enters.
 	NeedsEntry bool
-	// Waits is set if a breakpoint that TracksToCaller may sleep until sonde has probed the caller.
+	// Waits is set if it may sleep, as one that TracksToCaller does until sonde has probed the caller.
 	Waits bool
+	// FaultsIn is set if it Waits for the pages that the block is about to read, and does nothing else.
+	FaultsIn bool
 	// Extra is set in all but the first of the targets that make up one probe.
 	Extra bool
 }

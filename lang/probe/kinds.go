@@ -68,7 +68,7 @@ var Types = []Type{
 	{Kind: Kretprobe, Aliases: []string{"kr"}, Forms: []string{"[MODULE:]FUNCTION", "ADDRESS"}, Registers: true, parse: parseKprobe, Doc: "The return of a kernel function."},
 	{Kind: Fentry, Aliases: []string{"f", "kfunc"}, Forms: fentryForms, parse: parseFentry, Doc: "The entry of a kernel function, with typed arguments."},
 	{Kind: Fexit, Aliases: []string{"fr", "kretfunc"}, Forms: fentryForms, parse: parseFentry, Doc: "The return of a kernel function, with typed arguments and result."},
-	{Kind: Uprobe, Aliases: []string{"u"}, Forms: []string{"FILE:[cpp:]FUNCTION[+OFFSET]", "FILE:ADDRESS", "FILE@SOURCE:LINE[:COLUMN]"}, Space: types.User, Registers: true, parse: parseUprobe, Doc: "An instruction of a program or library."},
+	{Kind: Uprobe, Aliases: []string{"u"}, Forms: []string{"FILE:[cpp:]FUNCTION[+OFFSET]", "FILE:inline:FUNCTION", "FILE:ADDRESS", "FILE@SOURCE:LINE[:COLUMN]"}, Space: types.User, Registers: true, parse: parseUprobe, Doc: "An instruction of a program or library."},
 	{Kind: Uretprobe, Aliases: []string{"ur"}, Forms: []string{"FILE:[cpp:]FUNCTION", "FILE:ADDRESS"}, Space: types.User, Registers: true, parse: parseUprobe, Doc: "The return of a function of a program or library."},
 	{Kind: USDT, Aliases: []string{"U"}, Forms: []string{"FILE:[PROVIDER:]NAME"}, Space: types.User, Registers: true, parse: parseInFile, Doc: "A static event in a program or library."},
 	{Kind: Iter, Aliases: []string{"it"}, Forms: []string{"OBJECT[:PIN]"}, parse: parseIter, Doc: "Runs for each task, file or other kernel object."},

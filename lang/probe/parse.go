@@ -234,17 +234,27 @@ func parseInFile(ap *AttachPoint, parts []string) error {
 	return parseInModule(ap, parts)
 }
 
+// Inline is the Group of a uprobe on every copy of a function, those that were inlined too.
+const Inline = "inline"
+
 func parseUprobe(ap *AttachPoint, parts []string) error {
 	if len(parts) > 1 && ap.Kind == Uprobe && strings.Contains(parts[0], "@") && parseSourceLine(ap, parts) {
 		return nil
 	}
-	if len(parts) > 3 && parts[1] == "cpp" { // an unquoted name with :: in it
+	if len(parts) > 3 && (parts[1] == "cpp" || parts[1] == Inline && parts[2] != "") { // an unquoted name with :: in it
 		parts = []string{parts[0], parts[1], strings.Join(parts[2:], ":")}
+	} else if len(parts) > 3 && parts[2] == "" {
+		parts = []string{parts[0], strings.Join(parts[1:], ":")}
 	}
 	if err := parseInFile(ap, parts); err != nil {
 		return err
 	}
-	if ap.Group != "" && ap.Group != "cpp" {
+	switch {
+	case ap.Group == Inline && ap.Kind == Uretprobe:
+		return errors.New("an inlined call has no return")
+	case ap.Group == Inline:
+		return nil
+	case ap.Group != "" && ap.Group != "cpp":
 		return fmt.Errorf("unsupported language: %s", ap.Group)
 	}
 	return parsePlace(ap)

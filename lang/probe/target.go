@@ -10,6 +10,8 @@ type Target struct {
 	// Convention is that of a user probe's function.
 	Convention Convention
 	Breakpoint Breakpoint
+	// Inlined numbers the inlined calls of a function from 1. Several may start at one address.
+	Inlined int
 	// Detail is the host's own, and comes back unread in the checked program.
 	Detail any
 }
@@ -32,6 +34,8 @@ type Signature struct {
 	Args []Arg
 	// Result is fexit's retval; nil if the function returns nothing.
 	Result *Arg
+	// CallID is the stack pointer as it was on entry, for a place within a function. Only a Term that is AtEntry needs it.
+	CallID Term
 }
 
 // Arg is one typed argument.

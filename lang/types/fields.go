@@ -17,8 +17,10 @@ type Field struct {
 }
 
 type members struct {
-	align  int
-	fields func() []Field
+	align        int
+	fields       func() []Field
+	view         func() *View
+	virtualBases func() []VirtualBase
 }
 
 // TupleOf returns the type of tuples of elems.
@@ -41,7 +43,7 @@ func laidOut(kind Kind, fields []Field) *Type {
 		size = fields[i].Offset + f.Type.Size
 		align = max(align, f.Type.Align())
 	}
-	return &Type{Kind: kind, Size: roundUp(size, align), members: &members{align, func() []Field { return fields }}}
+	return &Type{Kind: kind, Size: roundUp(size, align), members: &members{align: align, fields: func() []Field { return fields }}}
 }
 
 func roundUp(n, multiple int) int { return (n + multiple - 1) / multiple * multiple }
@@ -53,6 +55,12 @@ func roundUp(n, multiple int) int { return (n + multiple - 1) / multiple * multi
 func StructOf(name string, size int, resolve func() []Field) *Type {
 	fields := sync.OnceValue(func() []Field { return flatten(resolve()) })
 	return &Type{Kind: Struct, Size: size, Name: name, members: &members{fields: fields}}
+}
+
+// LaidOutStruct returns a struct whose fields lie as those of a record.
+func LaidOutStruct(name string, fields ...Field) *Type {
+	record := RecordOf(fields...)
+	return StructOf(name, record.Size, record.Fields)
 }
 
 func flatten(fields []Field) []Field {
@@ -96,4 +104,26 @@ func sameFields(a, b []Field) bool {
 // the enum has such a value, since BTF before Linux 6.0 calls every enum signed.
 func (f *Field) HasSignBit() bool {
 	return f.Type.Signed && (f.Type.Enum == nil || slices.ContainsFunc(f.Type.Enum.Values, func(e Enumerator) bool { return int64(e.Value) < 0 }))
+}
+
+// A VirtualBase is a base class of C++ whose place differs from object to object. The part at Offset starts with a pointer
+// to a table, which has the base's distance from that part at Slot.
+type VirtualBase struct {
+	Type         *Type
+	Offset, Slot int
+}
+
+// WithVirtualBases returns a struct like t that has those. resolve is called once, when they are first needed.
+func (t *Type) WithVirtualBases(resolve func() []VirtualBase) *Type {
+	derived, members := *t, *t.members
+	derived.members, members.virtualBases = &members, sync.OnceValue(resolve)
+	return &derived
+}
+
+// VirtualBases returns those of a struct.
+func (t *Type) VirtualBases() []VirtualBase {
+	if t.members == nil || t.members.virtualBases == nil {
+		return nil
+	}
+	return t.members.virtualBases()
 }

@@ -69,23 +69,13 @@ type Type struct {
 
 	Enum        *Enum       // Int
 	Float       bool        // Int: it holds an IEEE 754 number
-	Sequence    Sequence    // Struct
+	Link        Link        // Pointer
+	Clipped     bool        // String: text that fills it was cut short, although max_strlen is more
 	Stack       Stack       // UStack, KStack
 	Aggregation Aggregation // Aggregate
 
 	members *members
 }
-
-// Sequence marks a struct that stands for elements elsewhere. Its first field points to them, and
-// its second is their number.
-type Sequence uint8
-
-// The sequences.
-const (
-	NoSequence Sequence = iota
-	GoString
-	GoSlice
-)
 
 // Enum holds the names of an enumeration's values.
 type Enum struct {

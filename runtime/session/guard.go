@@ -54,7 +54,7 @@ func (a *attacher) guarded(u *Unit, program *plan.Program, pid int) (code asm.In
 	if target.Kind == probe.Iter && target.Path != "" { // A pinned iterator outlives the gate.
 		return code, nil
 	}
-	if u.tracksNesting {
+	if u.tracksNesting && !target.Breakpoint.FaultsIn { // It holds no lock, and may sleep for long.
 		code = a.nesting.Wrap(code, slices.ContainsFunc(program.Targets, a.probes.MustNotNest), idle)
 	}
 	filter := a.tracees.Filter()

@@ -2,11 +2,13 @@ package session
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"slices"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -171,24 +173,33 @@ func (l *Lister) Matches(pattern string) []probe.AttachPoint {
 	for _, target := range l.targets(pattern) {
 		if target.Group == "cpp" {
 			target.Name = elffile.Demangle(target.Name)
+		} else if path, isRust := elffile.RustPath(target.Name); isRust {
+			target.Name = path
 		}
 		points = append(points, target.AttachPoint)
 	}
 	return points
 }
 
-// Fields returns the names of the args of a probe's first match.
-func (l *Lister) Fields(pattern string) []string {
+// Fields returns the names in the args, the locals, the results or the globals of a probe's first match.
+func (l *Lister) Fields(list, pattern string) []string {
 	l.probes.Searching.Lock()
 	defer l.probes.Searching.Unlock()
 	targets := l.targets(pattern)
-	if len(targets) == 0 {
-		return nil
+	var signature probe.Signature
+	switch target := append(targets, probe.Target{})[0]; {
+	case list == "globals":
+		return l.probes.GlobalNames(target)
+	case list == "args":
+		signature, _ = l.probes.Signature(target)
+	case list == "locals" && target.Kind == probe.Uprobe:
+		signature, _ = l.probes.Locals(target)
+	case list == "results" && target.Kind == probe.Uretprobe:
+		signature, _ = l.probes.Results(target)
 	}
-	signature, _ := l.probes.Signature(targets[0])
 	var names []string
-	for _, arg := range signature.Args {
-		names = append(names, arg.Name)
+	for i, arg := range signature.Args {
+		names = append(names, cmp.Or(arg.Name, strconv.Itoa(i)))
 	}
 	return names
 }

@@ -44,6 +44,16 @@ func (s *Stubs) Find(address uint64) (Stub, bool) {
 	return Stub{}, false
 }
 
+// SlotOf returns the slot through which the file reaches its exported variable at an address, or 0.
+func (s *Stubs) SlotOf(variable uint64) uint64 {
+	for slot, f := range s.slots().fills {
+		if f.named && f.Address == variable {
+			return slot
+		}
+	}
+	return 0
+}
+
 // through returns what the loader puts in the slot that an instruction names, if it names one.
 func (s *Stubs) through(in *instruction) (target elffile.Symbol) {
 	if in.hasData {

@@ -42,6 +42,8 @@ type Data struct {
 	// listed maps addresses to units by .debug_aranges, and unlisted covers the units that it omits.
 	listed, unlisted *spans
 	names            *names
+	// statics has the variables that are not on a stack, by the last parts of their names.
+	statics map[string][]Ref
 	// signatures has the types that are in units of their own.
 	signatures map[uint64]Ref
 	// deadline is when the call of Frames that is under way gives up, or zero.

@@ -131,21 +131,30 @@ func (e *Entry) Follow(attr dwarf.Attr) *Entry {
 }
 
 func (e *Entry) follow(attr dwarf.Attr) *Entry {
-	f := e.field(attr)
-	if f == nil {
-		return nil
-	}
-	switch f.form {
-	case formRef1, formRef2, formRef4, formRef8, formRefUdata:
+	if f := e.field(attr); f != nil && f.isWithinUnit() {
 		return e.unit.entryAt(f.number)
-	case formRefAddr:
-		return Ref{e.unit.data, f.number}.Entry()
-	case formRefSig8:
-		return e.unit.data.typeWithSignature(f.number).Entry()
-	case formGNURefAlt, formRefSup4, formRefSup8:
-		return Ref{e.unit.data.other(), f.number}.Entry()
 	}
-	return nil
+	return e.reference(attr).Entry()
+}
+
+func (f *field) isWithinUnit() bool {
+	return f.form == formRef1 || f.form == formRef2 || f.form == formRef4 || f.form == formRef8 || f.form == formRefUdata
+}
+
+// reference is follow without reading the entry.
+func (e *Entry) reference(attr dwarf.Attr) Ref {
+	switch f := e.field(attr); {
+	case f == nil:
+	case f.isWithinUnit():
+		return Ref{e.unit.data, e.unit.offset + f.number}
+	case f.form == formRefAddr:
+		return Ref{e.unit.data, f.number}
+	case f.form == formRefSig8:
+		return e.unit.data.typeWithSignature(f.number)
+	case f.form == formGNURefAlt, f.form == formRefSup4, f.form == formRefSup8:
+		return Ref{e.unit.data.other(), f.number}
+	}
+	return Ref{}
 }
 
 // Origin returns the nearest entry with an attribute among this one and those
@@ -170,8 +179,8 @@ func (e *Entry) Name() string { return e.Origin(dwarf.AttrName).Text(dwarf.AttrN
 // Type returns the entry's type, or nil for void.
 func (e *Entry) Type() *Entry { return e.Origin(dwarf.AttrType).Follow(dwarf.AttrType) }
 
-// symbol returns a function's name as the linker would know it.
-func (e *Entry) symbol() string {
+// Symbol returns a function's name as the linker would know it.
+func (e *Entry) Symbol() string {
 	for _, attr := range []dwarf.Attr{dwarf.AttrLinkageName, attrMIPSLinkageName} {
 		if name := e.Origin(attr).Text(attr); name != "" {
 			return name

@@ -30,6 +30,7 @@ const (
 	AtEntry                     // what register N held when the function was entered
 	FrameBase                   // see Entry.FrameBase
 	CallFrame                   // the canonical frame address, which the unwind rules give
+	ThreadLocal                 // the address of the thread's copy of what lies at offset N in the file's block of those
 	Load                        // N bytes at the address of its operand
 	Add
 	Subtract
@@ -108,37 +109,39 @@ type Piece struct {
 
 // The operations that are understood.
 const (
-	opAddr             = 0x03
-	opDeref            = 0x06
-	opConst1u          = 0x08
-	opConst8s          = 0x0f
-	opConstu           = 0x10
-	opConsts           = 0x11
-	opDup              = 0x12
-	opDrop             = 0x13
-	opOver             = 0x14
-	opSwap             = 0x16
-	opNeg              = 0x1f
-	opNot              = 0x20
-	opPlusUconst       = 0x23
-	opLit0             = 0x30
-	opReg0             = 0x50
-	opBreg0            = 0x70
-	opRegx             = 0x90
-	opFbreg            = 0x91
-	opBregx            = 0x92
-	opPiece            = 0x93
-	opDerefSize        = 0x94
-	opCallFrameCFA     = 0x9c
-	opImplicitValue    = 0x9e
-	opStackValue       = 0x9f
-	opAddrx            = 0xa1
-	opEntryValue       = 0xa3
-	opConvert          = 0xa8
-	opGNUEntryValue    = 0xf3
-	opGNUConvert       = 0xf7
-	opGNUAddrIndex     = 0xfb
-	operationsInAGroup = 32 // of lit, reg and breg
+	opAddr              = 0x03
+	opDeref             = 0x06
+	opConst1u           = 0x08
+	opConst8s           = 0x0f
+	opConstu            = 0x10
+	opConsts            = 0x11
+	opDup               = 0x12
+	opDrop              = 0x13
+	opOver              = 0x14
+	opSwap              = 0x16
+	opNeg               = 0x1f
+	opNot               = 0x20
+	opPlusUconst        = 0x23
+	opLit0              = 0x30
+	opReg0              = 0x50
+	opBreg0             = 0x70
+	opRegx              = 0x90
+	opFbreg             = 0x91
+	opBregx             = 0x92
+	opPiece             = 0x93
+	opDerefSize         = 0x94
+	opFormTLSAddress    = 0x9b
+	opCallFrameCFA      = 0x9c
+	opImplicitValue     = 0x9e
+	opStackValue        = 0x9f
+	opAddrx             = 0xa1
+	opEntryValue        = 0xa3
+	opConvert           = 0xa8
+	opGNUPushTLSAddress = 0xe0
+	opGNUEntryValue     = 0xf3
+	opGNUConvert        = 0xf7
+	opGNUAddrIndex      = 0xfb
+	operationsInAGroup  = 32 // of lit, reg and breg
 )
 
 var binaryOperators = map[byte]Operator{
@@ -289,6 +292,10 @@ func (m *machine) rearrange(op byte) {
 		}
 		m.push(top)
 		m.push(below)
+	case opFormTLSAddress, opGNUPushTLSAddress:
+		offset := m.pop()
+		m.push(Term{Op: ThreadLocal, N: offset.N})
+		m.lost = m.lost || offset.Op != Constant
 	case opStackValue:
 		m.isValue = true
 	case opImplicitValue:

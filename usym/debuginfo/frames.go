@@ -40,7 +40,7 @@ func (d *Data) Frames(address uint64) []Frame {
 	}
 	frames := make([]Frame, 0, len(scopes))
 	for _, scope := range slices.Backward(scopes) {
-		here.Function = scope.symbol()
+		here.Function = scope.Symbol()
 		frames = append(frames, here)
 		line, _ := scope.Number(dwarf.AttrCallLine)
 		here = Frame{Line: int(uint32(line))}

@@ -183,3 +183,20 @@ func (u *unit) readLocations(d *wire.Decoder, add func(start, end uint64, code [
 		add(start, end, d.Bytes(number(2)))
 	}
 }
+
+// VirtualBaseSlot returns where, from the address of an object's table of methods, the distance to a virtual base class is kept.
+func (e *Entry) VirtualBaseSlot() (slot int64, ok bool) {
+	f := e.field(dwarf.AttrDataMemberLoc)
+	if f == nil || f.bytes == nil {
+		return 0, false
+	}
+	// The expression starts with the object's address on the stack, and gives object + *(*object - n).
+	t, ok := Evaluate(append([]byte{opCallFrameCFA}, f.bytes...))
+	if !ok || t.Op != Add || t.Operands[1].Op != Load {
+		return 0, false
+	}
+	if place := t.Operands[1].Operands[0]; place.Op == Subtract && place.Operands[0].Op == Load && place.Operands[1].Op == Constant {
+		return -place.Operands[1].N, true
+	}
+	return 0, false
+}

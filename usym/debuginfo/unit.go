@@ -50,6 +50,8 @@ type unit struct {
 	// scopeNames has the namespaces and classes around each type that is only declared, by its position.
 	scopeNames map[uint64]scopeName
 	callees    map[Ref]bool
+	// paths has what Path puts before the names of entries, by their positions.
+	paths map[uint64]string
 }
 
 type abbreviation struct {
@@ -82,6 +84,17 @@ func (d *Data) unitOffsets() iter.Seq[uint64] {
 	return func(yield func(uint64) bool) {
 		for i := 0; i+1 < len(d.starts) || d.findNextUnit(); i++ {
 			if !yield(d.starts[i]) {
+				return
+			}
+		}
+	}
+}
+
+// allUnits lists the units of the file, each with the entries that a split file has for it.
+func (d *Data) allUnits() iter.Seq[*unit] {
+	return func(yield func(*unit) bool) {
+		for offset := range d.unitOffsets() {
+			if u := d.unitAt(offset); u != nil && !yield(u.full()) {
 				return
 			}
 		}

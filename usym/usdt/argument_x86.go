@@ -1,7 +1,6 @@
 package usdt
 
 import (
-	"debug/elf"
 	"errors"
 	"fmt"
 	"regexp"
@@ -52,11 +51,8 @@ func (x86Syntax) operand(d decoder, text string) (a Argument, err error) {
 }
 
 func (x86Syntax) threadLocals(f *elffile.File, relocation string) (start uint64, ok bool) {
-	// A program's block ends at the thread pointer, and its linker turns dtpoff into tpoff.
-	if block := f.Segment(elf.PT_TLS); block != nil && f.IsProgram() {
-		start = -(block.Memsz + -(block.Vaddr+block.Memsz)&(max(block.Align, 1)-1))
-	}
-	return start, relocation == "tpoff" || relocation == "dtpoff"
+	distance, _ := f.ThreadLocalsStart() // A program's linker turns dtpoff into tpoff.
+	return uint64(distance), relocation == "tpoff" || relocation == "dtpoff"
 }
 
 // x86Register returns the register that a name such as eax, sil or r9d is part of.

@@ -152,3 +152,5 @@ func (l *lowerer) goroutine() ir.Value {
 func (l *lowerer) threadPointer() ir.Value {
 	return l.follow(l.Helper(asm.FnGetCurrentTask), "task_struct", ktypes.ThreadPointer)
 }
+
+func (l *lowerer) ownThreadPointer(*checked.Call) ir.Value { return l.threadPointer() }

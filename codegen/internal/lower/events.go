@@ -60,6 +60,9 @@ func (l *lowerer) put(event *plan.Event, args []writer, full func(), wake func()
 }
 
 func (l *lowerer) send(event *plan.Event, args ...writer) {
+	if l.breakpoint().FaultsIn {
+		return
+	}
 	done := new(ir.Block)
 	l.put(event, args, func() {
 		l.AtomicAdd(l.newLoss(plan.RingFull, event.Span, nil), ir.Const(1))

@@ -73,11 +73,14 @@ func (l *lowerer) perform(r read, text bool, to, size ir.Value) ir.Value {
 		if text {
 			helper, name = helpers.text, name+"_str"
 		}
-		if l.Set(result, l.Helper(helper, to, size, r.from)); !mayFail {
+		read := func() { l.Set(result, l.Helper(helper, to, size, r.from)) }
+		if read(); l.breakpoint().FaultsIn && helpers == readers[types.User] {
+			l.Rarely(ir.SLt, result, ir.Value{}, func() { l.faultIn(r, to, size, read) })
+		} else if !mayFail {
 			l.checkResult(result, name, r.span)
 		}
 	})
-	if !l.Host.WarnAll && !mayFail && r.node != nil && !l.unusedReads[r.node] {
+	if !l.Host.WarnAll && !l.breakpoint().FaultsIn && !mayFail && r.node != nil && !l.unusedReads[r.node] {
 		l.Rarely(ir.SLt, result, ir.Value{}, func() {
 			// The kernel's helper refuses a bad address even for no bytes.
 			l.countFailedRead(r, l.Binary(ir.And, l.NonZero(size), l.Binary(ir.Xor, l.topBit(r.earlier), ir.Const(1))))

@@ -40,6 +40,7 @@ func init() {
 		checked.ContextAddress: (*lowerer).contextAddress,
 		checked.FuncAddress:    (*lowerer).funcAddress,
 		checked.CallID:         (*lowerer).callID,
+		checked.ThreadPointer:  (*lowerer).ownThreadPointer,
 		checked.UStack:         (*lowerer).userStack,
 		checked.KStack:         walkedBy(walker.KernelStack),
 		checked.StackLen:       (*lowerer).stackLen,
@@ -83,6 +84,9 @@ func init() {
 		checked.PrintMap: (*lowerer).mapAction,
 		checked.Clear:    (*lowerer).mapAction,
 		checked.Zero:     (*lowerer).mapAction,
+
+		keepOnEntry: (*lowerer).keepOnEntry,
+		readOnly:    func(l *lowerer, call *checked.Call) { l.place(call.Args[0]) },
 
 		checked.Signal:       toHelper(asm.FnSendSignal, "send_signal"),
 		checked.SignalThread: toHelper(asm.FnSendSignalThread, "send_signal_thread"),

@@ -170,7 +170,7 @@ func (l *lowerer) main(body []checked.Stmt) {
 	l.shareStacks(body)
 	l.snapshotGenerations(body)
 
-	if predicate, ok := only[*checked.If](body); ok && len(predicate.Else) == 0 && l.limits.Claim != AtEntry && !walk.Any(predicate.Cond, l.usesLastingScratch) {
+	if predicate, ok := only[*checked.If](body); ok && len(predicate.Else) == 0 && l.takenValues() == nil && l.limits.Claim != AtEntry && !walk.Any(predicate.Cond, l.usesLastingScratch) {
 		l.at(predicate.Span())
 		needs := l.Needs
 		l.Needs = Never
@@ -191,6 +191,7 @@ func (l *lowerer) main(body []checked.Stmt) {
 		l.returned = l.reserveScratch(2 * layout.WordSize)
 		l.Store(l.addressOf(l.returned), layout.WordSize, ir.Value{})
 	}
+	l.takeEntryValues()
 	l.statements(body)
 	l.finish(ir.Value{})
 }
@@ -256,8 +257,21 @@ func (l *lowerer) uniqueName(prefix string) string { return fmt.Sprint(prefix, l
 var takeCookies = []probe.Kind{probe.Kprobe, probe.Kretprobe, probe.Uprobe, probe.Uretprobe, probe.USDT, probe.Tracepoint}
 
 // Programs returns the programs that a probe needs, with their targets: one for all, unless
-// its code depends on the target in a way that the kernel cannot tell it.
+// its code depends on the target in a way that the kernel cannot tell it. Before those come the ones that prepare for them.
 func (u *Unit) Programs(p *checked.Probe) (programs []*plan.Program) {
+	for _, part := range []*checked.Probe{u.entryProbe(p), p} {
+		if part == nil {
+			continue
+		}
+		if faulting := u.faultingProbe(part); faulting != nil {
+			programs = append(programs, u.programsOf(faulting)...)
+		}
+		programs = append(programs, u.programsOf(part)...)
+	}
+	return programs
+}
+
+func (u *Unit) programsOf(p *checked.Probe) (programs []*plan.Program) {
 	hasCookies := slices.Contains(takeCookies, p.Kind) && u.Host.Has(features.Cookies)
 	needsName, needsAddress := walk.Calls(p.Body, checked.ProbeName), walk.Calls(p.Body, checked.FuncAddress)
 	lacksAddress := needsAddress && !slices.Contains(userProbes, p.Kind) && !u.Host.Has(features.FuncIP)

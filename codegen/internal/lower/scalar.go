@@ -36,6 +36,8 @@ func (l *lowerer) computeScalar(expr checked.Expr) ir.Value {
 		return l.convert(l.scalar(x.X), x.X.Type(), x.T)
 	case *checked.Context:
 		return l.contextField(x)
+	case *checked.AtEntry:
+		return l.scalar(l.entryValue(x))
 	case *checked.MapGet:
 		return l.mapScalar(x)
 	case *checked.MapAdd:

@@ -43,12 +43,14 @@ type Unit struct {
 	Host *Host
 	Plan *plan.Unit
 	// Name starts the names of the unit's kernel maps.
-	Name       string
-	State      layout.State
-	Maps       map[*checked.Map]*layout.Map
-	Demands    map[flow.Stack]*Demand
-	MaxStrlen  int
-	FirstEvent uint32
+	Name                  string
+	State                 layout.State
+	Maps                  map[*checked.Map]*layout.Map
+	Demands               map[flow.Stack]*Demand
+	MaxStrlen, MaxMapKeys int
+	FirstEvent            uint32
+
+	entryValues map[*checked.Probe]*entryValues
 }
 
 // Checkpoint returns a function that undoes whatever is lowered from now on.

@@ -51,6 +51,8 @@ func (l *lowerer) prepareInMemory(expr checked.Expr) writer {
 		return l.load(x)
 	case *checked.Lookup:
 		return l.tableEntry(append(slices.Clip(x.Table), x.Default), l.scalar(x.Index), size)
+	case *checked.AtEntry:
+		return l.prepare(l.entryValue(x))
 	case *checked.MapGet:
 		return l.mapValue(x)
 	case *checked.Block:
@@ -91,6 +93,8 @@ func (l *lowerer) place(expr checked.Expr) ir.Value {
 		if !isCString(x) {
 			return l.rawPlace(x)
 		}
+	case *checked.AtEntry:
+		return l.place(l.entryValue(x))
 	case *checked.Element:
 		return l.element(x)
 	case *checked.Cond:

@@ -1,6 +1,8 @@
 package lower
 
 import (
+	"slices"
+
 	"sonde/codegen/internal/ir"
 	"sonde/codegen/internal/walk"
 	"sonde/lang/checked"
@@ -17,8 +19,17 @@ const temporaryRoom = 96
 func (l *lowerer) placeVariables(body []checked.Stmt, hasCallbacks bool) {
 	shared := l.sharedVariables(body)
 	l.homes = map[*checked.Var]home{}
-	for _, v := range l.plan.Probe.Vars {
+	used, all := map[*checked.Var]bool{}, l.plan.Probe.Vars
+	walk.Each(body, func(node walk.Node) bool {
+		used[walk.Var(node)] = true
+		return true
+	})
+	if kept := l.takenValues(); kept != nil {
+		used[kept.all], all = true, append(slices.Clip(all), kept.all)
+	}
+	for _, v := range all {
 		switch {
+		case !used[v]: // Programs that work together share one list.
 		case v.Type.IsScalar() && !v.Addressed && !shared[v] && !l.isCut():
 		case hasCallbacks || shared[v]:
 			l.homes[v] = l.reserveScratch(v.Type.Size)

@@ -32,7 +32,7 @@ func (c *checker) assignment(s *syntax.Simple) []checked.Stmt {
 	case *syntax.Map:
 		x := c.expr(s.Value)
 		if x.Type().Kind != types.Aggregate {
-			x = c.requireValue(x)
+			x = c.forMap(c.requireValue(x))
 		}
 		e, ok := c.mapEntry(target)
 		if e.mapState != nil {

@@ -10,6 +10,7 @@ import (
 	"sonde/lang/checked"
 	"sonde/lang/config"
 	"sonde/lang/diag"
+	"sonde/lang/host"
 	"sonde/lang/internal/syntax"
 	"sonde/lang/probe"
 	"sonde/lang/types"
@@ -38,6 +39,8 @@ const (
 	byFile
 	byAddress
 	byConvention
+	// byPlace sets apart even the targets of one address, which may be different inlined calls.
+	byPlace
 )
 
 type group struct {
@@ -50,6 +53,14 @@ type group struct {
 	partial   map[checked.Expr]partial
 	lacks     diag.List // a warning for each args that is used whole, and is not whole
 	argsRead  []string
+
+	lists map[string]*probe.Signature // the locals and the results
+	// guards leave the block in a process that is not running each of within.
+	guards []checked.Stmt
+	within []host.Program
+	// needsEntry is set by an AtEntry, and callID is as for the checked.Probe.
+	needsEntry bool
+	callID     checked.Expr
 }
 
 var noTarget probe.Target
@@ -104,7 +115,7 @@ func (c *checker) applyComptimePredicate(b *block) {
 		return
 	}
 	b.targets = slices.DeleteFunc(b.targets, func(target probe.Target) bool {
-		c.env, c.group = fileEnv(b.file), &group{block: b, targets: []probe.Target{target}}
+		c.env, c.group = fileEnv(b.file), &group{block: b, targets: []probe.Target{target}, partial: map[checked.Expr]partial{}, lists: map[string]*probe.Signature{}}
 		value, _ := constantOf(c.condition(b.Predicate))
 		if value == 0 {
 			b.dropped = append(b.dropped, target)
@@ -175,21 +186,24 @@ func (c *checker) groupKey(target probe.Target, facets facet) string {
 			fmt.Fprintln(&key, target.Group)
 		}
 	}
-	if facets&byAddress != 0 {
+	if facets&(byAddress|byPlace) != 0 {
 		fmt.Fprintln(&key, target.Address)
+	}
+	if facets&byPlace != 0 {
+		fmt.Fprintln(&key, target.Inlined)
 	}
 	if facets&byConvention != 0 {
 		fmt.Fprintln(&key, target.Convention)
 	}
 	if facets&bySignature != 0 {
 		signature, err := c.options.System.Signature(target)
-		fmt.Fprintln(&key, err != nil, signature.Args, signature.Result)
+		fmt.Fprintln(&key, err != nil, signature.Args, signature.Result, signature.CallID)
 		for _, arg := range signature.Args { // Structs of one name may differ from file to file, and within one.
 			t := arg.Type
 			for t.Elem != nil {
 				t = t.Elem
 			}
-			if t.Kind == types.Struct && target.Kind == probe.Uprobe {
+			if t.Kind == types.Struct && (target.Kind == probe.Uprobe || target.Kind == probe.Uretprobe) {
 				fmt.Fprintf(&key, "%p\n", t)
 			}
 		}
@@ -224,7 +238,10 @@ func (c *checker) checkBlock(b *block) []*checked.Probe {
 
 func (c *checker) checkGroup(g *group) *checked.Probe {
 	b := g.block
-	c.group, c.vars, g.lacks = g, nil, nil
+	c.group, c.vars, g.lacks, g.guards, g.within = g, nil, nil, nil, nil
+	if g.partial = map[checked.Expr]partial{}; g.lists == nil {
+		g.lists = map[string]*probe.Signature{}
+	}
 	c.env = &env{file: b.file, expansion: &g.expansion}
 	body := c.enter(b.Body)
 	cond := checked.Expr(boolean(true, diag.Span{}))
@@ -237,11 +254,13 @@ func (c *checker) checkGroup(g *group) *checked.Probe {
 	} else {
 		stmts = c.body(b.Body)
 	}
-	body = append(body, ifStmt(cond, stmts, nil)...)
+	body = slices.Concat(g.guards, body, ifStmt(cond, stmts, nil))
 	for _, warning := range g.lacks {
 		c.report(warning)
 	}
-	return &checked.Probe{Span: c.span(b), Kind: g.kind(), Targets: g.targets, Vars: c.vars, Body: body, ArgsRead: g.argsRead}
+	p := &checked.Probe{Span: c.span(b), Kind: g.kind(), Targets: g.targets, Vars: c.vars, Body: body, ArgsRead: g.argsRead}
+	c.addEntries(p)
+	return p
 }
 
 // entry checks statements typed at the prompt, and prints a last expression that has no semicolon.
@@ -256,7 +275,7 @@ func (c *checker) entry(b *syntax.Block) []checked.Stmt {
 	}
 	x := c.expr(last)
 	if isValue(x) {
-		x = intrinsic(checked.Print, void, x.Span(), x)
+		x = intrinsic(checked.Print, void, x.Span(), c.show(x))
 	}
 	return reachable(append(stmts, c.discard(x)...))
 }

@@ -134,8 +134,7 @@ func (c *checker) call(x syntax.Expr, name string, args []syntax.Expr, use usage
 		c.errorf(at, "%s() %s (%d provided)", name, describeArity(least, most, len(args)), len(args)).Hintf("write %s", b.Form)
 		return invalid
 	}
-	if b.Only != nil && !slices.Contains(b.Only, c.group.kind()) {
-		c.errorf(at, "%s can not be used with \"%s\" probes", name, c.group.kind()).Hintf("it works with %s", b.Places())
+	if !c.isAllowedHere(b, name, at) {
 		return invalid
 	}
 	if b.Unsafe && !c.options.Unsafe {
@@ -146,6 +145,14 @@ func (c *checker) call(x syntax.Expr, name string, args []syntax.Expr, use usage
 		return result
 	}
 	return invalid
+}
+
+func (c *checker) isAllowedHere(b *Builtin, name string, at diag.Span) bool {
+	allowed := b.Only == nil || slices.Contains(b.Only, c.group.kind())
+	if !allowed {
+		c.errorf(at, "%s can not be used with \"%s\" probes", name, c.group.kind()).Hintf("it works with %s", b.Places())
+	}
+	return allowed
 }
 
 // Places lists the probe types in Only.

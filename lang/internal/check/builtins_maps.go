@@ -31,7 +31,7 @@ func mapBuiltins() []Builtin {
 			Doc: "Removes a key, and says whether it was there. `delete(@map[key])` works too."},
 		{Form: "has_key(@map, key, ...)", Result: "bool", check: checkHasKey, Doc: "Whether the key is present."},
 		{Form: "find(@map, key, $value)", Result: "bool", check: checkFind, Doc: "Whether the key is present. If so, stores its value in the variable."},
-		{Form: "len(collection)", Result: "int64", check: checkLen, Doc: "The number of keys in a map, frames in a stack, or elements in a Go slice or string. In a map of histograms, each bucket with samples is a key."},
+		{Form: "len(collection)", Result: "int64", check: checkLen, Doc: "The number of keys in a map, frames in a stack, or elements in a program's [string or list](values.md#types). In a map of histograms, each bucket with samples is a key."},
 		{Form: "clear(@map)", check: emptying(checked.Clear), Doc: "Removes every key."},
 		{Form: "zero(@map)", check: emptying(checked.Zero), Doc: "Sets every value to zero."},
 	}
@@ -199,8 +199,8 @@ func checkLen(f *call) checked.Expr {
 		return f.onMap(checked.MapLen, types.Int64, m)
 	}
 	x := f.keep(f.requireValue(f.header(f.args[0])))
-	if isHeader(x) {
-		return f.fieldAt(x, lengthField, f.at)
+	if viewOf(x.Type()).Is(types.Text, types.Sequence, types.List) {
+		return f.onEntry(x, func(x checked.Expr) checked.Expr { return scalarAs(f.withView(x, f.length), types.Int64) })
 	}
 	kind := x.Type().Kind
 	return f.intrinsic(checked.StackLen, types.Int64, f.expect(x, kind == types.UStack || kind == types.KStack, "a map with keys, or a stack", x))

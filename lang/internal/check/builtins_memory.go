@@ -40,8 +40,11 @@ func memoryBuiltins() []Builtin {
 
 func checkBuf(f *call) checked.Expr {
 	x, capacity := f.keep(f.header(f.args[0])), max(1, f.config.MaxStrlen-types.BufferHeader)
-	if isHeader(x) {
-		return f.sequenceBytes(x, f.optionalLength(), capacity)
+	if viewOf(x.Type()).Is(types.Text, types.Sequence) && (!isPointer(x) || !f.has(1)) {
+		if f.has(1) {
+			return f.bytesIn(x, f.integer(1), capacity)
+		}
+		return f.onEntry(x, func(x checked.Expr) checked.Expr { return f.bytesIn(x, nil, capacity) })
 	}
 	if size := x.Type().Size; !x.Type().IsScalar() && size > 0 && !f.has(1) {
 		capacity = min(capacity, size)

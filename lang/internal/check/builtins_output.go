@@ -49,6 +49,10 @@ func (f *call) format() (*printf.Format, []checked.Expr) {
 	for i, verb := range format.Verbs {
 		if s, ok := f.parameterText(f.args[i+1]); ok && verb.Conversion == "s" {
 			args[i] = text(s, args[i].Span())
+		} else if verb.Conversion == "s" {
+			args[i] = f.keep(f.show(args[i]))
+		} else if !isPointer(args[i]) {
+			args[i] = f.pointerIn(args[i])
 		}
 		if !isInvalid(args[i]) && !suits(verb, args[i]) {
 			f.errorf(args[i].Span(), "unsupported format specifier for type '%s': %s", args[i].Type(), verb.Conversion).Hintf("%%s prints any value")
@@ -101,7 +105,7 @@ func checkPrint(f *call) checked.Expr {
 		if f.has(1) {
 			return f.fail(f.at, "Non-map print() only takes 1 argument, %d found", len(f.args))
 		}
-		return f.intrinsic(checked.Print, void, f.any(0))
+		return f.intrinsic(checked.Print, void, f.keep(f.show(f.any(0))))
 	}
 	result := f.onMap(checked.PrintMap, void, f.typedMap(), word(0, f.at), word(0, f.at))
 	if m != nil {

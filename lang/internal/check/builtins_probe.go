@@ -26,8 +26,14 @@ func probeBuiltins() []Builtin {
 	}
 	return []Builtin{
 		{Form: "args", Result: "record", check: func(f *call) checked.Expr { return f.allArguments(f.at) },
-			Only: []probe.Kind{probe.Tracepoint, probe.RawTracepoint, probe.Fentry, probe.Fexit, probe.Uprobe},
-			Doc:  "The arguments by name and type, as `-lv` lists them. A uprobe needs DWARF."},
+			Only: []probe.Kind{probe.Tracepoint, probe.RawTracepoint, probe.Fentry, probe.Fexit, probe.Uprobe, probe.Uretprobe},
+			Doc:  "The arguments by name and type, as `-lv` lists them. A [uprobe](values.md) needs DWARF, and a uretprobe has those of the call's entry."},
+		{Form: localsName, Result: "record", check: checkVariables, yieldsToC: true, Only: []probe.Kind{probe.Uprobe},
+			Doc: "The [local variables](values.md) that are in scope, by name."},
+		{Form: globalsName, Result: "record", check: checkVariables, yieldsToC: true,
+			Doc: "`globals.NAME` is a [global variable](values.md#globals) of the probed file, or of the process of `-p` or `-c`."},
+		{Form: resultsName, Result: "record", check: checkVariables, yieldsToC: true, Only: []probe.Kind{probe.Uretprobe},
+			Doc: "A Go function's results, by position or by name."},
 		{Form: "argN", Result: "int64", check: checkArg, Only: []probe.Kind{probe.Kprobe, probe.Uprobe, probe.USDT, probe.RawTracepoint},
 			Doc: "`arg0`, `arg1` and so on: the arguments by position. In [Go](runtimes.md#go) they count registers."},
 		{Form: "sargN", Result: "int64", check: checkStackArg, Only: []probe.Kind{probe.Kprobe, probe.Uprobe},
@@ -57,7 +63,7 @@ func symbolBuiltins() []Builtin {
 			Doc: "Prints as the C++ type that a `std::type_info` describes, in a stripped program too."},
 		{Form: "ksym(address)", Result: "ksym_t", Doc: "Prints as the kernel symbol at the address.",
 			check: func(f *call) checked.Expr { return scalarAs(asWord(f.pointer(0)), types.KSymType) }},
-		{Form: "uaddr(name)", Result: "pointer", check: checkUserAddress, Only: userProbes, Doc: "The address of a symbol of the probed file."},
+		{Form: "uaddr(name)", Result: "pointer", check: checkUserAddress, Doc: "The address of a symbol of the probed file, or of the process of `-p` or `-c`."},
 		{Form: "kaddr(name)", Result: "uint64", check: checkKernelAddress, Doc: "The address of a kernel symbol."},
 		{Form: "percpu_kaddr(name, [cpu])", Result: "pointer", check: checkPerCPUAddress,
 			Doc: "The address of a per-CPU kernel variable, on this CPU or another; null if there is no such CPU."},
@@ -96,7 +102,7 @@ func checkArg(f *call) checked.Expr {
 		if n >= len(signature.Args) {
 			return f.fail(f.at, "%s has %d arguments, so there is no %s", f.group.first(), len(signature.Args), f.name)
 		}
-		return scalarAs(f.argument(signature.Args[n], f.at), t)
+		return scalarAs(f.argument(signature.Args[n], f.name, f.at), t)
 	}
 	switch f.convention() {
 	case probe.GoStack:
@@ -142,7 +148,7 @@ func checkRetval(f *call) checked.Expr {
 	case signature.Result == nil:
 		return f.fail(f.at, "%s returns nothing, so there is no retval", f.group.first())
 	}
-	return f.argument(*signature.Result, f.at)
+	return f.argument(*signature.Result, f.name, f.at)
 }
 
 func checkContext(f *call) checked.Expr {
@@ -263,23 +269,22 @@ func checkUserAddress(f *call) checked.Expr {
 	if f.broken || f.group.missing {
 		return invalid
 	}
-	f.dependOn(byFile)
-	target := f.group.first()
-	symbol, err := f.options.System.UserSymbol(name, target)
+	if slices.Contains(userProbes, f.group.kind()) {
+		f.dependOn(byFile)
+	}
+	symbol, err := f.options.System.UserSymbol(name, f.group.first())
 	if err != nil {
-		return f.fail(f.at, "Could not resolve symbol: %s:%s: %v", target.Path, name, err)
+		return f.fail(f.at, "Could not resolve symbol: %s: %v", strings.TrimPrefix(f.group.first().Path+":"+name, ":"), err)
 	}
 	elem := types.Uint64
 	if symbol.Size == 1 || symbol.Size == 2 || symbol.Size == 4 {
 		elem = types.Integer(int(symbol.Size), false)
 	}
-	t := types.PointerTo(elem, types.User)
-	if !symbol.Relocatable {
-		return constant(symbol.Address, t, f.at)
+	if symbol.Address.Uses(probe.NearProbe) {
+		f.dependOnPlaceInFile()
 	}
-	// The symbol is as far from the probe in memory as it is in the file.
-	f.dependOn(byAddress)
-	return arithmetic(checked.Add, f.probedAddress(), word(symbol.Address-target.Address, f.at), t, f.at)
+	f.onlyWithin(symbol.Within, f.at)
+	return scalarAs(f.term(symbol.Address, f.at), types.PointerTo(elem, types.User))
 }
 
 func checkPerCPUAddress(f *call) checked.Expr {

@@ -46,6 +46,8 @@ func (f *call) str(i int) checked.Expr {
 	}
 	x := f.any(i)
 	switch t := x.Type(); {
+	case viewOf(t).Is(types.Text, types.Interface):
+		return f.viewAsString(x, nil)
 	case isCharacters(t) && t.Kind == types.Pointer:
 		return readString(x, spaceOf(x), f.config.MaxStrlen, nil)
 	case isCharacters(t) && t.Size > 0:
@@ -71,8 +73,8 @@ func (f *call) strSource() checked.Expr {
 
 func checkStr(f *call) checked.Expr {
 	x, capacity := f.strSource(), f.config.MaxStrlen
-	if isHeader(x) {
-		return f.sequenceText(x, f.optionalLength())
+	if viewOf(x.Type()).Is(types.Text, types.Sequence, types.Interface, types.Choice) {
+		return f.viewAsString(x, f.optionalLength())
 	}
 	if size := x.Type().Size; isBytes(x.Type()) && size > 0 {
 		capacity = min(capacity, size)
@@ -103,14 +105,47 @@ func checkStr(f *call) checked.Expr {
 	})
 }
 
+// optionalLength returns the second argument of str or buf, or nil.
+func (f *call) optionalLength() checked.Expr {
+	if !f.has(1) {
+		return nil
+	}
+	return f.integer(1)
+}
+
+// viewAsString gives the bytes of a text or a list, the type in an interface, and the name of a variant.
+func (f *call) viewAsString(x, limit checked.Expr) checked.Expr {
+	read := func(x checked.Expr) checked.Expr {
+		switch view := viewOf(x.Type()); {
+		case view.Kind == types.Interface, view.Kind == types.Text && limit == nil && !isPointer(x):
+			return f.show(x)
+		case view.Kind == types.Choice:
+			return f.variantName(x)
+		}
+		return f.textIn(x, limit, types.StringOf(f.config.MaxStrlen))
+	}
+	if isPointer(x) && !isReferenceToView(x.Type()) {
+		x = f.dereference(x, f.at)
+	}
+	if limit == nil || isConstant(limit) {
+		return f.keep(f.onEntry(x, read))
+	}
+	return f.keep(read(x))
+}
+
 // throughAddress reads from what x points to, or from x itself if it is a string or array.
 func (f *call) throughAddress(x checked.Expr, read func(address checked.Expr) checked.Expr) checked.Expr {
 	if _, inMemory := x.(*checked.Load); inMemory || !isBytes(x.Type()) {
 		return read(f.asPointer(x))
 	}
-	v := f.newVar("", x.Type())
+	return f.throughVariable(x, read)
+}
+
+// throughVariable gives x an address.
+func (c *checker) throughVariable(x checked.Expr, read func(address checked.Expr) checked.Expr) checked.Expr {
+	v := c.newVar("", x.Type())
 	v.Addressed = true
-	address := &checked.Address{Typed: typed(types.PointerTo(v.Type, types.Kernel), f.at), Var: v}
+	address := &checked.Address{Typed: typed(types.PointerTo(v.Type, types.Kernel), x.Span()), Var: v}
 	return sequence([]checked.Stmt{assign(v, x)}, read(address))
 }
 

@@ -199,6 +199,9 @@ func (c *checker) cast(cast *syntax.Cast) checked.Expr {
 
 // explicit returns x as a t, or nil if there is no such cast.
 func (c *checker) explicit(x checked.Expr, t *types.Type, at diag.Span) checked.Expr {
+	if t.IsScalar() && !isPointer(x) {
+		x = c.viewTruth(x)
+	}
 	from := x.Type()
 	number := isInteger(x) || isPointer(x)
 	switch t.Kind {

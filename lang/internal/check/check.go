@@ -16,6 +16,7 @@ import (
 	"sonde/lang/checked"
 	"sonde/lang/diag"
 	"sonde/lang/internal/syntax"
+	"sonde/lang/types"
 )
 
 // The limits of one unit.
@@ -41,10 +42,12 @@ type checker struct {
 
 	parsed  syntax.Tally
 	defines map[string]define
-	blocks  []*block
-	found   diag.List // by the declarations, and then by the present walk
-	lacking bool      // declarations could not be read, so that any name may seem unknown
-	partial bool      // blocks may have been left out, so that maps may seem unassigned
+	// withViews remembers hasViews.
+	withViews map[*types.Type]bool
+	blocks    []*block
+	found     diag.List // by the declarations, and then by the present walk
+	lacking   bool      // declarations could not be read, so that any name may seem unknown
+	partial   bool      // blocks may have been left out, so that maps may seem unassigned
 	// assuming is set once the blocks that are left out may make up the types that they cannot know.
 	assuming bool
 	// late is set if the blocks are an earlier unit's, and awaitedProbes has those that may get targets then.
@@ -91,7 +94,7 @@ func recoverLimit(failure *diag.List) {
 
 // Unit checks one file against the declarations of earlier units, which may be nil.
 func Unit(file *diag.File, earlier *Scope, options Options) (program *checked.Program, scope *Scope, failure diag.List) {
-	c := &checker{Scope: earlier.extend(), options: options, defines: map[string]define{}}
+	c := &checker{Scope: earlier.extend(), options: options, defines: map[string]define{}, withViews: map[*types.Type]bool{}}
 	defer recoverLimit(&failure)
 	c.declare(file, earlier == nil)
 	if c.lacking {

@@ -27,7 +27,7 @@ func (c *checker) signature(at diag.Span) *probe.Signature {
 			c.errorf(at, "%v", err)
 			return nil
 		}
-		c.group.signature, c.group.partial = &signature, map[checked.Expr]partial{}
+		c.group.signature = &signature
 	}
 	return c.group.signature
 }
@@ -43,40 +43,76 @@ func (c *checker) allArguments(at diag.Span) checked.Expr {
 	if signature == nil {
 		return invalid
 	}
+	c.group.args = c.recordOf(argsName, signature.Args, at)
+	return c.group.args
+}
+
+// recordOf returns those of a list of variables that can be read, and has the rest reported.
+func (c *checker) recordOf(list string, variables []probe.Arg, at diag.Span) *checked.Compose {
 	names, parts := []string{}, []checked.Expr{}
 	var lacking []string
-	c.muted++ // an argument that cannot be read matters only if it is named
-	for _, arg := range signature.Args {
-		part := c.argument(arg, at)
+	c.muted++ // one that cannot be read matters only if it is named
+	for _, arg := range variables {
+		part := c.argument(withoutEntryValues(arg), list+"."+arg.Name, at)
 		if isInvalid(part) || c.group.partial[part].whole != nil {
 			lacking = append(lacking, arg.Name)
 		}
 		if !isInvalid(part) {
-			names, parts = append(names, arg.Name), append(parts, c.asText(part))
+			names, parts = append(names, arg.Name), append(parts, c.asText(c.ofThisCall(list, part)))
 		}
 	}
 	c.muted--
-	c.group.args = compose(names, parts, at)
 	if len(lacking) > 0 && c.unused == 0 {
-		c.group.lacks = append(c.group.lacks, diag.Warnf(at, "args leaves out what cannot be read in %s: all or part of %s", c.group.first(), strings.Join(lacking, ", ")))
+		c.group.lacks = append(c.group.lacks, diag.Warnf(at, "%s leaves out what cannot be read in %s: all or part of %s", list, c.group.first(), strings.Join(lacking, ", ")))
 	}
-	return c.group.args
+	return compose(names, parts, at)
+}
+
+// withoutEntryValues keeps one variable from costing a whole record its event, in a call whose entry was not seen.
+func withoutEntryValues(arg probe.Arg) probe.Arg {
+	if arg.Address.Uses(probe.AtEntry) {
+		arg.Location = probe.Location{Storage: probe.InPieces}
+	}
+	arg.Pieces = slices.DeleteFunc(slices.Clone(arg.Pieces), func(p probe.Piece) bool { return p.Value.Uses(probe.AtEntry) })
+	return arg
+}
+
+// ofThisCall has a return probe take its arguments from the entry.
+func (c *checker) ofThisCall(list string, x checked.Expr) checked.Expr {
+	if list == argsName && c.group.kind() == probe.Uretprobe {
+		return c.atEntry(x)
+	}
+	return x
 }
 
 func (c *checker) namedArgument(name string, at diag.Span) checked.Expr {
-	c.group.lacks = slices.DeleteFunc(c.group.lacks, func(d *diag.Diagnostic) bool { return d.Span == c.group.args.At })
+	if whole := c.group.args; whole != nil {
+		c.group.lacks = slices.DeleteFunc(c.group.lacks, func(d *diag.Diagnostic) bool { return d.Span == whole.At })
+	}
 	var names []string
 	for _, arg := range c.group.signature.Args {
 		if names = append(names, arg.Name); arg.Name == name {
-			return c.argument(arg, at)
+			return c.ofThisCall(argsName, c.variableAt(arg, argsName+"."+name, c.group.signature, at))
 		}
 	}
 	return c.unknown(at, c.group.first().String()+" has no argument named '"+name+"'", name, func() []string { return names })
 }
 
-// unreadable reports that an argument, or the field of it that path names, is nowhere.
+// variableAt reads a variable that the script has named by a path. of is the list that has it, or nil.
+func (c *checker) variableAt(arg probe.Arg, path string, of *probe.Signature, at diag.Span) checked.Expr {
+	if of != nil && of.CallID.Op != probe.Constant {
+		c.group.callID = c.term(of.CallID, at)
+	}
+	return c.argument(arg, path, at)
+}
+
+// unreadable reports that a variable, or the field of it that path names, is nowhere.
 func (c *checker) unreadable(arg probe.Arg, path string, at diag.Span) checked.Expr {
-	return c.wrong(at, "args.%s cannot be read in %s: %v", path, c.group.first(), arg.Err)
+	target := c.group.first()
+	if d := c.errorf(at, "%s cannot be read in %s: %v", path, target, arg.Err); c.kept(d) && target.Kind == probe.Uprobe && !strings.HasPrefix(path, globalsName) {
+		d.Hint = c.options.System.Whereabouts(arg.Name, target)
+	}
+	return invalid
 }
 
 func contextAddress(at diag.Span) checked.Expr {
@@ -90,7 +126,7 @@ func contextWord(offset int, t *types.Type, at diag.Span) checked.Expr {
 	return reinterpret(&checked.Context{Typed: typed(types.Uint64, at), Offset: offset}, t)
 }
 
-func (c *checker) argument(arg probe.Arg, at diag.Span) checked.Expr {
+func (c *checker) argument(arg probe.Arg, path string, at diag.Span) checked.Expr {
 	if arg.Err != nil && arg.Storage != probe.InPieces {
 		c.errorf(at, "%v", arg.Err)
 		return invalid
@@ -99,7 +135,7 @@ func (c *checker) argument(arg probe.Arg, at diag.Span) checked.Expr {
 		c.group.argsRead = append(c.group.argsRead, arg.Name)
 	}
 	t, offset, kind := arg.Type, int(arg.Offset), c.group.kind()
-	if t.Size == 8 && t.Space == types.AnySpace && (t.Kind == types.Pointer || t.Kind == types.Int) {
+	if t.Size == 8 && t.Space == types.AnySpace && (t.Kind == types.Pointer || t.Kind == types.Int && !t.Float) {
 		t = t.In(kind.Type().Space)
 	}
 	switch arg.Storage {
@@ -131,10 +167,10 @@ func (c *checker) argument(arg probe.Arg, at diag.Span) checked.Expr {
 			return load(word(0, at), 0, t, types.User, at)
 		}
 		if x := c.gather(arg.Pieces, 0, t, at); x != nil {
-			c.group.notePartial(x, arg, arg.Name, t)
+			c.group.notePartial(x, arg, path, t)
 			return x
 		}
-		return c.unreadable(arg, arg.Name, at)
+		return c.unreadable(arg, path, at)
 	case probe.InMemory:
 		return c.argumentInMemory(arg.Location, t, at)
 	}

@@ -8,6 +8,7 @@ import (
 	"sonde/lang/diag"
 	"sonde/lang/internal/literal"
 	"sonde/lang/internal/syntax"
+	"sonde/lang/probe"
 	"sonde/lang/types"
 )
 
@@ -45,7 +46,7 @@ func (c *checker) requireValue(x checked.Expr) checked.Expr {
 
 func (c *checker) condition(cond syntax.Expr) checked.Expr {
 	x := c.value(cond)
-	if b := truth(x); b != nil {
+	if b := truth(c.viewTruth(x)); b != nil {
 		return b
 	}
 	return c.wrong(x.Span(), "Invalid condition: %s", x.Type())
@@ -181,15 +182,18 @@ func (c *checker) identifier(x *syntax.Ident, use usage) (result checked.Expr) {
 			return result
 		}
 	}
-	if c.isCallable(x.Name) {
+	if c.isCallable(x.Name) && (c.variableList(x) == "" || c.options.System.Enumerator(x.Name, c.group.first()) == nil) {
 		return c.call(x, x.Name, nil, use)
 	}
 	c.dependOn(byFile)
 	if t := c.options.System.Enumerator(x.Name, c.group.first()); t != nil {
 		return enumerator(t, x.Name, at)
 	}
-	if x.Name == "NULL" {
+	switch kind := c.group.kind(); {
+	case x.Name == "NULL" || x.Name == "nil":
 		return integerLiteral(0, false, at)
+	case x.Name == "this" && (kind == probe.Uprobe || kind == probe.Uretprobe):
+		return c.member(c.allArguments(at), x.Name, at)
 	}
 	return c.unknownToKernel(at, "Unknown identifier: '"+x.Name+"'", x.Name, c.callableNames)
 }

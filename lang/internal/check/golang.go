@@ -2,78 +2,13 @@ package check
 
 import (
 	"errors"
+	"slices"
 
 	"sonde/lang/checked"
-	"sonde/lang/diag"
 	"sonde/lang/probe"
 	"sonde/lang/processor"
 	"sonde/lang/types"
 )
-
-// This file reads Go's strings and slices. Each is a header: a struct with an address and a length.
-// A string's header turns into its text, unless an operator or a builtin asks for the header.
-
-const addressField, lengthField = 0, 1
-
-// isHeader does not take the mark on trust, since it comes from a traced file.
-func isHeader(x checked.Expr) bool {
-	if x.Type().Sequence == types.NoSequence {
-		return false
-	}
-	fields := x.Type().Fields()
-	return len(fields) > lengthField && fields[addressField].Type.Kind == types.Pointer && fields[lengthField].Type.Kind == types.Int
-}
-
-// withHeader builds an expression from the two fields of a header, which is evaluated once.
-func (c *checker) withHeader(x checked.Expr, build func(address, length checked.Expr) checked.Expr) checked.Expr {
-	return c.reuse(x, func(x checked.Expr) checked.Expr {
-		return build(c.fieldAt(x, addressField, x.Span()), asWord(c.fieldAt(x, lengthField, x.Span())))
-	})
-}
-
-// asText turns a Go string into a string, and leaves anything else alone.
-func (c *checker) asText(x checked.Expr) checked.Expr {
-	if x.Type().Sequence != types.GoString || !isHeader(x) {
-		return x
-	}
-	return c.sequenceText(x, nil)
-}
-
-// sequenceText goes by way of a buffer. Reading a string would touch the byte after it, which need not be mapped.
-func (c *checker) sequenceText(x, limit checked.Expr) checked.Expr {
-	size := c.config.MaxStrlen
-	buffer := c.sequenceBytes(x, limit, size)
-	return reinterpret(c.part(buffer, types.BufferHeader, types.ArrayOf(types.Uint8, size), x.Span()), types.StringOf(size))
-}
-
-// sequenceBytes reads the elements into a buffer: at most limit bytes, unless that is nil.
-func (c *checker) sequenceBytes(x, limit checked.Expr, capacity int) checked.Expr {
-	at := x.Span()
-	return c.withHeader(x, func(address, length checked.Expr) checked.Expr {
-		size := asWord(scaled(length, address.Type()))
-		if limit != nil {
-			size = c.reuse(asWord(limit), func(limit checked.Expr) checked.Expr {
-				return choose(compare(checked.Lt, limit, size, at), limit, size, at)
-			})
-		}
-		read := intrinsic(checked.Buf, types.BufferOf(capacity), at, asWord(address), size)
-		read.Space = types.User
-		return read
-	})
-}
-
-// optionalLength returns the second argument of str or buf, or nil.
-func (f *call) optionalLength() checked.Expr {
-	if !f.has(1) {
-		return nil
-	}
-	return f.integer(1)
-}
-
-func (c *checker) sequenceElement(x, index checked.Expr, at diag.Span) checked.Expr {
-	address := c.withHeader(x, func(start, length checked.Expr) checked.Expr { return c.elementAddress(start, index, length, at) })
-	return load(address, 0, address.Type().Elem, types.User, at)
-}
 
 // withGoroutine is the check of an intrinsic that may need the goroutine. Only a Go function has that in a register.
 func withGoroutine(fn checked.Intrinsic) func(*call) checked.Expr {
@@ -117,4 +52,49 @@ func (f *call) failInUnknownGo() checked.Expr {
 	f.errorf(f.at, "%s is Go code whose table of functions cannot be read, so the place of %s is not known", f.group.first(), f.name).
 		Hintf("it may be obfuscated, or of a later release; if you know its calling convention, use reg() or sargN")
 	return invalid
+}
+
+// Where Go's runtime keeps the name of a type, in its itab and its _type.
+const (
+	goTypeInMethods, goTypeFlags, goTypeName = 8, 20, 40
+	// goExtraStar marks a name that the type shares with its pointer's.
+	goExtraStar = 2
+)
+
+// typeName returns that of the value in a Go interface. A type that was made at run time, or is a plugin's, is a question mark.
+func (c *checker) typeName(x checked.Expr, t *types.Type) checked.Expr {
+	view, at := x.Type().View(), x.Span()
+	table := probe.Term{Op: probe.Constant, N: int64(view.Table.Start)}
+	if view.Table.Relocatable {
+		if !slices.Contains(userProbes, c.group.kind()) {
+			return x
+		}
+		c.dependOn(byAddress)
+		table = probe.Term{Op: probe.NearProbe, N: int64(view.Table.Start - c.group.first().Address)}
+	}
+	var stmts []checked.Stmt
+	number := func(address checked.Expr, offset int, t *types.Type) checked.Expr {
+		return asWord(load(address, offset, t, types.User, at))
+	}
+	with := func(op checked.Op, x, y checked.Expr) checked.Expr { return arithmetic(op, x, y, types.Uint64, at) }
+	fixed := func(name string) checked.Expr { return fromBytes(name, t, at) }
+	first, start := c.temporary(&stmts, c.pointerIn(x)), c.temporary(&stmts, c.term(table, at))
+
+	var found, read []checked.Stmt
+	described := first
+	if view.IsIndirect {
+		described = c.temporary(&found, number(first, goTypeInMethods, types.Uint64))
+	}
+	name := c.temporary(&read, with(checked.Add, start, number(described, goTypeName, types.Int32)))
+	star := c.temporary(&read, asWord(truth(with(checked.And, number(described, goTypeFlags, types.Uint8), word(goExtraStar, at)))))
+	// The length follows a byte of flags: as a varint, or before Go 1.17 as two bytes of which the high one is first.
+	one, two := c.temporary(&read, number(name, 1, types.Uint8)), c.temporary(&read, number(name, 2, types.Uint8))
+	isOneByte := compare(checked.Lt, with(checked.Sub, one, word(1, at)), word(0x7f, at), at)
+	long := with(checked.Or, with(checked.And, one, word(0x7f, at)), with(checked.Shl, two, word(7, at)))
+	length := with(checked.Sub, choose(isOneByte, one, choose(truth(one), long, two, at), at), star)
+	characters := with(checked.Add, with(checked.Add, name, star), choose(isOneByte, word(2, at), word(3, at), at))
+	named := sequence(read, c.textInBuffer(readBuffer(characters, types.User, t.Size, length), t))
+
+	isInTable := compare(checked.Lt, with(checked.Sub, described, start), word(view.Table.End-view.Table.Start, at), at)
+	return sequence(stmts, choose(truth(first), sequence(found, choose(isInTable, named, fixed("?"), at)), fixed("nil"), at))
 }

@@ -14,6 +14,7 @@ import (
 	"sonde/lang/checked"
 	"sonde/lang/diag"
 	"sonde/lang/probe"
+	"sonde/lang/types"
 )
 
 // lateNameBytes is how much longer the name of a later target may be.
@@ -39,7 +40,7 @@ func (c *checker) mayGrow(b *block) bool {
 
 // Late checks a unit's blocks for the targets that the System now gives. present is the latest scope.
 func Late(unit, present *Scope, options Options) (program *checked.Program, scope *Scope, failure diag.List) {
-	c := &checker{Scope: present.extend(), options: options, defines: map[string]define{}, late: true}
+	c := &checker{Scope: present.extend(), options: options, defines: map[string]define{}, withViews: map[*types.Type]bool{}, late: true}
 	defer recoverLimit(&failure)
 	c.config, c.macros, c.cDecls = unit.config, unit.macros, unit.cDecls
 	for _, b := range unit.inFiles {

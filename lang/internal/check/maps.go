@@ -168,7 +168,7 @@ func keyName(x syntax.Expr) string {
 }
 
 func (c *checker) mapKey(m *mapState, key checked.Expr) checked.Expr {
-	if isInvalid(key) || !c.requireShape(m, keyed, key.Span()) {
+	if key = c.show(key); isInvalid(key) || !c.requireShape(m, keyed, key.Span()) {
 		return invalid
 	}
 	if key.Type().Size == 0 {

@@ -3,6 +3,7 @@ package check
 import (
 	"slices"
 	"strconv"
+	"unicode"
 
 	"sonde/lang/checked"
 	"sonde/lang/diag"
@@ -89,6 +90,8 @@ func (c *checker) part(x checked.Expr, offset int, t *types.Type, at diag.Span) 
 		return fromBytes(x.Data[min(offset, len(x.Data)):], t, at)
 	case *checked.Part:
 		return c.part(x.X, x.Offset+offset, t, at)
+	case *checked.AtEntry:
+		return c.atEntry(c.part(x.X, offset, t, at))
 	case *checked.Block:
 		return sequence(x.Stmts, c.part(x.Result, offset, t, at))
 	}
@@ -96,14 +99,24 @@ func (c *checker) part(x checked.Expr, offset int, t *types.Type, at diag.Span) 
 }
 
 func (c *checker) field(f *syntax.Field) checked.Expr {
+	if list := c.variableList(f.X); list != "" {
+		return c.variableIn(list, f.Name, c.span(f))
+	}
+	if global := c.qualifiedGlobal(f); global != nil {
+		return global
+	}
 	return c.member(c.requireValue(c.header(f.X)), f.Name, c.span(f))
 }
 
 // member returns a field of x, or of what x points to.
 func (c *checker) member(x checked.Expr, name string, at diag.Span) checked.Expr {
+	if kept, ok := x.(*checked.AtEntry); ok && ownsTarget(x) && !x.Type().View().Is(types.Choice) {
+		return c.atEntry(c.member(kept.X, name, at))
+	}
 	if isPointer(x) && x.Type().Elem.Kind != types.Void {
 		x = c.dereference(x, at)
 	}
+	x = c.original(x)
 	if x == checked.Expr(c.group.args) {
 		return c.namedArgument(name, at)
 	}
@@ -118,15 +131,7 @@ func (c *checker) member(x checked.Expr, name string, at diag.Span) checked.Expr
 		}
 		return c.tupleMember(x, i, at)
 	case types.Struct, types.Record:
-		if i := slices.IndexFunc(t.Fields(), func(f types.Field) bool { return f.Name == name }); i >= 0 {
-			return c.fieldAt(x, i, at)
-		}
-		if p, ok := c.group.partial[x]; ok {
-			if _, declared := p.whole.Field(name); declared {
-				return c.unreadable(p.arg, p.path+"."+name, at)
-			}
-		}
-		return c.unknownField(t, name, at)
+		return c.namedMember(x, name, at)
 	}
 	d := c.errorf(at, "Can not access field '%s' on expression of type '%s'", name, t)
 	if t.Kind == types.Pointer && !c.options.System.HasKernelTypes() {
@@ -137,12 +142,56 @@ func (c *checker) member(x checked.Expr, name string, at diag.Span) checked.Expr
 	return invalid
 }
 
+// namedMember looks among the fields, and then in what the struct stands for.
+func (c *checker) namedMember(x checked.Expr, name string, at diag.Span) checked.Expr {
+	t := x.Type()
+	isNamed := func(f types.Field) bool {
+		return f.Name == name || f.Name == "__"+name && unicode.IsDigit(rune(name[0]))
+	} // as Rust numbers them
+	if i := slices.IndexFunc(t.Fields(), isNamed); i >= 0 {
+		return c.fieldAt(x, i, at)
+	}
+	if p, ok := c.group.partial[x]; ok && slices.ContainsFunc(p.whole.Fields(), isNamed) {
+		return c.unreadable(p.arg, p.path+"."+name, at)
+	}
+	if view := t.View(); view.Is(types.Choice) && variantNamed(view, name) >= 0 {
+		return c.payload(x, variantNamed(view, name), at)
+	}
+	if held := c.held(x, at); held != nil {
+		return c.member(held, name, at)
+	}
+	if l, inMemory := x.(*checked.Load); inMemory {
+		if inherited := c.inVirtualBase(l, name, at); inherited != nil {
+			return inherited
+		}
+	}
+	return c.unknownField(t, name, at)
+}
+
+// inVirtualBase returns a member of a virtual base class of C++, or nil. The object's table of methods says where that lies.
+func (c *checker) inVirtualBase(object *checked.Load, name string, at diag.Span) checked.Expr {
+	for _, base := range object.T.VirtualBases() {
+		if _, has := base.Type.Field(name); has {
+			address := c.reuse(addressOf(object), func(object checked.Expr) checked.Expr {
+				part := arithmetic(checked.Add, object, word(uint64(base.Offset), at), types.Uint64, at)
+				distance := load(load(part, 0, types.Uint64, types.User, at), base.Slot, types.Int64, types.User, at)
+				return arithmetic(checked.Add, part, distance, types.Uint64, at)
+			})
+			return c.member(load(address, 0, base.Type, object.Space, at), name, at)
+		}
+	}
+	return nil
+}
+
 func (c *checker) unknownField(t *types.Type, name string, at diag.Span) checked.Expr {
 	message := "'" + t.String() + "' does not contain a field named '" + name + "'"
 	if t.Kind == types.Struct && t.Size == 0 && len(t.Fields()) == 0 {
 		message = "Cannot access field '" + name + "': '" + t.Name + "' is declared but not defined"
 	}
 	return c.unknown(at, message, name, func() (names []string) {
+		if t.View() != nil {
+			names = variantNames(t.View())
+		}
 		for _, f := range t.Fields() {
 			names = append(names, f.Name)
 		}
@@ -162,7 +211,11 @@ func (c *checker) fieldAt(x checked.Expr, i int, at diag.Span) checked.Expr {
 	if composed, ok := x.(*checked.Compose); ok && (isConstant(x) || x.Type().Kind == types.Struct || c.group.partial[x].whole != nil) {
 		return composed.Parts[i]
 	}
-	f := x.Type().Fields()[i]
+	return c.fieldOf(x, x.Type().Fields()[i], at)
+}
+
+// fieldOf returns the value at a place in x.
+func (c *checker) fieldOf(x checked.Expr, f types.Field, at diag.Span) checked.Expr {
 	if f.Bits == 0 {
 		return c.part(x, f.Offset, f.Type, at)
 	}
@@ -189,6 +242,13 @@ func bitsOf(raw checked.Expr, f types.Field, at diag.Span) checked.Expr {
 
 func (c *checker) index(e *syntax.Index) checked.Expr {
 	at := c.span(e)
+	if list := c.variableList(e.X); list != "" {
+		name, isName := textOf(c.value(e.Index))
+		if !isName {
+			return c.wrong(at, "%s takes a name in quotes here, as in %[1]s[\"shop::count\"]", list)
+		}
+		return c.variableIn(list, name, at)
+	}
 	x, index := c.header(e.X), c.value(e.Index)
 	if isInvalid(x, index) {
 		return invalid
@@ -196,16 +256,24 @@ func (c *checker) index(e *syntax.Index) checked.Expr {
 	if !isInteger(index) || isFloat(index) {
 		return c.wrong(index.Span(), "An index must be an integer, not '%s'", index.Type())
 	}
+	if isConstant(index) && (ownsTarget(x) || isReferenceToView(x.Type())) {
+		return c.onEntry(x, func(x checked.Expr) checked.Expr { return c.indexed(x, index, at) })
+	}
+	return c.indexed(x, index, at)
+}
+
+func (c *checker) indexed(x, index checked.Expr, at diag.Span) checked.Expr {
+	x = c.pointerIn(c.original(x))
 	n, known := constantOf(index)
 	switch t := x.Type(); {
+	case viewOf(t).Is(types.Text, types.Sequence, types.List) && (t.Kind != types.Pointer || isReferenceToView(t)):
+		return c.elementOf(x, index, at)
 	case t.Kind == types.Tuple && known:
 		return c.tupleMember(x, int(n), at)
 	case t.Kind == types.Tuple:
 		return c.wrong(index.Span(), "A tuple's index must be a constant")
 	case t.Kind == types.Pointer:
 		return c.dereference(c.operate(checked.Add, x, index, at), at)
-	case isHeader(x):
-		return c.sequenceElement(x, index, at)
 	case t.Kind == types.Array:
 		return c.element(x, index, t.Elem, t.Len, at)
 	case t.Kind == types.String:

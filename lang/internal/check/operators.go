@@ -34,9 +34,16 @@ func (c *checker) unary(u *syntax.Unary) checked.Expr {
 		return invalid
 	}
 	x := c.value(u.X)
+	if u.Op == "*" {
+		if held := c.held(c.original(x), at); held != nil {
+			return held
+		}
+	}
 	switch {
 	case isInvalid(x):
 		return invalid
+	case u.Op == "*" && isPointer(x) && ownsTarget(x):
+		return c.onEntry(x, func(x checked.Expr) checked.Expr { return c.dereference(x, at) })
 	case u.Op == "comptime" && !isConstant(x):
 		return c.wrong(at, "Unable to resolve comptime expression")
 	case u.Op == "comptime", u.Op == "+" && isInteger(x):
@@ -86,7 +93,7 @@ func (c *checker) binary(b *syntax.Binary) checked.Expr {
 	if isInvalid(x, y) {
 		return invalid
 	}
-	if result := c.comparison(op, x, y, at); result != nil {
+	if result := c.compareValues(op, x, y, at); result != nil {
 		return result
 	}
 	return c.wrong(at, "Type mismatch for '%s': comparing %s with %s", op, x.Type(), y.Type())
@@ -179,6 +186,9 @@ func division(op checked.Op, x, y checked.Expr, t *types.Type, at diag.Span) che
 
 // comparison returns nil if op cannot compare x with y.
 func (c *checker) comparison(op checked.Op, x, y checked.Expr, at diag.Span) checked.Expr {
+	if isInvalid(x, y) {
+		return invalid
+	}
 	a, b := x.Type(), y.Type()
 	if (a.Float || b.Float) && isInteger(x) && isInteger(y) {
 		return c.compareFloats(op, x, y, at)

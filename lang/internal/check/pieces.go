@@ -21,6 +21,9 @@ type partial struct {
 
 // notePartial remembers the records within a gathered value, so that a field that they lack gets its reason.
 func (g *group) notePartial(x checked.Expr, arg probe.Arg, path string, whole *types.Type) {
+	if x.Type().View() != nil && len(x.Type().Fields()) < len(whole.Fields()) {
+		g.partial[x] = partial{arg, path, whole}
+	}
 	if record, ok := x.(*checked.Compose); ok && record.T.Kind == types.Record {
 		g.partial[x] = partial{arg, path, whole}
 		for i, f := range record.T.Fields() {
@@ -41,6 +44,12 @@ func (c *checker) term(t probe.Term, at diag.Span) checked.Expr {
 		return word(uint64(t.N), at)
 	case probe.NearProbe:
 		return arithmetic(checked.Add, intrinsic(checked.FuncAddress, types.Uint64, at), word(uint64(t.N), at), types.Uint64, at)
+	case probe.ProgramStart:
+		return arithmetic(checked.Add, c.member(c.addressSpace(at), "start_code", at), word(uint64(t.N), at), types.Uint64, at)
+	case probe.ThreadPointer:
+		return intrinsic(checked.ThreadPointer, types.Uint64, at)
+	case probe.AtEntry:
+		return c.atEntry(c.register(t.Register, at))
 	case probe.Register:
 		return c.register(t.Register, at)
 	case probe.Load:
@@ -53,9 +62,13 @@ func (c *checker) term(t probe.Term, at diag.Span) checked.Expr {
 // gather builds the value at an offset in the argument.
 func (c *checker) gather(pieces []probe.Piece, offset int, t *types.Type, at diag.Span) checked.Expr {
 	switch {
-	case t.Size == 0, t.Kind == types.Struct && len(t.Fields()) == 0:
+	case t.Size == 0, isEmptyStruct(t):
 		return zero(t, at)
 	case len(pieces) == 0:
+		return nil
+	case t.View() != nil && c.coversView(pieces, offset, t.View(), at):
+		t = withFieldsIn(pieces, offset, t)
+	case t.View().Is(types.Choice):
 		return nil
 	case t.Kind == types.Struct && (hasPlainFields(t) || !isCovered(pieces, offset, t)):
 		return c.gatherFields(pieces, offset, t, at)
@@ -85,7 +98,7 @@ func (c *checker) gatherFields(pieces []probe.Piece, offset int, t *types.Type, 
 		} else if size <= 8 && f.Type.IsScalar() && hasBytes(pieces, start, size) {
 			part = bitsOf(c.gatherWord(pieces, start, size, at), f, at)
 		}
-		if isWhole = isWhole && part != nil && part.Type().Kind == f.Type.Kind; part != nil {
+		if isWhole = isWhole && part != nil && part.Type().Kind == f.Type.Kind && len(part.Type().Fields()) == len(f.Type.Fields()); part != nil {
 			names, parts = append(names, f.Name), append(parts, part)
 		}
 	}
@@ -98,12 +111,41 @@ func (c *checker) gatherFields(pieces []probe.Piece, offset int, t *types.Type, 
 	for i, part := range parts {
 		parts[i] = c.asText(part)
 	}
-	record := compose(names, parts, at)
-	if _, hasCapacity := record.T.Field("cap"); t.Sequence == types.GoSlice && len(parts) > lengthField && !hasCapacity { // Elements need none.
-		header := *record.T
-		header.Sequence, record.T = t.Sequence, &header
+	return compose(names, parts, at)
+}
+
+// coversView reports whether the pieces have all that a view looks at. That leaves out a capacity, and the variants that a constant tag does not pick.
+func (c *checker) coversView(pieces []probe.Piece, offset int, view *types.View, at diag.Span) bool {
+	needed, variants := []types.Field{view.Address, view.Length, view.Tag}, view.Variants
+	if view.Short != nil {
+		needed = append(needed, view.Short.Characters)
 	}
-	return record
+	if tag := view.Tag; tag.Type != nil && hasBytes(pieces, offset+tag.Offset, tag.Type.Size) {
+		if value, known := constantOf(scalarAs(c.gatherWord(pieces, offset+tag.Offset, tag.Type.Size, at), tag.Type)); known {
+			variants = variants[view.Variant(value):min(view.Variant(value)+1, len(variants))]
+		}
+	}
+	for _, v := range variants {
+		needed = append(needed, v.Payload)
+	}
+	return !slices.ContainsFunc(needed, func(f types.Field) bool {
+		if f.Type == nil {
+			return false
+		}
+		if c.spend(1, at); f.Type.View() != nil && f.Type.View() != view {
+			return !c.coversView(pieces, offset+f.Offset, f.Type.View(), at)
+		}
+		return !isCovered(pieces, offset+f.Offset, f.Type)
+	})
+}
+
+// withFieldsIn returns a struct like t, with only the fields that the pieces have.
+func withFieldsIn(pieces []probe.Piece, offset int, t *types.Type) *types.Type {
+	fields := slices.DeleteFunc(slices.Clone(t.Fields()), func(f types.Field) bool { return !isCovered(pieces, offset+f.Offset, f.Type) })
+	if len(fields) == len(t.Fields()) {
+		return t
+	}
+	return types.StructOf(t.Name, t.Size, func() []types.Field { return fields }).Viewed(t.View)
 }
 
 // gatherWord returns a word whose lowest size bytes are those at an offset.
@@ -164,6 +206,11 @@ func isCovered(pieces []probe.Piece, offset int, t *types.Type) bool {
 			}
 			return true
 		case types.Struct:
+			if view := t.View(); view.Is(types.Choice) {
+				return (view.Tag.Type == nil || covered(offset+view.Tag.Offset, view.Tag.Type)) && !slices.ContainsFunc(view.Variants, func(v types.Variant) bool {
+					return v.Payload.Type != nil && !covered(offset+v.Payload.Offset, v.Payload.Type)
+				})
+			}
 			return !slices.ContainsFunc(t.Fields(), func(f types.Field) bool {
 				return f.Bits == 0 && !covered(offset+f.Offset, f.Type) || f.Bits != 0 && !hasBytes(pieces, offset+f.Offset, bytesOfBits(f))
 			})

@@ -82,6 +82,9 @@ func lossFault(loss *plan.Loss, lost uint64) fault {
 	case plan.StackWithoutRule:
 		f.message = "Event skipped; the script depends on this stack's value, and the kernel could not walk through some of its code. " +
 			"Try ustack(N) with fewer frames, or only print the stack or aggregate by it"
+	case plan.EntryUnseen:
+		f.message = "Event skipped; the script needs values from the call's entry, and that was before the probe was live, or in a parent process, " +
+			"or too many calls are open. For the last, try a larger max_map_keys"
 	case plan.CgroupUnnamed:
 		f.message = "Event skipped; the script depends on this name, and its cgroup was so new that sonde had not read it yet. " +
 			"Try only printing the name or aggregating by it, and choosing with --container or --pod"

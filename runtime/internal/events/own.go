@@ -14,6 +14,7 @@ var causeNames = map[plan.Cause]string{
 	plan.RingFull: "buffer_full", plan.MapFull: "map_full", plan.MapBusy: "map_busy", plan.ScratchBusy: "scratch_busy",
 	plan.ReturnMissed: "return_missed", plan.LoopTooSlow: "loop_stopped", plan.LoopTooLong: "loop_stopped", plan.BufferCut: "buffer_cut",
 	plan.StackWithoutTable: "stack_undecided", plan.StackWithoutRule: "stack_undecided", plan.CgroupUnnamed: "container_unnamed",
+	plan.EntryUnseen: "entry_unseen",
 }
 
 // Metrics returns what the programs have lost so far, and how many events they have sent.

@@ -107,7 +107,9 @@ func (s *Set) Attach(programs []Program, a *Attachment) error {
 	backward = append(backward, returns...)
 	slices.Reverse(backward)
 	for _, program := range slices.Concat(forward, backward) {
-		if err := s.providers[program.Targets[0].Kind].attach(&job{Program: program, into: a, features: s.Features, warn: s.Warn}); err != nil {
+		// Without the program that faults pages in, a read of one fails, which is counted.
+		first := program.Targets[0]
+		if err := s.providers[first.Kind].attach(&job{Program: program, into: a, features: s.Features, warn: s.Warn}); err != nil && !first.Breakpoint.FaultsIn {
 			return err
 		}
 	}

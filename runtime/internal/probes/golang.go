@@ -29,8 +29,25 @@ func (b *Binary) goSignature(target probe.Target) (onEntry probe.Signature, err 
 	default:
 		err = fmt.Errorf("%s is Go code whose table of functions cannot be read, so the places of its arguments are not known", target)
 	}
-	if err != nil || entry == target.Address {
+	if target.Inlined != 0 { // Those are of the function around it.
+		onEntry, err = probe.Signature{}, nil
+	}
+	if err != nil || entry == target.Address && target.Inlined == 0 {
 		return onEntry, err
 	}
-	return b.Types().GoSignatureWithin(target.AttachPoint, b.Rules(), onEntry)
+	return b.Types().GoSignatureWithin(placeInSource(target), b.Rules(), onEntry)
+}
+
+// Results returns those of a uretprobe's Go function.
+func (s *Set) Results(target probe.Target) (probe.Signature, error) {
+	b := BinaryOf(target)
+	switch target.Convention {
+	case probe.GoStack:
+		return b.Types().GoStackResults(target.Address, b.Go().ArgumentBytes(target.Address))
+	case probe.GoRegisters:
+		return b.Types().GoResults(target.Address, b.Go().ArgumentBytes(target.Address))
+	case probe.C:
+		return probe.Signature{}, fmt.Errorf("%s is not a Go function, so it has no results: use retval", target)
+	}
+	return probe.Signature{}, fmt.Errorf("%s is Go code whose table of functions cannot be read, so the places of its results are not known", target)
 }

@@ -55,7 +55,7 @@ func (j *job) record(i int, err error) {
 	target := j.Targets[i]
 	known := func(f Failure) bool { return f.Target.AttachPoint == target.AttachPoint }
 	switch {
-	case err == nil, errors.Is(err, errTemplate), BinaryOf(target) != nil && errors.Is(err, unix.ESRCH): // A process that has ended misses nothing.
+	case err == nil, errors.Is(err, errTemplate), target.Breakpoint.FaultsIn, BinaryOf(target) != nil && errors.Is(err, unix.ESRCH): // A process that has ended misses nothing.
 		if !target.Breakpoint.Extra && !j.repeats {
 			j.into.Live.Add(1)
 		}

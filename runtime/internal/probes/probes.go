@@ -191,6 +191,10 @@ func (s *Set) ListedName(target probe.Target) string {
 	case probe.Uprobe, probe.Uretprobe:
 		if target.Group == cppGroup && strings.HasPrefix(target.Name, "_Z") && !strings.Contains(target.Name, ".") {
 			target.Name = strconv.Quote(elffile.Demangle(target.Name))
+		} else if path, isRust := elffile.RustPath(target.Name); isRust {
+			target.Name = strconv.Quote(path)
+		} else if strings.Contains(target.Name, "::") {
+			target.Name = strconv.Quote(target.Name)
 		}
 	}
 	return target.String()

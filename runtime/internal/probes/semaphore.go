@@ -35,6 +35,9 @@ type correction struct {
 }
 
 func (u staticProbe) attach(j *job) error {
+	if j.Targets[0].Breakpoint.FaultsIn { // The block's own program sees to the semaphores.
+		return u.uprobe.attach(j)
+	}
 	var corrections []*correction
 	sites := map[*Binary][]usdt.Site{}
 	for _, target := range j.Targets {

@@ -2,6 +2,8 @@ package probes
 
 import (
 	"sonde/lang/probe"
+	"sonde/runtime/internal/usertypes"
+	"sonde/usym/debuginfo"
 	"sonde/usym/usdt"
 )
 
@@ -12,6 +14,8 @@ type site struct {
 	// binary has the function of a uprobe, or the note of a USDT.
 	binary *Binary
 	note   usdt.Site
+	// statement is that of a source line or of an inlined call.
+	statement *debuginfo.Statement
 	// host and offset place its breakpoint. A tail call may lead to another file than binary.
 	host   *Binary
 	offset uint64
@@ -30,6 +34,10 @@ func (s site) inMappedFile() (offset, semaphore uint64) {
 func siteOf(target probe.Target) site {
 	found, _ := target.Detail.(site)
 	return found
+}
+
+func placeInSource(target probe.Target) usertypes.Place {
+	return usertypes.Place{AttachPoint: target.AttachPoint, Statement: siteOf(target).statement}
 }
 
 // BinaryOf returns the file of a uprobe or a USDT, or nil for another target.

@@ -11,6 +11,7 @@ import (
 	"sonde/lang/diag"
 	"sonde/lang/probe"
 	"sonde/usym/code"
+	"sonde/usym/debuginfo"
 	"sonde/usym/elffile"
 )
 
@@ -84,6 +85,9 @@ func (u uprobe) expandIn(binary *Binary, point probe.AttachPoint) ([]probe.Targe
 	if point.Name == "" {
 		return u.expandPlace(binary, point)
 	}
+	if point.Group == probe.Inline {
+		return u.expandInlined(binary, point)
+	}
 	symbols, err := functionsIn(binary, point)
 	if err != nil {
 		return nil, err
@@ -102,6 +106,9 @@ func (u uprobe) expandIn(binary *Binary, point probe.AttachPoint) ([]probe.Targe
 	}
 	if !strings.Contains(point.Name, "*") && !point.Alternative {
 		u.warnOfCopies(binary, point)
+		if err := u.noteInlined(binary, point, len(targets) > 0); err != nil {
+			return nil, err
+		}
 	}
 	return targets, nil
 }
@@ -127,7 +134,11 @@ func (u uprobe) expandFunction(binary *Binary, point probe.AttachPoint, symbol e
 	if err := u.checkOffset(binary, symbol, point.Offset); err != nil {
 		return nil, err
 	}
-	return placedAt(binary, point, symbol.Name, []uint64{symbol.Address + point.Offset})
+	target, err := placed(binary, point, symbol.Name, symbol.Address+point.Offset)
+	if err != nil {
+		return nil, err
+	}
+	return []probe.Target{target}, nil
 }
 
 // expandImplementations makes one probe of the functions that an IFUNC picks among.
@@ -157,13 +168,14 @@ func (u uprobe) checkOffset(binary *Binary, function elffile.Symbol, offset uint
 // expandPlace finds a source line or an address.
 func (u uprobe) expandPlace(binary *Binary, point probe.AttachPoint) ([]probe.Target, error) {
 	if point.Source != "" {
-		addresses, err := binary.Types().LineAddresses(point.Source, point.Line, point.Column)
+		statements, err := binary.Types().Statements(point.Source, point.Line, point.Column)
 		if err != nil {
 			return nil, err
 		}
-		return placedAt(binary, point, "", addresses)
+		return placedAtStatements(binary, point, "", statements)
 	}
-	targets, err := placedAt(binary, point, "", []uint64{point.Address})
+	target, err := placed(binary, point, "", point.Address)
+	targets := []probe.Target{target}
 	if err != nil {
 		return nil, err
 	}
@@ -191,14 +203,17 @@ func (u uprobe) expandPlace(binary *Binary, point probe.AttachPoint) ([]probe.Ta
 	return targets, nil
 }
 
-func placedAt(binary *Binary, point probe.AttachPoint, name string, addresses []uint64) ([]probe.Target, error) {
-	targets := make([]probe.Target, len(addresses))
-	for i, address := range addresses {
+// placedAtStatements makes one probe of them.
+func placedAtStatements(binary *Binary, point probe.AttachPoint, name string, statements []debuginfo.Statement) ([]probe.Target, error) {
+	targets := make([]probe.Target, len(statements))
+	for i, statement := range statements {
 		var err error
-		if targets[i], err = placed(binary, point, name, address); err != nil {
+		if targets[i], err = placed(binary, point, name, statement.Address); err != nil {
 			return nil, err
 		}
-		targets[i].Breakpoint.Extra = i > 0
+		detail := siteOf(targets[i])
+		detail.statement = &statement
+		targets[i].Detail, targets[i].Breakpoint.Extra = detail, i > 0
 	}
 	return targets, nil
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
 	"sonde/lang/probe"
 	"sonde/usym/code"
@@ -31,6 +32,11 @@ func functionsIn(binary *Binary, point probe.AttachPoint) (symbols []elffile.Sym
 		isCode := symbol.IsFunction() || !hasStar && symbol.Type == elf.STT_NOTYPE
 		return !isCode || !namesSymbol(point, symbol.Name)
 	})
+	if point.Group == "" && err == nil && (len(symbols) == 0 && hasStar || strings.Contains(point.Name, "::")) {
+		var more []elffile.Symbol
+		more, err = rustFunctionsIn(binary, point.Name)
+		symbols = append(symbols, more...)
+	}
 	symbols = binary.Go().PastAdapters(symbols)
 	// An old version of a function often calls the current one, and each call must count once.
 	current := map[string]bool{}
@@ -51,6 +57,31 @@ func functionsIn(binary *Binary, point probe.AttachPoint) (symbols []elffile.Sym
 		seen[key] = true
 		return again
 	}), err
+}
+
+// rustFunctionsIn returns those whose paths fit a pattern, with or without their generic arguments. Each has its path for its name.
+func rustFunctionsIn(binary *Binary, pattern string) (found []elffile.Symbol, err error) {
+	// A symbol has each word of its path, which spares demangling most.
+	words := strings.FieldsFunc(pattern, func(r rune) bool {
+		return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) || r > unicode.MaxASCII
+	})
+	if words = words[max(len(words)-1, 0):]; strings.HasSuffix(pattern, ">") || strings.HasSuffix(pattern, "}") {
+		words = nil
+	}
+	for _, prefix := range []string{"_ZN", "_R"} {
+		symbols, failure := binary.withPrefix(prefix)
+		err = cmp.Or(err, failure)
+		for _, symbol := range symbols {
+			if !symbol.IsFunction() || len(words) > 0 && !strings.Contains(symbol.Name, words[0]) {
+				continue
+			}
+			if path, isRust := elffile.RustPath(symbol.Name); isRust && (probe.Match(pattern, path) || probe.Match(pattern, elffile.WithoutGenerics(path))) {
+				symbol.Name = path
+				found = append(found, symbol)
+			}
+		}
+	}
+	return found, err
 }
 
 func namesSymbol(point probe.AttachPoint, name string) bool {

@@ -31,6 +31,8 @@ func SizeOf(v Value) int {
 		contents = sizeOfMembers(v)
 	case Tuple:
 		contents = sizeOfMembers(v)
+	case Variant:
+		contents = SizeOf(v.Values)
 	case Record:
 		contents = sizeOfFields(v)
 	case Struct:

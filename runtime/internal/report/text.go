@@ -65,6 +65,14 @@ func (r *Renderer) Append(dst []byte, v Value, style Style) []byte {
 		return r.appendMembers(dst, v, ArrayBrackets, style)
 	case Tuple:
 		return r.appendMembers(dst, v, style.TupleBrackets(), style)
+	case Variant:
+		dst = style.appendName(dst, v.Name)
+		if _, isNamed := v.Values.(Struct); isNamed && !style.Compact {
+			dst = append(dst, ' ')
+		} else if v.Values == nil {
+			return dst
+		}
+		return r.Append(dst, v.Values, style)
 	case Record:
 		return r.appendFields(dst, v, style)
 	case Struct:

@@ -38,7 +38,7 @@ type (
 		ID   uint64
 		Name string
 	}
-	// Formatted is a time or a network address. No traced process has chosen its characters.
+	// Formatted is a time, a network address, or the mark of a list that goes on. No traced process has chosen its characters.
 	Formatted string
 )
 
@@ -49,6 +49,12 @@ type (
 	Record []Field
 	Struct []Field
 )
+
+// A Variant is a value of an enum whose names may hold values. Those are nil, a Tuple or a Struct.
+type Variant struct {
+	Name   string
+	Values Value
+}
 
 // A Field is a member of a Record or a Struct.
 type Field struct {
@@ -80,6 +86,7 @@ func (Array) isValue()      {}
 func (Tuple) isValue()      {}
 func (Record) isValue()     {}
 func (Struct) isValue()     {}
+func (Variant) isValue()    {}
 func (*Stack) isValue()     {}
 func (*Packed) isValue()    {}
 func (Stats) isValue()      {}

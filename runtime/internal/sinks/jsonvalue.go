@@ -42,6 +42,13 @@ func (e *jsonEncoder) appendValue(dst []byte, v report.Value) []byte {
 		return e.appendArray(dst, v)
 	case report.Tuple:
 		return e.appendArray(dst, v)
+	case report.Variant:
+		if one, ok := v.Values.(report.Tuple); ok && len(one) == 1 {
+			v.Values = one[0]
+		}
+		if v.Values != nil {
+			return e.appendObject(dst, []report.Field{{Name: v.Name, Value: v.Values}})
+		}
 	case report.Record:
 		return e.appendObject(dst, v)
 	case report.Struct:

@@ -31,6 +31,8 @@ func mayMislead(v report.Value) bool {
 		return slices.ContainsFunc(v, mayMislead)
 	case report.Tuple:
 		return slices.ContainsFunc(v, mayMislead)
+	case report.Variant:
+		return mayMislead(v.Values)
 	case report.Record:
 		return slices.ContainsFunc(v, inField)
 	case report.Struct:

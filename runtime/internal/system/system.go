@@ -2,7 +2,6 @@
 package system
 
 import (
-	"debug/elf"
 	"fmt"
 
 	"github.com/cilium/ebpf"
@@ -79,16 +78,6 @@ func (s System) KernelSymbol(name string) (uint64, error) {
 
 // PerCPUVariable returns the type of a per-CPU variable of the kernel, or nil.
 func (s System) PerCPUVariable(name string) *types.Type { return s.Types.Variable(name) }
-
-// UserSymbol returns a symbol of the target's binary.
-func (s System) UserSymbol(name string, target probe.Target) (host.Symbol, error) {
-	binary := probes.BinaryOf(target)
-	if binary == nil {
-		return host.Symbol{}, fmt.Errorf("%s is not in a program or library", target)
-	}
-	symbol, err := binary.Symbol(name)
-	return host.Symbol{Address: symbol.Address, Size: symbol.Size, Relocatable: binary.Type == elf.ET_DYN}, err
-}
 
 // CgroupID returns a cgroup's id, which on a 64-bit kernel is the inode number of its folder.
 func (System) CgroupID(path string) (uint64, error) {

@@ -69,6 +69,8 @@ func (b *Binary) copying(e *debuginfo.Entry, depth int) copying {
 		return byAddress
 	case ok:
 		return byValue
+	case stringLayoutOf(e) != nil:
+		return byAddress
 	case e.Has(dwarf.AttrDeclaration):
 		return unknownCopying
 	}

@@ -15,6 +15,8 @@ var (
 	versionsOfCPlusPlus = []int{0x04, 0x11, 0x19, 0x1a, 0x21, 0x2a, 0x2b, 0x3a}
 )
 
+const languageRust = 0x1c
+
 // compiler is what a unit says of how it was built.
 type compiler struct {
 	// Any other compiler than GCC and Go's is taken to be built on LLVM.

@@ -71,7 +71,7 @@ func (b *Binary) convertAnew(e *debuginfo.Entry, depth int) *types.Type {
 	case e.Tag == dwarf.TagBaseType:
 		return types.Integer(size, encoding == encodingSigned || encoding == encodingSignedChar)
 	case e.Tag == dwarf.TagPointerType || e.Tag == dwarf.TagReferenceType || e.Tag == dwarf.TagRvalueReferenceType:
-		return types.PointerTo(b.convert(e.Type(), depth), types.User)
+		return types.PointerTo(b.convert(e.Type(), depth), types.User).Linked(linkOf(e))
 	case e.Tag == dwarf.TagUnspecifiedType: // nullptr_t
 		return types.PointerTo(types.VoidType, types.User)
 	case e.Tag == dwarf.TagPtrToMemberType:
@@ -86,8 +86,10 @@ func (b *Binary) convertAnew(e *debuginfo.Entry, depth int) *types.Type {
 	case isComposite(e):
 		e = b.definition(e)
 		t := types.StructOf(compositeName(e), number(e, dwarf.AttrByteSize), func() []types.Field { return b.fields(e, 0) })
-		t.Sequence = goSequence(e)
-		return t
+		if layout := stringLayoutOf(e); layout != nil {
+			t = types.StructOf(t.Name, layout.size, t.Fields)
+		}
+		return t.Viewed(func() *types.View { return b.view(e) }).WithVirtualBases(func() []types.VirtualBase { return b.virtualBases(e, 0) })
 	case e.Tag == dwarf.TagSubroutineType && inGo(e): // A func value points to its closure.
 		return types.PointerTo(types.VoidType, types.User)
 	}
@@ -189,6 +191,23 @@ func (b *Binary) fields(e *debuginfo.Entry, depth int) (fields []types.Field) {
 	}
 	i := -1
 	return slices.DeleteFunc(fields, func(f types.Field) bool { i++; return own[f.Name] != i })
+}
+
+// virtualBases lists those of a class, and of its other bases.
+func (b *Binary) virtualBases(e *debuginfo.Entry, depth int) (bases []types.VirtualBase) {
+	const deepest = 8
+	for _, base := range childrenWith(e, dwarf.TagInheritance) {
+		of := underlying(base.Type())
+		if slot, isVirtual := base.VirtualBaseSlot(); isVirtual {
+			bases = append(bases, types.VirtualBase{Type: b.convert(of, 0), Slot: int(slot)})
+		} else if isComposite(of) && depth < deepest && len(bases) < maxDepth {
+			for _, inherited := range b.virtualBases(b.definition(of), depth+1) {
+				inherited.Offset += number(base, dwarf.AttrDataMemberLoc)
+				bases = append(bases, inherited)
+			}
+		}
+	}
+	return bases
 }
 
 // place fills in where a bitfield lies.

@@ -26,7 +26,9 @@ func (f *frame) locate(p parameter, at debuginfo.Point) debuginfo.Location {
 	where.Pieces = slices.DeleteFunc(where.Pieces, func(piece debuginfo.Piece) bool {
 		base, _ := piece.Term.Split()
 		switch {
-		case f.isStoredLater(piece, at.Address): // The store was moved, or comes after the prologue is said to end.
+		case isStatic(piece.Term):
+			return false
+		case !p.isLocal && f.isStoredLater(piece, at.Address): // The store was moved, or comes after the prologue is said to end.
 			return true
 		case f.compiler.isGCC && f.abi.gccMiscountsFrames && where.Listed && f.usesFrame(piece.Term) && f.isFrame(register(f.abi.Frames.FP)):
 			return true

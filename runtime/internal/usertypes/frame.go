@@ -56,6 +56,12 @@ func isRegister(t debuginfo.Term, among ...arch.Register) bool {
 	return t.Op == debuginfo.Register && slices.ContainsFunc(among, func(r arch.Register) bool { return t.N == int64(r) })
 }
 
+// isStatic reports whether a term is the same in every call.
+func isStatic(t debuginfo.Term) bool {
+	base, _ := t.Split()
+	return base.Op == debuginfo.FileAddress || base.Op == debuginfo.ThreadLocal
+}
+
 // slotOf returns the place on the stack that an address means in the body of the function.
 func (f *frame) slotOf(address debuginfo.Term) (prologue.Slot, bool) {
 	base, offset := address.Split()
@@ -90,7 +96,13 @@ func (f *frame) placeAt(p parameter, at debuginfo.Point) (pieces []debuginfo.Pie
 	}
 	for _, piece := range where.Pieces {
 		valid := []debuginfo.Piece{piece}
-		if !where.Listed && (!f.isPlain || f.inPrologue(at.Address)) {
+		switch {
+		case where.Listed, isStatic(piece.Term):
+		case p.isLocal && f.usesFrame(piece.Term):
+			if f.inPrologue(at.Address) {
+				continue
+			}
+		case !f.isPlain || f.inPrologue(at.Address):
 			valid = f.filledBy(p, piece, at.Address)
 		}
 		for _, piece := range valid {
@@ -172,7 +184,12 @@ func (f *frame) resolve(t debuginfo.Term, address uint64, exact bool) (debuginfo
 	case debuginfo.CallFrame:
 		return f.callFrame(address)
 	case debuginfo.AtEntry:
-		return debuginfo.Term{Op: debuginfo.Register, N: t.N}, address == f.start
+		if address == f.start {
+			return register(arch.Register(t.N)), true
+		}
+		cfa, known := f.callFrame(address) // It tells this call from others.
+		_, isPlain := f.translate(cfa, address)
+		return t, known && isPlain && !f.compiler.isGo
 	case debuginfo.Register:
 		if !exact && f.isFrame(t) {
 			return f.asInBody(arch.Register(t.N), address)

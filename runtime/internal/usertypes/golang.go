@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"sonde/lang/types"
 	"sonde/usym/debuginfo"
 )
 
@@ -34,16 +33,6 @@ func goResults(function *debuginfo.Entry) (results []*debuginfo.Entry) {
 	return results
 }
 
-func goSequence(e *debuginfo.Entry) types.Sequence {
-	switch number(e, attrGoKind) {
-	case kindString:
-		return types.GoString
-	case kindSlice:
-		return types.GoSlice
-	}
-	return types.NoSequence
-}
-
 // dictionaryPlace returns where among its parameters a generic function takes the dictionary of
 // its types, which the debug information leaves out, or -1.
 func dictionaryPlace(function string) int {
@@ -63,13 +52,13 @@ func dictionaryPlace(function string) int {
 }
 
 // goDeclaration looks through the names that a generic function has for its types.
-func goDeclaration(parameter *debuginfo.Entry) string {
+func goDeclaration(parameter *debuginfo.Entry, name string) string {
 	of := parameter.Type()
 	if of != nil && strings.HasPrefix(of.Name(), ".param") {
 		of = of.Type()
 	}
 	if of == nil {
-		return parameter.Name()
+		return name
 	}
-	return parameter.Name() + " " + of.Name()
+	return name + " " + of.Name()
 }

@@ -14,7 +14,7 @@ import (
 
 // GoSignatureWithin is Signature for a place inside a Go function, whose parameters came as onEntry says.
 // A parameter whose location is wrong on entry is not believed later.
-func (b *Binary) GoSignatureWithin(point probe.AttachPoint, rules *cfi.Table, onEntry probe.Signature) (probe.Signature, error) {
+func (b *Binary) GoSignatureWithin(point Place, rules *cfi.Table, onEntry probe.Signature) (probe.Signature, error) {
 	return b.signature(point, rules, func(f *frame, parameters []parameter) {
 		for i := range parameters {
 			p := &parameters[i]

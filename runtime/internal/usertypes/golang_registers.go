@@ -4,9 +4,11 @@ package usertypes
 // whole, if the registers that are left are too few, or if it has an array of several elements.
 
 import (
+	"cmp"
 	"debug/dwarf"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"sonde/lang/probe"
 	"sonde/lang/types"
@@ -40,6 +42,47 @@ func (b *Binary) GoSignature(address uint64, argumentBytes int) (signature probe
 		err = fmt.Errorf("the debug information of %s leaves out some of its parameters, so the others cannot be placed; use arg0, arg1 and so on", function.Name())
 	}
 	return signature, err
+}
+
+// GoResults is GoSignature for the results, as they lie just after the return.
+func (b *Binary) GoResults(address uint64, argumentBytes int) (results probe.Signature, err error) {
+	function, err := b.function(address)
+	if err != nil {
+		return results, err
+	}
+	in, out := newSupply(b.abi.Calls.Go), newSupply(b.abi.Calls.Go)
+	for _, p := range b.goParameters(function) {
+		b.assignInGo(&in, p.shape, p.Type.Size)
+	}
+	out.firstOnStack += roundUp(in.stack, word) - int(b.abi.Frames.Pushed())
+	_, doubt := b.GoSignature(address, argumentBytes)
+	for _, p := range goResults(function) {
+		result, shape := probe.Arg{Name: resultName(p.Name()), Type: b.convert(p.Type(), 0)}, b.shapeOf(p)
+		if result.Location = b.assignInGo(&out, shape, result.Type.Size); result.Storage != probe.InPieces {
+			result.Err = doubt
+		} else if shape.vectors > 0 {
+			result.Err = errInVectors
+		}
+		results.Args = append(results.Args, result)
+	}
+	return results, nil
+}
+
+func resultName(name string) string {
+	if !isNamed(name) {
+		return ""
+	}
+	return name
+}
+
+// GoResultDeclarations is Declarations for the results.
+func (b *Binary) GoResultDeclarations(address uint64, prefix string) (texts []string) {
+	if function, _ := b.function(address); function != nil && inGo(function) {
+		for i, p := range goResults(function) {
+			texts = append(texts, goDeclaration(p, prefix+cmp.Or(resultName(p.Name()), strconv.Itoa(i))))
+		}
+	}
+	return texts
 }
 
 type goParameter struct {

@@ -32,9 +32,33 @@ type stackSlot struct {
 // GoStackSignature is GoSignature for a function that keeps to the stack. Its Result is the first
 // number among the results, placed by the stack pointer as it is after the return.
 func (b *Binary) GoStackSignature(address uint64, argumentBytes int) (signature probe.Signature, err error) {
+	slots, err := b.placedSlots(address, argumentBytes)
+	for _, s := range slots {
+		switch {
+		case s.isResult && signature.Result == nil && s.Type.Size > 0:
+			s.Type, signature.Result = types.Integer(firstNumber(s.Type), false), &s.Arg
+		case !s.isResult && isNamed(s.Name):
+			signature.Args = append(signature.Args, s.Arg)
+		}
+	}
+	return signature, err
+}
+
+// GoStackResults is GoResults for such a function.
+func (b *Binary) GoStackResults(address uint64, argumentBytes int) (results probe.Signature, err error) {
+	slots, err := b.placedSlots(address, argumentBytes)
+	for _, s := range slots {
+		if s.Name = resultName(s.Name); s.isResult {
+			results.Args = append(results.Args, s.Arg)
+		}
+	}
+	return results, err
+}
+
+func (b *Binary) placedSlots(address uint64, argumentBytes int) ([]stackSlot, error) {
 	function, err := b.function(address)
 	if err != nil {
-		return signature, err
+		return nil, err
 	}
 	slots := b.stackSlots(function)
 	if strings.HasPrefix(function.Unit().Text(dwarf.AttrProducer), "Go cmd/compile go1.11") {
@@ -47,21 +71,17 @@ func (b *Binary) GoStackSignature(address uint64, argumentBytes int) (signature 
 	} else {
 		bound(slots, argumentBytes)
 	}
-	for _, s := range slots {
+	for i := range slots {
 		// Only a result with a name can be missing, so one without is where it would be at the latest.
+		s := &slots[i]
 		if s.earliest != s.latest && (!s.isResult || !strings.HasPrefix(s.Name, "~r") || s.earliest > s.latest) {
 			s.Err = fmt.Errorf("the debug information of %s does not show where %s is", function.Name(), s.Name)
 		}
-		s.Location = b.fromStackPointer(int64(b.abi.Calls.Go.FirstOnStack + s.latest))
-		switch {
-		case s.isResult && signature.Result == nil && s.Type.Size > 0:
+		if s.Location = b.fromStackPointer(int64(b.abi.Calls.Go.FirstOnStack + s.latest)); s.isResult {
 			s.Offset -= int64(b.abi.Frames.Pushed())
-			s.Type, signature.Result = types.Integer(firstNumber(s.Type), false), &s.Arg
-		case !s.isResult && isNamed(s.Name):
-			signature.Args = append(signature.Args, s.Arg)
 		}
 	}
-	return signature, nil
+	return slots, nil
 }
 
 func (b *Binary) stackSlots(function *debuginfo.Entry) (slots []stackSlot) {

@@ -19,8 +19,9 @@ const maxScatteredBytes = 256
 
 // Why an argument, or a part of it, cannot be read.
 var (
-	errInVectors = errors.New("it is in a vector register, and the kernel gives a probe none of those")
-	errNoPlace   = errors.New("the debug information does not say where it is at that point; the compiler may have optimised it away")
+	errInVectors   = errors.New("it is in a vector register, and the kernel gives a probe none of those")
+	errThreadLocal = errors.New("it is thread-local, and in a library, whose place for those only the loader knows")
+	errNoPlace     = errors.New("the debug information does not say where it is at that point; the compiler may have optimised it away")
 )
 
 // A parameter is one of a function or of an inlined call.
@@ -32,6 +33,8 @@ type parameter struct {
 	// size is that of what is passed, which may be an address.
 	size, declaredSize  int
 	inlined, distrusted bool
+	// isLocal is set for any other variable, which is described in the same way.
+	isLocal bool
 	// indirect is set for a plain value that the convention passes as the address of a copy. A script still sees the value.
 	indirect bool
 	// laneSize is that of each member, if the convention gives each a vector register of its own.
@@ -72,20 +75,50 @@ func (b *Binary) Entry(address uint64) uint64 {
 
 // Signature returns the parameters that are in sight at a probe, and where each is there. At a source
 // line they are those of the line's own function, even if that is inlined. rules are the file's.
-func (b *Binary) Signature(point probe.AttachPoint, rules *cfi.Table) (probe.Signature, error) {
+func (b *Binary) Signature(point Place, rules *cfi.Table) (probe.Signature, error) {
 	return b.signature(point, rules, (*frame).findArrivals)
 }
 
-func (b *Binary) signature(point probe.AttachPoint, rules *cfi.Table, findArrivals func(*frame, []parameter)) (signature probe.Signature, err error) {
+// A scene is a place, with what is around it.
+type scene struct {
+	*frame
+	// scope is the function, or the inlined call, whose variables are in sight.
+	scope *debuginfo.Entry
+	at    debuginfo.Point
+}
+
+func (b *Binary) sceneOf(point Place, rules *cfi.Table) (scene, error) {
 	function, err := b.function(point.Address)
+	if err != nil {
+		return scene{}, err
+	}
+	name := point.Name
+	if point.Statement != nil {
+		name = "" // It is not that of the function around.
+	}
+	s := scene{frame: b.frameOf(function, name, rules)}
+	if s.scope, s.at = b.scopeOf(point, function); s.scope == nil {
+		return s, fmt.Errorf("the debug information of %s does not say which of the functions at %#x has line %d", b.path, point.Address, point.Line)
+	}
+	return s, nil
+}
+
+// callID is probe.Signature's.
+func (s scene) callID() probe.Term {
+	if cfa, ok := s.callFrame(s.at.Address); ok && s.at.Address != s.start && !s.compiler.isGo {
+		term, _ := s.translate(cfa.Plus(-s.pushed()), s.at.Address) // resolve has made sure of it, for any term that needs it.
+		return term
+	}
+	return probe.Term{}
+}
+
+func (b *Binary) signature(point Place, rules *cfi.Table, findArrivals func(*frame, []parameter)) (signature probe.Signature, err error) {
+	s, err := b.sceneOf(point, rules)
 	if err != nil {
 		return signature, err
 	}
-	f := b.frameOf(function, point.Name, rules)
-	scope, at := b.scopeOf(point, function)
-	if scope == nil {
-		return signature, fmt.Errorf("the debug information of %s does not say which of the functions at %#x has line %d", b.path, point.Address, point.Line)
-	}
+	f, function, scope, at := s.frame, s.function, s.scope, s.at
+	signature.CallID = s.callID()
 	all := b.describe(scope)
 	if scope.Ref() == function.Ref() {
 		findArrivals(f, all)
@@ -106,11 +139,9 @@ func (b *Binary) signature(point probe.AttachPoint, rules *cfi.Table, findArriva
 // isNamed is false for Go's blank parameters too, which have such names as ~p0.
 func isNamed(name string) bool { return name != "" && name != "_" && !strings.HasPrefix(name, "~") }
 
-func (b *Binary) scopeOf(point probe.AttachPoint, function *debuginfo.Entry) (*debuginfo.Entry, debuginfo.Point) {
-	for _, statement := range b.lines[sourceLine{point.Source, point.Line, point.Column}] {
-		if statement.Address == point.Address {
-			return statement.Scope.Entry(), statement.Point
-		}
+func (b *Binary) scopeOf(point Place, function *debuginfo.Entry) (*debuginfo.Entry, debuginfo.Point) {
+	if point.Statement != nil {
+		return point.Statement.Scope.Entry(), point.Statement.Point
 	}
 	if start, _ := function.Code(); point.Address == start {
 		return function, debuginfo.Point{Address: start}
@@ -137,8 +168,8 @@ func (b *Binary) describe(scope *debuginfo.Entry) (all []parameter) {
 func (b *Binary) argument(p parameter, place []debuginfo.Piece, address uint64) probe.Arg {
 	arg := probe.Arg{Name: p.Name(), Type: b.convert(p.of, 0), Location: probe.Location{Storage: probe.InPieces}, Err: errNoPlace}
 	if p.copying == byAddress {
-		arg.Type = types.PointerTo(arg.Type, types.User)
-	} else if p.of == nil || isComposite(p.of) && b.definition(p.of).Has(dwarf.AttrDeclaration) {
+		arg.Type = types.PointerTo(arg.Type, types.User).Linked(types.Copy)
+	} else if p.of == nil || isComposite(p.of) && b.definition(p.of).Has(dwarf.AttrDeclaration) && stringLayoutOf(p.of) == nil {
 		arg.Type, arg.Err = types.Uint64, errors.New("the debug information only declares its type; Clang describes it with -fstandalone-debug")
 		return arg
 	}
@@ -153,6 +184,8 @@ func (b *Binary) argument(p parameter, place []debuginfo.Piece, address uint64) 
 			arg.Pieces = append(arg.Pieces, probe.Piece{Offset: piece.Offset, Size: piece.Size, Value: term})
 		} else if piece.Term.Op == debuginfo.Register {
 			arg.Err = errInVectors
+		} else if base, _ := piece.Term.Split(); base.Op == debuginfo.ThreadLocal {
+			arg.Err = errThreadLocal
 		}
 	}
 	return arg
@@ -193,8 +226,15 @@ func (b *Binary) translate(t debuginfo.Term, address uint64) (probe.Term, bool) 
 	switch {
 	case t.Op == debuginfo.Register && uint64(t.N) < uint64(len(b.abi.Calls.Names)):
 		return probe.Term{Op: probe.Register, Register: b.abi.Calls.Names[t.N]}, true
+	case t.Op == debuginfo.AtEntry && uint64(t.N) < uint64(len(b.abi.Calls.Names)):
+		return probe.Term{Op: probe.AtEntry, Register: b.abi.Calls.Names[t.N]}, true
+	case t.Op == debuginfo.ThreadLocal:
+		start, known := b.file.ThreadLocalsStart()
+		return probe.Term{Op: probe.Add, Operands: []probe.Term{{Op: probe.ThreadPointer}, {N: start + t.N}}}, known
+	case t.Op == debuginfo.FileAddress && !b.isRelocatable():
+		return probe.Term{N: t.N}, t.N != 0
 	case t.Op == debuginfo.FileAddress:
-		return probe.Term{Op: probe.NearProbe, N: t.N - int64(address)}, true
+		return probe.Term{Op: probe.NearProbe, N: t.N - int64(address)}, t.N != 0 // The linker leaves zero for what it has discarded.
 	}
 	op, ok := operators[t.Op]
 	term := probe.Term{Op: op, N: t.N}

@@ -28,15 +28,16 @@ type Binary struct {
 	copyings   map[debuginfo.Ref]copying
 	alignments map[debuginfo.Ref]int
 	lanes      map[debuginfo.Ref]lanes
-	lines      map[sourceLine][]debuginfo.Statement
 	// functions has the symbols of all functions by their addresses, or is nil. sought counts the questions about them.
 	functions map[uint64][]elffile.Symbol
 	sought    int
 }
 
-type sourceLine struct {
-	file         string
-	line, column int
+// A Place is where a probe is in the file.
+type Place struct {
+	probe.AttachPoint
+	// Statement is that of a source line or of an inlined call, and nil for any other place.
+	Statement *debuginfo.Statement
 }
 
 // Open finds a file's debug information: in it, or in a separate file, which
@@ -44,7 +45,7 @@ type sourceLine struct {
 func Open(file *elffile.File, folders []string) *Binary {
 	b := &Binary{
 		path: file.Path, file: file, abi: abis[file.Machine], converted: map[debuginfo.Ref]*types.Type{}, copyings: map[debuginfo.Ref]copying{},
-		alignments: map[debuginfo.Ref]int{}, lanes: map[debuginfo.Ref]lanes{}, lines: map[sourceLine][]debuginfo.Statement{},
+		alignments: map[debuginfo.Ref]int{}, lanes: map[debuginfo.Ref]lanes{},
 	}
 	search := elffile.DebugSearch{View: file.View, Folders: folders}
 	described := file
@@ -93,21 +94,16 @@ func (b *Binary) lookup(key debuginfo.Key) *types.Type {
 	return nil
 }
 
-// LineAddresses returns where a source line's statement starts, in each copy of
+// Statements returns where a source line's statement starts, in each copy of
 // its function. A column of zero matches any.
-func (b *Binary) LineAddresses(file string, line, column int) ([]uint64, error) {
+func (b *Binary) Statements(file string, line, column int) ([]debuginfo.Statement, error) {
 	if b.data == nil {
 		return nil, b.errNoDebugInfo()
 	}
 	statements, known := b.data.Statements(file, line, column)
-	b.lines[sourceLine{file, line, column}] = statements
-	var addresses []uint64
-	for _, statement := range statements {
-		addresses = append(addresses, statement.Address)
-	}
 	switch {
-	case len(addresses) > 0:
-		return addresses, nil
+	case len(statements) > 0:
+		return statements, nil
 	case b.data.Err() != nil:
 		return nil, b.data.Err()
 	case !known:
@@ -123,7 +119,7 @@ func (b *Binary) errNoDebugInfo() error {
 }
 
 // Declarations returns the parameters that Signature has, as C or Go declares them.
-func (b *Binary) Declarations(point probe.AttachPoint) []string {
+func (b *Binary) Declarations(point Place) []string {
 	function, _ := b.function(point.Address)
 	if function != nil {
 		function, _ = b.scopeOf(point, function)
@@ -133,13 +129,39 @@ func (b *Binary) Declarations(point probe.AttachPoint) []string {
 	}
 	var texts []string
 	for _, p := range parameters(function) {
-		if inGo(function) {
-			texts = append(texts, goDeclaration(p))
-		} else {
-			texts = append(texts, strings.TrimSpace(spell(p.Type())+" "+p.Name()))
-		}
+		texts = append(texts, declaration(p, p.Name()))
 	}
 	return texts
+}
+
+// declaration spells a variable under a name, as its language would.
+func declaration(variable *debuginfo.Entry, name string) string {
+	switch of := variable.Type(); {
+	case inGo(variable):
+		return goDeclaration(variable, name)
+	case number(variable.Unit(), dwarf.AttrLanguage) == languageRust && of != nil:
+		return name + ": " + of.Name()
+	default:
+		return strings.TrimSpace(spell(of) + " " + name)
+	}
+}
+
+// Function returns the range of the function that holds an address, without any cold part.
+func (b *Binary) Function(address uint64) (start, end uint64, err error) {
+	function, err := b.function(address)
+	if err == nil {
+		start, end = function.Code()
+	}
+	return start, end, err
+}
+
+// Instances returns the copies of the functions that are wanted, from the units in the first limit bytes of the debug information.
+func (b *Binary) Instances(wanted func(*debuginfo.Entry) bool, limit uint64) (found []debuginfo.Instance, isAll bool, err error) {
+	if b.data == nil {
+		return nil, false, b.errNoDebugInfo()
+	}
+	found, isAll = b.data.Instances(wanted, limit)
+	return found, isAll, nil
 }
 
 func (b *Binary) function(address uint64) (*debuginfo.Entry, error) {

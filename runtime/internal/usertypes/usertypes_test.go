@@ -15,8 +15,8 @@ import (
 	"sonde/usym/elffile"
 )
 
-func entryOf(t testing.TB, f *elffile.File, function string) probe.AttachPoint {
-	return probe.AttachPoint{Name: function, Address: fixture.Symbol(t, f, function).Address}
+func entryOf(t testing.TB, f *elffile.File, function string) Place {
+	return Place{AttachPoint: probe.AttachPoint{Name: function, Address: fixture.Symbol(t, f, function).Address}}
 }
 
 // places lists those of the parameters that have one.
@@ -118,7 +118,7 @@ func TestErrorsNameTheCause(t *testing.T) {
 		{"prog", "other.cc", "comes from other.cc"},
 		{"prog", "types.cc", "starts at types.cc:2"},
 	} {
-		if _, err := Open(fixture.Open(t, folder, c.program), nil).LineAddresses(c.file, 2, 0); err == nil || !strings.Contains(err.Error(), c.cause) {
+		if _, err := Open(fixture.Open(t, folder, c.program), nil).Statements(c.file, 2, 0); err == nil || !strings.Contains(err.Error(), c.cause) {
 			t.Errorf("%v: got %v", c, err)
 		}
 	}
@@ -141,7 +141,7 @@ func TestDamagedFile(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		b, point := Open(file, nil), probe.AttachPoint{Address: function.Address + random.Uint64N(2)*random.Uint64N(function.Size)}
+		b, point := Open(file, nil), Place{AttachPoint: probe.AttachPoint{Address: function.Address + random.Uint64N(2)*random.Uint64N(function.Size)}}
 		b.Declarations(point)
 		signature, _ := b.Signature(point, cfi.New(file, nil, nil))
 		described += min(1, len(signature.Args))
@@ -168,11 +168,11 @@ func FuzzBinary(f *testing.F) {
 		}
 		b := Open(file, nil)
 		defer b.Close()
-		b.Declarations(probe.AttachPoint{Address: address})
+		b.Declarations(Place{AttachPoint: probe.AttachPoint{Address: address}})
 		if node := b.Type("struct node"); node != nil {
 			layout(node)
 		}
-		signature, _ := b.Signature(probe.AttachPoint{Address: address}, cfi.New(file, nil, nil))
+		signature, _ := b.Signature(Place{AttachPoint: probe.AttachPoint{Address: address}}, cfi.New(file, nil, nil))
 		asGo, _ := b.GoSignature(address, 0)
 		onStack, _ := b.GoStackSignature(address, 64)
 		asGo.Args = append(asGo.Args, onStack.Args...)

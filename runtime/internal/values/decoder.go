@@ -77,6 +77,9 @@ func (d *Decoder) Decode(v Value) report.Value {
 	case types.Record:
 		return report.Record(d.fields(v))
 	case types.Struct:
+		if showsView(v.Type) {
+			return d.decodeView(v)
+		}
 		return report.Struct(d.fields(v))
 	case types.UStack, types.KStack, types.USym, types.KSym:
 		return d.name(v).value
@@ -121,7 +124,7 @@ func enumerator(v Value) string {
 
 // trailer returns what follows a string's text. Only one that was cut short fills all of its longest size.
 func (d *Decoder) trailer(v Value, text []byte) string {
-	if len(text) == v.Type.Size && len(text) >= d.Config.MaxStrlen {
+	if len(text) == v.Type.Size && (len(text) >= d.Config.MaxStrlen || v.Type.Clipped) {
 		return d.Config.StrTruncTrailer
 	}
 	return ""

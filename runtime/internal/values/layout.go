@@ -35,7 +35,7 @@ func (d *Decoder) newLayout(t *types.Type) *report.Layout {
 		layout.Kind = report.PackedPointer
 	case types.String:
 		layout.Kind, layout.Literals = report.PackedString, d.literals
-		if t.Size >= d.Config.MaxStrlen {
+		if t.Size >= d.Config.MaxStrlen || t.Clipped {
 			layout.Trailer = d.Config.StrTruncTrailer
 		}
 	case types.Array:
@@ -46,6 +46,9 @@ func (d *Decoder) newLayout(t *types.Type) *report.Layout {
 		members = t.Fields()
 		layout.Kind, layout.Len = report.PackedTuple, len(members)
 	case types.Record, types.Struct:
+		if showsView(t) {
+			return nil
+		}
 		members = t.Fields()
 		if layout.Kind, layout.Len = report.PackedRecord, len(members); t.Kind == types.Struct {
 			layout.Kind = report.PackedStruct

@@ -32,7 +32,9 @@ func (d *Decoder) AppendText(dst []byte, v Value, style report.Style) []byte {
 	case types.Tuple:
 		return d.appendMembers(dst, v, style.TupleBrackets(), style)
 	case types.Struct, types.Record:
-		return d.appendMembers(dst, v, style.FieldBrackets(), style)
+		if !showsView(v.Type) {
+			return d.appendMembers(dst, v, style.FieldBrackets(), style)
+		}
 	case types.KSym: // Its addresses may be too many to remember.
 		return d.appendKernelSymbol(dst, v.Word())
 	case types.Inet:

@@ -87,7 +87,10 @@ func (v Value) Member(i int) Value {
 	if elem := v.Type.Elem; v.Type.Kind == types.Array {
 		return Of(elem, v.bytes[i*elem.Size:])
 	}
-	field := &v.Type.Fields()[i]
+	return v.at(v.Type.Fields()[i])
+}
+
+func (v Value) at(field types.Field) Value {
 	// A struct's layout may come from a traced file, which can place a field anywhere.
 	size := field.Type.Size
 	if field.Bits > 0 {
@@ -107,6 +110,8 @@ func Compare(a, b Value) int {
 		return CompareWords(a.Rank(), b.Rank(), t.Signed)
 	case t.Kind == types.String || t.Kind == types.Buffer:
 		return bytes.Compare(a.Contents(), b.Contents())
+	case t.View().Is(types.List):
+		return cmp.Or(Compare(a.Member(1), b.Member(1)), Compare(a.Member(0), b.Member(0)))
 	case a.Len() == 0:
 		return bytes.Compare(a.bytes, b.bytes)
 	}
@@ -130,7 +135,7 @@ func AppendSortKey(dst []byte, v Value) (_ []byte, whole bool) {
 		return binary.BigEndian.AppendUint64(dst, word)[:len(dst)+t.Size], true
 	case t.Kind == types.String:
 		return append(append(dst, v.Contents()...), 0), true
-	case t.IsScalar() || t.Kind == types.Buffer || v.Len() == 0:
+	case t.IsScalar() || t.Kind == types.Buffer || v.Len() == 0 || t.View().Is(types.List):
 		return dst, false
 	}
 	whole = true

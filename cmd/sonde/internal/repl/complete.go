@@ -42,12 +42,13 @@ func (r *repl) candidates(text string) (word string, choices []string) {
 	}
 	name, long := lastWord(text, endsName), lastWord(text, endsProbe)
 	before := strings.TrimSuffix(text, name)
+	owner := strings.TrimSuffix(strings.TrimSuffix(before, "."), "->")
 	item, inBlock := lastItem(text)
 	switch {
 	case strings.HasPrefix(name, "@"):
 		return name, r.mapNames
-	case strings.HasSuffix(before, "args.") || strings.HasSuffix(before, "args->"):
-		return name, r.lister.Fields(item)
+	case owner != before && slices.Contains([]string{"args", "locals", "results", "globals"}, lastWord(owner, endsName)):
+		return name, r.lister.Fields(lastWord(owner, endsName), item)
 	case strings.HasSuffix(before, "config.") || inBlock && item == "config":
 		return name, namesOf(config.Settings(), func(s config.Setting) string { return s.Name })
 	case inBlock:
