@@ -58,6 +58,18 @@ func (e *Entry) LocationAt(at Point, size int) Location {
 	return Location{Listed: true}
 }
 
+// FirstListed returns the lowest address for which a variable's list has a location, or 0.
+func (e *Entry) FirstListed() (address uint64) {
+	if f := e.field(dwarf.AttrLocation); f != nil && f.bytes == nil {
+		for _, s := range e.locationList(f) {
+			if address == 0 || s.start.Address < address {
+				address = s.start.Address
+			}
+		}
+	}
+	return address
+}
+
 // AllPieces lists the pieces of each location that a variable has anywhere.
 func (e *Entry) AllPieces(size int) (pieces []Piece) {
 	f := e.field(dwarf.AttrLocation)

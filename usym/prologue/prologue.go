@@ -17,6 +17,7 @@ const (
 	// widest is the size of a vector register, and word that of an address.
 	widest, word       = 16, 8
 	maxCode, maxTraced = 1 << 20, 4096
+	maxPrologue        = 128 // instructions
 )
 
 // An Origin is where a byte was on entry. The zero Origin is unknown.
@@ -60,13 +61,17 @@ type Trace struct {
 	// sp is the stack pointer, and entry its value on entry.
 	sp    arch.Register
 	entry Slot
+	// general is the number of the first vector register.
+	general arch.Register
 	// keptUntil has the last address at which each register is as on entry, and used those whose value on entry is read.
 	keptUntil []uint64
 	used      []bool
 
 	registers, onEntry []value
-	memory             map[Slot]Origin
-	next               uint64
+	// inPrologue has the registers before each instruction up to the body.
+	inPrologue map[uint64][]value
+	memory     map[Slot]Origin
+	next       uint64
 	// hasCalled is set after a call, such as one of a profiler, which keeps the arguments, or of memcpy, which may fill in one of them.
 	inBody, hasCalled bool
 }
@@ -93,8 +98,8 @@ var instructionSets = map[*arch.Arch]instructionSet{arch.X86: x86Set{}, arch.ARM
 func Follow(a *arch.Arch, file *elffile.File, start, body, end uint64) *Trace {
 	count := int(a.Calls.FirstVector) + a.Calls.NumVectors
 	t := &Trace{
-		First: map[Slot]Store{}, Depth: map[uint64]int64{}, memory: map[Slot]Origin{},
-		start: start, body: body, sp: a.Frames.SP, entry: Slot{Offset: -int64(a.Frames.Pushed())},
+		First: map[Slot]Store{}, Depth: map[uint64]int64{}, memory: map[Slot]Origin{}, inPrologue: map[uint64][]value{},
+		general: a.Calls.FirstVector, start: start, body: body, sp: a.Frames.SP, entry: Slot{Offset: -int64(a.Frames.Pushed())},
 		keptUntil: make([]uint64, count), used: make([]bool, count), registers: make([]value, count),
 	}
 	for r := range t.registers {
@@ -126,6 +131,9 @@ func (t *Trace) reaches(address, next uint64) bool {
 	if sp := t.registers[t.sp]; sp.isAddress && !sp.slot.Aligned {
 		t.Depth[address] = -sp.slot.Offset
 	}
+	if address <= t.body && len(t.inPrologue) < maxPrologue && !t.hasCalled {
+		t.inPrologue[address] = slices.Clone(t.registers[:t.general])
+	}
 	for r := range t.registers {
 		if t.registers[r] == t.onEntry[r] && !t.hasCalled {
 			t.keptUntil[r] = address
@@ -141,6 +149,21 @@ func (t *Trace) reaches(address, next uint64) bool {
 // Keeps reports whether a register is known to be as on entry at an address.
 func (t *Trace) Keeps(r arch.Register, address uint64) bool {
 	return address == t.start || int(r) < len(t.keptUntil) && t.start < address && address <= t.keptUntil[r]
+}
+
+// WordAt returns where the whole word has come from that a general register holds at an address in the prologue.
+func (t *Trace) WordAt(r arch.Register, address uint64) Origin {
+	registers := t.inPrologue[address]
+	if int(r) >= len(registers) {
+		return Origin{}
+	}
+	first := registers[r].bytes[0]
+	for i, origin := range registers[r].bytes[:word] {
+		if origin != (Origin{true, first.Register, first.Offset + int64(i)}) {
+			return Origin{}
+		}
+	}
+	return first
 }
 
 // Uses reports whether the value that a register has on entry is moved, or taken for an address.

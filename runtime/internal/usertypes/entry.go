@@ -95,6 +95,9 @@ func (f *frame) withoutUnused(p parameter, pieces []debuginfo.Piece) []debuginfo
 func (f *frame) evidence(p parameter) (pieces []debuginfo.Piece) {
 	where := f.locate(p, debuginfo.Point{Address: f.start})
 	if where.Listed && len(where.Pieces) == 0 && f.compiler.isLLVM() {
+		if pieces = f.behindPointer(p); pieces != nil {
+			return pieces
+		}
 		// The list for an argument on the stack starts only after the prologue.
 		where = f.locate(p, debuginfo.Point{Address: f.body})
 		where.Pieces = slices.DeleteFunc(where.Pieces, func(piece debuginfo.Piece) bool { return !f.isCallers(piece) })
@@ -121,6 +124,24 @@ func (f *frame) evidence(p parameter) (pieces []debuginfo.Piece) {
 			piece.Term, _ = piece.Term.Rewrite(func(t debuginfo.Term) (debuginfo.Term, bool) { return f.resolve(t, f.start, true) })
 			pieces = append(pieces, piece)
 		}
+	}
+	return pieces
+}
+
+// behindPointer finds an argument that is passed by its address, whose list starts only once the prologue has moved that.
+func (f *frame) behindPointer(p parameter) []debuginfo.Piece {
+	first := p.FirstListed()
+	pieces := p.LocationAt(debuginfo.Point{Address: first}, p.declaredSize).Pieces
+	if len(pieces) != 1 || !pieces[0].InMemory || pieces[0].Term.Op != debuginfo.Register {
+		return nil
+	}
+	switch origin := f.trace().WordAt(arch.Register(pieces[0].Term.N), first); {
+	case origin.Known && origin.Register == f.sp():
+		pieces[0].Term = register(f.sp()).Plus(origin.Offset).Loaded(word)
+	case origin.Known && origin.Offset == 0:
+		pieces[0].Term = register(origin.Register)
+	default:
+		return nil
 	}
 	return pieces
 }
