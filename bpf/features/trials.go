@@ -5,6 +5,7 @@ import (
 	"math"
 	"os"
 	"regexp"
+	"runtime"
 	"strings"
 
 	"github.com/cilium/ebpf"
@@ -32,7 +33,7 @@ func Trials() []Trial {
 	return []Trial{
 		{Kprobes, "kprobe and kretprobe", eventSource("kprobe")},
 		{Uprobes, "uprobe, uretprobe and usdt", eventSource("uprobe")},
-		{Fentry, "fentry and fexit", tracing(ebpf.AttachTraceFEntry, testFunction)},
+		{Fentry, "fentry and fexit", fentry},
 		{Iterators, "iter", tracing(ebpf.AttachTraceIter, "task")},
 		{KprobeMulti, "many kprobes in one link", probe.HaveBPFLinkKprobeMulti},
 		{KprobeSession, "a kprobe and its kretprobe in one link", probe.HaveBPFLinkKprobeSession},
@@ -87,6 +88,23 @@ func loads(spec ebpf.ProgramSpec, body ...asm.Instruction) error {
 
 func tracing(attach ebpf.AttachType, target string) func() error {
 	return func() error { return loads(ebpf.ProgramSpec{Type: ebpf.Tracing, AttachType: attach, AttachTo: target}) }
+}
+
+// fentry attaches too on arm64, whose kernels loaded such programs for years before they could run them.
+func fentry() error {
+	program, err := load(ebpf.ProgramSpec{Type: ebpf.Tracing, AttachType: ebpf.AttachTraceFEntry, AttachTo: testFunction})
+	if err != nil {
+		return err
+	}
+	defer program.Close()
+	if runtime.GOARCH != "arm64" {
+		return nil
+	}
+	attached, err := link.AttachTracing(link.TracingOptions{Program: program})
+	if err != nil {
+		return err
+	}
+	return attached.Close()
 }
 
 // uprobeMulti also wants the link's pid filter to cover a whole process, not one thread.

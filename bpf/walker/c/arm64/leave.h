@@ -15,9 +15,40 @@ INLINE enum outcome leave_usual_frame(u32 slot, struct walk *w, u64 rule)
 	return cfa + w->exact > w->sp ? leave_frame(slot, w, cfa, RULE_SAVED_BP(rule)) : ASK_RULE;
 }
 
-/* A record does not say where its frame ends, so this takes what user space has learnt from the code. */
+#define MAX_PROLOGUE_DISTANCE 64 /* instructions */
+
+/* Returns the size of the frame, if generated code has opened it shortly before a pc with nothing but the push of a record. Otherwise 0. */
+GLOBAL int pushed_frame_bytes(u64 pc, u32 exact)
+{
+#pragma nounroll
+	for (u32 i = 0; i < MAX_PROLOGUE_DISTANCE; i++) {
+		pc -= INSTRUCTION_BYTES;
+
+		u32 code = instruction(pc);
+
+		if (code == MOV_SP_TO_FP) {
+			u32 push = instruction(pc - INSTRUCTION_BYTES), before = instruction(pc - 2 * INSTRUCTION_BYTES);
+
+			return pushes_record(push) && !lowers_sp(before) && !pushes(before) ? -8 * SIGNED_BITS(push, 15, 7) : 0;
+		}
+		/* The function may start after this, or have closed its frame. */
+		if (moves_link_register(code) || code == RET || is_trap(code) || (exact && (is_jump(code) || jumps_by_register(code))))
+			return 0;
+	}
+	return 0;
+}
+
+/* A record does not say where its frame ends. So this takes that from a prologue nearby, or what user space has learnt from a file's code. */
 INLINE enum outcome leave_frame_without_rule(u32 slot, struct walk *w, u64 rule)
 {
+	if (!w->mapping.file) {
+		s64 bytes = pushed_frame_bytes(w->pc, w->exact);
+		u64 caller;
+
+		if (bytes <= 0 || w->fp < w->sp || !read_stack(slot, w, w->fp + 8, &caller) || !follows_call(unsigned_address(caller)))
+			return ASK_RULE;
+		return leave_frame(slot, w, w->fp + bytes, RECORD_AT_FP);
+	}
 	rule = learnt_rule(w->mapping.salt + w->pc - 1 + w->exact - w->mapping.bias);
 	if (RULE_KIND(rule) == RULE_OUTERMOST)
 		return end_walk(slot, w);

@@ -7,6 +7,7 @@
 #define PACIASP 0xd503233f
 #define MOV_SP_TO_FP 0x910003fd
 #define MOV_FP_TO_SP 0x910003bf
+#define LINK_REGISTER 30
 #define STACK_REGISTER 31
 
 #define BITS(code, lowest, width) ((code) >> (lowest) & ((1 << (width)) - 1))
@@ -31,6 +32,20 @@ INLINE bool pushes_record(u32 code)
 INLINE bool lowers_sp(u32 code)
 {
 	return (code & 0xff8003ff) == 0xd10003ff;
+}
+
+/* str or stp that lowers sp first */
+INLINE bool pushes(u32 code)
+{
+	return (code & 0x3bc003e0) == 0x298003e0 || (code & 0x3b600fe0) == 0x38000fe0;
+}
+
+/* ldr, str, ldp or stp of x30 */
+INLINE bool moves_link_register(u32 code)
+{
+	bool pair = (code & 0xfe000000) == 0xa8000000, single = (code & 0xfe800000) == 0xf8000000;
+
+	return (pair && BITS(code, 10, 5) == LINK_REGISTER) || ((pair || single) && BITS(code, 0, 5) == LINK_REGISTER);
 }
 
 /* ldp x29, x30, [sp], #n */
