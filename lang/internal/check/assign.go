@@ -19,7 +19,7 @@ func (c *checker) assignment(s *syntax.Simple) []checked.Stmt {
 	earlier := len(c.awaited)
 	switch target := s.X.(type) {
 	case *syntax.Variable:
-		x := c.value(s.Value)
+		x := c.keptFromEntry(c.value(s.Value))
 		v := c.findVariable(target.Name)
 		if v == nil {
 			v = c.declareVariable(target.Name, s)

@@ -113,6 +113,9 @@ func composeStruct(name string, names []string, parts ...checked.Expr) *checked.
 }
 
 func (c *checker) showIn(x checked.Expr, r room) checked.Expr {
+	if kept, ok := x.(*checked.AtEntry); ok {
+		return c.atEntry(c.showIn(kept.X, r))
+	}
 	t, at := x.Type(), x.Span()
 	if c.spend(1+t.Size/MaxNodes, at); slices.Contains(r.around, t) {
 		return x
