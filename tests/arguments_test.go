@@ -124,7 +124,7 @@ type watch struct {
 func (g *signatures) watches(t *testing.T, folder string, functions []cFunction) (all []watch) {
 	code := listed.FindAllStringSubmatch(string(fixture.Bytes(t, folder, "listing")), -1)
 	for _, f := range functions {
-		all = append(all, watch{"entry", ":*" + f.name + "*", f, "args"}, watch{"line", fmt.Sprint("@callees.c:", oneOf(g, f.lines...)), f, "args"})
+		all = append(all, watch{"entry", ":*" + f.name + "*", f, "args"}, watch{"inlined", ":inline:" + f.name, f, "args"}, watch{"line", fmt.Sprint("@callees.c:", oneOf(g, f.lines...)), f, "args"})
 		for _, match := range code {
 			if strings.Contains(match[1], f.name) {
 				instructions := slices.DeleteFunc(strings.Split(strings.TrimSpace(match[2]), "\n"), padding.MatchString)

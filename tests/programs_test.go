@@ -24,7 +24,7 @@ const (
 type sourceType struct {
 	name string
 	// isPlain is set if copying its bytes copies it.
-	isPlain, isInteger, isSigned, isPointer bool
+	isPlain, isInteger, isPointer bool
 	// value returns an expression, and what sonde's JSON should have for it. Numbers are strings there.
 	value func() (source string, truth any)
 }
@@ -76,7 +76,7 @@ func (p *program) fresh(prefix string) string {
 func (p *program) integer(bits int, signed bool) sourceType {
 	u := map[bool]string{false: "u"}[signed]
 	name := fmt.Sprintf(p.in("%[1]sint%[2]d_t", "", map[bool]string{false: "u", true: "i"}[signed]+"%[2]d", "%[1]sint%[2]d"), u, bits)
-	return sourceType{name: name, isPlain: true, isInteger: true, isSigned: signed, value: func() (string, any) {
+	return sourceType{name: name, isPlain: true, isInteger: true, value: func() (string, any) {
 		n := p.Int64() >> (64 - bits + p.IntN(bits-2))
 		if signed && p.IntN(2) == 0 {
 			n = -n
@@ -85,10 +85,14 @@ func (p *program) integer(bits int, signed bool) sourceType {
 	}}
 }
 
+func (p *program) boolean() sourceType {
+	return sourceType{name: "bool", isPlain: true, value: func() (string, any) { b := fmt.Sprint(p.IntN(2) == 0); return b, b }}
+}
+
 func (p *program) scalar() sourceType {
 	switch p.IntN(8) {
 	case 0:
-		return sourceType{name: "bool", isPlain: true, value: func() (string, any) { b := fmt.Sprint(p.IntN(2) == 0); return b, b }}
+		return p.boolean()
 	case 1:
 		name := strings.Fields(p.in("float double", "", "f32 f64", "float32 float64"))[p.IntN(2)]
 		return sourceType{name: name, isPlain: true, value: func() (string, any) {
@@ -268,14 +272,20 @@ func (p *program) hidden(t sourceType) (string, any) {
 // computed returns a formula over an integer, which an optimiser may describe and never work out.
 func (p *program) computed(from variable) (sourceType, string, any) {
 	t, n := p.integer(64, false), uint64(1+p.IntN(30))
+	widened := p.in("(%[1]s)%[2]s %[3]s %[4]d", "", "(%[2]s as %[1]s) %[3]s %[4]d", "%[1]s(%[2]s) %[3]s %[4]d")
 	signed, _ := strconv.ParseInt(from.truth.(string), 10, 64)
 	x, err := strconv.ParseUint(from.truth.(string), 10, 64)
 	if err != nil {
 		x = uint64(signed)
 	}
+	if p.IntN(4) == 0 {
+		op, limit := p.IntN(6), uint64(p.IntN(100))
+		holds := [...]bool{x < limit, x <= limit, x > limit, x >= limit, x == limit, x != limit}[op]
+		return p.boolean(), fmt.Sprintf(widened, t.name, from.name, strings.Fields("< <= > >= == !=")[op], limit), fmt.Sprint(holds)
+	}
 	results := map[string]uint64{"+": x + n, "-": x - n, "*": x * n, "/": x / n, "%": x % n, "^": x ^ n, "&": x & n, ">>": x >> n, "<<": x << n}
 	op := slices.Sorted(maps.Keys(results))[p.IntN(len(results))]
-	return t, fmt.Sprintf(p.in("(%[1]s)%[2]s %[3]s %[4]d", "", "(%[2]s as %[1]s) %[3]s %[4]d", "%[1]s(%[2]s) %[3]s %[4]d"), t.name, from.name, op, n), fmt.Sprint(results[op])
+	return t, fmt.Sprintf(widened, t.name, from.name, op, n), fmt.Sprint(results[op])
 }
 
 func (p *program) line(format string, args ...any) int {
@@ -364,10 +374,13 @@ func (p *program) function() {
 		given, passed = append(given, v), append(passed, source)
 		declared = append(declared, fmt.Sprintf(p.in("%[2]s %[1]s", "", "mut %[1]s: %[2]s", "%[1]s %[2]s"), v.name, v.of.name))
 	}
-	for i := 0; p.language == langGo && i < p.IntN(8); i++ {
-		v, source := variable{list: "results", name: strconv.Itoa(i), of: p.variableType()}, ""
-		source, v.truth = p.hidden(v.of)
-		results, resultTypes, returned = append(results, v), append(resultTypes, v.of.name), append(returned, source)
+	for i, areNamed := 0, p.IntN(2) == 0; p.language == langGo && i < p.IntN(8); i++ {
+		v, source, label := variable{list: "results", name: strconv.Itoa(i), of: p.variableType()}, "", ""
+		if source, v.truth = p.hidden(v.of); areNamed {
+			label = p.fresh("r")
+			v.name = [2]string{v.name, label}[p.IntN(2)]
+		}
+		results, resultTypes, returned = append(results, v), append(resultTypes, label+" "+v.of.name), append(returned, source)
 	}
 	head := p.in("__attribute__((noinline)) void", "", "#[inline(never)] fn", "//go:noinline\nfunc")
 	if isInlined {

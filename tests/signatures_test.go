@@ -4,7 +4,6 @@ package tests
 
 import (
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"strings"
 )
@@ -61,9 +60,8 @@ func (g *signatures) integer(name string, bits int) cType {
 
 func (g *signatures) float(name string, bits int) cType {
 	return cType{name: name, value: func(path, access string, leaves *[]leaf) string {
-		n := float64(1 + g.IntN(1000))
-		value := map[int]uint64{32: uint64(math.Float32bits(float32(n))), 64: math.Float64bits(n)}[bits]
-		*leaves = append(*leaves, leaf{path, access, value, bits, true})
+		n := 1 + g.Uint64N(1000)
+		*leaves = append(*leaves, leaf{path, access, n, bits, true})
 		return fmt.Sprint(n)
 	}}
 }

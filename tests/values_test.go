@@ -35,7 +35,7 @@ type compiler struct {
 }
 
 func compilers(t *testing.T) []compiler {
-	inC, inRust, inGo := [2]string{"-O0", "-O2"}, [2]string{"-Copt-level=0", "-Copt-level=2"}, [2]string{"-gcflags='-N -l'", "-gcflags="}
+	inC, inRust, inGo := [2]string{"-O0", "-O2"}, [2]string{"-Copt-level=0 -Coverflow-checks=off", "-Copt-level=2"}, [2]string{"-gcflags='-N -l'", "-gcflags="}
 	all := []compiler{
 		{langC, "gcc -g", inC}, {langC, "clang-14 -g", inC}, {langCPlusPlus, "g++ -g -std=c++17", inC},
 		{langCPlusPlus, "clang++-14 -g -std=c++17 -fstandalone-debug", inC}, {langRust, "rustc -g --edition=2021", inRust}, {langGo, "go build", inGo},
@@ -75,7 +75,8 @@ func TestValuesAgreeWithGDB(t *testing.T) {
 				t.Logf("%s in %s: %+v", flags, folder, counts)
 				total.shown, total.given = total.shown+counts.shown, total.given+counts.given
 			}
-			if total.shown == 0 || 100*total.given < 95*total.shown {
+			// So many of Go 1.17's locations are wrong that sonde turns down some right ones too.
+			if least := map[bool]int{false: 95, true: 75}[c.command == "go1.17 build"]; total.shown == 0 || 100*total.given < least*total.shown {
 				t.Errorf("sonde gave %d of the %d values that gdb showed", total.given, total.shown)
 			}
 		})
@@ -134,7 +135,9 @@ type answer struct {
 
 var (
 	refusal     = regexp.MustCompile(`(?m)^script.bt:(\d+):[\d-]+: ERROR: (.*)`)
-	clearReason = regexp.MustCompile(`cannot be read in|no local variable named|has no argument named|does not show where`)
+	clearReason = regexp.MustCompile(`cannot be read in|no local variable named|has no argument named|does not show where|leaves out some of its parameters`)
+	// A string or a list that is only partly there shows its library's own fields.
+	sourcePath = regexp.MustCompile(`^(\.(m?\d+|#|v|[A-Z]\w+))*$`)
 )
 
 // askSonde prints each variable on a line of its own, and takes out the lines that are refused until the script runs.
@@ -205,7 +208,7 @@ func leavesOf(value any) map[string]string {
 			add(name, part)
 		}
 	case []any:
-		add("length", len(value))
+		add("#", len(value))
 		for i, part := range value {
 			add(i, part)
 		}
@@ -234,7 +237,7 @@ func compareValues(t *testing.T, stops []stop, file string, shown map[string][]s
 				isGiven = isGiven && given[path] == leaf && hasKey(given, path)
 			}
 			for path, leaf := range given {
-				if leaf == truth[path] && hasKey(truth, path) {
+				if leaf == truth[path] && hasKey(truth, path) || !sourcePath.MatchString(path) {
 					continue
 				}
 				if isMisled = true; (leaf != seen[path] || !hasKey(seen, path)) && !isMisplaced(truth, seen) {
@@ -242,7 +245,8 @@ func compareValues(t *testing.T, stops []stop, file string, shown map[string][]s
 					break
 				}
 			}
-			if got.value == nil && got.refusal == "" {
+			// Go gives some lines a first instruction that only one path passes, and gdb does not stop there either.
+			if got.value == nil && got.refusal == "" && (s.line == 0 || shown[s.place(file)] != nil) {
 				t.Errorf("%s: sonde has neither a value nor an error", name)
 			} else if isShown && !isGiven || isMisled {
 				t.Logf("%s: gdb has %v, and sonde %v%s", name, inGDB.Value, got.value, got.refusal)

@@ -31,6 +31,11 @@ const (
 	ShiftLeft
 	ShiftRight
 	ShiftRightSigned
+	Divide
+	DivideSigned
+	Remainder
+	LessSigned // 1 or 0
+	Equal
 )
 
 // A Piece is up to 8 bytes of an argument, which are the lowest of its Value.

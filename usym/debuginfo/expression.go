@@ -5,6 +5,7 @@ package debuginfo
 
 import (
 	"debug/dwarf"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,8 +16,10 @@ import (
 const (
 	wordSize = 8
 	// maxTermSize bounds a formula, which the machine can double at each step.
-	maxTermSize = 32
+	maxTermSize = 48
 	maxPieces   = 64
+
+	encodingSigned, encodingUnsigned = 5, 7
 )
 
 // An Operator is the kind of a Term.
@@ -41,6 +44,11 @@ const (
 	ShiftLeft
 	ShiftRight
 	ShiftRightSigned
+	Divide
+	DivideSigned
+	Remainder
+	LessSigned // 1 or 0
+	Equal
 )
 
 // A Term is a formula for a 64-bit number.
@@ -119,6 +127,11 @@ const (
 	opDrop              = 0x13
 	opOver              = 0x14
 	opSwap              = 0x16
+	opGe                = 0x2a
+	opGt                = 0x2b
+	opLe                = 0x2c
+	opNe                = 0x2e
+	opGNUUninit         = 0xf0
 	opNeg               = 0x1f
 	opNot               = 0x20
 	opPlusUconst        = 0x23
@@ -146,6 +159,7 @@ const (
 
 var binaryOperators = map[byte]Operator{
 	0x1a: And, 0x1c: Subtract, 0x1e: Multiply, 0x21: Or, 0x22: Add, 0x24: ShiftLeft, 0x25: ShiftRight, 0x26: ShiftRightSigned, 0x27: Xor,
+	0x1b: DivideSigned, 0x1d: Remainder, 0x29: Equal, 0x2d: LessSigned,
 }
 
 // A machine works out one piece of a location.
@@ -157,6 +171,8 @@ type machine struct {
 	isValue bool
 	literal []byte
 	lost    bool
+	// typed is the encoding of the 64-bit integers that GCC has converted the stack to, or 0.
+	typed uint64
 }
 
 // Evaluate returns the result of an expression in the unwind rules.
@@ -171,6 +187,9 @@ func Evaluate(code []byte) (Term, bool) {
 func (u *unit) pieces(code []byte, size int) (pieces []Piece) {
 	d := &wire.Decoder{Data: code}
 	for offset := 0; d.More() && len(pieces) < maxPieces; {
+		if offset >= size && offset > 0 { // Go before 1.18 runs together those of several variables.
+			return nil
+		}
 		m, length := machine{Decoder: d, unit: u}, max(size-offset, 0)
 		for d.More() {
 			op := d.Byte()
@@ -211,16 +230,30 @@ func (m *machine) pop() Term {
 }
 
 func (m *machine) step(op byte) {
-	if m.isValue { // It must end its piece.
+	if op == opGNUUninit { // The variable has its place, and no value yet.
+		m.lost = true
+	} else if m.isValue { // It must end its piece.
 		m.Fail()
 	} else if t, ok := m.operand(op); ok {
 		m.push(t)
 	} else if operator, ok := binaryOperators[op]; ok {
-		right := m.pop()
-		m.push(m.pop().Apply(operator, right))
+		m.apply(operator)
 	} else {
 		m.rearrange(op)
 	}
+}
+
+func (m *machine) apply(operator Operator) {
+	right, left := m.pop(), m.pop()
+	switch isUnsigned := m.typed == encodingUnsigned; {
+	case operator == DivideSigned && isUnsigned:
+		operator = Divide
+	case operator == LessSigned && isUnsigned:
+		left, right = left.Apply(Xor, Term{N: math.MinInt64}), right.Apply(Xor, Term{N: math.MinInt64})
+	case operator == Remainder && m.typed == encodingSigned:
+		m.lost = true
+	}
+	m.push(left.Apply(operator, right))
 }
 
 // operand decodes an operation that takes nothing from the stack.
@@ -279,6 +312,13 @@ func (m *machine) rearrange(op byte) {
 		m.push(Term{}.Apply(Subtract, m.pop()))
 	case opNot:
 		m.push(m.pop().Apply(Xor, Term{N: -1}))
+	case opGt, opLe, opGe, opNe:
+		if op == opGt || op == opLe {
+			m.rearrange(opSwap)
+		}
+		if m.apply(map[bool]Operator{false: LessSigned, true: Equal}[op == opNe]); op != opGt {
+			m.push(m.pop().Apply(Xor, Term{N: 1}))
+		}
 	case opDrop:
 		m.pop()
 	case opDup:
@@ -307,13 +347,22 @@ func (m *machine) rearrange(op byte) {
 	}
 }
 
-// convert follows only the types that LLVM makes up to widen and narrow integers. The next piece may do without others.
+// convert follows integers of 64 bits, and the types that LLVM makes up to widen and narrow others. The next piece may do without the rest.
 func (m *machine) convert(position uint64) {
 	var name string
+	var size uint64
+	if m.typed = 0; position == 0 {
+		return
+	}
 	if m.unit != nil {
 		if to := m.unit.entryAt(position); to != nil {
 			name = to.Text(dwarf.AttrName)
+			size, _ = to.Number(dwarf.AttrByteSize)
+			m.typed, _ = to.Number(dwarf.AttrEncoding)
 		}
+	}
+	if size == wordSize && (m.typed == encodingSigned || m.typed == encodingUnsigned) {
+		return
 	}
 	sign, width, _ := strings.Cut(strings.TrimPrefix(name, "DW_ATE_"), "_")
 	bits, _ := strconv.Atoi(width)

@@ -49,7 +49,7 @@ func (d *Data) Instances(wanted func(function *Entry) bool, limit uint64) (found
 				continue // GCC has split the function, and put the parts together again.
 			}
 			if function != nil {
-				if at, ok := e.entryPoint(); ok {
+				if at, ok := e.EntryPoint(); ok {
 					found = append(found, Instance{Statement{at, e.Ref()}, function, e.Tag == dwarf.TagInlinedSubroutine})
 				}
 			}
@@ -58,8 +58,8 @@ func (d *Data) Instances(wanted func(function *Entry) bool, limit uint64) (found
 	return found, true
 }
 
-// entryPoint fails for code that the linker has discarded.
-func (e *Entry) entryPoint() (Point, bool) {
+// EntryPoint is that of a function or an inlined call. It fails for code that the linker has discarded.
+func (e *Entry) EntryPoint() (Point, bool) {
 	start, _ := e.Code()
 	if stated, ok := e.address(dwarf.AttrEntrypc); ok {
 		start = stated

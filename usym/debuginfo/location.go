@@ -70,20 +70,6 @@ func (e *Entry) FirstListed() (address uint64) {
 	return address
 }
 
-// AllPieces lists the pieces of each location that a variable has anywhere.
-func (e *Entry) AllPieces(size int) (pieces []Piece) {
-	f := e.field(dwarf.AttrLocation)
-	if f == nil || f.bytes != nil {
-		return e.LocationAt(Point{}, size).Pieces
-	}
-	for _, s := range e.locationList(f) {
-		if pieces = append(pieces, e.unit.pieces(s.code, size)...); len(pieces) > maxListEntries {
-			break
-		}
-	}
-	return pieces
-}
-
 // FrameBase returns what the term of that name stands for in a function. DWARF 2 cannot
 // name the call frame, and GCC spells that out in a list.
 func (e *Entry) FrameBase() (Term, bool) {

@@ -36,6 +36,7 @@ func (g *group) notePartial(x checked.Expr, arg probe.Arg, path string, whole *t
 var termOperators = map[probe.Operator]checked.Op{
 	probe.Add: checked.Add, probe.Subtract: checked.Sub, probe.Multiply: checked.Mul, probe.And: checked.And, probe.Or: checked.Or,
 	probe.Xor: checked.Xor, probe.ShiftLeft: checked.Shl, probe.ShiftRight: checked.Shr, probe.ShiftRightSigned: checked.Shr,
+	probe.Divide: checked.Div, probe.DivideSigned: checked.Div, probe.Remainder: checked.Mod, probe.LessSigned: checked.Lt, probe.Equal: checked.Eq,
 }
 
 func (c *checker) term(t probe.Term, at diag.Span) checked.Expr {
@@ -55,8 +56,15 @@ func (c *checker) term(t probe.Term, at diag.Span) checked.Expr {
 	case probe.Load:
 		return asWord(load(c.term(t.Operands[0], at), 0, types.Integer(int(t.N), false), types.User, at))
 	}
-	in := types.Integer(8, t.Op == probe.ShiftRightSigned)
-	return asWord(arithmetic(termOperators[t.Op], c.term(t.Operands[0], at), c.term(t.Operands[1], at), in, at))
+	op, in := termOperators[t.Op], types.Integer(8, t.Op == probe.ShiftRightSigned || t.Op == probe.DivideSigned || t.Op == probe.LessSigned)
+	x, y := scalarAs(c.term(t.Operands[0], at), in), scalarAs(c.term(t.Operands[1], at), in)
+	switch op {
+	case checked.Div, checked.Mod:
+		return asWord(division(op, x, y, in, at))
+	case checked.Lt, checked.Eq:
+		return asWord(compare(op, x, y, at))
+	}
+	return asWord(arithmetic(op, x, y, in, at))
 }
 
 // gather builds the value at an offset in the argument.

@@ -70,14 +70,26 @@ func isEmptyStruct(t *types.Type) bool {
 
 func (c *checker) show(x checked.Expr) checked.Expr {
 	return c.onEntry(x, func(x checked.Expr) checked.Expr {
-		if p, isPartial := c.group.partial[x]; isPartial && p.whole.View() != nil && x.Type().View() == nil {
-			return c.unreadable(p.arg, p.path, x.Span())
+		if !c.requireViews(x) {
+			return invalid
 		}
 		if !c.hasViews(x.Type()) {
 			return x
 		}
 		return c.showIn(x, room{bytes: c.config.MaxStrlen, elements: listElements})
 	})
+}
+
+// requireViews refuses a string or the like of which only some fields can be read, alone or in one of the script's tuples.
+func (c *checker) requireViews(x checked.Expr) bool {
+	if kept, ok := x.(*checked.AtEntry); ok {
+		x = kept.X
+	}
+	if p, isPartial := c.group.partial[x]; isPartial {
+		return p.whole.View() == nil || x.Type().View() != nil || !isInvalid(c.unreadable(p.arg, p.path, x.Span()))
+	}
+	tuple, ok := x.(*checked.Compose)
+	return !ok || tuple.T.Kind != types.Tuple || !slices.ContainsFunc(tuple.Parts, func(part checked.Expr) bool { return !c.requireViews(part) })
 }
 
 // forMap returns what a map stores for a value: the value itself, so that its fields can be read later, and what it shows now.

@@ -80,10 +80,14 @@ func (f *frame) withoutUnused(p parameter, pieces []debuginfo.Piece) []debuginfo
 		return pieces
 	}
 	isWeak := slices.ContainsFunc(f.symbols(), func(s elffile.Symbol) bool { return s.Bind == elf.STB_WEAK })
-	if isWeak || p.size <= word && p.Has(dwarf.AttrLocation) {
+	if isWeak {
 		return pieces
 	}
-	used := p.AllPieces(p.declaredSize)
+	// A place that it has only later may be that of another value.
+	used := slices.DeleteFunc(f.evidence(p), func(piece debuginfo.Piece) bool { return len(registersIn(piece.Term)) == 0 })
+	if p.size <= word && len(used) > 0 {
+		return pieces
+	}
 	return slices.DeleteFunc(pieces, func(piece debuginfo.Piece) bool {
 		return !slices.ContainsFunc(used, func(u debuginfo.Piece) bool {
 			return u.Offset < piece.Offset+piece.Size && piece.Offset < u.Offset+u.Size

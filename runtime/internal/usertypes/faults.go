@@ -44,7 +44,7 @@ func (f *frame) locate(p parameter, at debuginfo.Point) debuginfo.Location {
 			return false
 		case f.hasStandardTypes() && f.needsCallersValue(piece.Term, at.Address): // It names a register before the move that fills it.
 			return true
-		case shiftsAfterMasking(piece.Term): // It masks a register to the size of the piece, and only then shifts the piece down.
+		case piece.Size < p.declaredSize && shiftsAfterMasking(piece.Term): // It masks a register to the size of the piece, and only then shifts the piece down.
 			return true
 		case !piece.InMemory: // It forgets to load what a formula needs from the stack.
 			return f.usesFrameAddress(piece.Term) && (!p.inlined || piece.Size != word || len(base.Operands) > 0)

@@ -98,8 +98,10 @@ func (f *frame) placeAt(p parameter, at debuginfo.Point) (pieces []debuginfo.Pie
 		valid := []debuginfo.Piece{piece}
 		switch {
 		case where.Listed, isStatic(piece.Term):
-		case p.isLocal && f.usesFrame(piece.Term):
-			if f.inPrologue(at.Address) {
+		case (p.isLocal || p.inlined) && f.usesFrame(piece.Term):
+			// An inlined call may start by copying an argument to its place.
+			isFilled := p.copying == byAddress || f.isPlain && !isComposite(p.of)
+			if f.inPrologue(at.Address) || at.Address == p.inlinedAt && !isFilled {
 				continue
 			}
 		case !f.isPlain || f.inPrologue(at.Address):
@@ -122,7 +124,7 @@ func (f *frame) filledBy(p parameter, piece debuginfo.Piece, address uint64) (fi
 		if !stored {
 			return slot.IsCallers() && f.originOf(p.arrival, piece.Offset).Register == f.sp()
 		}
-		return !p.inlined && (address < f.start || address >= store.Done) // Inlined calls share their slots.
+		return address < f.start || address >= store.Done
 	}
 	base, _ := piece.Term.Split()
 	if base.Op == debuginfo.Load { // through a pointer that the frame holds

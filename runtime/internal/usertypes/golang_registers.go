@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"sonde/lang/probe"
 	"sonde/lang/types"
@@ -49,6 +50,9 @@ func (b *Binary) GoResults(address uint64, argumentBytes int) (results probe.Sig
 	function, err := b.function(address)
 	if err != nil {
 		return results, err
+	}
+	if producer := function.Unit().Text(dwarf.AttrProducer); strings.Contains(producer, " go1.17") && !strings.Contains(producer, "-N") {
+		return results, fmt.Errorf("results cannot be read in %s: when it optimises, Go 1.17 does not describe those in registers; use retval and reg()", function.Name())
 	}
 	in, out := newSupply(b.abi.Calls.Go), newSupply(b.abi.Calls.Go)
 	for _, p := range b.goParameters(function) {

@@ -74,6 +74,9 @@ func (b *Binary) placedSlots(address uint64, argumentBytes int) ([]stackSlot, er
 	for i := range slots {
 		// Only a result with a name can be missing, so one without is where it would be at the latest.
 		s := &slots[i]
+		if i > 0 && strings.HasPrefix(slots[i-1].Name, "~r") && slots[i-1].Err == nil && s.latest >= 0 { // The room ends with padding.
+			s.latest = min(s.latest, roundUp(slots[i-1].latest+slots[i-1].Type.Size, s.align))
+		}
 		if s.earliest != s.latest && (!s.isResult || !strings.HasPrefix(s.Name, "~r") || s.earliest > s.latest) {
 			s.Err = fmt.Errorf("the debug information of %s does not show where %s is", function.Name(), s.Name)
 		}
@@ -118,7 +121,7 @@ func firstNumber(t *types.Type) int {
 // statedOffset takes a list of locations at its word only for a single number. For
 // a string or a struct, Go 1.11 to 1.16 give the place of some field as that of the whole.
 func (b *Binary) statedOffset(p *debuginfo.Entry, entry uint64, t *types.Type) (offset int, fixed bool) {
-	location := p.LocationAt(debuginfo.Point{Address: entry, View: debuginfo.LastView}, t.Size)
+	location := p.LocationAt(debuginfo.Point{Address: max(entry, p.FirstListed()), View: debuginfo.LastView}, t.Size)
 	if len(location.Pieces) != 1 || !location.Pieces[0].InMemory || location.Listed && !t.IsScalar() {
 		return -1, false
 	}

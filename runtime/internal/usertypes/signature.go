@@ -33,6 +33,7 @@ type parameter struct {
 	// size is that of what is passed, which may be an address.
 	size, declaredSize  int
 	inlined, distrusted bool
+	inlinedAt           uint64
 	// isLocal is set for any other variable, which is described in the same way.
 	isLocal bool
 	// indirect is set for a plain value that the convention passes as the address of a copy. A script still sees the value.
@@ -153,7 +154,11 @@ func (b *Binary) describe(scope *debuginfo.Entry) (all []parameter) {
 	for _, e := range parameters(scope) {
 		size := b.convert(e.Type(), 0).Size
 		p := parameter{Entry: e, of: underlying(e.Type()), copying: b.copying(e.Type(), 0), size: size, declaredSize: size}
-		if p.inlined = scope.Tag == dwarf.TagInlinedSubroutine; p.copying == byAddress {
+		if p.inlined = scope.Tag == dwarf.TagInlinedSubroutine; p.inlined {
+			entry, _ := scope.EntryPoint()
+			p.inlinedAt = entry.Address
+		}
+		if p.copying == byAddress {
 			p.size = word
 		}
 		if b.abi.annotate != nil && p.copying == byValue && !inGo(e) {
@@ -219,6 +224,8 @@ var operators = map[debuginfo.Operator]probe.Operator{
 	debuginfo.Constant: probe.Constant, debuginfo.Load: probe.Load, debuginfo.Add: probe.Add, debuginfo.Subtract: probe.Subtract,
 	debuginfo.Multiply: probe.Multiply, debuginfo.And: probe.And, debuginfo.Or: probe.Or, debuginfo.Xor: probe.Xor,
 	debuginfo.ShiftLeft: probe.ShiftLeft, debuginfo.ShiftRight: probe.ShiftRight, debuginfo.ShiftRightSigned: probe.ShiftRightSigned,
+	debuginfo.Divide: probe.Divide, debuginfo.DivideSigned: probe.DivideSigned, debuginfo.Remainder: probe.Remainder,
+	debuginfo.LessSigned: probe.LessSigned, debuginfo.Equal: probe.Equal,
 }
 
 // translate fails for a term that needs what a probe at the address is not given.
