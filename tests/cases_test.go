@@ -3,6 +3,7 @@
 package tests
 
 import (
+	"bytes"
 	"cmp"
 	"flag"
 	"fmt"
@@ -86,10 +87,14 @@ func install(t testing.TB) string {
 	return folder
 }
 
-// condition makes each feature of --info a condition, such as [uprobe_multi], and adds [race] and [guest].
+// condition makes each feature of --info a condition, such as [uprobe_multi], and adds a few.
 func condition(name string) (bool, error) {
 	if name == "guest" {
 		return *guest, nil
+	}
+	if name == "preemptible_tracepoints" { // as those of system calls are from Linux 7.2
+		symbols, err := os.ReadFile("/proc/kallsyms")
+		return bytes.Contains(symbols, []byte(" trace_call_bpf_faultable\n")), err
 	}
 	if name == "race" {
 		return racing(), nil

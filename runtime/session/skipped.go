@@ -22,7 +22,7 @@ func countSkipped(a *probes.Attachment) (skips []skip) {
 		if stats, err := program.Stats(); err == nil && stats.RecursionMisses > 0 { // Kernels before 5.12 do not count them.
 			skips = append(skips, skip{stats.RecursionMisses,
 				diag.Warnf(program.Target.Span, "The kernel skipped %d runs of this probe, because another BPF program or a map operation was under way on the CPU", stats.RecursionMisses).
-					Hintf("rawtracepoint and fentry probes are skipped only when they interrupt themselves")})
+					Hintf("rawtracepoint and fentry probes are skipped only while a run of their own is interrupted or preempted")})
 		}
 	}
 	for target, missed := range a.KprobeMisses() {
