@@ -24,7 +24,7 @@ func TestParse(t *testing.T) {
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(err, diff)
 	}
-	for _, bad := range []string{"%f", "%n", "%ll", "%99999999999999999999d", "%.70000s"} {
+	for _, bad := range []string{"%a", "%n", "%ll", "%99999999999999999999d", "%.70000s"} {
 		if _, err := Parse(bad); err == nil {
 			t.Errorf("%s was accepted", bad)
 		}

@@ -40,7 +40,7 @@ func (u *Unit) faultingProbe(p *checked.Probe) *checked.Probe {
 	faulting := *p
 	faulting.Targets, faulting.Body = nil, readsOfAll(p.Body)
 	for _, target := range p.Targets {
-		if b := &target.Breakpoint; b.RunsBlock() && !b.InCaller() {
+		if b := &target.Breakpoint; b.RunsBlock() {
 			b.FaultsIn, b.Waits, b.Extra = true, true, true
 			faulting.Targets = append(faulting.Targets, target)
 		}

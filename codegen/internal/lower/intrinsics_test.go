@@ -17,7 +17,7 @@ func TestEachIntrinsicHasOneLowering(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	var named []checked.Intrinsic
+	named := []checked.Intrinsic{keepOnEntry, readOnly}
 	for _, match := range regexp.MustCompile(`Intrinsic = "(\w+)"`).FindAllSubmatch(source, -1) {
 		named = append(named, checked.Intrinsic(match[1]))
 	}

@@ -93,6 +93,9 @@ func (f *formatter) expr(x syntax.Expr) *box {
 	case *syntax.Tuple:
 		return f.tuple(x)
 	case *syntax.Field:
+		if _, isNumber := bare(x.X).(*syntax.Integer); isNumber { // (1).0 is no float
+			return row(f.parenthesisedIf(true, x.X), text("."+x.Name))
+		}
 		return row(f.operand(x.X), text("."+x.Name))
 	case *syntax.Index:
 		m, _ := bare(x.X).(*syntax.Map) // (@m)[1] is no key

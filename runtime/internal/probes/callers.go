@@ -81,6 +81,8 @@ type callers struct {
 type callerGroup struct {
 	unit      *Attachment
 	templates map[probe.Role]template
+	// faultIn, unless nil, comes before the block. See probe.Breakpoint.FaultsIn.
+	faultIn *template
 	// probed has each breakpoint as many times as it has been set.
 	probed []probedPlace
 }
@@ -112,9 +114,12 @@ func (c *callers) expect(programs []Program, unit *Attachment) {
 				c.groups[b.Group] = g
 				c.requests.handle(b.Group, func(request routines.Request) routines.Response { return c.respond(g, request) })
 			}
-			if errors.Is(at.refusal, errTemplate) {
+			switch isTemplate := errors.Is(at.refusal, errTemplate); {
+			case isTemplate && b.FaultsIn:
+				g.faultIn = &template{programs[i], index}
+			case isTemplate:
 				g.templates[b.Role] = template{programs[i], index}
-			} else {
+			case !b.FaultsIn:
 				g.probed = append(g.probed, probedPlace{at.host, at.offset, b.Role})
 			}
 		}
@@ -185,11 +190,20 @@ func (c *callers) probe(g *callerGroup, p place, wanted int) (have int) {
 	if have >= wanted || g.unit.Closed() || len(g.unit.Programs) >= maxPrograms {
 		return have
 	}
-	program := template.Program
-	program.Targets, program.standsFor, g.unit.Failures = slices.Repeat([]probe.Target{target}, wanted-have), &template.index, nil
-	if err := (uprobe{c.Set, true}).attach(&job{Program: program, into: g.unit, features: c.Features}); err != nil || g.unit.Failures != nil {
+	if !c.attachCopies(g, template, target, wanted-have) {
 		return have
+	}
+	if g.faultIn != nil && p.Role == probe.AtCaller {
+		target.Breakpoint.FaultsIn, target.Breakpoint.Waits = true, true
+		c.attachCopies(g, *g.faultIn, target, 1)
 	}
 	g.probed = append(g.probed, slices.Repeat([]probedPlace{at}, wanted-have)...)
 	return wanted
+}
+
+// attachCopies reports whether it could.
+func (c *callers) attachCopies(g *callerGroup, from template, target probe.Target, count int) bool {
+	program := from.Program
+	program.Targets, program.standsFor, g.unit.Failures = slices.Repeat([]probe.Target{target}, count), &from.index, nil
+	return uprobe{c.Set, true}.attach(&job{Program: program, into: g.unit, features: c.Features}) == nil && g.unit.Failures == nil
 }

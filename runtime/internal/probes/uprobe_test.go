@@ -92,7 +92,7 @@ func TestUprobeArguments(t *testing.T) {
 	entry := s.targets("uprobe:./program:add")[0]
 	s.wantArgs(entry, "int64 left", "int32 right")
 	s.wantDeclarations(entry, "long int left", "int right")
-	s.wantDeclarations(s.targets("uretprobe:./program:add")[0])
+	s.wantDeclarations(s.targets("uretprobe:./program:add")[0], "long int left", "int right")
 }
 
 func TestUretprobeBreakpoints(t *testing.T) {

@@ -44,6 +44,9 @@ func floatConverter(verb printf.Verb) func([]byte, Value) []byte {
 			return fmt.Appendf(dst, format, verb.Width, verb.Precision, number.Value)
 		}
 		name, width := number.Append(nil), verb.Width
+		if sign := strings.IndexAny(verb.Flags, "+ "); sign >= 0 && name[0] != '-' {
+			name = append([]byte{verb.Flags[max(sign, strings.IndexByte(verb.Flags, '+'))]}, name...)
+		}
 		if verb.Conversion == strings.ToUpper(verb.Conversion) {
 			name = bytes.ToUpper(name)
 		}
