@@ -119,6 +119,10 @@ func TestARM64Go(t *testing.T) {
 		if !g.Holds(entry) || (entry > function.Address) != checksStack || (last.Kind == arm64.OnFlags && last.Test == lowerOrSame) != checksStack {
 			t.Errorf("%s at %#x: the entry is %#x", name, function.Address, entry)
 		}
+		// A large frame's size takes an instruction of its own.
+		if last := g.PastRestart(entry); last != entry+map[bool]uint64{true: arm64.InstructionSize}[name == "main.large"] {
+			t.Errorf("%s: what starts at %#x ends at %#x", name, entry, last)
+		}
 		if got := exitsOf(f, function); got != map[bool]string{false: "1", true: "1 ?"}[checksStack] {
 			t.Errorf("%s: its exits are %s", name, got)
 		}

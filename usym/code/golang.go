@@ -197,6 +197,15 @@ func (g *Go) ArgumentBytes(address uint64) int {
 // of that check. The arguments and the stack pointer are as on entry.
 func (g *Go) Entry(start uint64) uint64 { return g.pastStackCheck(g, start) }
 
+// PastRestart returns the last instruction of a sequence that starts at an address, if the scheduler runs it again from
+// there when it preempts a goroutine in its middle. It leaves any other address alone.
+func (g *Go) PastRestart(address uint64) uint64 {
+	if !g.Holds(address) {
+		return address
+	}
+	return g.pastRestart(g, address)
+}
+
 // startsOver reports whether the code at an address makes a call, and then jumps to the start of its function.
 func (g *Go) startsOver(address, start uint64) bool {
 	const maxLength = 1024 // It saves and restores each argument that is in a register.

@@ -34,3 +34,5 @@ func (x86Set) pastStackCheck(g *Go, start uint64) uint64 {
 	}
 	return entry
 }
+
+func (x86Set) pastRestart(_ *Go, address uint64) uint64 { return address }

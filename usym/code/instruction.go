@@ -30,6 +30,8 @@ type instructionSet interface {
 	seeThrough(f *elffile.File, in *instruction)
 	// pastStackCheck is Go.Entry.
 	pastStackCheck(g *Go, start uint64) uint64
+	// pastRestart is Go.PastRestart.
+	pastRestart(g *Go, address uint64) uint64
 }
 
 // A processor is the one that a file's code is for.
@@ -147,4 +149,5 @@ func (unknownSet) stubAt(*elffile.File, uint64, uint64) (start, slot uint64, ok 
 func (unknownSet) bearsUprobe([]byte) bool                                            { return false }
 func (unknownSet) isIndivisible(_, _ []byte) bool                                     { return false }
 func (unknownSet) seeThrough(*elffile.File, *instruction)                             {}
+func (unknownSet) pastRestart(_ *Go, address uint64) uint64                           { return address }
 func (unknownSet) pastStackCheck(_ *Go, start uint64) uint64                          { return start }

@@ -34,7 +34,7 @@ func (u uprobe) expand(point probe.AttachPoint) ([]probe.Target, error) {
 	return targets, err
 }
 
-// makeSafe moves a breakpoint off an instruction that the kernel would get wrong, or notes that it cannot.
+// makeSafe moves a breakpoint off an instruction that the kernel would get wrong or that Go may run twice, or notes that it cannot.
 func makeSafe(target *probe.Target) {
 	at := siteOf(*target)
 	if at.refusal != nil {
@@ -42,7 +42,7 @@ func makeSafe(target *probe.Target) {
 	}
 	wanted, _ := at.host.Address(at.offset)
 	var safe uint64
-	if safe, at.refusal = code.Breakpoint(at.host.Rules(), wanted); at.refusal == nil {
+	if safe, at.refusal = code.Breakpoint(at.host.Rules(), at.host.Go().PastRestart(wanted)); at.refusal == nil {
 		at.offset += safe - wanted
 		if !target.Breakpoint.LiesElsewhere() {
 			target.Breakpoint.Shift += int64(safe - wanted)
