@@ -70,7 +70,7 @@ func (g arm64Rules) laterPhases(phases []phase, function pclntab.Func) []phase {
 		switch {
 		case inst.movesStack && neverReturns(name):
 			return append(phases, phase{from: inst.next, ends: true})
-		case inst.Inst.Calls() && neverReturns(name): // It has no frame to keep the link register in.
+		case inst.Calls() && neverReturns(name): // It has no frame to keep the link register in.
 			return append(phases, phase{from: inst.next - arm64.InstructionSize, ends: true})
 		case inst.movesStack && writes.Has(arm64.LR): // It closes its frame by hand, for a tail call.
 			return append(phases, phase{from: inst.next, form: cfi.Gap})
@@ -81,12 +81,12 @@ func (g arm64Rules) laterPhases(phases []phase, function pclntab.Func) []phase {
 			again := phases[len(phases)-1]
 			again.from, back = inst.next, len(phases)
 			phases = append(phases, again)
-		case inst.Inst.Returns() && back > 0:
+		case inst.Returns() && back > 0:
 			phases, back = append(phases[:back], phase{from: phases[back].from, form: cfi.Called}), 0
 		case form == cfi.Called:
 		case writes.Has(arm64.FP) && (name == "runtime.asmcgocall" || name == "runtime.systemstack"):
 			phases = append(phases, phase{from: inst.next, form: cfi.Custom, step: arm64Parked{}})
-		case name == "runtime.asmcgocall" && inst.Inst.Calls():
+		case name == "runtime.asmcgocall" && inst.Calls():
 			phases = append(phases, phase{from: inst.next - arm64.InstructionSize, form: cfi.Custom, step: arm64CalledC{}})
 		}
 	}
@@ -129,7 +129,7 @@ func (g arm64Rules) clonePhases(phases []phase, function pclntab.Func) []phase {
 	for inst := range g.instructions(function) {
 		if inst.IsSyscall() {
 			phases = append(phases, phase{from: inst.next, form: cfi.AfterClone})
-		} else if inst.Inst.Returns() {
+		} else if inst.Returns() {
 			return append(phases, phase{from: inst.next, ends: true})
 		}
 	}
