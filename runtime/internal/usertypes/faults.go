@@ -4,6 +4,8 @@ package usertypes
 // This file corrects or drops each kind.
 
 import (
+	"debug/dwarf"
+	"math"
 	"math/bits"
 	"slices"
 
@@ -19,7 +21,8 @@ func (f *frame) locate(p parameter, at debuginfo.Point) debuginfo.Location {
 	where := p.LocationAt(at, p.declaredSize)
 	for i, piece := range where.Pieces {
 		// LLVM forgets the pointer if that is on the stack.
-		if f.compiler.isLLVM() && (p.copying == byAddress || p.indirect && !p.inlined) && f.hasStandardTypes() && f.isCallers(piece) {
+		isByAddress := (p.copying == byAddress || p.indirect && !p.inlined) && f.hasStandardTypes()
+		if f.compiler.isLLVM() && f.isCallers(piece) && (isByAddress || !p.isLocal && !p.inlined && piece.Size > 2*word && f.passesLargeByAddress()) {
 			where.Pieces[i].Term = piece.Term.Loaded(word)
 		}
 	}
@@ -56,6 +59,29 @@ func (f *frame) locate(p parameter, at debuginfo.Point) debuginfo.Location {
 		return mayBeByAddress && f.isCallers(piece)
 	})
 	return where
+}
+
+// passesLargeByAddress reports whether a function of Rust shows that it has that language's own convention, in which a value of
+// more than two words is passed by its address. Either one is found through a register, or it has too little room on the stack.
+func (f *frame) passesLargeByAddress() bool {
+	if number(f.function.Unit(), dwarf.AttrLanguage) != languageRust {
+		return false
+	}
+	end := int64(math.MinInt64)
+	for _, p := range f.describe(f.function) {
+		pieces := p.LocationAt(debuginfo.Point{Address: max(f.start, p.FirstListed())}, p.declaredSize).Pieces
+		if len(pieces) != 1 {
+			continue
+		}
+		slot, _ := f.slotOf(pieces[0].Term)
+		switch isLarge := pieces[0].Size > 2*word; {
+		case isLarge && f.isBehindRegister(pieces[0]), f.isCallers(pieces[0]) && slot.Offset < end:
+			return true
+		case isLarge && f.isCallers(pieces[0]):
+			end = slot.Offset + int64(pieces[0].Size)
+		}
+	}
+	return false
 }
 
 // needsCallersValue reports whether a term has a register that the function has not yet taken over from its caller.

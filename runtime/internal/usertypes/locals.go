@@ -129,7 +129,7 @@ func describeRuns(name, file string, runs [][2]int, exists bool) string {
 	case len(texts) > 0:
 		return fmt.Sprintf("%s can be read at %s:%s", name, file, strings.Join(texts, ", "))
 	case exists:
-		return fmt.Sprintf("%s can be read at no other line either; a build with -O0 or -Og keeps it", name)
+		return fmt.Sprintf("%s can be read at no other line either; a build without optimisation keeps it", name)
 	}
 	return ""
 }

@@ -38,7 +38,7 @@ func spellWithin(e *debuginfo.Entry, steps *int) string {
 	case qualifiers[e.Tag] != "" && isQualifiedPointer(e):
 		return inner() + " " + qualifiers[e.Tag]
 	case qualifiers[e.Tag] != "":
-		return qualifiers[e.Tag] + " " + inner()
+		return qualifiers[e.Tag] + " " + strings.TrimPrefix(inner(), qualifiers[e.Tag]+" ") // An array repeats that of its elements.
 	case e.Tag == dwarf.TagPtrToMemberType:
 		return inner() + " " + strings.TrimPrefix(spellWithin(e.Follow(dwarf.AttrContainingType), steps), "struct ") + "::*"
 	case e.Tag == dwarf.TagSubroutineType:
