@@ -22,7 +22,7 @@ func TestTrialsAgreeWithTheVersion(t *testing.T) {
 	running := []uint32{code >> 16, code >> 8 & 0xff}
 	set, _ := New()
 	for feature, since := range map[Feature][]uint32{
-		AtomicFetch: {5, 12}, ForEachKey: {5, 13}, Cookies: {5, 15}, FuncIP: {5, 15}, TaskRegisters: {5, 15}, Loop: {5, 17},
+		AtomicFetch: {5, 18}, ForEachKey: {5, 13}, Cookies: {5, 15}, FuncIP: {5, 15}, TaskRegisters: {5, 15}, Loop: {5, 17},
 		LargeKeys: {5, 11}, TAIClock: {6, 1}, GrowingMaps: {6, 1}, UprobeMulti: {6, 10},
 	} {
 		has, newEnough := set.Has(feature), slices.Compare(running, since) >= 0

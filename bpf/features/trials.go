@@ -136,7 +136,29 @@ func sleepableUprobes() error {
 func atomicFetch() error {
 	fetch := asm.FetchAdd.Mem(asm.RFP, asm.R1, asm.DWord, -8)
 	fetch.Constant = unix.BPF_ADD | unix.BPF_FETCH // cilium/ebpf does not encode the operation itself.
-	return loads(ebpf.ProgramSpec{Type: ebpf.RawTracepoint}, asm.Mov.Imm(asm.R1, 0), asm.StoreMem(asm.RFP, -8, asm.R1, asm.DWord), fetch)
+	compiled, err := isCompiled(asm.Mov.Imm(asm.R1, 0), asm.StoreMem(asm.RFP, -8, asm.R1, asm.DWord), fetch)
+	if err != nil || compiled {
+		return err
+	}
+	// Until Linux 5.18, arm64 leaves a whole program to the interpreter for it.
+	if othersAre, _ := isCompiled(); othersAre {
+		return ebpf.ErrNotSupported
+	}
+	return nil
+}
+
+func isCompiled(body ...asm.Instruction) (bool, error) {
+	program, err := load(ebpf.ProgramSpec{Type: ebpf.RawTracepoint}, body...)
+	if err != nil {
+		return false, err
+	}
+	defer program.Close()
+	info, err := program.Info()
+	if err != nil {
+		return false, err
+	}
+	size, _ := info.JitedSize() // It fails if there is none.
+	return size > 0, nil
 }
 
 func largeKeys() error {

@@ -35,15 +35,34 @@ func (arm64Set) bearsUprobe(text []byte) bool {
 // isIndivisible looks for an exclusive load whose store is yet to come. A breakpoint between the two
 // makes the store fail each time, so that the thread never leaves its loop. The kernel does not check a uprobe for that.
 func (arm64Set) isIndivisible(before, after []byte) bool {
+	if len(after) < arm64.InstructionSize || arm64.At(after, 0).Branch(0).Kind == arm64.Return {
+		return false
+	}
 	for n := len(before)/arm64.InstructionSize - 1; n >= 0; n-- {
 		i := arm64.At(before, n)
-		if kind := i.Branch(0).Kind; i.IsStoreExclusive() || kind == arm64.Jump || kind == arm64.Call || kind == arm64.Return {
+		clears := i.Is(0xfffff0ff, 0xd503305f) // clrex
+		if kind := i.Branch(0).Kind; i.IsStoreExclusive() || clears || kind == arm64.Jump || kind == arm64.Call || kind == arm64.Return {
 			return false
 		}
 		if i.IsLoadExclusive() {
-			for _, later := range arm64.All(after, 0) {
-				if later.IsExclusive() {
-					return later.IsStoreExclusive()
+			return reachesExclusiveStore(before, after)
+		}
+	}
+	return false
+}
+
+// reachesExclusiveStore looks straight ahead, and at the targets of branches back, since a loop may have its store first.
+func reachesExclusiveStore(before, after []byte) bool {
+	for at, i := range arm64.All(after, uint64(len(before))) {
+		if i.IsExclusive() {
+			return i.IsStoreExclusive()
+		}
+		if branch := i.Branch(at); branch.Direct && branch.Target < uint64(len(before)) {
+			for _, earlier := range arm64.All(before[branch.Target:], 0) {
+				if earlier.IsStoreExclusive() {
+					return true
+				} else if earlier.IsExclusive() {
+					break
 				}
 			}
 		}

@@ -16,6 +16,8 @@
 /* What a go statement adds to the room at the top of a goroutine's stack. One for a thread that C made has none. */
 #define TOP_FRAME_EXTRA 16
 
+#define FENCE_TRIES 8
+
 /* It stays empty. The buckets keep the CPUs off each other's locks. */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -28,13 +30,16 @@ struct {
  * From Linux 5.18 an atomic add that fetches is a full barrier here, and routines.AtomicFence takes this body's place.
  * Older kernels have no instruction or helper that promises an order. But there each delete takes its bucket's lock,
  * and arm64 keeps all that precedes an unlock (a store-release) before all that follows a later lock (a load-acquire).
+ * From 5.11, a delete that interrupts another on its CPU may give up without the lock. Another key then gets one.
  */
 GLOBAL int sonde_fence(void)
 {
-	u32 cpu = bpf_get_smp_processor_id();
+	const int no_such_key = -2;
+	u32 key = bpf_get_smp_processor_id();
 
-	bpf_map_delete_elem(&sonde_fences, &cpu);
-	return bpf_map_delete_elem(&sonde_fences, &cpu);
+	for (int tries = 0; tries < FENCE_TRIES && (int)bpf_map_delete_elem(&sonde_fences, &key) != no_such_key; tries++)
+		key += 1 << 16;
+	return bpf_map_delete_elem(&sonde_fences, &key);
 }
 
 #define FENCE() ((void)sonde_fence())

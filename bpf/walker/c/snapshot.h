@@ -37,6 +37,7 @@ struct share {
 	u64 until; /* the position in the buffer past which user space has read them all */
 };
 
+/* These only ration the buffer, so they need no order: a lost update, or a mixture of two, costs or allows one snapshot. */
 ARRAY(sonde_shares, struct share, SHARES);
 
 INLINE struct share *own_share(void)

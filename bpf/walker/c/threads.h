@@ -28,6 +28,7 @@ struct task_iterator {
 	struct task_struct *task;
 };
 
+/* It needs no order: the program runs within a read by the one thread that uses this in user space. */
 ARRAY(sonde_iterated, struct iterated_thread, 1);
 
 #define ITERATED_THREAD(otherwise)                                \

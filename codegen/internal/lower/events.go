@@ -89,6 +89,7 @@ func (l *lowerer) sendControl(event *plan.Event, argumentType *types.Type, argum
 	l.Jump(done)
 	l.Enter(missed)
 	l.Store(address(event.Missed.Argument), layout.WordSize, argument)
+	l.fence() // The reader takes the argument once it sees the count. It waits for programs before it acts on the backlog.
 	l.AtomicAdd(address(event.Missed.Count), ir.Const(1))
 	l.AtomicAdd(backlog, ir.Const(1))
 	l.Enter(done)
