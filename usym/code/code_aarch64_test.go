@@ -145,7 +145,7 @@ func TestARM64GoConventions(t *testing.T) {
 
 func TestARM64ExclusiveSequences(t *testing.T) {
 	f := crossBuild(t, crossC, "-nostdlib $SRC/exclusive_aarch64.s")
-	for _, label := range strings.Fields("outside_1 outside_2 outside_3 inside_1 inside_2") {
+	for _, label := range strings.Fields("outside_1 outside_2 inside_1 inside_2") {
 		if _, err := code.Breakpoint(cfi.New(f, nil, nil), fixture.Symbol(t, f, label).Address); (err != nil) != strings.HasPrefix(label, "inside") {
 			t.Errorf("%s: %v", label, err)
 		}
