@@ -168,3 +168,13 @@ GLOBAL int sonde_back_in_caller(u32 group, u64 call, u64 address)
 	bpf_map_delete_elem(&sonde_tracked, &key);
 	return false;
 }
+
+/* The jump may itself be where another call returns, and that call's breakpoint may run after this one. */
+GLOBAL int sonde_jump_past_call(u32 group, u64 call, u64 address)
+{
+	FIND_TRACKED(group, call);
+
+	if (tracked && !(tracked->calls && tracked->caller + 1 == address))
+		bpf_map_delete_elem(&sonde_tracked, &key);
+	return 0;
+}

@@ -55,6 +55,8 @@ const (
 const (
 	// NoteCall also takes the id of a call and the address of its instruction.
 	NoteCall = "sonde_note_call"
+	// JumpPastCall takes the same for a jump to where a call returns, and forgets that call if it was abandoned.
+	JumpPastCall = "sonde_jump_past_call"
 	// TrackToCaller also takes the id of a call, the function's address, the return address and the
 	// process's id. It returns 0, or else the return will be missed; after Requested, unless it is called again.
 	TrackToCaller = "sonde_track_to_caller"

@@ -100,7 +100,7 @@ func (e *Entry) Statics() iter.Seq[*Entry] {
 				continue
 			}
 			place := below.field(dwarf.AttrLocation)
-			isStatic := function == 0 && (place != nil || below.Has(dwarf.AttrConstValue)) ||
+			isStatic := function == 0 && !below.Has(dwarf.AttrDeclaration) || function == 0 && below.Has(dwarf.AttrConstValue) ||
 				place != nil && len(place.bytes) > 0 && slices.Contains([]byte{opAddr, opAddrx, opGNUAddrIndex}, place.bytes[0]) && place.bytes[len(place.bytes)-1] != opStackValue
 			if isStatic && below.Name() != "" && !yield(below) {
 				return

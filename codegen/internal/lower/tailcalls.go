@@ -58,7 +58,7 @@ func (l *lowerer) trackCall() {
 	case probe.AtCall:
 		l.Call(routines.NoteCall, group, call, l.register(instructionPointer))
 	case probe.JumpsPastCall:
-		l.Call(routines.ConfirmJump, group, call)
+		l.Call(routines.JumpPastCall, group, call, l.register(instructionPointer))
 	}
 	if b.Role == probe.AtReturn || b.Role == probe.AtCaller {
 		l.finish = func(result ir.Value) {

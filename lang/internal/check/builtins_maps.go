@@ -203,7 +203,7 @@ func checkLen(f *call) checked.Expr {
 		return f.onEntry(x, func(x checked.Expr) checked.Expr { return scalarAs(f.withView(x, f.length), types.Int64) })
 	}
 	kind := x.Type().Kind
-	return f.intrinsic(checked.StackLen, types.Int64, f.expect(x, kind == types.UStack || kind == types.KStack, "a map with keys, or a stack", x))
+	return f.intrinsic(checked.StackLen, types.Int64, f.expect(x, kind == types.UStack || kind == types.KStack, "a map with keys, a stack, or a program's string or list", x))
 }
 
 func emptying(fn checked.Intrinsic) func(*call) checked.Expr {

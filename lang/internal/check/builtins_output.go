@@ -55,13 +55,20 @@ func (f *call) format() (*printf.Format, []checked.Expr) {
 			args[i] = f.pointerIn(args[i])
 		}
 		if !isInvalid(args[i]) && !suits(verb, args[i]) {
-			f.errorf(args[i].Span(), "unsupported format specifier for type '%s': %s", args[i].Type(), verb.Conversion).Hintf("%%s prints any value")
+			f.errorf(args[i].Span(), "unsupported format specifier for type '%s': %s", args[i].Type(), verb.Conversion).Hintf("%s", formatHint(verb))
 			f.broken = true
 		} else if isFloat(args[i]) && (verb.Conversion == "d" || verb.Conversion == "i") {
 			f.warnf(args[i].Span(), "%%%s prints the bits of a float; %%f prints its value", verb.Conversion)
 		}
 	}
 	return format, args
+}
+
+func formatHint(verb printf.Verb) string {
+	if verb.IsFloat() {
+		return "it takes a float in memory; argN and retval are the integer registers, and a probe cannot see those of floats"
+	}
+	return "%s prints any value"
 }
 
 func suits(verb printf.Verb, x checked.Expr) bool {

@@ -73,6 +73,9 @@ func (f *call) strSource() checked.Expr {
 
 func checkStr(f *call) checked.Expr {
 	x, capacity := f.strSource(), f.config.MaxStrlen
+	if x.Type().Enum != nil {
+		return f.enumeratorName(x)
+	}
 	if viewOf(x.Type()).Is(types.Text, types.Sequence, types.Interface, types.Choice) {
 		return f.viewAsString(x, f.optionalLength())
 	}

@@ -67,7 +67,7 @@ func (c *checker) payload(x checked.Expr, i int, at diag.Span) checked.Expr {
 		return invalid
 	}
 	// The test is not made on entry, where it would warn of calls that the script turns away later.
-	return c.withView(x, func(x checked.Expr, view *types.View) checked.Expr {
+	return c.withView(c.contents(x), func(x checked.Expr, view *types.View) checked.Expr {
 		field := view.Variants[i].Payload
 		other := sequence(effects(runtimeWarning("The value is another variant, or is empty. Zero is being used in its place.", at)), zero(field.Type, at))
 		return choose(c.isVariant(x, i), c.fieldOf(x, field, at), other, at)
@@ -84,7 +84,7 @@ func (c *checker) compareChoice(op checked.Op, x, other checked.Expr, at diag.Sp
 	case i >= 0:
 		equal = c.isVariant(x, i)
 	case view.IsOptional:
-		equal = c.withView(x, func(x checked.Expr, view *types.View) checked.Expr {
+		equal = c.withView(c.contents(x), func(x checked.Expr, view *types.View) checked.Expr {
 			i := presentVariant(view)
 			held := c.fieldOf(x, view.Variants[i].Payload, at)
 			if same := c.compareValues(checked.Eq, held, other, at); same != nil {
@@ -101,4 +101,35 @@ func (c *checker) compareChoice(op checked.Op, x, other checked.Expr, at diag.Sp
 		return negate(equal, at)
 	}
 	return equal
+}
+
+// enumeratorNamed turns a name that is compared with an enum into its value, and leaves anything else alone.
+func (c *checker) enumeratorNamed(x checked.Expr, of *types.Type) checked.Expr {
+	name, isName := textOf(x)
+	if !isName || of.Enum == nil {
+		return x
+	}
+	var names []string
+	for _, e := range of.Enum.Values {
+		if names = append(names, e.Name); e.Name == name {
+			return constant(e.Value, of, x.Span())
+		}
+	}
+	return c.unknown(x.Span(), "'"+of.String()+"' has no variant named '"+name+"'", name, func() []string { return names })
+}
+
+// enumeratorName is variantName for an enum that is only a number.
+func (c *checker) enumeratorName(x checked.Expr) checked.Expr {
+	at, values := x.Span(), x.Type().Enum.Values
+	c.spend(len(values), at)
+	names, longest := make([]string, len(values)), 0
+	index := c.reuse(x, func(x checked.Expr) checked.Expr {
+		index := checked.Expr(word(uint64(len(values)), at))
+		for i, e := range slices.Backward(values) {
+			names[i], longest = e.Name, max(longest, len(e.Name))
+			index = choose(compare(checked.Eq, asWord(x), asWord(constant(e.Value, x.Type(), at)), at), word(uint64(i), at), index, at)
+		}
+		return index
+	})
+	return &checked.Lookup{Typed: typed(types.StringOf(longest+1), at), Index: index, Table: names}
 }

@@ -28,14 +28,6 @@ func (c *checker) onEntry(x checked.Expr, derive func(x checked.Expr) checked.Ex
 	return derive(x)
 }
 
-// keptFromEntry is for a value that goes into a variable, where it no longer shows that it is from the entry.
-func (c *checker) keptFromEntry(x checked.Expr) checked.Expr {
-	if _, ok := x.(*checked.AtEntry); ok && !isPointer(x) {
-		return c.forMap(x)
-	}
-	return x
-}
-
 // ownsTarget reports whether what x leads to is part of the value.
 func ownsTarget(x checked.Expr) bool {
 	return !isPointer(x) || x.Type().Link == types.Copy || x.Type().Link == types.Box

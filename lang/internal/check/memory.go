@@ -116,7 +116,9 @@ func (c *checker) member(x checked.Expr, name string, at diag.Span) checked.Expr
 	if isPointer(x) && x.Type().Elem.Kind != types.Void {
 		x = c.dereference(x, at)
 	}
-	x = c.original(x)
+	if isKept(x) {
+		return c.keptMember(x, name, at)
+	}
 	if x == checked.Expr(c.group.args) {
 		return c.namedArgument(name, at)
 	}
@@ -263,6 +265,9 @@ func (c *checker) index(e *syntax.Index) checked.Expr {
 }
 
 func (c *checker) indexed(x, index checked.Expr, at diag.Span) checked.Expr {
+	if t := c.original(x).Type(); t.Kind == types.Array || viewOf(t).Is(types.Text, types.Sequence) {
+		x = c.contents(x)
+	}
 	x = c.pointerIn(c.original(x))
 	n, known := constantOf(index)
 	switch t := x.Type(); {

@@ -35,7 +35,7 @@ func (c *checker) unary(u *syntax.Unary) checked.Expr {
 	}
 	x := c.value(u.X)
 	if u.Op == "*" {
-		if held := c.held(c.original(x), at); held != nil {
+		if held := c.held(x, at); held != nil {
 			return held
 		}
 	}

@@ -92,26 +92,6 @@ func (c *checker) requireViews(x checked.Expr) bool {
 	return !ok || tuple.T.Kind != types.Tuple || !slices.ContainsFunc(tuple.Parts, func(part checked.Expr) bool { return !c.requireViews(part) })
 }
 
-// forMap returns what a map stores for a value: the value itself, so that its fields can be read later, and what it shows now.
-func (c *checker) forMap(x checked.Expr) checked.Expr {
-	t, at := x.Type(), x.Span()
-	switch {
-	case !c.hasViews(t), t.View().Is(types.Kept, types.List):
-		return x
-	case t.Kind == types.Pointer: // It may be read in another process.
-		return scalarAs(x, t.Linked(types.PlainPointer))
-	case t.Kind == types.Tuple || t.Kind == types.Record:
-		return c.rebuilt(x, func(part checked.Expr, _ types.Field) checked.Expr { return c.forMap(part) })
-	}
-	return c.onEntry(x, func(x checked.Expr) checked.Expr {
-		return c.reuse(x, func(x checked.Expr) checked.Expr {
-			both := composeStruct(t.String(), []string{"original", "shown"}, x, c.show(x))
-			view := &types.View{Kind: types.Kept, Original: t, Contents: both.T.Fields()[1]}
-			return &checked.Compose{Typed: typed(both.T.Viewed(func() *types.View { return view }), at), Parts: both.Parts}
-		})
-	})
-}
-
 func composeStruct(name string, names []string, parts ...checked.Expr) *checked.Compose {
 	fields := make([]types.Field, len(parts))
 	for i, part := range parts {

@@ -41,13 +41,14 @@ func checkVariables(f *call) checked.Expr {
 	if list == nil {
 		return invalid
 	}
-	all := f.recordOf(f.name, list.Args, f.at)
-	if f.name == resultsName && slices.ContainsFunc(list.Args, func(arg probe.Arg) bool { return arg.Name == "" }) {
-		for i := range list.Args { // One that is left out would shift the others.
-			if isInvalid(f.variableIn(f.name, strconv.Itoa(i), f.at)) {
-				return invalid
-			}
+	named, hasNames := slices.Clone(list.Args), true
+	for i := range named {
+		if named[i].Name == "" {
+			named[i].Name, hasNames = strconv.Itoa(i), false
 		}
+	}
+	all := f.recordOf(f.name, named, f.at)
+	if !hasNames && len(all.Parts) == len(named) { // In a tuple, one that is left out would shift the others.
 		return compose(nil, all.Parts, f.at)
 	}
 	return all

@@ -10,14 +10,6 @@ import (
 	"sonde/lang/types"
 )
 
-// original undoes forMap.
-func (c *checker) original(x checked.Expr) checked.Expr {
-	if view := x.Type().View(); view.Is(types.Kept) {
-		return c.part(x, 0, view.Original, x.Span())
-	}
-	return x
-}
-
 // viewOf returns the view of a struct, or of the one that a pointer leads to.
 func viewOf(t *types.Type) *types.View {
 	if t.Kind == types.Pointer {
@@ -59,7 +51,7 @@ func (c *checker) length(x checked.Expr, view *types.View) checked.Expr {
 
 // asText turns a Go string into a string, and leaves anything else alone.
 func (c *checker) asText(x checked.Expr) checked.Expr {
-	if view := x.Type().View(); view == nil || !view.IsString {
+	if view := viewOf(x.Type()); view == nil || !view.IsString || isPointer(x) {
 		return x
 	}
 	return c.show(x)
@@ -77,24 +69,34 @@ func (c *checker) textInBuffer(buffer checked.Expr, t *types.Type) checked.Expr 
 
 // bytesIn is textIn for a buffer.
 func (c *checker) bytesIn(x, limit checked.Expr, capacity int) checked.Expr {
-	at := x.Span()
-	return c.withView(x, func(x checked.Expr, view *types.View) checked.Expr {
-		address := c.fieldOf(x, view.Address, at)
-		size := asWord(scaled(c.length(x, view), address.Type()))
-		if limit != nil {
-			size = c.lesser(asWord(limit), size)
-		}
-		return c.reuse(size, func(size checked.Expr) checked.Expr {
-			read := readBuffer(address, types.User, capacity, size)
-			if view.Short == nil {
-				return read
-			}
-			own := c.throughVariable(c.fieldOf(x, view.Short.Characters, at), func(address checked.Expr) checked.Expr {
-				return readBuffer(address, types.Kernel, capacity, c.lesser(size, word(uint64(view.Short.Characters.Type.Size), at)))
-			})
-			return choose(truth(c.fieldOf(x, view.Short.IsLong, at)), read, own, at)
+	var stmts []checked.Stmt
+	at, view := x.Span(), viewOf(x.Type())
+	if x = c.detached(x); isPointer(x) {
+		x = c.dereference(x, at)
+	}
+	x = c.temporary(&stmts, x)
+	header := c.original(x)
+	address := c.fieldOf(header, view.Address, at)
+	size := asWord(scaled(c.length(header, view), address.Type()))
+	if limit != nil {
+		size = c.lesser(asWord(limit), size)
+	}
+	size = c.temporary(&stmts, size)
+	within := func(bytes checked.Expr) checked.Expr {
+		return c.throughVariable(bytes, func(address checked.Expr) checked.Expr {
+			return readBuffer(address, types.Kernel, capacity, c.lesser(size, word(uint64(bytes.Type().Size), at)))
 		})
-	})
+	}
+	read := readBuffer(address, types.User, capacity, size)
+	switch shown := c.contents(x); {
+	case isKept(x) && view.Kind == types.Text:
+		read = within(shown)
+	case isKept(x):
+		read = within(c.fieldOf(shown, shown.Type().View().Contents, at))
+	case view.Short != nil:
+		read = choose(truth(c.fieldOf(x, view.Short.IsLong, at)), read, within(c.fieldOf(x, view.Short.Characters, at)), at)
+	}
+	return sequence(stmts, read)
 }
 
 func readBuffer(address checked.Expr, space types.Space, capacity int, size checked.Expr) checked.Expr {
@@ -142,9 +144,11 @@ func (c *checker) pointerIn(x checked.Expr) checked.Expr {
 
 // held returns what a smart pointer or an optional value holds, or nil if x is neither.
 func (c *checker) held(x checked.Expr, at diag.Span) checked.Expr {
-	switch view := x.Type().View(); {
+	switch view := c.original(x).Type().View(); {
+	case view.Is(types.Handle) && view.ShowsTarget && isKept(x):
+		return c.contents(x)
 	case view.Is(types.Handle):
-		return c.dereference(c.pointerIn(x), at)
+		return c.onEntry(x, func(x checked.Expr) checked.Expr { return c.dereference(c.pointerIn(x), at) })
 	case view.Is(types.Choice) && view.IsOptional:
 		return c.payload(x, presentVariant(view), at)
 	}
@@ -158,25 +162,4 @@ func (c *checker) viewTruth(x checked.Expr) checked.Expr {
 		return c.pointerIn(x)
 	}
 	return c.isVariant(x, presentVariant(view))
-}
-
-// compareValues is comparison for values as their languages have them.
-func (c *checker) compareValues(op checked.Op, x, y checked.Expr, at diag.Span) checked.Expr {
-	for _, pair := range [][2]checked.Expr{{x, y}, {y, x}} {
-		if one, other := pair[0], pair[1]; viewOf(one.Type()).Is(types.Choice) && viewOf(other.Type()) == nil {
-			if result := c.compareChoice(op, one, other, at); result != nil {
-				return result
-			}
-		}
-	}
-	prepare := func(one, other checked.Expr) checked.Expr {
-		switch {
-		case isInteger(other), isPointer(other) && other.Type().Link == types.PlainPointer, viewOf(one.Type()).Is(types.Handle) && !viewOf(one.Type()).ShowsTarget:
-			return c.pointerIn(one)
-		case isPointer(one) && viewOf(one.Type()) != nil && !isPointer(other):
-			return c.show(c.dereference(one, at))
-		}
-		return c.show(one)
-	}
-	return c.comparison(op, prepare(x, y), prepare(y, x), at)
 }

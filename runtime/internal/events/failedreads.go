@@ -14,7 +14,7 @@ var readFailures = map[plan.Cause]struct{ cause, remedy string }{
 	plan.NullRead:  {gaveZeros + "the pointer was null", "Test the pointer before reading through it."},
 	plan.AbsentUserPage: {
 		gaveZeros + "the program's memory at that address was not paged in, or not mapped",
-		"Only a probe in a program can wait for a page, from Linux 6.0. In another, keep the pointer, and read it once the program has used it, such as when the call returns.",
+		"Only a probe in a program can wait for a page, from Linux 6.0, and not after writing a map that the read depends on. Keep the pointer, and read it once the program has used it, such as when the call returns.",
 	},
 	plan.BadKernelAddress:    {gaveZeros + "the kernel has no memory at that address", "Check that the value is a pointer, and with is_err() that it is not an error."},
 	plan.UserAddressAsKernel: {gaveZeros + "the address is not the kernel's", "If it points into a program, mark it with uptr()."},

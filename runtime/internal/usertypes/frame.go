@@ -99,8 +99,8 @@ func (f *frame) placeAt(p parameter, at debuginfo.Point) (pieces []debuginfo.Pie
 		switch {
 		case where.Listed, isStatic(piece.Term):
 		case (p.isLocal || p.inlined) && f.usesFrame(piece.Term):
-			// An inlined call may start by copying an argument to its place.
-			isFilled := p.copying == byAddress || f.isPlain && !isComposite(p.of)
+			// An inlined call of C or C++ may start by copying a struct to its place.
+			isFilled := p.copying == byAddress || !isComposite(p.of) || !f.hasStandardTypes()
 			if f.inPrologue(at.Address) || at.Address == p.inlinedAt && !isFilled {
 				continue
 			}

@@ -9,6 +9,7 @@ import (
 	"sonde/lang/probe"
 	"sonde/usym/code"
 	"sonde/usym/debuginfo"
+	"sonde/usym/elffile"
 )
 
 // Global returns a variable that is on no stack, and whether there is one. The name may have any number of the
@@ -21,7 +22,7 @@ func (b *Binary) Global(name string, near uint64) (probe.Arg, bool, error) {
 	var found []*debuginfo.Entry
 	if function != nil && !inGo(function) { // That spares reading every unit.
 		for e := range function.Statics() {
-			if e.Name() == name && e.Path() == name {
+			if e.Name() == name && e.Path() == name && (b.staticPlace(e) != nil || !e.Has(dwarf.AttrExternal)) {
 				found = append(found, e.Ref().Entry())
 			}
 		}
@@ -33,6 +34,9 @@ func (b *Binary) Global(name string, near uint64) (probe.Arg, bool, error) {
 	var paths []string
 	for _, e := range found {
 		arg := b.static(e, near)
+		if isPlaced := func(e *debuginfo.Entry) bool { return b.staticPlace(e) != nil }; !isPlaced(e) && slices.ContainsFunc(found, isPlaced) {
+			continue
+		}
 		if arg.Name = name; !slices.ContainsFunc(args, func(other probe.Arg) bool { return fmt.Sprint(other.Location) == fmt.Sprint(arg.Location) }) {
 			args, paths = append(args, arg), append(paths, e.Path()+" in "+e.Unit().Name())
 		}
@@ -78,9 +82,20 @@ func bestNamed(variables []*debuginfo.Entry, name string, function *debuginfo.En
 	return best
 }
 
+// staticPlace goes by the symbol for a thread-local variable without a location, as compilers for arm64 leave them.
+func (b *Binary) staticPlace(e *debuginfo.Entry) []debuginfo.Piece {
+	size := b.variable(e).size
+	if place := e.LocationAt(debuginfo.Point{}, size).Pieces; place != nil {
+		return place
+	}
+	if found := b.symbolsNamed((*elffile.File).ThreadLocals, e.Symbol()); len(found) == 1 {
+		return []debuginfo.Piece{{Size: size, InMemory: true, Term: debuginfo.Term{Op: debuginfo.ThreadLocal, N: int64(found[0].Address)}}}
+	}
+	return nil
+}
+
 func (b *Binary) static(e *debuginfo.Entry, near uint64) probe.Arg {
-	v := b.variable(e)
-	place := e.LocationAt(debuginfo.Point{}, v.size).Pieces
+	v, place := b.variable(e), b.staticPlace(e)
 	// A program may have its own copy of a library's variable, which the library then uses too.
 	if len(place) == 1 && place[0].InMemory && place[0].Term.Op == debuginfo.FileAddress && !b.file.IsProgram() {
 		if slot := code.NewStubs(b.file).SlotOf(uint64(place[0].Term.N)); slot != 0 {

@@ -41,21 +41,21 @@ func (b *Binary) symbolsAt(address uint64, name string) []elffile.Symbol {
 	return b.functions[address]
 }
 
-// symbol returns the address that goes by a name, or 0.
-func (b *Binary) symbol(name string) uint64 {
-	for _, file := range []*elffile.File{b.file, b.debug} {
-		if file != nil {
-			if found, _ := file.Lookup(name); len(found) > 0 { // Without symbols, less is shown.
-				return found[0].Address
-			}
-		}
-	}
-	return 0
-}
-
 func (b *Binary) isRelocatable() bool { return b.file.Type != elf.ET_EXEC }
 
 // IsPart reports whether the function at an address is the rest of another, from which GCC has split it off.
 func (b *Binary) IsPart(address uint64) bool {
 	return slices.ContainsFunc(b.symbolsAt(address, ""), func(s elffile.Symbol) bool { return strings.Contains(s.Name, ".part.") })
+}
+
+// symbolsNamed looks in the file, and then in its debug file.
+func (b *Binary) symbolsNamed(lookup func(*elffile.File, string) ([]elffile.Symbol, error), name string) []elffile.Symbol {
+	for _, file := range []*elffile.File{b.file, b.debug} {
+		if file != nil {
+			if found, _ := lookup(file, name); len(found) > 0 { // Without symbols, less is shown.
+				return found
+			}
+		}
+	}
+	return nil
 }

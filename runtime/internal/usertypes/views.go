@@ -12,6 +12,7 @@ import (
 
 	"sonde/lang/types"
 	"sonde/usym/debuginfo"
+	"sonde/usym/elffile"
 )
 
 // A libraryType says where one type keeps what a view needs.
@@ -224,9 +225,9 @@ func (b *Binary) goView(e *debuginfo.Entry) *types.View {
 	case kind == kindSlice:
 		return &types.View{Kind: types.Sequence, Address: fields[0], Length: fields[1]}
 	case name == "runtime.iface" || name == "runtime.eface":
-		start, end := b.symbol("runtime.types"), b.symbol("runtime.etypes")
-		if start < end {
-			table := types.GoTypes{Start: start, End: end, Relocatable: b.isRelocatable()}
+		start, end := b.symbolsNamed((*elffile.File).Lookup, "runtime.types"), b.symbolsNamed((*elffile.File).Lookup, "runtime.etypes")
+		if start != nil && end != nil && start[0].Address < end[0].Address {
+			table := types.GoTypes{Start: start[0].Address, End: end[0].Address, Relocatable: b.isRelocatable()}
 			return &types.View{Kind: types.Interface, Address: fields[0], IsIndirect: name == "runtime.iface", Table: table}
 		}
 	}
