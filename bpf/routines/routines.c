@@ -136,5 +136,5 @@ int sonde_routines(u64 *args)
 	       sonde_go_call_id(a, b) + sonde_jumps(a, b) + sonde_track_call(a, b, c) + sonde_confirm_jump(a, b) +
 	       sonde_expect_jump(a, b) + sonde_tracked_function(a, b) + sonde_untrack_call(a, b) + sonde_note_call(a, b, c) +
 	       sonde_track_to_caller(a, b, c, d, args[4]) + sonde_request(a, b, c, d) + sonde_await_response(a, b, c) +
-	       sonde_back_in_caller(a, b, c) + sonde_raise(args, a) + sonde_digest(a, b, c, d);
+	       sonde_back_in_caller(a, b, c) + sonde_jump_past_call(a, b, c) + sonde_raise(args, a) + sonde_digest(a, b, c, d);
 }
