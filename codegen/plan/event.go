@@ -25,6 +25,8 @@ type Event struct {
 	// message of Fault, or the file of Packet.
 	Format string
 	Args   []Arg
+	// Speculation and Origin are as in checked.Call.
+	Speculation, Origin *Arg
 	// Helper names the kernel helper whose result is the argument of a Fault.
 	Helper string
 
@@ -73,6 +75,11 @@ const (
 	Unwatch
 	// Packet has a uint64 time since boot, a uint64 length and a buffer, for skboutput.
 	Packet
+	// Span has a name, a uint64 time since boot, and a record.
+	Span
+	// Commit and Discard have the uint64 key of a speculation.
+	Commit
+	Discard
 	// PrintRow is PrintMap for a map of one row, whose value is its argument.
 	PrintRow
 	Exit

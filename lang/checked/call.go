@@ -18,6 +18,11 @@ type Call struct {
 	Text   string
 	Space  types.Space
 	Clock  types.Clock
+
+	// Speculation, unless nil, is for an intrinsic that prints. It is a tuple of a bool and a uint64: whether to hold the event back, and under which key.
+	Speculation Expr
+	// Origin, unless nil, is for the same. It is a tuple of nsecs, pid, tid, comm and the name of the process.
+	Origin Expr
 }
 
 // Intrinsic is an operation that needs code of its own. In the comments,
@@ -109,6 +114,9 @@ const (
 	Time      Intrinsic = "time"      // prints the time in the strftime format Text
 	Join      Intrinsic = "join"      // (address of an array of string pointers in Space), with the separator Text
 	SkbOutput Intrinsic = "skboutput" // (a Tracked pointer to a struct sk_buff, length, offset), to the file Text
+	Span      Intrinsic = "span"      // (name, start, a record of details). It has an Origin
+	Commit    Intrinsic = "commit"    // (key)
+	Discard   Intrinsic = "discard"   // (key)
 	Exit      Intrinsic = "exit"      // (status). A Return follows it
 )
 

@@ -34,6 +34,7 @@ type Config struct {
 	OnStackLimit        int
 	PerfRBPages         int // 0 leaves the choice to the runtime
 	PerfMaps            bool
+	MaxHeldBytes        int
 	MapOrder            MapOrder
 	PrintMapsOnExit     bool
 	RuntimeFrames       bool

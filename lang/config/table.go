@@ -90,6 +90,8 @@ func ownSettings() []Setting {
 			Doc: "Of the rows that have a stack, keep only those with a function of this name, written as for `drop_stacks_through`."},
 		{Name: "drop_tracer_frames", Default: "false", value: boolean(func(c *Config) *bool { return &c.DropTracerFrames }),
 			Doc: "Leave out the frames with which a `kstack` starts in a `rawtracepoint` or `fentry`: the probe's own, and those that call it. `len` and a limit still count them."},
+		{Name: "max_held_bytes", Default: "33554432", value: number(1, 1<<40, func(c *Config) *int { return &c.MaxHeldBytes }),
+			Doc: "The room for all that `speculate` holds back. When that is full, the key that has been held longest is dropped, and its events are counted."},
 		{Name: "map_order", Default: "value", value: oneOf(func(c *Config) *MapOrder { return &c.MapOrder }, ByValue, ByKey),
 			Doc: "Print a map's rows by rising `value`, or by `key`. The `top` of `print` still keeps the largest."},
 		{Name: "drop_zero_rows", Default: "false", value: boolean(func(c *Config) *bool { return &c.DropZeroRows }),

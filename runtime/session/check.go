@@ -71,7 +71,7 @@ func (c *compiler) checkerOptions() lang.Options {
 		System: system.System{Set: c.probes}, LookupEnv: os.LookupEnv,
 		Positional: o.Positional, Named: o.Named,
 		IncludeDirs: o.IncludeFolders, Includes: o.Includes,
-		Unsafe: o.Unsafe, HasChild: c.tracees.HasCommand(), Interactive: o.Interactive,
+		Unsafe: o.Unsafe, HasChild: c.tracees.HasCommand(), Interactive: o.Interactive, Timeline: o.format.Timeline,
 	}
 	if c.tracees.Any() { // Otherwise no file is attached later.
 		options.Awaits = func(point probe.AttachPoint) bool {

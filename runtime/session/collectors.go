@@ -48,14 +48,6 @@ func (c *collectors) open() (err error) {
 	return err
 }
 
-// printf returns what takes the script's lines, or nil.
-func (c *collectors) printf() func([]byte) {
-	if c.pusher == nil {
-		return nil
-	}
-	return c.pusher.Printf
-}
-
 // start comes before the first probe runs.
 func (c *collectors) start() {
 	if !c.options.hasCollectors() {

@@ -198,7 +198,7 @@ func (o *Options) tracesScript() bool { return o.Mode == Trace && !o.Interactive
 
 func (o *parsedOptions) forTracees(kernel *kernel) tracee.Options {
 	stdout := os.Stdout
-	if o.format.StacksOnly && o.Output == "" { // The command's output would spoil the profile.
+	if o.format.IsExclusive() && o.Output == "" { // The command's output would spoil the profile.
 		stdout = os.Stderr
 	}
 	return tracee.Options{

@@ -15,6 +15,7 @@ import (
 	"sonde/codegen/plan"
 	"sonde/runtime/internal/diagnostics"
 	"sonde/runtime/internal/events"
+	"sonde/runtime/internal/otlp"
 	"sonde/runtime/internal/output"
 	"sonde/runtime/internal/probes"
 	"sonde/runtime/internal/report"
@@ -42,7 +43,7 @@ type runOutput struct {
 }
 
 // open comes after openResults and openRing. Both arguments may be nil.
-func (o *runOutput) open(service *stacks.Service, printf func([]byte)) {
+func (o *runOutput) open(service *stacks.Service, pusher *otlp.Pusher) {
 	options := o.options
 	stdout := options.Stdout
 	if options.Output != "" || stdout == os.Stdout {
@@ -57,11 +58,15 @@ func (o *runOutput) open(service *stacks.Service, printf func([]byte)) {
 		queue.Results, queue.Series = output.Destination{Writer: series, Format: options.format}, series
 	}
 	o.queue = output.NewQueue(queue)
-	o.events = events.NewDispatcher(events.Options{
+	dispatching := events.Options{
 		Settings: &o.units.settings, Interactive: options.Interactive, Top: options.Top, NoWarnings: options.NoWarnings,
 		Windowed: options.hasWindows(), Every: options.Every, HasFile: options.Output != "",
-		Ring: o.ring.Reader, Kernel: o.kernel.words, Stacks: service, Symbols: o.kernel.symbols, Unwatch: o.units.unwatch, Printf: printf,
-	}, o.queue)
+		Ring: o.ring.Reader, Kernel: o.kernel.words, Stacks: service, Symbols: o.kernel.symbols, Unwatch: o.units.unwatch,
+	}
+	if pusher != nil {
+		dispatching.Printf, dispatching.Spans = pusher.Printf, pusher.Span
+	}
+	o.events = events.NewDispatcher(dispatching, o.queue)
 }
 
 func (o *runOutput) isOpen() bool { return o.events != nil }

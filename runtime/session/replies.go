@@ -54,7 +54,7 @@ func (o *runOutput) stdoutFormat() *sinks.Format {
 // replies returns where values reach the user, wherever the results go. In a stream of JSON they are records.
 func (o *runOutput) replies() output.Destination {
 	stream, format := os.Stdout, o.stdoutFormat()
-	if format.StacksOnly {
+	if format.IsExclusive() {
 		stream, format = os.Stderr, sinks.Default
 	}
 	return output.Destination{Writer: o.options.Replies(stream), Format: format, Terminal: diagnostics.IsTerminal(stream)}

@@ -131,7 +131,7 @@ func (s *Session) openShared(first *Unit) error {
 	if s.loop.silent = isUnhurried(s.stacks.options, first) && !first.sendsEvents(); s.loop.silent {
 		collectOften()
 	}
-	s.output.open(s.stacks.service, s.collectors.printf())
+	s.output.open(s.stacks.service, s.collectors.pusher)
 	return nil
 }
 

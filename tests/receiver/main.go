@@ -19,6 +19,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/plog"
 	"go.opentelemetry.io/collector/pdata/pmetric"
 	"go.opentelemetry.io/collector/pdata/pprofile"
+	"go.opentelemetry.io/collector/pdata/ptrace"
 	"go.opentelemetry.io/collector/receiver/otlpreceiver"
 	"go.opentelemetry.io/collector/receiver/receivertest"
 	"go.opentelemetry.io/collector/receiver/xreceiver"
@@ -38,6 +39,7 @@ func main() {
 	err := confmap.NewFromStringMap(given).Unmarshal(config)
 	for _, receiver := range []component.Component{
 		must(factory.CreateLogs(ctx, settings, config, must(consumer.NewLogs(printLogs)))),
+		must(factory.CreateTraces(ctx, settings, config, must(consumer.NewTraces(printTraces)))),
 		must(factory.CreateMetrics(ctx, settings, config, must(consumer.NewMetrics(printMetrics)))),
 		must(factory.CreateProfiles(ctx, settings, config, must(xconsumer.NewProfiles(printProfiles)))),
 	} {
@@ -52,6 +54,13 @@ func printLogs(_ context.Context, logs plog.Logs) error {
 	fmt.Println("resource", resource.Resource().Attributes().AsRaw())
 	for _, record := range resource.ScopeLogs().At(0).LogRecords().All() {
 		fmt.Println("log", record.Body().Str())
+	}
+	return nil
+}
+
+func printTraces(_ context.Context, traces ptrace.Traces) error {
+	for _, span := range traces.ResourceSpans().At(0).ScopeSpans().At(0).Spans().All() {
+		fmt.Println("span", span.Name(), span.EndTimestamp().AsTime().Sub(span.StartTimestamp().AsTime()).Milliseconds(), span.Attributes().AsRaw())
 	}
 	return nil
 }

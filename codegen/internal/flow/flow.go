@@ -101,7 +101,7 @@ func (g *graph) reaching(goal cell) Result {
 }
 
 // Printers hand their arguments to user space, which knows every stack's frames and every cgroup's names.
-var Printers = []checked.Intrinsic{checked.Printf, checked.Errorf, checked.Warnf, checked.Cat, checked.System, checked.Print}
+var Printers = []checked.Intrinsic{checked.Printf, checked.Errorf, checked.Warnf, checked.Cat, checked.System, checked.Print, checked.Span}
 
 // addValues notes where a node puts its operands, but for a map's key.
 func (g *graph) addValues(node walk.Node) {

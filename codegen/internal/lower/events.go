@@ -25,8 +25,7 @@ const maxCopiedBytes = 8 << 10
 func (l *lowerer) newEvent(event *plan.Event, argTypes ...*types.Type) *plan.Event {
 	event.ID, event.Size = l.FirstEvent+uint32(len(l.Plan.Events)), plan.HeaderSize
 	for _, t := range argTypes {
-		event.Args = append(event.Args, plan.Arg{Offset: event.Size, Type: t})
-		event.Size += layout.Align(t.Size)
+		event.Args = append(event.Args, appendArg(event, t))
 	}
 	if event.Size > maxEventBytes {
 		l.fail("These values take %d bytes, more than the limit of %d", event.Size, maxEventBytes)
@@ -35,13 +34,47 @@ func (l *lowerer) newEvent(event *plan.Event, argTypes ...*types.Type) *plan.Eve
 	return event
 }
 
-// put adds a record to the ring, or runs full. Once the record has its room, wake gives the flags that wake the reader.
-func (l *lowerer) put(event *plan.Event, args []writer, full func(), wake func() ir.Value) {
-	fill := func(record ir.Value) {
-		l.Store(record, 4, ir.Const(event.ID))
+func appendArg(event *plan.Event, t *types.Type) plan.Arg {
+	arg := plan.Arg{Offset: event.Size, Type: t}
+	event.Size += layout.Align(t.Size)
+	return arg
+}
+
+// sendPrinted is send for the event of a call that may have a speculation and an origin.
+func (l *lowerer) sendPrinted(call *checked.Call, event *plan.Event, args ...writer) {
+	var offsets []int
+	var tags []writer
+	tag := func(x checked.Expr) *plan.Arg {
+		if x == nil {
+			return nil
+		}
+		arg := appendArg(event, x.Type())
+		offsets, tags = append(offsets, arg.Offset), append(tags, l.prepare(x))
+		return &arg
+	}
+	event.Speculation, event.Origin = tag(call.Speculation), tag(call.Origin)
+	l.sendWith(event, func(record ir.Value) {
+		fillWith(event, args)(record)
+		for i, write := range tags {
+			write(record.Plus(offsets[i]), printable)
+		}
+	})
+}
+
+// fillWith returns what writes the arguments of a record.
+func fillWith(event *plan.Event, args []writer) func(record ir.Value) {
+	return func(record ir.Value) {
 		for i, write := range args {
 			write(record.Plus(event.Args[i].Offset), printable)
 		}
+	}
+}
+
+// put adds a record to the ring, or runs full. Once the record has its room, wake gives the flags that wake the reader.
+func (l *lowerer) put(event *plan.Event, fillArguments func(record ir.Value), full func(), wake func() ir.Value) {
+	fill := func(record ir.Value) {
+		l.Store(record, 4, ir.Const(event.ID))
+		fillArguments(record)
 	}
 	if l.checkedEachTurn && event.Size <= maxCopiedBytes {
 		// To an old verifier no two reservations are alike, so it may follow 2^n paths through n turns.
@@ -59,12 +92,14 @@ func (l *lowerer) put(event *plan.Event, args []writer, full func(), wake func()
 	l.Helper(asm.FnRingbufSubmit, record, wake())
 }
 
-func (l *lowerer) send(event *plan.Event, args ...writer) {
+func (l *lowerer) send(event *plan.Event, args ...writer) { l.sendWith(event, fillWith(event, args)) }
+
+func (l *lowerer) sendWith(event *plan.Event, fill func(record ir.Value)) {
 	if l.breakpoint().FaultsIn {
 		return
 	}
 	done := new(ir.Block)
-	l.put(event, args, func() {
+	l.put(event, fill, func() {
 		l.AtomicAdd(l.newLoss(plan.RingFull, event.Span, nil), ir.Const(1))
 		l.Jump(done)
 	}, func() ir.Value {
@@ -84,7 +119,7 @@ func (l *lowerer) sendControl(event *plan.Event, argumentType *types.Type, argum
 	l.newEvent(event, argumentType)
 	backlog, missed, done := address(plan.Word{Map: plan.Backlog}), new(ir.Block), new(ir.Block)
 	l.JumpIf(ir.Ne, l.Load(backlog, layout.WordSize), l.Load(backlog.Plus(layout.WordSize), layout.WordSize), missed)
-	l.put(event, []writer{l.scalarWriter(argument, layout.WordSize)}, func() { l.Jump(missed) },
+	l.put(event, fillWith(event, []writer{l.scalarWriter(argument, layout.WordSize)}), func() { l.Jump(missed) },
 		func() ir.Value { return ir.Const(unix.BPF_RB_FORCE_WAKEUP) })
 	l.Jump(done)
 	l.Enter(missed)
@@ -130,7 +165,7 @@ func output(action plan.Action) func(*lowerer, *checked.Call) {
 				event.Args[i].Constant = true
 			}
 		}
-		l.send(event, args...)
+		l.sendPrinted(call, event, args...)
 	}
 }
 
@@ -142,7 +177,7 @@ func (l *lowerer) join(call *checked.Call) {
 	pointer := l.temporary(layout.WordSize)
 	// A string that is cut has its NUL in what follows it.
 	event := l.newEvent(&plan.Event{Action: plan.Join, Span: call.At, Format: call.Text}, types.Uint64, types.ArrayOf(types.StringOf(size), maxJoined), types.Uint8)
-	l.send(event, func(count ir.Value, _ padding) {
+	l.sendPrinted(call, event, func(count ir.Value, _ padding) {
 		texts, done, results := count.Plus(layout.WordSize), new(ir.Block), l.Track(l.Copy(ir.Value{}))
 		get := func(helper asm.BuiltinFunc, to ir.Value, size int, from ir.Value) {
 			l.Set(results, l.Binary(ir.Or, results, l.Helper(helper, to, ir.Const(size), from)))

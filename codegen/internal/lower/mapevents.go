@@ -33,7 +33,7 @@ func (l *lowerer) printRow(call *checked.Call, m *layout.Map) {
 	value, done := l.temporary(m.ValueSize), new(ir.Block)
 	l.withRow(m, l.key(m, nil, ir.Value{}), func(cell ir.Value) { l.copy(value, cell, m.ValueSize) }, func() { l.zero(value, m.ValueSize) })
 	event := l.newEvent(&plan.Event{Action: plan.PrintRow, Span: call.At, Map: m.Map, Div: uint64(l.scalar(call.Args[1]).N)}, types.ArrayOf(types.Uint8, m.ValueSize))
-	l.put(event, []writer{l.copier(value, m.ValueSize)}, func() {
+	l.put(event, fillWith(event, []writer{l.copier(value, m.ValueSize)}), func() {
 		l.mapActions(call, plan.PrintMap)
 		l.Jump(done)
 	}, func() ir.Value { return ir.Const(unix.BPF_RB_FORCE_WAKEUP) })

@@ -94,7 +94,7 @@ func operands(node Node) []Node {
 	case *checked.Block:
 		return []Node{n.Stmts, n.Result}
 	case *checked.Call:
-		return []Node{n.Args}
+		return []Node{n.Args, n.Speculation, n.Origin}
 	}
 	return nil
 }

@@ -58,6 +58,9 @@ type group struct {
 	// guards leave the block in a process that is not running each of within.
 	guards []checked.Stmt
 	within []host.Program
+	// printed has the calls that print. speculation is nil unless the block may hold their events back.
+	printed     []*checked.Call
+	speculation *checked.Var
 	// needsEntry is set by an AtEntry, and callID is as for the checked.Probe.
 	needsEntry bool
 	callID     checked.Expr
@@ -239,6 +242,7 @@ func (c *checker) checkBlock(b *block) []*checked.Probe {
 func (c *checker) checkGroup(g *group) *checked.Probe {
 	b := g.block
 	c.group, c.vars, g.lacks, g.guards, g.within = g, nil, nil, nil, nil
+	g.printed, g.speculation = nil, nil
 	if g.partial = map[checked.Expr]partial{}; g.lists == nil {
 		g.lists = map[string]*probe.Signature{}
 	}
@@ -254,7 +258,7 @@ func (c *checker) checkGroup(g *group) *checked.Probe {
 	} else {
 		stmts = c.body(b.Body)
 	}
-	body = slices.Concat(g.guards, body, ifStmt(cond, stmts, nil))
+	body = slices.Concat(g.guards, c.tagEvents(), body, ifStmt(cond, stmts, nil))
 	for _, warning := range g.lacks {
 		c.report(warning)
 	}

@@ -39,6 +39,7 @@ type Topic struct {
 func Library() []Topic {
 	return []Topic{
 		{"Output", outputBuiltins()},
+		{"Speculation and spans", eventBuiltins()},
 		{"Aggregations", aggregationBuiltins()},
 		{"Maps", mapBuiltins()},
 		{"The probe", probeBuiltins()},
@@ -142,6 +143,9 @@ func (c *checker) call(x syntax.Expr, name string, args []syntax.Expr, use usage
 	}
 	f := &call{checker: c, name: name, args: args, at: at, use: use}
 	if result := b.check(f); !f.broken {
+		if event, ok := result.(*checked.Call); ok && slices.Contains(printing, event.Fn) {
+			c.group.printed = append(c.group.printed, event)
+		}
 		return result
 	}
 	return invalid

@@ -18,6 +18,8 @@ type Options struct {
 
 	Unsafe   bool // --unsafe
 	HasChild bool // -c
+	// Timeline has each printed event say when and where it happened.
+	Timeline bool
 
 	// Awaits is nil unless files that are loaded later get probes too. It reports whether
 	// a user probe that has no target is to be waited for.

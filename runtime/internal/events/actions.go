@@ -52,6 +52,12 @@ func (d *Dispatcher) compile(event *plan.Event) (func(record []byte), error) {
 		return func([]byte) { d.emit(report.Time, strftime.Append(d.text[:0], event.Format, time.Now())) }, nil
 	case plan.Join:
 		return func(record []byte) { d.join(event, record) }, nil
+	case plan.Span:
+		return func(record []byte) { d.span(event, record) }, nil
+	case plan.Commit:
+		return func(record []byte) { d.held.committed = d.held.take(argument(event, 0, record).Word()) }, nil
+	case plan.Discard:
+		return func(record []byte) { d.held.take(argument(event, 0, record).Word()) }, nil
 	case plan.Fault:
 		return func(record []byte) { d.fault(event, record) }, nil
 	case plan.Unwatch:

@@ -41,6 +41,8 @@ type Options struct {
 	Symbols *ksyms.Table
 	// Printf, unless nil, gets the text of each printf too. It must not keep that, or wait.
 	Printf func(text []byte)
+	// Spans, unless nil, gets each span too. It must not wait.
+	Spans func(*report.Span)
 	// Unwatch removes the watchpoint at an address.
 	Unwatch func(address uint64)
 }
@@ -66,6 +68,7 @@ type Dispatcher struct {
 	pass            pass
 	missed          missedEvents
 	losses          losses
+	held            speculations
 	windows         windows
 	collector       maps.StackCollector
 	collectionTimer timer
@@ -86,7 +89,9 @@ func NewDispatcher(options Options, to *output.Queue) *Dispatcher {
 		}
 	}
 	set := maps.NewSet(options.Kernel, decoder)
-	return &Dispatcher{Maps: set, options: options, output: to, decoder: decoder, collector: maps.StackCollector{Maps: set}}
+	d := &Dispatcher{Maps: set, options: options, output: to, decoder: decoder}
+	d.collector = maps.StackCollector{Maps: set, EachHeld: d.held.eachIdentity}
+	return d
 }
 
 // Add makes a unit's events and maps known. It comes before the unit's programs run.
@@ -103,6 +108,12 @@ func (d *Dispatcher) Add(unit *plan.Unit) error {
 		perform, err := d.compile(event)
 		if err != nil {
 			return fmt.Errorf("%s: %w", event.Span, err)
+		}
+		if event.Origin != nil && event.Action != plan.Span {
+			perform = d.withOrigin(event, perform)
+		}
+		if event.Speculation != nil {
+			perform = d.withSpeculation(event, perform)
 		}
 		if unit.CgroupNames != nil {
 			perform = d.withNames(event, perform)

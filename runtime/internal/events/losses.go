@@ -45,6 +45,7 @@ func (d *Dispatcher) reportLosses() error {
 			d.notify(lossFault(counter.Loss, lost).notice())
 		}
 	}
+	d.reportDroppedSpeculations()
 	if d.options.Interactive { // whose end may be far off
 		d.reportFailedReads(true)
 	}

@@ -19,7 +19,7 @@ var causeNames = map[plan.Cause]string{
 
 // Metrics returns what the programs have lost so far, and how many events they have sent.
 func (d *Dispatcher) Metrics() []*report.Map {
-	byCause := map[string]uint64{"failed_read": 0}
+	byCause := map[string]uint64{"failed_read": 0, "speculation_full": d.held.dropped}
 	for _, name := range causeNames {
 		byCause[name] = 0
 	}

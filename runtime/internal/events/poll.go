@@ -66,10 +66,10 @@ func (d *Dispatcher) advance(endBatch func()) bool {
 
 // read reports whether it got to the end, and the output has room for more.
 func (d *Dispatcher) read(r *ring.Reader, end uint64) bool {
-	return !d.output.Full() && r.DrainTo(end, func(record []byte) bool {
+	return d.performCommitted() && r.DrainTo(end, func(record []byte) bool {
 		d.handle(record)
-		return !d.output.Full()
-	})
+		return d.performCommitted()
+	}) && d.held.committed == nil
 }
 
 func (d *Dispatcher) afterPass(step func()) { d.pass = pass{d.options.Ring.End(), step} }

@@ -30,6 +30,8 @@ const (
 // A StackCollector is the garbage collector of the stacks that no map or event holds any more.
 type StackCollector struct {
 	Maps *Set
+	// EachHeld visits the identities in events that have been handled, and are yet to be printed.
+	EachHeld func(visit func(identity uint64))
 
 	notBefore time.Time
 	// kept is the number of provisional identities that the last collection left.
@@ -64,6 +66,7 @@ func (c *StackCollector) Begin() (finish func() error, err error) {
 		return nil, err
 	}
 	return func() error {
+		c.EachHeld(func(identity uint64) { delete(garbage, identity) })
 		if len(garbage) > 0 {
 			err := c.eachIdentityMap(true, func(m *Map) error {
 				err := m.takeRows(func(identity uint64) bool { return garbage[identity] && !isFinal(identity) })

@@ -1,7 +1,7 @@
-// Package otlp pushes a run's metrics, profiles and printed lines to an OpenTelemetry collector, for --otlp.
+// Package otlp pushes a run's metrics, profiles, spans and printed lines to an OpenTelemetry collector, for --otlp.
 //
 // Each signal has a goroutine that takes what is new, and tries until the collector has it. Meanwhile
-// nothing more is taken: the maps' windows go on gathering, within their bounds. Only lines need a queue.
+// nothing more is taken: the maps' windows go on gathering, within their bounds. Only lines and spans need queues.
 package otlp
 
 import (
@@ -29,10 +29,11 @@ type Source interface {
 // A Pusher is safe for concurrent use.
 type Pusher struct {
 	// A sender is nil if its signal is turned off.
-	metrics, profiles, logs *sender
-	resource                []sinks.Attribute
-	interval, logDelay      time.Duration
-	lines                   lines
+	metrics, profiles, logs, traces *sender
+	resource                        []sinks.Attribute
+	interval, logDelay              time.Duration
+	lines                           lines
+	spans                           spans
 
 	// ending is closed for the last push, and cancel gives that up.
 	ending  chan struct{}
@@ -43,13 +44,15 @@ type Pusher struct {
 // New checks the settings. It sends nothing before Start, and calls warn from any goroutine.
 func New(url string, warn func(string)) (*Pusher, error) {
 	p := &Pusher{ending: make(chan struct{}), lines: lines{filled: make(chan struct{}, 1)}}
-	var errs [6]error
+	p.spans = spans{make(chan *report.Span, maxQueuedSpans), make(chan struct{}, 1)}
+	var errs [7]error
 	p.metrics, errs[0] = newSender(url, "metrics", "/v1/metrics")
 	p.profiles, errs[1] = newSender(url, "profiles", "/v1development/profiles")
 	p.logs, errs[2] = newSender(url, "logs", "/v1/logs")
 	p.resource, errs[3] = resource()
 	p.interval, errs[4] = milliseconds("OTEL_METRIC_EXPORT_INTERVAL", time.Minute, 1)
 	p.logDelay, errs[5] = milliseconds("OTEL_BLRP_SCHEDULE_DELAY", time.Second, 1)
+	p.traces, errs[6] = newSender(url, "traces", "/v1/traces")
 	if err := cmp.Or(errs[:]...); err != nil {
 		return nil, fmt.Errorf("--otlp: %w", err)
 	}
@@ -60,7 +63,7 @@ func New(url string, warn func(string)) (*Pusher, error) {
 }
 
 func (p *Pusher) senders() []*sender {
-	return slices.DeleteFunc([]*sender{p.metrics, p.profiles, p.logs}, func(s *sender) bool { return s == nil })
+	return slices.DeleteFunc([]*sender{p.metrics, p.profiles, p.logs, p.traces}, func(s *sender) bool { return s == nil })
 }
 
 // PushesProfiles reports whether the source will be asked for NewSamples.
@@ -86,6 +89,11 @@ func (p *Pusher) Start(source Source) {
 		maps, _ := source.NewSamples() // The run reports its own failure.
 		for _, m := range maps {
 			p.pushProfile(ctx, *m)
+		}
+	})
+	p.repeat(p.traces, p.logDelay, p.spans.filled, func() {
+		for batch := p.spans.take(); len(batch) > 0; batch = p.spans.take() {
+			p.traces.send(ctx, p.ending, sinks.OTLPSpans(p.resource, batch), uint64(len(batch)))
 		}
 	})
 	p.repeat(p.logs, p.logDelay, p.lines.filled, func() {
@@ -156,7 +164,7 @@ func (p *Pusher) Finish() <-chan struct{} {
 
 // Losses returns a metric of what the collector has not taken.
 func (p *Pusher) Losses() *report.Map {
-	lost := report.NewOwn("@self_otlp_lost", "Lines, rows of profiles and points of metrics that the collector has not taken.", true, "signal")
+	lost := report.NewOwn("@self_otlp_lost", "Lines, spans, rows of profiles and points of metrics that the collector has not taken.", true, "signal")
 	for _, s := range p.senders() {
 		lost.AddRow(s.lost.Load(), s.signal)
 	}

@@ -25,7 +25,7 @@ const (
 	maxDelay = 30 * time.Second
 )
 
-var itemNames = map[string]string{"logs": "lines", "profiles": "rows of profiles", "metrics": "points of metrics"}
+var itemNames = map[string]string{"logs": "lines", "traces": "spans", "profiles": "rows of profiles", "metrics": "points of metrics"}
 
 // A sender posts one signal's requests, one at a time.
 type sender struct {

@@ -106,7 +106,7 @@ func NewQueue(options Options) *Queue {
 // TextStyle returns how values must be spelt in the text of an event.
 func (o *Options) TextStyle() report.Style {
 	if format := o.Results.Format; !format.StacksOnly {
-		return report.Style{Terminal: o.Results.Terminal && !format.Records}
+		return report.Style{Terminal: o.Results.Terminal && !format.Records && !format.Timeline}
 	}
 	return report.Style{Terminal: o.MessagesTerminal}
 }

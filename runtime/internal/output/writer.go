@@ -73,7 +73,7 @@ func (w *writer) writeText(call report.Call, text []byte) {
 
 func (w *writer) write(r report.Report) {
 	switch r := r.(type) {
-	case report.Print:
+	case report.Print, *report.Span:
 		w.note(false)
 	case *report.Map:
 		if len(r.Rows) > 0 {

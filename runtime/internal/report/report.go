@@ -6,11 +6,13 @@ package report
 
 import "time"
 
-// A Report is a *Text, Print, *Map, *Notice, Attached, Lost, Declared, Dropped, Window or Ending.
+// A Report is a *Text, Print, *Span, Origin, *Map, *Notice, Attached, Lost, Declared, Dropped, Window or Ending.
 type Report interface{ isReport() }
 
 func (*Text) isReport()    {}
 func (Print) isReport()    {}
+func (*Span) isReport()    {}
+func (Origin) isReport()   {}
 func (*Map) isReport()     {}
 func (*Notice) isReport()  {}
 func (Attached) isReport() {}
@@ -44,6 +46,22 @@ type Text struct {
 
 // A Print has the argument of print, if that is no map. Like a Text, it is only lent to a sink.
 type Print struct{ Value Value }
+
+// An Origin is the moment of an event, and its thread. As a report it is only for a timeline, and comes just before a Text or a Print.
+type Origin struct {
+	Time            time.Time
+	SinceBoot       time.Duration
+	PID, TID        uint32
+	Thread, Process string
+}
+
+// A Span is a slice of one thread's time.
+type Span struct {
+	Name     string
+	End      Origin
+	Duration time.Duration
+	Details  Record
+}
 
 // A Notice is a message about one place in the script.
 type Notice struct {

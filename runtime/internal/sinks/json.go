@@ -35,6 +35,8 @@ func (s *jsonSink) Write(r report.Report) {
 		s.end(appendJSONString(s.begin(callTypes[r.Call], "data"), r.Text))
 	case report.Print:
 		s.end(s.appendValue(s.begin("value", "data"), r.Value))
+	case *report.Span:
+		s.writeSpan(r)
 	case *report.Map:
 		s.writeMap(r)
 	case *report.Notice:

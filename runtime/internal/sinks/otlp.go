@@ -1,9 +1,12 @@
 package sinks
 
-// Requests for OTLP's three signals. A field's number is followed by its name in opentelemetry-proto.
+// Requests for OTLP's signals. A field's number is followed by its name in opentelemetry-proto.
 
 import (
+	"crypto/rand"
+	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"sonde/runtime/internal/report"
@@ -40,6 +43,30 @@ func OTLPLogs(resource []Attribute, lines []LogLine) []byte {
 		when := uint64(line.Time.UnixNano())
 		record = record[:0].fixed(11 /* observed_time_unix_nano */, when).varint(2 /* severity_number */, info).nested(5 /* body */, stringValue(line.Text))
 		records = records.nested(2 /* log_records */, record)
+	}
+	return request(resource, records)
+}
+
+// OTLPSpans returns an ExportTraceServiceRequest. Each span is a trace of its own.
+func OTLPSpans(resource []Attribute, spans []*report.Span) []byte {
+	const internal, traceIDBytes, spanIDBytes = 1, 16, 8
+	var records message
+	var renderer report.Renderer
+	for _, span := range spans {
+		ids := make(message, traceIDBytes+spanIDBytes)
+		_, _ = rand.Read(ids) // It never fails.
+		record := message{}.nested(1 /* trace_id */, ids[:traceIDBytes]).nested(2 /* span_id */, ids[traceIDBytes:]).text(5 /* name */, span.Name).varint(6 /* kind */, internal).
+			fixed(7 /* start_time_unix_nano */, uint64(span.End.Time.Add(-span.Duration).UnixNano())).fixed(8 /* end_time_unix_nano */, uint64(span.End.Time.UnixNano()))
+		add := func(key string, value message) { record = record.nested(9 /* attributes */, keyValue(key, value)) }
+		attributesOf("pid", fmt.Sprint(span.End.PID), add)
+		attributesOf("tid", fmt.Sprint(span.End.TID), add)
+		attributesOf("comm", span.End.Thread, add)
+		for _, field := range span.Details {
+			if !slices.Contains([]string{"pid", "tid", "comm"}, field.Name) {
+				attributesOf(field.Name, detailText(&renderer, field.Value), add)
+			}
+		}
+		records = records.nested(2 /* spans */, record)
 	}
 	return request(resource, records)
 }

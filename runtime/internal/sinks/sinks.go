@@ -14,6 +14,7 @@ import (
 var formats = []*Format{
 	{Name: "text", open: newText},
 	{Name: "json", Extensions: []string{".json"}, Records: true, open: newJSON},
+	{Name: "timeline", Extensions: []string{".trace"}, Timeline: true, Document: true, open: newTimeline},
 	{Name: "folded", Extensions: []string{".folded"}, StacksOnly: true, open: newFolded},
 	{Name: "pprof", Extensions: []string{".pb.gz", ".pprof"}, StacksOnly: true, Document: true, Binary: true, SourceLines: true, open: document(writePprof)},
 	{Name: "flamegraph", Extensions: []string{".html"}, StacksOnly: true, Document: true, open: document(writeFlameGraph)},
@@ -30,6 +31,8 @@ type Format struct {
 	Extensions []string
 	// StacksOnly formats take only stack maps. All other output, that of a child process too, belongs on stderr.
 	StacksOnly bool
+	// Timeline formats take only events, each with its report.Origin. All other output belongs on stderr too.
+	Timeline bool
 	// Records formats are a stream of JSON records. They have escapes of their own, and no room for other text.
 	Records bool
 	// Document formats hold one window, so a file has no room for a second.
@@ -77,7 +80,10 @@ func (f *Format) Open(streams Streams) Sink {
 }
 
 // IsText reports whether the format has the text of events and values as it is, so that any other may come between.
-func (f *Format) IsText() bool { return !f.StacksOnly && !f.Records }
+func (f *Format) IsText() bool { return !f.IsExclusive() && !f.Records }
+
+// IsExclusive reports whether the results have no room for anything else, such as the output of a child process.
+func (f *Format) IsExclusive() bool { return f.StacksOnly || f.Timeline }
 
 // Names lists the formats.
 func Names() (names []string) {
@@ -105,7 +111,7 @@ func ForFile(path string) (*Format, error) {
 	}
 	if ends(".svg") {
 		return nil, fmt.Errorf("%s: sonde writes no SVG. Its formats are flamegraph (.html), folded (.folded, which flamegraph.pl turns into SVG), "+
-			"pprof (.pprof or .pb.gz), json (.json) and text", path)
+			"pprof (.pprof or .pb.gz), timeline (.trace), json (.json) and text", path)
 	}
 	return Default, nil
 }

@@ -32,6 +32,8 @@ func (s *textSink) Write(r report.Report) {
 	case report.Print:
 		s.line = append(s.renderer.Append(s.line[:0], r.Value, report.Style{Terminal: s.Terminal}), '\n')
 		s.put(s.line)
+	case *report.Span:
+		s.writeSpan(r)
 	case *report.Map:
 		s.writeMap(r)
 	case *report.Notice:
