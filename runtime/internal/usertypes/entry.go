@@ -116,13 +116,7 @@ func (f *frame) evidence(p parameter) (pieces []debuginfo.Piece) {
 		case inFrame && piece.InMemory:
 			pieces = append(pieces, f.tracedBack(piece, slot)...)
 		case base.Op == debuginfo.Load && (f.usesFrame(base) || !where.Listed):
-			// The frame holds a pointer to it.
-			if slot, ok := f.slotOf(base.Operands[0]); ok && base.N == word {
-				if pointer := f.tracedBack(debuginfo.Piece{Size: word}, slot); len(pointer) == 1 && pointer[0].Size == word {
-					piece.Term = valueOf(pointer[0]).Plus(offset)
-					pieces = append(pieces, piece)
-				}
-			}
+			pieces = append(pieces, f.throughSlot(piece)...)
 		case f.usesFrame(piece.Term):
 		case where.Listed || !f.isPlain && f.compiler.tracksVariables() && !isRegister(base, f.abi.Calls.Preserved...):
 			piece.Term, _ = piece.Term.Rewrite(func(t debuginfo.Term) (debuginfo.Term, bool) { return f.resolve(t, f.start, true) })
@@ -132,11 +126,28 @@ func (f *frame) evidence(p parameter) (pieces []debuginfo.Piece) {
 	return pieces
 }
 
+// throughSlot traces back a piece to which the frame holds a pointer.
+func (f *frame) throughSlot(piece debuginfo.Piece) []debuginfo.Piece {
+	base, offset := piece.Term.Split()
+	if slot, ok := f.slotOf(base.Operands[0]); ok && base.N == word {
+		if pointer := f.tracedBack(debuginfo.Piece{Size: word}, slot); len(pointer) == 1 && pointer[0].Size == word {
+			piece.Term = valueOf(pointer[0]).Plus(offset)
+			return []debuginfo.Piece{piece}
+		}
+	}
+	return nil
+}
+
 // behindPointer finds an argument that is passed by its address, whose list starts only once the prologue has moved that.
 func (f *frame) behindPointer(p parameter) []debuginfo.Piece {
 	first := p.FirstListed()
 	pieces := p.LocationAt(debuginfo.Point{Address: first}, p.declaredSize).Pieces
-	if len(pieces) != 1 || !pieces[0].InMemory || pieces[0].Term.Op != debuginfo.Register {
+	switch {
+	case len(pieces) != 1 || !pieces[0].InMemory:
+		return nil
+	case pieces[0].Term.Op == debuginfo.Load && first <= f.body:
+		return f.throughSlot(pieces[0])
+	case pieces[0].Term.Op != debuginfo.Register:
 		return nil
 	}
 	switch origin := f.trace().WordAt(arch.Register(pieces[0].Term.N), first); {
