@@ -8,6 +8,8 @@ import (
 	"embed"
 	"fmt"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 )
@@ -37,6 +39,14 @@ func All() []Tool {
 	return all
 }
 
+// Names lists the tools.
+func Names() (names []string) {
+	for _, tool := range All() {
+		names = append(names, tool.Name)
+	}
+	return names
+}
+
 // Find returns the tool of that name.
 func Find(name string) (Tool, bool) {
 	source, err := scripts.ReadFile(name + ".bt")
@@ -52,10 +62,38 @@ func Find(name string) (Tool, bool) {
 	return Tool{name, summary, strings.TrimSpace(details), string(source)}, err == nil
 }
 
+func getoptCall() *regexp.Regexp {
+	return regexp.MustCompile(`getopt\("([^"]+)", ([^,]+), "([^"]+)"\)`)
+}
+
+// With returns the source with other defaults, each given as --name=value or --name. So the script can be saved and run as it is.
+func (t Tool) With(given []string) (string, error) {
+	source := t.Source
+	for _, word := range slices.DeleteFunc(slices.Clone(given), func(word string) bool { return word == "--" }) {
+		name, value, hasValue := strings.Cut(strings.TrimPrefix(word, "--"), "=")
+		calls := getoptCall().FindAllStringSubmatchIndex(source, -1)
+		i := slices.IndexFunc(calls, func(at []int) bool { return source[at[2]:at[3]] == name })
+		if i < 0 || !strings.HasPrefix(word, "--") {
+			return "", fmt.Errorf("%s has no parameter %s: see sonde -t %[1]s --help", t.Name, word)
+		}
+		start, end := calls[i][4], calls[i][5]
+		switch {
+		case !hasValue:
+			value = "true"
+		case source[start] == '"':
+			value = strconv.Quote(strings.Trim(value, `'"`))
+		case !regexp.MustCompile(`^-?\w+$`).MatchString(value):
+			return "", fmt.Errorf("--%s takes a value such as %s", name, source[start:end])
+		}
+		source = source[:start] + value + source[end:]
+	}
+	return source, nil
+}
+
 // Parameters are read from the text, because checking a script takes its target and root.
 func (t Tool) Parameters() []Parameter {
 	var parameters []Parameter
-	for _, call := range regexp.MustCompile(`getopt\("([^"]+)", ([^,]+), "([^"]+)"\)`).FindAllStringSubmatch(t.Source, -1) {
+	for _, call := range getoptCall().FindAllStringSubmatch(t.Source, -1) {
 		parameters = append(parameters, Parameter{call[1], strings.Trim(call[2], `"`), call[3]})
 	}
 	return parameters

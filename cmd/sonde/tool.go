@@ -50,11 +50,7 @@ func findTool(name string) (tools.Tool, error) {
 	if ok {
 		return tool, nil
 	}
-	var names []string
-	for _, tool := range tools.All() {
-		names = append(names, tool.Name)
-	}
-	return tool, diag.Errorf(diag.Span{}, "No tool is called %s", name).Hintf("see sonde -t list").Suggest(name, names)
+	return tool, diag.Errorf(diag.Span{}, "No tool is called %s", name).Hintf("see sonde -t list").Suggest(name, tools.Names())
 }
 
 func (c *commandLine) readTool() (*diag.File, error) {

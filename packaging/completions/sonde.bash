@@ -29,7 +29,7 @@ _sonde() {
   --duration) ;;
   --probe-filter) ;;
   -o | --output) _filedir ;;
-  -f) COMPREPLY=($(compgen -W 'text json folded pprof flamegraph' -- "$cur")) ;;
+  -f) COMPREPLY=($(compgen -W 'text json timeline folded pprof flamegraph' -- "$cur")) ;;
   -B) COMPREPLY=($(compgen -W 'line full none' -- "$cur")) ;;
   --top) ;;
   --every) ;;

@@ -35,7 +35,7 @@ complete -c sonde -l duration -d 'end after this long, such as 30s or 5m' -x
 complete -c sonde -l probe-filter -d 'use only the probes whose names match' -x
 complete -c sonde -l unsafe -d 'allow system(), signal(), override() and unchecked probes'
 complete -c sonde -s o -l output -d 'write results to FILE' -rF
-complete -c sonde -s f -d 'the format of the results' -xa 'text json folded pprof flamegraph'
+complete -c sonde -s f -d 'the format of the results' -xa 'text json timeline folded pprof flamegraph'
 complete -c sonde -s B -d 'how results are buffered' -xa 'line full none'
 complete -c sonde -l top -d 'print only the N largest rows of each map at the end' -x
 complete -c sonde -l every -d 'write the maps after each window of this length; with a % in -o, each to a file named by strftime' -x

@@ -47,7 +47,7 @@ _arguments -s \
   '*--unsafe[allow system(), signal(), override() and unchecked probes]' \
   '*-o+[write results to FILE]:FILE:_files' \
   '*--output=[write results to FILE]:FILE:_files' \
-  '*-f+[the format of the results]:FORMAT:(text json folded pprof flamegraph)' \
+  '*-f+[the format of the results]:FORMAT:(text json timeline folded pprof flamegraph)' \
   '*-B+[how results are buffered]:MODE:(line full none)' \
   '*--top=[print only the N largest rows of each map at the end]:N: ' \
   '*--every=[write the maps after each window of this length; with a % in -o, each to a file named by strftime]:TIME: ' \

@@ -15,6 +15,7 @@ import (
 
 	"sonde/lang/diag"
 	"sonde/lang/probe"
+	"sonde/lang/types"
 	"sonde/runtime/internal/probes"
 	"sonde/runtime/internal/report"
 	"sonde/runtime/internal/triggers"
@@ -182,14 +183,19 @@ func (l *Lister) Matches(pattern string) []probe.AttachPoint {
 }
 
 // Fields returns the names in the args, the locals, the results or the globals of a probe's first match.
-func (l *Lister) Fields(list, pattern string) []string {
+// A path goes on from one of those, or from curtask, through fields.
+func (l *Lister) Fields(path []string, pattern string) []string {
 	l.probes.Searching.Lock()
 	defer l.probes.Searching.Unlock()
-	targets := l.targets(pattern)
 	var signature probe.Signature
-	switch target := append(targets, probe.Target{})[0]; {
-	case list == "globals":
+	switch list, target := path[0], append(l.targets(pattern), probe.Target{})[0]; {
+	case list == "curtask":
+		return fieldsAlong(l.probes.Types.Lookup("struct task_struct", ""), path[1:])
+	case list == "globals" && len(path) == 1:
 		return l.probes.GlobalNames(target)
+	case list == "globals":
+		found, _ := l.probes.Global(path[1], target)
+		return fieldsAlong(found.Type, path[2:])
 	case list == "args":
 		signature, _ = l.probes.Signature(target)
 	case list == "locals" && target.Kind == probe.Uprobe:
@@ -199,7 +205,32 @@ func (l *Lister) Fields(list, pattern string) []string {
 	}
 	var names []string
 	for i, arg := range signature.Args {
-		names = append(names, cmp.Or(arg.Name, strconv.Itoa(i)))
+		if name := cmp.Or(arg.Name, strconv.Itoa(i)); len(path) == 1 {
+			names = append(names, name)
+		} else if name == path[1] {
+			return fieldsAlong(arg.Type, path[2:])
+		}
+	}
+	return names
+}
+
+// fieldsAlong follows a path from a type, which may be nil, and returns the names of the fields at its end.
+func fieldsAlong(t *types.Type, path []string) (names []string) {
+	if t == nil {
+		return nil
+	}
+	if t.Kind == types.Pointer {
+		t = t.Elem
+	}
+	if view := t.View(); view.Is(types.Handle) {
+		t = view.Target.Type
+	}
+	if len(path) > 0 {
+		field, _ := t.Field(path[0])
+		return fieldsAlong(field.Type, path[1:])
+	}
+	for _, field := range t.Fields() {
+		names = append(names, field.Name)
 	}
 	return names
 }

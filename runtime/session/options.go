@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -206,4 +207,19 @@ func (o *parsedOptions) forTracees(kernel *kernel) tracee.Options {
 		PIDs: o.pids, Named: o.named, Follow: o.Follow, OnlyCommand: o.OnlyCommand, Cgroup: o.cgroup,
 		Containers: o.containers, Tree: func() *cgroups.Tree { return kernel.cgroups }, Types: kernel.types, Log: o.log,
 	}
+}
+
+// subject says in words what the run traces.
+func (o *Options) subject() string {
+	var parts []string
+	for _, chosen := range [][2]string{
+		{"", o.Command}, {"process ", strings.Join(o.Processes, ", ")}, {"cgroup ", o.Cgroup}, {"unit ", o.SystemdUnit},
+		{"container ", strings.Join(o.Containers, ", ")}, {"pod ", strings.Join(o.Pods, ", ")},
+	} {
+		if chosen[1] != "" {
+			parts = append(parts, chosen[0]+chosen[1])
+		}
+	}
+	host, _ := os.Hostname() // It cannot fail on Linux.
+	return cmp.Or(strings.Join(parts, " and "), "all processes") + " on " + host
 }

@@ -52,7 +52,7 @@ func (o *runOutput) open(service *stacks.Service, pusher *otlp.Pusher) {
 	queue := output.Options{
 		Results:  output.Destination{Writer: o.results.to(stdout), Format: options.format, Terminal: diagnostics.IsTerminal(o.results.file)},
 		Messages: o.results.to(options.Stderr), MessagesTerminal: diagnostics.IsTerminal(os.Stderr),
-		Buffering: output.Buffering(options.Buffering), Commit: o.results.commit,
+		Buffering: output.Buffering(options.Buffering), Commit: o.results.commit, Subject: options.subject(),
 	}
 	if series := o.results.series; series != nil {
 		queue.Results, queue.Series = output.Destination{Writer: series, Format: options.format}, series

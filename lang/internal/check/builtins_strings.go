@@ -1,11 +1,14 @@
 package check
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strings"
 	"sync"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 
 	"sonde/lang/checked"
 	"sonde/lang/internal/syntax"
@@ -26,8 +29,7 @@ func stringBuiltins() []Builtin {
 			check: func(f *call) checked.Expr { return compare(checked.Ge, checkStrstr(f), zero(types.Int64, f.at), f.at) }},
 		{Form: "str_concat(a, b)", Result: "string", check: checkConcat, Doc: "One string after the other, cut to `max_strlen` bytes."},
 		{Form: "strerror(errno)", Result: "string", check: checkStrerror, Doc: "Describes an error number of either sign."},
-		{Form: "signal_name(number)", Result: "string", Doc: "Describes a signal.",
-			check: func(f *call) checked.Expr { return f.describe(f.integer(0), signalDescriptions(), "N/A") }},
+		{Form: "signal_name(number, [symbol])", Result: "string", check: checkSignalName, Doc: "Describes a signal. With the word `symbol`, gives a name such as `SIGSEGV`."},
 		{Form: "syscall_name(number)", Result: "string", Doc: "Names a system call.",
 			check: func(f *call) checked.Expr { return f.describe(f.integer(0), syscallTable(), unknownSyscall) }},
 		{Form: "default_str_length", Result: "int", Doc: "The value of `max_strlen`.",
@@ -267,3 +269,16 @@ var syscallTable = sync.OnceValue(func() []string {
 	}
 	return table
 })
+
+func checkSignalName(f *call) checked.Expr {
+	if !f.has(1) {
+		return f.describe(f.integer(0), signalDescriptions(), "N/A")
+	}
+	const lastSignal = 64
+	f.keyword(1, "symbol")
+	names := make([]string, lastSignal+1)
+	for n := range names {
+		names[n] = cmp.Or(unix.SignalName(unix.Signal(n)), fmt.Sprint("SIG", n))
+	}
+	return f.describe(f.integer(0), names, "N/A")
+}

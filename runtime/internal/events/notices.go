@@ -57,6 +57,7 @@ type fault struct {
 func (f fault) notice() *report.Notice {
 	n := noticeAt(report.Fault, f.span, f.message)
 	n.Hint, n.Helper, n.Code, n.Count = f.hint, f.helper, f.code, max(f.lost, f.times)
+	n.Lost = f.lost
 	warning := &diag.Diagnostic{Severity: diag.Warning, Span: f.span, Message: strings.TrimSuffix(f.message, "\n"), Hint: f.hint}
 	if f.helper != "" {
 		n.Message = output.Strerror(syscall.Errno(-f.code))

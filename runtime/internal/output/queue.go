@@ -42,6 +42,8 @@ type Options struct {
 	Messages         io.Writer
 	MessagesTerminal bool
 	Buffering        Buffering
+	// Subject is that of sinks.Streams.
+	Subject string
 	// Commit, unless nil, is called by whoever writes, after all that comes before a Send.
 	Commit func(hasResults bool) error
 	// Series, unless nil, is the Writer of the results, and takes each window as a file of its own.
@@ -229,7 +231,7 @@ func (q *Queue) Flush() {
 // WriteApart writes some reports to a sink of their own, after the results so far, and waits for that.
 func (q *Queue) WriteApart(to Destination, reports ...report.Report) error {
 	q.Flush()
-	w := newWriter(Options{Results: to, Messages: q.Messages})
+	w := newWriter(Options{Results: to, Messages: q.Messages, Subject: q.Subject})
 	for _, r := range reports {
 		w.sink.Write(r)
 	}

@@ -29,7 +29,7 @@ type writer struct {
 func newWriter(options Options) *writer {
 	streams := sinks.Streams{
 		Results: bufio.NewWriterSize(options.Results.Writer, bufferSize), Terminal: options.Results.Terminal,
-		Messages: options.Messages, MessagesTerminal: options.MessagesTerminal,
+		Messages: options.Messages, MessagesTerminal: options.MessagesTerminal, Subject: options.Subject,
 	}
 	w := &writer{Streams: streams, options: options, sink: options.Results.Format.Open(streams)}
 	w.print = report.Print{Value: &w.packed}

@@ -78,6 +78,8 @@ type Notice struct {
 	Code   int64
 	// Count is how often a fault occurred, if that is known.
 	Count uint64
+	// Lost is the same, if each time has cost an update or a run of a probe.
+	Lost uint64
 	// Diagnostic says all of that to a person, and may quote the script.
 	Diagnostic string
 }

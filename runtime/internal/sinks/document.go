@@ -18,6 +18,8 @@ type documentSink struct {
 	sampler
 	write    func(io.Writer, []*mapProfile) error
 	profiles []*mapProfile
+	// lost counts the events and updates that the window has been told of.
+	lost uint64
 }
 
 // A mapProfile is all that one map has contributed.
@@ -31,6 +33,10 @@ type mapProfile struct {
 	start  time.Time
 	// from and to are the times that all its reports lie between.
 	from, to time.Time
+	// These are for the reader of a document.
+	subject string
+	lost    uint64
+	omitted int
 }
 
 // document makes a format of the function that writes it.
@@ -53,8 +59,13 @@ func (s *documentSink) Write(r report.Report) {
 		s.profileOf(r.Schema)
 	case report.Dropped:
 		s.profileOf(r.Schema).dropped = true
+	case report.Lost:
+		s.lost += r.Events
+	case *report.Notice:
+		s.lost += r.Lost
 	case *report.Map:
 		p := s.profileOf(r.Schema)
+		p.omitted, p.lost = r.Omitted, r.Refused
 		if p.to = r.End; p.from.IsZero() {
 			p.from = r.Start
 		}
@@ -100,6 +111,7 @@ func (s *documentSink) EndWindow() error {
 	s.profiles, s.locations = nil, nil
 	var shown []*mapProfile
 	for _, p := range ended {
+		p.subject, p.lost = s.Subject, p.lost+s.lost
 		p.addLatest()
 		quoteCollidingLabels(p.samples, report.Printable)
 		if !p.dropped {
@@ -109,5 +121,6 @@ func (s *documentSink) EndWindow() error {
 			shown = append(shown, p)
 		}
 	}
+	s.lost = 0
 	return s.write(s.Results, shown)
 }

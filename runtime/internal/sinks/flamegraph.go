@@ -4,9 +4,11 @@ import (
 	"cmp"
 	_ "embed"
 	"encoding/json"
+	"fmt"
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"sonde/runtime/internal/report"
 )
@@ -39,6 +41,9 @@ type flameTree struct {
 	Frames []int32 `json:"frames"`
 	Depths []int32 `json:"depths"`
 	Selves []int64 `json:"selves"`
+	// Unit is what they count, and About says where and when that was, and what is missing.
+	Unit  string `json:"unit"`
+	About string `json:"about"`
 }
 
 // writeFlameGraph writes one page that needs nothing else, with a graph for each map.
@@ -105,7 +110,7 @@ func (d *flameData) tree(m *mapProfile) flameTree {
 			return cmp.Or(cmp.Compare(d.Names[x], d.Names[y]), cmp.Compare(x, y))
 		})
 	})
-	var tree flameTree
+	tree := flameTree{Unit: m.unitName(), About: report.Printable(m.about())}
 	var previous []int32
 	for _, path := range paths {
 		depth := 0
@@ -120,4 +125,29 @@ func (d *flameData) tree(m *mapProfile) flameTree {
 		previous = path.frames
 	}
 	return tree
+}
+
+func (m *mapProfile) unitName() string {
+	switch {
+	case m.Period > 0:
+		return "samples"
+	case m.Unit == "count":
+		return ""
+	}
+	return m.Unit
+}
+
+func (m *mapProfile) about() string {
+	var parts []string
+	add := func(applies bool, format string, args ...any) {
+		if applies {
+			parts = append(parts, fmt.Sprintf(format, args...))
+		}
+	}
+	add(m.subject != "", "%s", m.subject)
+	add(m.to.After(m.from), "%v from %s", m.to.Sub(m.from).Round(time.Millisecond), m.from.Format("2006-01-02 15:04:05 MST"))
+	add(m.Period > 0, "a sample for each %v of CPU time", m.Period.Round(time.Microsecond))
+	add(m.lost > 0, "%d events or updates were lost", m.lost)
+	add(m.omitted > 0, "%s left out by --top", counted(m.omitted, "smaller row"))
+	return strings.Join(parts, "; ")
 }

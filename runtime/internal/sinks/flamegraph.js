@@ -12,7 +12,34 @@ const canvas = element("canvas"), viewport = element("viewport");
 
 let tree, root, zoomed, matches = null, drawn = [];
 
-function indexTree({ frames, depths, selves }) {
+// A hidden frame's weight and callees go to its caller, where callees of one name merge.
+function withoutKinds(map, hidden) {
+  if (!hidden.length) return map;
+  const newNode = frame => ({ frame, self: 0, children: new Map() }), path = [];
+  map.frames.forEach((frame, i) => {
+    let node = path[map.depths[i] - 1];
+    if (!node) {
+      node = newNode(frame);
+    } else if (!hidden.includes(data.kinds[frame])) {
+      if (!node.children.has(frame)) node.children.set(frame, newNode(frame));
+      node = node.children.get(frame);
+    }
+    node.self += map.selves[i];
+    path[map.depths[i]] = node;
+  });
+  const kept = { ...map, frames: [], depths: [], selves: [] };
+  const laterNameFirst = (a, b) => (data.names[a.frame] < data.names[b.frame] ? 1 : -1);
+  for (const pending = [[path[0], 0]]; pending.length;) {
+    const [node, depth] = pending.pop();
+    kept.frames.push(node.frame);
+    kept.depths.push(depth);
+    kept.selves.push(node.self);
+    for (const child of [...node.children.values()].sort(laterNameFirst)) pending.push([child, depth + 1]);
+  }
+  return kept;
+}
+
+function indexTree({ frames, depths, selves, unit }) {
   const parents = new Int32Array(frames.length), sizes = new Int32Array(frames.length).fill(1);
   const totals = Float64Array.from(selves), path = [];
   depths.forEach((depth, i) => { parents[i] = depth ? path[depth - 1] : -1; path[depth] = i; });
@@ -20,7 +47,7 @@ function indexTree({ frames, depths, selves }) {
     totals[parents[i]] += totals[i];
     sizes[parents[i]] += sizes[i];
   }
-  return { frames, selves, parents, sizes, totals, height: path.length };
+  return { frames, selves, unit, parents, sizes, totals, height: path.length };
 }
 
 class Box {
@@ -116,7 +143,7 @@ function draw() {
   for (let box = zoomed.parent; box; box = box.parent) paint(box, 0, width);
 }
 
-const share = weight => `${weight.toLocaleString("en")} (${(100 * weight / (root.total || 1)).toFixed(2)}%)`;
+const share = weight => `${weight.toLocaleString("en")}${tree.unit && " " + tree.unit} (${(100 * weight / (root.total || 1)).toFixed(2)}%)`;
 const describe = box => { element("details").textContent = `${data.names[box.frame]}: ${share(box.total)}`; };
 const boxAt = ({ offsetX, offsetY }) =>
   drawn.find(({ x, y, w }) => offsetX >= x && offsetX < x + w && offsetY >= y && offsetY < y + ROW)?.box;
@@ -149,7 +176,9 @@ function search() {
 
 function show() {
   const inverted = element("inverted").checked;
-  tree = indexTree(data.maps[element("map").selectedIndex]);
+  const map = data.maps[element("map").selectedIndex];
+  tree = indexTree(withoutKinds(map, ["kernel", "native"].filter(kind => !element(kind).checked)));
+  element("about").textContent = map.about;
   zoomed = root = inverted ? invertedRoot() : calleeBox(null, 0);
   search();
   viewport.scrollTop = inverted ? 0 : viewport.scrollHeight;
@@ -162,7 +191,7 @@ for (const kind of ["kernel", "native", "interpreted"]) {
   swatch.textContent = kind;
   swatch.style.background = colour(kind, "");
 }
-element("map").onchange = element("inverted").onchange = show;
+for (const id of ["map", "inverted", "kernel", "native"]) element(id).onchange = show;
 element("search").oninput = search;
 element("reset").onclick = () => zoom(root);
 canvas.onclick = event => zoom(boxAt(event) ?? zoomed);

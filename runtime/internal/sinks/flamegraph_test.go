@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"testing"
 
+	"sonde/runtime/internal/report"
 	"sonde/tests/need"
 )
 
@@ -19,10 +20,10 @@ func TestEachWindowIsAWholeFlameGraph(t *testing.T) {
 	expect(t, data.FindStringSubmatch(r.window())[1],
 		`{"names":["@wait_us","bare","[no stack]","a;\\x1b","[truncated: why]","main","helper","handle","[libc.so.6+0x20]","vfs_read"],`+
 			`"kinds":["other","other","other","other","other","native","native","interpreted","native","kernel"],`+
-			`"maps":[{"frames":[0,3,4,5,6,7,8,9,1,2],"depths":[0,1,2,3,4,5,6,7,1,2],"selves":[0,0,0,0,0,0,0,30,0,2]}]}`)
+			`"maps":[{"frames":[0,3,4,5,6,7,8,9,1,2],"depths":[0,1,2,3,4,5,6,7,1,2],"selves":[0,0,0,0,0,0,0,30,0,2],"unit":"microseconds","about":""}]}`)
 	m.Rows = m.Rows[:2]
 	expect(t, data.FindStringSubmatch(r.write(m).window())[1],
-		`{"names":["@wait_us","bare","[no stack]"],"kinds":["other","other","other"],"maps":[{"frames":[0,1,2],"depths":[0,1,2],"selves":[0,0,2]}]}`)
+		`{"names":["@wait_us","bare","[no stack]"],"kinds":["other","other","other"],"maps":[{"frames":[0,1,2],"depths":[0,1,2],"selves":[0,0,2],"unit":"microseconds","about":""}]}`)
 }
 
 // driver uses the page as a person would, and notes what it shows.
@@ -55,6 +56,14 @@ point("mousemove", 0.5, 0);
 notes.push("few boxes drawn: " + (drawn.length < 50000));
 set("map", "selectedIndex", 2, "change");
 notes.push("narrow boxes: " + get("canvas").getContext("2d").getImageData(9, 18 + 9, 1, 1).data);
+set("map", "selectedIndex", 3, "change");
+set("inverted", "checked", false, "change");
+notes.push(get("about").textContent.includes("3 events or updates were lost"));
+set("kernel", "checked", false, "change");
+set("native", "checked", false, "change");
+point("mousemove", 0.5, 1);
+point("mousemove", 0.01, 2);
+notes.push("height: " + tree.height);
 document.body.textContent = "NOTES\n" + notes.join("\n") + "\nEND";
 </script>`
 
@@ -69,7 +78,11 @@ leaf: 70 (70.00%)
 a: 40 (40.00%)
 @large: 100,000 (100.00%)
 few boxes drawn: true
-narrow boxes: 153,153,153,255`
+narrow boxes: 153,153,153,255
+true
+serve: 7 microseconds (100.00%)
+parse: 5 microseconds (71.43%)
+height: 3`
 
 func TestFlameGraphInABrowser(t *testing.T) {
 	chromium := need.Program(t, "chromium")
@@ -88,7 +101,16 @@ func TestFlameGraphInABrowser(t *testing.T) {
 	for i := range 10_000 {
 		flat.Rows = append(flat.Rows, pathOf(1, fmt.Sprint(i)))
 	}
-	page := record(t, "flamegraph", small, large, flat).window()
+	mixed := mapOf(stackMap("@mixed"), 0,
+		pathOf(2, "main", "serve", "eval", "parse", "sys_read"), pathOf(3, "start", "serve", "call", "parse"), pathOf(2, "main", "serve", "malloc"),
+	)
+	mixed.Unit = "microseconds"
+	for _, row := range mixed.Rows {
+		for _, frame := range row.Key.(*report.Stack).Frames {
+			frame.Kind = map[string]report.FrameKind{"serve": report.Interpreted, "parse": report.Interpreted, "sys_read": report.Kernel}[frame.Function]
+		}
+	}
+	page := record(t, "flamegraph", small, large, flat, mixed, report.Lost{Events: 3}).window()
 	folder := t.TempDir()
 	file := filepath.Join(folder, "page.html")
 	if err := os.WriteFile(file, []byte(page+driver), 0o600); err != nil {

@@ -60,6 +60,8 @@ type Streams struct {
 	Messages io.Writer
 	// Terminal is set if Results goes to one, and MessagesTerminal if Messages does.
 	Terminal, MessagesTerminal bool
+	// Subject says what the run traces, for a format that shows it.
+	Subject string
 }
 
 // put writes results. An error stays in Results, for whoever flushes it.

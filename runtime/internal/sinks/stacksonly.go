@@ -22,6 +22,8 @@ func (f *stackFilter) Write(r report.Report) {
 	switch r := r.(type) {
 	case report.Window, report.Ending:
 		return
+	case report.Lost, *report.Notice: // A document may tell of losses too.
+		f.Sink.Write(r)
 	case report.Declared:
 		schema = r.Schema
 	case report.Dropped:

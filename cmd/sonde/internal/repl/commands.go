@@ -3,6 +3,7 @@ package repl
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -14,6 +15,7 @@ import (
 	"sonde/cmd/sonde/internal/input"
 	"sonde/lang/diag"
 	"sonde/runtime/safefile"
+	"sonde/tools"
 )
 
 // A command is an entry that starts with a colon.
@@ -28,12 +30,13 @@ func commands() []command {
 		{":help", "[NAME]", "list the commands, or describe one, a builtin, a probe type or a setting", (*repl).help},
 		{":list", "PATTERN", "list the probes that match", (*repl).list},
 		{":probes", "", "list the live entries, with their numbers", (*repl).probes},
-		{":detach", "N", "detach entry N, and run its end probes", (*repl).detach},
+		{":detach", "N", "detach entry N, or all, and run its end probes", (*repl).detach},
 		{":maps", "", "list the maps", (*repl).maps},
 		{":drop", "@MAP", "forget a map that no live probe uses", (*repl).drop},
 		{":watch", "@MAP", "redraw a map every second, until Ctrl-C", (*repl).watch},
 		{":export", "@MAP FILE", "write a map as .json, .folded, .pprof, .html or text", (*repl).export},
 		{":load", "FILE", "add a script as one entry", (*repl).load},
+		{":tool", "TOOL", "add a ready-made script as one entry, with any parameters as --name=value", (*repl).tool},
 		{":save", "FILE", "write a script that repeats the live set-up", (*repl).save},
 		{":stats", "", "print sonde's own counters", (*repl).stats},
 		{":quit", "", "detach, print the maps and exit, as Ctrl-D does", (*repl).quit},
@@ -105,6 +108,13 @@ func (r *repl) probes(context.Context, []string) error {
 }
 
 func (r *repl) detach(_ context.Context, operands []string) error {
+	if operands[0] == "all" {
+		var err error
+		for ; len(r.live) > 0; r.live = r.live[1:] {
+			err = errors.Join(err, r.session.Detach(r.live[0].unit))
+		}
+		return err
+	}
 	i := slices.IndexFunc(r.live, func(e entry) bool { return strconv.Itoa(e.number) == operands[0] })
 	if i < 0 {
 		return fmt.Errorf("there is no live entry %s: see :probes", operands[0])
@@ -140,6 +150,19 @@ func (r *repl) load(_ context.Context, operands []string) error {
 		return err
 	}
 	return r.add(script)
+}
+
+func (r *repl) tool(_ context.Context, operands []string) error {
+	words := strings.Fields(operands[0])
+	tool, ok := tools.Find(words[0])
+	if !ok {
+		return diag.Errorf(diag.Span{}, "No tool is called %s", words[0]).Hintf("they are %s", strings.Join(tools.Names(), ", ")).Suggest(words[0], tools.Names())
+	}
+	source, err := tool.With(words[1:])
+	if err != nil {
+		return err
+	}
+	return r.add(diag.NewFile(tool.Name+".bt", source))
 }
 
 func (r *repl) save(_ context.Context, operands []string) error {

@@ -13,6 +13,7 @@ import (
 	"sonde/lang"
 	"sonde/lang/config"
 	"sonde/lang/probe"
+	"sonde/tools"
 )
 
 // complete returns the word that ends an unfinished entry, and the words that it could become, in order.
@@ -42,13 +43,13 @@ func (r *repl) candidates(text string) (word string, choices []string) {
 	}
 	name, long := lastWord(text, endsName), lastWord(text, endsProbe)
 	before := strings.TrimSuffix(text, name)
-	owner := strings.TrimSuffix(strings.TrimSuffix(before, "."), "->")
+	path := strings.Split(lastWord(strings.ReplaceAll(before, "->", "."), func(r rune) bool { return r != '.' && endsName(r) }), ".")
 	item, inBlock := lastItem(text)
 	switch {
 	case strings.HasPrefix(name, "@"):
 		return name, r.mapNames
-	case owner != before && slices.Contains([]string{"args", "locals", "results", "globals"}, lastWord(owner, endsName)):
-		return name, r.lister.Fields(lastWord(owner, endsName), item)
+	case len(path) > 1 && slices.Contains([]string{"args", "locals", "results", "globals", "curtask"}, path[0]):
+		return name, r.lister.Fields(path[:len(path)-1], item)
 	case strings.HasSuffix(before, "config.") || inBlock && item == "config":
 		return name, namesOf(config.Settings(), func(s config.Setting) string { return s.Name })
 	case inBlock:
@@ -102,7 +103,13 @@ func (r *repl) commandParts(text string) (word string, choices []string) {
 	case "FILE":
 		return word, paths(word, "")
 	case "N":
-		return word, namesOf(r.live, func(e entry) string { return strconv.Itoa(e.number) })
+		choices = namesOf(r.live, func(e entry) string { return strconv.Itoa(e.number) })
+		if len(choices) > 1 {
+			choices = append(choices, "all")
+		}
+		return word, choices
+	case "TOOL":
+		return word, tools.Names()
 	}
 	if strings.Contains(word, ":") {
 		return r.probeParts(word)

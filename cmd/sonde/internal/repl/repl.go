@@ -141,6 +141,8 @@ func (r *repl) evaluate(ctx context.Context, text string) error {
 		return nil
 	case isCommand(text):
 		return r.runCommand(ctx, text)
+	case strings.Fields(text)[0] == "help" && len(strings.Fields(text)) <= 2:
+		return r.runCommand(ctx, ":"+text)
 	case slices.Contains(r.mapNames, strings.TrimSuffix(text, ";")):
 		return r.prompt.PrintMap(strings.TrimSuffix(text, ";"))
 	}
