@@ -111,6 +111,7 @@ func (c *commandLine) sessionOptions() session.Options {
 	options.Positional, options.Named = c.operands, map[string]string{}
 	// A collector has the profiles of many machines to tell apart.
 	options.ContainersImplied = (c.Listen != "" || c.OTLP != "") && c.toolHas(session.ContainersParameter)
+	options.EachImplied = c.toolHas(session.EachParameter)
 	for _, parameter := range c.parameters {
 		if parameter == "--help" {
 			c.parameterHelp = true

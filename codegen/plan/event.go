@@ -75,7 +75,7 @@ const (
 	Unwatch
 	// Packet has a uint64 time since boot, a uint64 length and a buffer, for skboutput.
 	Packet
-	// Span has a name, a uint64 time since boot, and a record.
+	// Span has a name, a tuple of two times since boot, and a record.
 	Span
 	// Commit and Discard have the uint64 key of a speculation.
 	Commit

@@ -114,7 +114,7 @@ const (
 	Time      Intrinsic = "time"      // prints the time in the strftime format Text
 	Join      Intrinsic = "join"      // (address of an array of string pointers in Space), with the separator Text
 	SkbOutput Intrinsic = "skboutput" // (a Tracked pointer to a struct sk_buff, length, offset), to the file Text
-	Span      Intrinsic = "span"      // (name, start, a record of details). It has an Origin
+	Span      Intrinsic = "span"      // (name, a tuple of its start and its end, a record of details). It has an Origin
 	Commit    Intrinsic = "commit"    // (key)
 	Discard   Intrinsic = "discard"   // (key)
 	Exit      Intrinsic = "exit"      // (status). A Return follows it

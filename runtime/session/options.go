@@ -59,6 +59,8 @@ type Options struct {
 	Named      map[string]string
 	// ContainersImplied makes ContainersParameter true by default, where containers can be named.
 	ContainersImplied bool
+	// EachImplied makes EachParameter true by default, if the results are a timeline.
+	EachImplied bool
 
 	// Output names a file for the results. Format and Buffering are spelt as for -f and -B.
 	Output, Format, Buffering string
@@ -116,6 +118,9 @@ type parsedOptions struct {
 	log        *diagnostics.Log
 }
 
+// EachParameter is the one with which a tool prints each event.
+const EachParameter = "each"
+
 func parseOptions(given Options) (o *parsedOptions, err error) {
 	o = &parsedOptions{Options: given}
 	if o.format, err = sinks.ForFile(o.Output); o.Format != "" {
@@ -123,6 +128,9 @@ func parseOptions(given Options) (o *parsedOptions, err error) {
 	}
 	if err != nil {
 		return nil, err
+	}
+	if _, given := o.Named[EachParameter]; o.EachImplied && o.format.Timeline && !given {
+		o.Named[EachParameter] = "true"
 	}
 	if o.Every > 0 && o.format.Document && !isPattern(o.Output) {
 		return nil, fmt.Errorf("--every needs a file for each window in the %s format: give -o a name such as 'cpu-%%Y%%m%%d-%%H%%M%%S%s'", o.format.Name, o.format.Extensions[0])

@@ -19,7 +19,7 @@ func eventBuiltins() []Builtin {
 		{Form: "commit(key)", check: settling(checked.Commit), Doc: "Prints all that is held under the key, in order."},
 		{Form: "discard(key)", check: settling(checked.Discard), Doc: "Drops all that is held under the key."},
 		{Form: "span(name, start, ...)", check: checkSpan,
-			Doc: "Records a [slice of the thread's time](timelines.md), from `start`, an earlier `nsecs`, until now. Further arguments are its details."},
+			Doc: "Records a [slice of the thread's time](timelines.md), from `start`, an earlier `nsecs`, until now, or between the two times of a tuple. Further arguments are its details."},
 	}
 }
 
@@ -65,7 +65,13 @@ func (f *call) pointerOrInteger(i int) checked.Expr {
 }
 
 func checkSpan(f *call) checked.Expr {
-	name, start := f.keep(f.show(f.any(0))), asWord(f.integer(1))
+	name, times := f.keep(f.show(f.any(0))), f.any(1)
+	if isInteger(times) && !isFloat(times) {
+		times = compose(nil, []checked.Expr{asWord(times), intrinsic(checked.Nsecs, types.Uint64, f.at)}, f.at)
+	}
+	bounds := times.Type().Fields()
+	isPair := times.Type().Kind == types.Tuple && len(bounds) == 2 && !slices.ContainsFunc(bounds, func(f types.Field) bool { return f.Type.Kind != types.Int || f.Type.Float })
+	f.expect(times, isPair, "a time, or a tuple of two", nil)
 	names, details := []string{}, []checked.Expr{}
 	add := func(name string, detail checked.Expr) {
 		if slices.Contains(names, name) {
@@ -86,7 +92,7 @@ func checkSpan(f *call) checked.Expr {
 	if f.broken {
 		return invalid
 	}
-	return f.intrinsic(checked.Span, void, name, start, compose(names, details, f.at))
+	return f.intrinsic(checked.Span, void, name, times, compose(names, details, f.at))
 }
 
 // tagEvents gives the block's printing calls what goes with their events. It returns the statements that must come first.

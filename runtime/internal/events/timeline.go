@@ -30,12 +30,12 @@ func (d *Dispatcher) withOrigin(event *plan.Event, perform func(record []byte)) 
 func (d *Dispatcher) span(event *plan.Event, record []byte) {
 	span := &report.Span{End: d.originOf(event, record), Name: string(d.decoder.AppendText(d.text[:0], argument(event, 0, record), report.Style{}))}
 	// A start of zero is what a map gives for a key that it lacks.
-	if start := time.Duration(argument(event, 1, record).Word()); 0 < start && start <= span.End.SinceBoot {
-		span.Duration = span.End.SinceBoot - start
-	} else {
-		d.notify(fault{span: event.Span, message: "The span's start is zero, or is later than now, so it is left out", hint: "The start must be an earlier value of nsecs."}.notice())
+	start, end := argument(event, 1, record).Member(0).Word(), argument(event, 1, record).Member(1).Word()
+	if start == 0 || start > end {
+		d.notify(fault{span: event.Span, message: "The span's start is zero, or is later than its end, so it is left out", hint: "The start must be an earlier value of nsecs."}.notice())
 		return
 	}
+	span.Duration, span.End.SinceBoot, span.End.Time = time.Duration(end-start), time.Duration(end), d.decoder.Time(types.BootClock, end)
 	details := argument(event, 2, record)
 	for i, field := range details.Type.Fields() {
 		span.Details = append(span.Details, report.Field{Name: field.Name, Value: d.decoder.Decode(details.Member(i))})
