@@ -27,7 +27,7 @@ offer_compilers() {
   offer cc $target-gcc "${flags[@]}"
   for name in clang-14 clang++-14; do offer $name $name --target=$target -idirafter "$userland/usr/include" -idirafter "$userland/usr/include/$target"; done
   sed -E "s,(/usr)?/(lib|include)/aarch64-linux-musl,$userland&,g" "$userland/usr/lib/aarch64-linux-musl/musl-gcc.specs" >"$work/musl.specs"
-  offer musl-gcc $target-gcc -specs "$work/musl.specs"
+  offer musl-gcc $target-gcc -specs "$work/musl.specs" -mno-outline-atomics # The helpers for those need glibc.
   offer go go
   # Debian's rustc, with Debian's library for arm64 if GUEST_PACKAGES has libstd-rust-dev.
   [ ! -d "$userland/usr/lib/rustlib" ] ||
