@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"sonde/bpf/features"
@@ -71,6 +72,9 @@ func TestGeneratedScripts(t *testing.T) {
 	kernel, err := features.New()
 	if err != nil {
 		t.Fatal(err)
+	}
+	if *guest && !kernel.Has(features.Fentry) {
+		all = slices.DeleteFunc(all, func(s site) bool { return strings.HasPrefix(s.name, "fe") })
 	}
 	for seed := *firstSeed; seed < *firstSeed+*scripts; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
