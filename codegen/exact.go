@@ -8,13 +8,12 @@ import (
 	"sonde/codegen/internal/lower"
 	"sonde/codegen/internal/walk"
 	"sonde/lang/checked"
-	"sonde/lang/probe"
 )
 
 // DependsOnStacks reports whether a program compares, measures or looks up a user stack that the kernel must walk.
 func DependsOnStacks(program *checked.Program) bool {
 	decisive, _ := flow.Analyse(program.Probes)
-	return decisive.Any(func(stack flow.Stack) bool { return stack.Probe.Kind != probe.Threads })
+	return decisive.Any(func(stack flow.Stack) bool { return !stack.Probe.Kind.VisitsThreads() })
 }
 
 // NamesCommand reports whether a probe uses cpid, and so is taken to be about that process.

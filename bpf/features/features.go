@@ -36,6 +36,7 @@ const (
 
 	Uretprobes       Feature = "kernel_uretprobe"
 	SleepableUprobes Feature = "sleepable_uprobe"
+	ThreadMemory     Feature = "thread_memory"
 )
 
 // A Set answers for one run. It is safe for concurrent use.

@@ -40,6 +40,7 @@ func Trials() []Trial {
 		{UprobeMulti, "many uprobes in one link", uprobeMulti},
 		{Uretprobes, "a faster return probe for the C library's allocator", harmlessUretprobes},
 		{SleepableUprobes, "a tail call can wait for a probe in its caller", sleepableUprobes},
+		{ThreadMemory, "a threads probe can read its thread's memory", threadMemory},
 		{Cookies, "one program for many attach points", helper(asm.FnGetAttachCookie)},
 		{FuncIP, "the address of the probed function", helper(asm.FnGetFuncIp)},
 		{Loop, "loops that the verifier checks once", helper(asm.FnLoop)},
@@ -131,6 +132,11 @@ func uprobeMulti() error {
 
 func sleepableUprobes() error {
 	return loads(ebpf.ProgramSpec{Type: ebpf.Kprobe, Flags: unix.BPF_F_SLEEPABLE})
+}
+
+// threadMemory tries an iterator that may sleep, which came in the same series as the helper that reads.
+func threadMemory() error {
+	return loads(ebpf.ProgramSpec{Type: ebpf.Tracing, AttachType: ebpf.AttachTraceIter, AttachTo: "task", Flags: unix.BPF_F_SLEEPABLE})
 }
 
 func atomicFetch() error {

@@ -63,11 +63,13 @@ type Request struct {
 	Context  Context
 }
 
+const requestAddresses = 1 << 16
+
 // Encode returns the request as the library takes it.
 func (r Request) Encode() uint64 {
 	word := uint64(r.Probe)<<32 | uint64(r.Context)<<24 | uint64(r.Limit)
 	if r.Addresses {
-		word |= 1 << 16
+		word |= requestAddresses
 	}
 	if r.AtReturn {
 		word |= 1 << 17

@@ -12,6 +12,8 @@ const (
 	IteratedUserStack = "sonde_thread_ustack"
 	// IteratedKernelStack is KernelStack for the iterator's thread.
 	IteratedKernelStack = "sonde_thread_kstack"
+	// IteratedUserSymbol is UserSymbol for it.
+	IteratedUserSymbol = "sonde_thread_usym"
 	// IteratedProcessID and IteratedThreadID return its ids in sonde's pid namespace.
 	IteratedProcessID = "sonde_thread_pid"
 	IteratedThreadID  = "sonde_thread_tid"

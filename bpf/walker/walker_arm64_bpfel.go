@@ -61,15 +61,17 @@ const (
 )
 
 type walkerIteratedThread struct {
-	_         structs.HostLayout
-	Task      uint64
-	Switches  uint64
-	Stacks    [8]uint64
-	Pid       uint32
-	Tid       uint32
-	GlobalPid uint32
-	Verdict   walkerVerdict
-	Tries     uint64
+	_           structs.HostLayout
+	Task        uint64
+	Switches    uint64
+	Stacks      [8]uint64
+	Pid         uint32
+	Tid         uint32
+	GlobalPid   uint32
+	Verdict     walkerVerdict
+	Tries       uint64
+	Requests    [8]uint64
+	Description [7]uint64
 }
 
 type walkerMemoryHeader struct {

@@ -50,7 +50,7 @@ const Exited = 2
 
 // A Program is the code of one probe, for all the targets that can share it.
 type Program struct {
-	// Spec has the instructions and a name. Whoever attaches it fills in the program type,
+	// Spec has the instructions, their flags and a name. Whoever attaches it fills in the program type,
 	// the attach type and the licence.
 	Spec *ebpf.ProgramSpec
 	// ProbeID is unique in the run, and not zero. It is what walker.Request carries.

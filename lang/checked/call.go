@@ -50,8 +50,14 @@ const (
 	Nsecs    Intrinsic = "nsecs"   // of Clock
 	Elapsed  Intrinsic = "elapsed" // nanoseconds since the run began
 
+	// TaskWord is for a tasks probe. Word 0 is a goroutine's id, and TaskStateWords follow.
+	TaskWord Intrinsic = "task_word" // (constant index)
+
 	CgroupName Intrinsic = "cgroup_name" // (cgroup): the string that Text names
 )
+
+// TaskStateWords is the size of task_state in a tasks probe.
+const TaskStateWords = 6
 
 // The Text of a CgroupName, which is the builtin's own name.
 const (

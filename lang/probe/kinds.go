@@ -17,6 +17,7 @@ const (
 	Begin         Kind = "begin"
 	End           Kind = "end"
 	Threads       Kind = "threads"
+	Tasks         Kind = "tasks"
 	Test          Kind = "test"
 	Bench         Kind = "bench"
 	Self          Kind = "self"
@@ -54,6 +55,7 @@ var Types = []Type{
 	{Kind: Begin, parse: parseBare, Doc: "Runs once, before other probes are live."},
 	{Kind: End, parse: parseBare, Doc: "Runs once, after other probes have stopped."},
 	{Kind: Threads, Forms: []string{string(Begin), string(End)}, parse: parseThreads, Doc: "Runs for each thread, running or not, just after other probes go live or just before they stop."},
+	{Kind: Tasks, Forms: []string{string(Begin), string(End)}, parse: parseThreads, Doc: "Likewise runs for each goroutine and each asyncio task."},
 	{Kind: Test, Forms: []string{"NAME"}, parse: parseNamed, Doc: "Runs under `--test`, and fails if it returns other than 0."},
 	{Kind: Bench, Forms: []string{"NAME"}, parse: parseNamed, Doc: "Is timed under `--bench`."},
 	{Kind: Self, Forms: []string{"signal:NAME"}, parse: parseSelf, Doc: "Runs when sonde receives the signal."},
@@ -85,6 +87,9 @@ func (k Kind) Type() Type {
 	t, _ := Find(string(k))
 	return t
 }
+
+// VisitsThreads reports whether the probe comes to each thread in turn, rather than running in it.
+func (k Kind) VisitsThreads() bool { return k == Threads || k == Tasks }
 
 // Find returns the probe type with a full or short name. Full names may be in any letter case.
 func Find(name string) (Type, bool) {

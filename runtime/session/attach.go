@@ -141,6 +141,7 @@ func (a *attacher) load(u *Unit, program *plan.Program, spec ebpf.ProgramSpec, p
 		return nil, err
 	}
 	spec.Name, spec.Instructions, spec.License = program.Spec.Name, code, u.checked.Config.License
+	spec.Flags |= program.Spec.Flags
 	loaded, err := a.kernel.loader.Load(&spec)
 	if err != nil {
 		return nil, a.explainRefusal(program, err)

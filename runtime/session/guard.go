@@ -59,7 +59,7 @@ func (a *attacher) guarded(u *Unit, program *plan.Program, pid int) (code asm.In
 	}
 	filter := a.tracees.Filter()
 	switch {
-	case target.Kind == probe.Threads: // The threadsRunner applies the gate and the filter.
+	case target.Kind.VisitsThreads(): // The threadsRunner applies the gate and the filter.
 		return code, nil
 	case target.Kind == probe.Interval || target.Kind == probe.Self || target.Kind == probe.Iter || probes.Unfiltered(target):
 		filter = new(scope.Filter)

@@ -40,9 +40,9 @@ type stackSupport struct {
 func stackNeeds(u *Unit) stacks.Needs {
 	calls := u.plan.Calls
 	return stacks.Needs{
-		UserStacks: calls[walker.UserStack] || len(u.plan.Switches) > 0, UserSymbols: calls[walker.UserSymbol],
+		UserStacks: calls[walker.UserStack] || len(u.plan.Switches) > 0, UserSymbols: calls[walker.UserSymbol] || calls[walker.IteratedUserSymbol],
 		KernelStacks: calls[walker.KernelStack] || calls[walker.IteratedKernelStack],
-		Threads:      calls[walker.EnterThread], ThreadStacks: calls[walker.AskUserStack],
+		Threads:      calls[walker.EnterThread] || calls[walker.EnterTask], ThreadStacks: calls[walker.AskUserStack] || calls[walker.EnterTask],
 		NamespacedPIDs: calls[walker.ProcessID] || calls[walker.ThreadID],
 	}
 }
@@ -105,7 +105,8 @@ func (s *stackSupport) limitedByPID(target probe.Target) bool {
 }
 
 func namesUserCode(program *plan.Program) bool {
-	return refers(program, walker.UserStack) || refers(program, walker.UserSymbol) || refers(program, walker.AskUserStack)
+	functions := []string{walker.UserStack, walker.UserSymbol, walker.AskUserStack, walker.IteratedUserSymbol, walker.EnterTask}
+	return slices.ContainsFunc(functions, func(function string) bool { return refers(program, function) })
 }
 
 // prepare comes before a unit's programs are loaded.
@@ -168,7 +169,10 @@ func (s *stackSupport) beforeLoad() func(thread int, file *os.File) {
 }
 
 // startThreadIteration prepares for one pass of a threads probe. The caller calls resume whenever its program has stopped.
-func (s *stackSupport) startThreadIteration(admits scope.ThreadTest) (resume func() error, err error) {
+func (s *stackSupport) startThreadIteration(kind probe.Kind, admits scope.ThreadTest) (resume func() error, err error) {
+	if kind == probe.Tasks {
+		return s.service.StartTasks(admits)
+	}
 	return s.service.StartThreads(admits)
 }
 

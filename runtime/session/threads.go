@@ -9,14 +9,14 @@ import (
 	"sonde/runtime/internal/tracee"
 )
 
-// A threadsRunner runs threads probes, whose programs stop at each thread for user space to do its part.
+// A threadsRunner runs threads and tasks probes, whose programs stop at each thread for user space to do its part.
 type threadsRunner struct {
 	tracees *tracee.Set
 	stacks  *stackSupport
 	output  *runOutput
 }
 
-// run runs a unit's threads:begin or threads:end probes in order, up to a call of exit().
+// run runs those of a unit's probes that are for the beginning or the end in order, up to a call of exit().
 // It only drains the output: catching up would forget a stack that the probe is about to use.
 func (t *threadsRunner) run(u *Unit, moment probe.Kind) error {
 	for _, iterator := range u.attachment.ThreadIterators {
@@ -27,7 +27,7 @@ func (t *threadsRunner) run(u *Unit, moment probe.Kind) error {
 		if probes.Unfiltered(iterator.Target) {
 			filter = new(scope.Filter)
 		}
-		resume, err := t.stacks.startThreadIteration(filter.ThreadTest())
+		resume, err := t.stacks.startThreadIteration(iterator.Kind, filter.ThreadTest())
 		if err == nil {
 			err = iterator.Run(func() (bool, error) {
 				if t.output.ringIsFilling() {

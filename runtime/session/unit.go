@@ -71,7 +71,7 @@ func (u *Unit) Probes() []string {
 }
 
 // runOnce has the kinds of probe that do not keep a run going.
-var runOnce = []probe.Kind{probe.Begin, probe.End, probe.Test, probe.Bench, probe.Iter, probe.Threads}
+var runOnce = []probe.Kind{probe.Begin, probe.End, probe.Test, probe.Bench, probe.Iter, probe.Threads, probe.Tasks}
 
 func (u *Unit) hasLastingProbe() bool {
 	return slices.ContainsFunc(u.plan.Programs, func(p *plan.Program) bool { return !slices.Contains(runOnce, p.Probe.Kind) })

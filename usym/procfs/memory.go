@@ -29,7 +29,7 @@ func (m *Memory) Read(address uint64, buffer []byte) bool {
 		start := address &^ (pageSize - 1)
 		page, tried := m.pages[start]
 		if !tried {
-			page = m.readPage(start)
+			page = m.Copy(Extent{start, pageSize})
 			m.pages[start] = page
 		}
 		if page == nil {
@@ -50,25 +50,37 @@ func (m *Memory) Word(address uint64) (value uint64, ok bool) {
 	return binary.NativeEndian.Uint64(word[:]), true
 }
 
-// readPage does not use /proc/PID/mem, which would also read a device's memory.
-func (m *Memory) readPage(address uint64) []byte {
-	if m.Err != nil {
+// An Extent is a run of bytes in a process.
+type Extent struct{ Address, Size uint64 }
+
+// Copy reads extents anew, one right after the other, and returns their bytes joined. It returns nil unless it got all.
+// It does not use /proc/PID/mem, which would also read a device's memory.
+func (m *Memory) Copy(extents ...Extent) []byte {
+	remote, size := make([]unix.RemoteIovec, len(extents)), uint64(0)
+	for i, extent := range extents {
+		remote[i], size = unix.RemoteIovec{Base: uintptr(extent.Address), Len: int(extent.Size)}, size+extent.Size
+	}
+	if m.Err != nil || size == 0 {
 		return nil
 	}
 	// A read takes the process's lock on its mappings, and may need a page from swap, from a file
 	// system, or from the process's own handler of faults.
-	page, err := guarded.Call(func() ([]byte, error) {
-		page := make([]byte, pageSize)
-		_, err := unix.ProcessVMReadv(m.tid, []unix.Iovec{{Base: &page[0], Len: pageSize}}, []unix.RemoteIovec{{Base: uintptr(address), Len: len(page)}}, 0)
-		return page, err
+	bytes, err := guarded.Call(func() ([]byte, error) {
+		bytes := make([]byte, size)
+		n, err := unix.ProcessVMReadv(m.tid, []unix.Iovec{{Base: &bytes[0], Len: size}}, remote, 0)
+		if n < len(bytes) {
+			return nil, err
+		}
+		return bytes, err
 	})
 	switch {
-	case err == nil:
-		return page
 	case errors.Is(err, guarded.ErrStalled):
 		m.Err = os.ErrDeadlineExceeded
 	case errors.Is(err, os.ErrPermission):
 		m.Err = err
 	}
-	return nil
+	return bytes
 }
+
+// Forget has Read get each page again.
+func (m *Memory) Forget() { clear(m.pages) }

@@ -163,6 +163,7 @@ struct registers_header {
 enum verdict { UNDECIDED, PASSED_OVER, ADMITTED };
 
 #define MAX_THREAD_STACKS 8
+#define TASK_WORDS 7
 
 /* The thread that a threads probe has come to. User space writes the verdict. */
 struct iterated_thread {
@@ -171,6 +172,9 @@ struct iterated_thread {
 	u32 pid, tid, global_pid;
 	enum verdict verdict;
 	u64 tries;
+	/* For a tasks probe: what each of the stacks is to be, and the task's id and state. */
+	u64 requests[MAX_THREAD_STACKS];
+	u64 description[TASK_WORDS];
 };
 
 /* Offsets of the members of kernel structures that the walker reads. */

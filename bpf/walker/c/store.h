@@ -74,6 +74,11 @@ INLINE u64 provisional_identity(u32 slot, struct walk *w)
 	return PROVISIONAL | (u64)w->header.depth << DEPTH_SHIFT | (serial & HASH_MASK);
 }
 
+INLINE u64 final_identity(u64 depth, u64 hash)
+{
+	return depth << DEPTH_SHIFT | (hash & HASH_MASK);
+}
+
 /* Returns the identity of a finished stack. */
 GLOBAL u64 store_stack(u32 slot, enum outcome outcome)
 {
@@ -97,7 +102,7 @@ GLOBAL u64 store_stack(u32 slot, enum outcome outcome)
 	}
 
 	u64 hash = mix(mix(w->hash, outcome), 0);
-	u64 identity = depth << DEPTH_SHIFT | (hash & HASH_MASK);
+	u64 identity = final_identity(depth, hash);
 	u64 *bucket = sent_bucket(hash);
 	u64 mark = identity ^ exchange.epoch;
 

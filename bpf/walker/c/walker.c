@@ -1,7 +1,7 @@
 /* The functions that generated code calls for ustack, kstack and usym. request.go describes them. */
 #include "addresses.h"
 #include "snapshot.h"
-#include "threads.h"
+#include "tasks.h"
 #include "walk.h"
 
 enum context { CONTEXT_NONE, CONTEXT_USER_REGISTERS, CONTEXT_SAMPLE };
@@ -139,12 +139,9 @@ INLINE void add_anonymous_data(u32 slot, struct walk *w, u64 address)
 }
 
 /* A symbol is a stack of one frame, so it too means the same in every process and outlives them. */
-GLOBAL u64 sonde_usym(u64 address, u64 request)
+INLINE void start_symbol(u32 slot, struct walk *w, bool has_space, u64 address, u64 request)
 {
-	int slot = acquire_walk();
-	WALK(slot, no_scratch());
-
-	if (!enter_space(w))
+	if (!has_space)
 		w->space = w->found = 0;
 	start_stack(w, USER_SYMBOL, request);
 	find_mapping(slot, address);
@@ -152,10 +149,34 @@ GLOBAL u64 sonde_usym(u64 address, u64 request)
 		add_anonymous_data(slot, w, address);
 	else
 		add_frame(w, address, true);
+}
+
+GLOBAL u64 sonde_usym(u64 address, u64 request)
+{
+	int slot = acquire_walk();
+	WALK(slot, no_scratch());
+
+	start_symbol(slot, w, enter_space(w), address, request);
 	if (settings.have_types)
 		read_task_registers(w);
 	w->start.pc = settings.have_types ? w->registers.pc : 0;
 	return release_walk(w, store_stack(slot, WHOLE));
+}
+
+GLOBAL u64 sonde_thread_usym(u64 address, u64 request)
+{
+	ITERATED_THREAD(NO_SCRATCH);
+	int slot = acquire_walk();
+	WALK(slot, no_scratch());
+
+	start_symbol(slot, w, enter_space_of(w, t->task, false), address, request);
+	w->start.pc = 0;
+
+	u64 identity = final_identity(1, mix(mix(w->hash, WHOLE), 0));
+
+	if (send_stack_of(w, t->pid, identity, WHOLE, BPF_RB_NO_WAKEUP))
+		count(UNSENT);
+	return release_walk(w, identity);
 }
 
 /* Test-run by sonde: learns what it can from sonde's own task. Returns whether it found the registers. */
@@ -219,14 +240,15 @@ SEC("raw_tracepoint") int sonde_entry_points(u64 *ctx)
 	       sonde_waiting_slot(ctx) + sonde_waiting_slot(other);
 }
 
-/* Likewise for threads.h. */
+/* Likewise for threads.h and tasks.h. */
 SEC("raw_tracepoint") int sonde_thread_entry_points(u64 *ctx)
 {
 	struct task_iterator *one = (void *)ctx[0], *other = (void *)ctx[1];
 
 	return sonde_enter_thread(ctx[2]) + sonde_thread_ready() + sonde_thread_pid() + sonde_thread_tid() +
 	       sonde_ask_thread_ustack(one, ctx[2], ctx[3]) + sonde_ask_thread_ustack(other, ctx[3], ctx[2]) +
-	       sonde_thread_ustack(ctx[2]) + sonde_thread_kstack(one, ctx[2]) + sonde_thread_kstack(other, ctx[3]);
+	       sonde_thread_ustack(ctx[2]) + sonde_thread_kstack(one, ctx[2]) + sonde_thread_kstack(other, ctx[3]) +
+	       sonde_thread_usym(ctx[2], ctx[3]) + sonde_enter_task(ctx[2]) + sonde_ask_task_ustack(ctx[2], ctx[3]) + sonde_task_word(ctx[2]);
 }
 
 /* The layouts that no function's type mentions, for bpf2go. */

@@ -15,7 +15,6 @@ import (
 	"sonde/codegen/internal/walk"
 	"sonde/codegen/plan"
 	"sonde/lang/checked"
-	"sonde/lang/probe"
 	"sonde/lang/types"
 )
 
@@ -41,7 +40,7 @@ func (u *Unit) Demand(p *checked.Probe, decisive, stored flow.Result) {
 			noScratch: u.newLoss(plan.ScratchBusy, call.At, nil),
 		}
 		switch {
-		case p.Kind == probe.Threads: // User space walks its stacks, in time.
+		case p.Kind.VisitsThreads(): // User space walks its stacks, in time.
 		case decisive.Has(stack):
 			u.Plan.Exact = append(u.Plan.Exact, p)
 		default:

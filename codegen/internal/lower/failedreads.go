@@ -69,11 +69,11 @@ func (l *lowerer) perform(r read, text bool, to, size ir.Value) ir.Value {
 	load, isLoad := r.node.(*checked.Load)
 	result, mayFail := l.Func.NewReg(true), isLoad && load.Speculative
 	l.withReader(r.from, r.space, func(helpers reader) {
-		helper, name := helpers.bytes, helpers.name
+		name := helpers.name
 		if text {
-			helper, name = helpers.text, name+"_str"
+			name += "_str"
 		}
-		read := func() { l.Set(result, l.Helper(helper, to, size, r.from)) }
+		read := func() { l.Set(result, l.callReader(helpers, r, text, to, size)) }
 		if read(); l.breakpoint().FaultsIn && helpers == readers[types.User] {
 			l.Rarely(ir.SLt, result, ir.Value{}, func() { l.faultIn(r, to, size, read) })
 		} else if !mayFail {

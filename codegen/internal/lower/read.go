@@ -37,9 +37,6 @@ func (l *lowerer) untagged(address ir.Value, space types.Space) ir.Value {
 
 // withReader builds a read with the helpers for the address.
 func (l *lowerer) withReader(from ir.Value, space types.Space, read func(reader)) {
-	if space == types.User && l.iteratesThreads() {
-		l.refuseUserMemory()
-	}
 	if space != types.AnySpace {
 		read(readers[space])
 		return
@@ -132,8 +129,20 @@ func (l *lowerer) stringOf(r read, size int) writer {
 // readLastCharacter replaces the NUL that the helper gives a string of the full size.
 func (l *lowerer) readLastCharacter(r read, to ir.Value, size int) {
 	l.withReader(r.from, r.space, func(helpers reader) {
-		l.Helper(helpers.bytes, to.Plus(size-1), ir.Const(1), l.Binary(ir.Add, r.from, ir.Const(size-1)))
+		r := r
+		r.from = l.Binary(ir.Add, r.from, ir.Const(size-1))
+		l.callReader(helpers, r, false, to.Plus(size-1), ir.Const(1))
 	})
+}
+
+func (l *lowerer) callReader(helpers reader, r read, text bool, to, size ir.Value) ir.Value {
+	switch {
+	case helpers == readers[types.User] && l.iteratesThreads():
+		return l.readVisited(r, text, to, size)
+	case text:
+		return l.Helper(helpers.text, to, size, r.from)
+	}
+	return l.Helper(helpers.bytes, to, size, r.from)
 }
 
 func (l *lowerer) str(call *checked.Call) writer {

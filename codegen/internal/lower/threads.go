@@ -4,8 +4,13 @@ package lower
 // "this thread" is read from the iterator's task. bpf/walker/c/threads.h describes how it yields to user space.
 
 import (
+	"os"
 	"slices"
 
+	"github.com/cilium/ebpf/asm"
+	"golang.org/x/sys/unix"
+
+	"sonde/bpf/features"
 	"sonde/bpf/walker"
 	"sonde/codegen/internal/ir"
 	"sonde/codegen/internal/layout"
@@ -18,28 +23,28 @@ import (
 // awaitUserStacks marks the place where a program yields until its thread's user stacks are known.
 const awaitUserStacks checked.Intrinsic = "await_ustacks"
 
-func (l *lowerer) iteratesThreads() bool { return l.plan.Probe.Kind == probe.Threads }
+func (l *lowerer) iteratesThreads() bool { return l.plan.Probe.Kind.VisitsThreads() }
 
 // yield ends the program, and has it run again for the same thread.
 func (l *lowerer) yield() { l.leave(ir.Const(1)) }
 
 // enterThread leaves out the threads that are not in scope, and returns the code for the others.
 func (l *lowerer) enterThread(body []checked.Stmt) []checked.Stmt {
-	verdict := l.Call(walker.EnterThread, l.iteratedTask())
-	l.If(ir.Eq, verdict, ir.Const(uint64(walker.Undecided)), l.yield)
-	l.If(ir.Ne, verdict, ir.Const(uint64(walker.Admitted)), func() { l.finish(ir.Value{}) })
-
 	walk.Each(body, func(node walk.Node) bool {
 		if call, ok := node.(*checked.Call); ok && call.Fn == checked.UStack && !slices.Contains(l.threadStacks, call.T.Stack) {
 			l.threadStacks = append(l.threadStacks, call.T.Stack)
 		}
 		return true
 	})
-	switch {
-	case len(l.threadStacks) == 0:
+	if len(l.threadStacks) > walker.MaxThreadStacks {
+		l.fail("A %s probe can take ustack with at most %d different modes and limits", l.plan.Probe.Kind, walker.MaxThreadStacks)
+	}
+	if l.plan.Probe.Kind == probe.Tasks {
+		l.enterTask()
 		return body
-	case len(l.threadStacks) > walker.MaxThreadStacks:
-		l.fail("A threads probe can take ustack with at most %d different modes and limits", walker.MaxThreadStacks)
+	}
+	if l.awaitVerdict(walker.EnterThread, l.yield); len(l.threadStacks) == 0 {
+		return body
 	}
 	wait := []checked.Stmt{&checked.Eval{
 		Placed: checked.Placed{At: l.span},
@@ -50,6 +55,23 @@ func (l *lowerer) enterThread(body []checked.Stmt) []checked.Stmt {
 		return []checked.Stmt{&checked.If{Placed: predicate.Placed, Cond: predicate.Cond, Then: append(wait, predicate.Then...)}}
 	}
 	return append(wait, body...)
+}
+
+func (l *lowerer) awaitVerdict(enter string, ask func()) {
+	verdict := l.Call(enter, l.iteratedTask())
+	l.If(ir.Eq, verdict, ir.Const(uint64(walker.Undecided)), ask)
+	l.If(ir.Ne, verdict, ir.Const(uint64(walker.Admitted)), func() { l.finish(ir.Value{}) })
+}
+
+// enterTask has the rest of the program run again after it ends, for the process's next task.
+func (l *lowerer) enterTask() {
+	l.awaitVerdict(walker.EnterTask, func() {
+		for i, stack := range l.threadStacks {
+			l.Call(walker.AskTaskStack, l.request(stack), ir.Const(i))
+		}
+		l.yield()
+	})
+	l.finish = func(ir.Value) { l.yield() }
 }
 
 // mustFollowYield reports whether a node needs a stack, or may not run twice.
@@ -78,7 +100,12 @@ func (l *lowerer) iteratedScalar(call *checked.Call) (value ir.Value, differs bo
 	case checked.UStack:
 		value = l.Call(walker.IteratedUserStack, ir.Const(slices.Index(l.threadStacks, call.T.Stack)))
 		l.skipUnlessFinal(call, value)
+	case checked.TaskWord:
+		value = l.Call(walker.TaskWord, l.scalar(call.Args[0]))
 	case checked.KStack:
+		if l.plan.Probe.Kind == probe.Tasks {
+			l.fail("A goroutine or a task has no kstack: a threads probe has those of the threads")
+		}
 		value = walkedBy(walker.IteratedKernelStack)(l, call)
 	case checked.Task:
 		value = l.iteratedTask()
@@ -96,14 +123,41 @@ func (l *lowerer) iteratedScalar(call *checked.Call) (value ir.Value, differs bo
 	case checked.Cgroup:
 		group := l.follow(l.follow(l.iteratedTask(), "task_struct", "cgroups"), "css_set", "dfl_cgrp")
 		value = l.follow(l.follow(group, "cgroup", "kn"), "kernfs_node", "id")
-	case checked.USym, checked.WriteUser:
-		l.refuseUserMemory()
+	case checked.USym:
+		value = l.Call(walker.IteratedUserSymbol, l.scalar(call.Args[0]), l.request(types.Stack{}))
+	case checked.WriteUser:
+		l.fail("A %s probe cannot write to the thread's memory", l.plan.Probe.Kind)
 	default:
 		return value, false
 	}
 	return value, true
 }
 
-func (l *lowerer) refuseUserMemory() {
-	l.fail("A threads probe cannot use an address in the thread's memory, since that thread is not the one that runs it")
+// readVisited stands in for a reader's helper, and has its result. The usual ones would read sonde's own memory.
+func (l *lowerer) readVisited(r read, text bool, to, size ir.Value) ir.Value {
+	result := l.Copy(ir.Const(-int64(unix.EFAULT)))
+	if !l.Host.Has(features.ThreadMemory) {
+		if r.space == types.User {
+			l.fail("Before Linux 5.18, a %s probe cannot read the thread's memory", l.plan.Probe.Kind)
+		}
+		return l.Helper(asm.FnProbeReadKernel, to, size, ir.Value{})
+	}
+	l.plan.Spec.Flags |= unix.BPF_F_SLEEPABLE
+	task := l.Track(l.Load(l.context.Plus(layout.WordSize), layout.WordSize))
+	l.If(ir.Ne, task, ir.Value{}, func() {
+		read := func(size ir.Value) {
+			l.Set(result, l.Helper(asm.FnCopyFromUserTask, to, size, r.from, task, ir.Value{}))
+		}
+		if read(size); !text {
+			return
+		}
+		if size.IsConst() { // The text may end before a page that is not mapped.
+			page := ir.Const(os.Getpagesize())
+			l.If(ir.SLt, result, ir.Value{}, func() {
+				read(l.Clamp(l.Binary(ir.Sub, page, l.Binary(ir.And, r.from, ir.Const(page.N-1))), int(size.N)))
+			})
+		}
+		l.If(ir.Eq, result, ir.Value{}, func() { l.Set(result, l.Helper(asm.FnProbeReadKernelStr, to, size, l.Opaque(to))) })
+	})
+	return result
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"sonde/lang/checked"
+	"sonde/lang/probe"
 	"sonde/lang/types"
 )
 
@@ -24,6 +25,14 @@ var taskStates = []taskState{
 const longestState = "uninterruptible"
 
 func checkTaskState(f *call) checked.Expr {
+	if f.group.kind() == probe.Tasks && !f.has(0) {
+		var words []checked.Expr
+		for i := range checked.TaskStateWords {
+			words = append(words, f.taskWord(1+i))
+		}
+		all := compose(nil, words, f.at)
+		return reinterpret(all, types.StringOf(all.Type().Size))
+	}
 	task := f.task()
 	if f.broken {
 		return invalid
@@ -41,4 +50,8 @@ func checkTaskState(f *call) checked.Expr {
 		}
 		return name
 	})
+}
+
+func (f *call) taskWord(index int) checked.Expr {
+	return f.intrinsic(checked.TaskWord, types.Uint64, word(uint64(index), f.at))
 }

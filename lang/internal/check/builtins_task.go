@@ -23,7 +23,7 @@ func taskBuiltins() []Builtin {
 		{Form: "leader_comm([task])", Result: "string", check: taskField("group_leader", "comm"), Doc: "The main thread's name."},
 		{Form: "curtask", Result: "struct task_struct *", check: checkTask, Doc: "The kernel's record of this thread."},
 		{Form: "task_state([task])", Result: "string", check: checkTaskState,
-			Doc: "`running` (on a CPU or waiting for one), `sleeping`, `uninterruptible`, `stopped`, `idle` or `dead`."},
+			Doc: "`running` (on a CPU or waiting for one), `sleeping`, `uninterruptible`, `stopped`, `idle` or `dead`. In a `tasks` probe, [the task's](probes.md#each-goroutine-and-task)."},
 		{Form: "syscall_number([name], [otherwise])", Result: "int64", check: checkSyscallNumber,
 			Doc: "The 64-bit system call that this thread is in, or -1. With a name, that call's number, as a constant; `otherwise` stands for a call that this processor lacks."},
 		{Form: "syscall_arg(n)", Result: "int64", check: checkSyscallArg, Doc: "An argument of that call, from 0 to 5."},

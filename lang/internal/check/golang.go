@@ -13,6 +13,11 @@ import (
 // withGoroutine is the check of an intrinsic that may need the goroutine. Only a Go function has that in a register.
 func withGoroutine(fn checked.Intrinsic) func(*call) checked.Expr {
 	return func(f *call) checked.Expr {
+		if kind := f.group.kind(); fn == checked.GoID && kind == probe.Tasks {
+			return f.taskWord(0)
+		} else if fn == checked.GoID && kind == probe.Threads {
+			return f.fail(f.at, "goid is not known in a threads probe: a tasks probe runs for each goroutine")
+		}
 		way := f.convention()
 		if way != probe.GoRegisters && (way != probe.C || fn == checked.GoID) && !f.options.System.HasKernelTypes() {
 			return f.fail(f.at, "Outside a function that Go 1.17 or later has compiled, %s needs the kernel's types, and no BTF was found", f.name)

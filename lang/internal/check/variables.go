@@ -131,7 +131,7 @@ func (c *checker) qualifiedGlobal(f *syntax.Field) checked.Expr {
 }
 
 // runBySonde are the probes that do not run in a traced process.
-var runBySonde = []probe.Kind{probe.Begin, probe.End, probe.Threads, probe.Test, probe.Bench, probe.Self, probe.Interval, probe.Iter}
+var runBySonde = []probe.Kind{probe.Begin, probe.End, probe.Threads, probe.Tasks, probe.Test, probe.Bench, probe.Self, probe.Interval, probe.Iter}
 
 func (c *checker) global(name string, at diag.Span) checked.Expr {
 	if kind := c.group.kind(); slices.Contains(runBySonde, kind) {

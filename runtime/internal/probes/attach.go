@@ -74,7 +74,7 @@ func ProgramType(kind probe.Kind) ebpf.ProgramType {
 		return ebpf.Kprobe
 	case probe.Profile, probe.Software, probe.Hardware, probe.Watchpoint:
 		return ebpf.PerfEvent
-	case probe.Fentry, probe.Fexit, probe.Iter, probe.Threads:
+	case probe.Fentry, probe.Fexit, probe.Iter, probe.Threads, probe.Tasks:
 		return ebpf.Tracing
 	case probe.Tracepoint:
 		return ebpf.TracePoint

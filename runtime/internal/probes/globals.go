@@ -123,7 +123,7 @@ func (s *Set) relocate(in source, name string, target probe.Target, terms ...*pr
 	start, end := codeOf(in.program.File)
 	within := &host.Program{FileBytes: in.program.Size(), CodeBytes: end - start}
 	base := probe.Term{Op: probe.ProgramStart, N: -int64(start)}
-	inProcess := s.InKernel(target.Kind) && target.Kind != probe.Threads && target.Kind != probe.Iter
+	inProcess := s.InKernel(target.Kind) && !target.Kind.VisitsThreads() && target.Kind != probe.Iter
 	if in.Type == elf.ET_DYN && (in.Binary != in.program || !inProcess) {
 		bias, isLoaded := s.loadBias(in.File)
 		programBias, _ := s.loadBias(in.program.File)

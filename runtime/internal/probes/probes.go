@@ -114,6 +114,7 @@ func (s *Set) open(options Options) {
 		probe.Uretprobe:     uprobe{s, true},
 		probe.USDT:          staticProbe{uprobe{s, false}},
 		probe.Threads:       threads{s},
+		probe.Tasks:         threads{s},
 		probe.Iter:          iterator{s},
 	}
 }

@@ -44,6 +44,8 @@ type Runtime struct {
 	ListsAllGenerated bool
 	// NewReader returns nil if the settings turn the runtime's frames off.
 	NewReader func(Run) Reader
+	// Tasks, unless nil, returns nil for a file that has none. The Reader is that of NewReader, and the file stays open for the lister.
+	Tasks func(*elffile.File, Reader) TaskLister
 }
 
 // A Run is what a Reader may need to know.

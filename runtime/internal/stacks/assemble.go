@@ -47,12 +47,7 @@ func (as *assembler) assemble(a *arrival) {
 	if as.known.touch(header.Identity) || !as.known.admit(header.Identity) {
 		return
 	}
-	b := builder{
-		draft: as.known.begin(header), processes: as.processes, runtimes: as.runtimes, header: header,
-		withLines: as.options.Config.ShowDebugInfo || header.Addresses != 0,
-		// A threads probe waits for the final identity, and at a prompt that may be wanted later.
-		identifies: header.Outcome == walker.AskThread || as.options.Interactive && IsProvisional(header.Identity),
-	}
+	b := as.newBuilder(header)
 	switch {
 	case header.Kind == walker.KindKernel:
 		as.kernel.add(b.draft, a.frames)
@@ -64,15 +59,29 @@ func (as *assembler) assemble(a *arrival) {
 	default:
 		b.truncated = as.addWalked(a, &b)
 	}
-	if header.Limit > 0 { // One of the kernel's frames may stand for several that were inlined.
-		b.draft.cut(int(header.Limit))
-	}
 	as.rules.tables.touch(a.frames)
-	for _, p := range as.known.end(header.Identity, b.draft) {
-		as.processes.hold(p)
-	}
+	as.end(header.Identity, &b)
 	if b.identifies {
 		as.known.finals[header.Identity] = b.identity(as.walker)
+	}
+}
+
+func (as *assembler) newBuilder(header *walker.StackHeader) builder {
+	return builder{
+		draft: as.known.begin(header), processes: as.processes, runtimes: as.runtimes, header: header,
+		withLines: as.options.Config.ShowDebugInfo || header.Addresses != 0,
+		// A threads probe waits for the final identity, and at a prompt that may be wanted later.
+		identifies: header.Outcome == walker.AskThread || as.options.Interactive && IsProvisional(header.Identity),
+	}
+}
+
+// end stores a stack under an identity.
+func (as *assembler) end(identity uint64, b *builder) {
+	if b.header.Limit > 0 { // One of the kernel's frames may stand for several that were inlined.
+		b.draft.cut(int(b.header.Limit))
+	}
+	for _, p := range as.known.end(identity, b.draft) {
+		as.processes.hold(p)
 	}
 }
 

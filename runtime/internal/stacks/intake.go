@@ -36,7 +36,7 @@ type arrival struct {
 	listed  []walker.Frame
 	pieces  []piece
 	bytes   []byte
-	// live, if set, stands in for the pieces.
+	// live, if set, has what the pieces lack.
 	live *procfs.Memory
 }
 
@@ -90,18 +90,16 @@ func (a *arrival) realReturn(address, place uint64) uint64 {
 }
 
 func (a *arrival) rawWord(address uint64) (uint64, bool) {
+	if i := sort.Search(len(a.pieces), func(i int) bool { return a.pieces[i].address > address }) - 1; i >= 0 {
+		p := a.pieces[i]
+		if offset := address - p.address; offset < uint64(p.to-p.from) && uint64(p.to-p.from)-offset >= wordSize {
+			return binary.NativeEndian.Uint64(a.bytes[p.from+int(offset):]), true
+		}
+	}
 	if a.live != nil {
 		return a.live.Word(address)
 	}
-	i := sort.Search(len(a.pieces), func(i int) bool { return a.pieces[i].address > address }) - 1
-	if i < 0 {
-		return 0, false
-	}
-	p := a.pieces[i]
-	if offset := address - p.address; offset >= uint64(p.to-p.from) || uint64(p.to-p.from)-offset < wordSize {
-		return 0, false
-	}
-	return binary.NativeEndian.Uint64(a.bytes[p.from+int(address-p.address):]), true
+	return 0, false
 }
 
 // intake moves records out of the kernel's buffer, and puts each snapshot's together.

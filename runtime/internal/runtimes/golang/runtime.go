@@ -12,5 +12,5 @@ import (
 var Runtime = &runtimes.Runtime{
 	Name: "go", Language: "Go",
 	Step:  walker.Step{Object: loadStep, OwnStacks: true},
-	Rules: Rules, Names: Names,
+	Rules: Rules, Names: Names, Tasks: goroutines,
 }

@@ -20,7 +20,7 @@ var Runtime = &runtimes.Runtime{
 	Name: "python", Language: "Python",
 	Step:     walker.Step{Object: loadStep},
 	Programs: []string{"python"}, Libraries: []string{"libpython"},
-	NewReader: newNamer,
+	NewReader: newNamer, Tasks: asyncioTasks,
 }
 
 const (
@@ -107,15 +107,20 @@ func (n *namer) listFrames(interpreter *Interpreter, thread walker.StoppedThread
 		n.processes.Add(key, process)
 	}
 	frames, whole := process.Frames(thread.Read, thread.Pointer, limit)
+	return n.entries(frames, &interpreter.Layout), whole
+}
+
+// entries notes the frames' codes, so that they can be named.
+func (n *namer) entries(frames []Frame, layout *Layout) (listed []walker.Frame) {
 	for _, frame := range frames {
-		identity := frame.Code.identity(n.seed, &interpreter.Layout)
+		identity := frame.Code.identity(n.seed, layout)
 		if n.codes[identity] == nil {
 			n.codes[identity] = new(runtimes.Code)
 		}
 		n.codes[identity].Decoded = &knownCode{Code: *frame.Code}
 		listed = append(listed, walker.Frame{Address: frame.Anchor, File: identity, Offset: uint32(frame.Instruction)})
 	}
-	return listed, whole
+	return listed
 }
 
 func (n *namer) Name(functions []runtimes.Function, frame walker.Frame, pid int, withLines bool) []runtimes.Function {

@@ -8,13 +8,13 @@ import "encoding/binary"
 
 // What every version has in common.
 const (
-	objectType, objectLength, typeBasicSize = 8, 16, 32
-	bytesData, stringState                  = 32, 32
-	stringCompact, stringASCII              = 0x20, 0x40
-	threadPrevious, threadNext              = 0, 8
-	ownedByGenerator, ownedByC              = 1, 3
-	frameExecuting                          = 0
-	referenceTags                           = 3
+	objectType, objectLength, typeBasicSize       = 8, 16, 32
+	bytesData, stringState                        = 32, 32
+	stringCompact, stringASCII                    = 0x20, 0x40
+	threadPrevious, threadNext, threadInterpreter = 0, 8, 16
+	ownedByGenerator, ownedByC                    = 1, 3
+	frameExecuting                                = 0
+	referenceTags                                 = 3
 )
 
 // The process may have anything in its memory, so every list and text has a bound.
@@ -97,6 +97,19 @@ func (p *Process) findState(r reader, threadPointer uint64) uint64 {
 	}
 	p.states = map[uint64]uint64{}
 	var found uint64
+	for _, state := range p.threads(r) {
+		if id := r.word(state + uint64(p.ThreadID)); p.states[id] == 0 {
+			p.states[id] = state
+		}
+		if found == 0 && fits(state) {
+			found = state
+		}
+	}
+	return found
+}
+
+// threads returns the states of the threads of all interpreters.
+func (p *Process) threads(r reader) (states []uint64) {
 	steps := 0
 	runtime := p.Bias + p.Runtime
 	if p.Runtime&1 != 0 {
@@ -104,17 +117,11 @@ func (p *Process) findState(r reader, threadPointer uint64) uint64 {
 	}
 	for interpreter := r.word(runtime + p.RuntimeInterpreters); interpreter != 0 && steps < maxStates; steps++ {
 		for state := r.word(interpreter + uint64(p.InterpreterThreads)); state != 0 && steps < maxStates; steps++ {
-			if id := r.word(state + uint64(p.ThreadID)); p.states[id] == 0 {
-				p.states[id] = state
-			}
-			if found == 0 && fits(state) {
-				found = state
-			}
-			state = r.word(state + threadNext)
+			states, state = append(states, state), r.word(state+threadNext)
 		}
 		interpreter = r.word(interpreter + uint64(p.InterpreterNext))
 	}
-	return found
+	return states
 }
 
 // A reader decodes one version's structures.

@@ -20,6 +20,10 @@ _Static_assert(offsetof(PyVarObject, ob_size) == 16 && offsetof(PyBytesObject, o
 _Static_assert(offsetof(PyASCIIObject, length) == 16 && offsetof(PyASCIIObject, state) == 32, "strings");
 _Static_assert(offsetof(PyThreadState, prev) == 0 && offsetof(PyThreadState, next) == 8, "threads");
 _Static_assert(offsetof(PyThreadState, interp) == 16, "threads");
+_Static_assert(offsetof(PyTypeObject, tp_name) == 24 && offsetof(PyTypeObject, tp_base) == 256, "types");
+_Static_assert(offsetof(PyDictObject, ma_keys) == 32 && offsetof(PyDictObject, ma_values) == 40, "dictionaries");
+_Static_assert(offsetof(PySetObject, mask) == 32 && offsetof(PySetObject, table) == 40, "sets");
+_Static_assert(offsetof(PyWeakReference, wr_object) == 16, "weak references");
 
 int main(void)
 {
@@ -47,7 +51,19 @@ int main(void)
 	_Static_assert(FRAME_EXECUTING == 0 && sizeof(PyFrameState) == 1, "states");
 	SHOW(CodeSize, sizeof(PyCodeObject));
 	MEMBER(CodeName, PyCodeObject, co_name);
+	MEMBER(FrameStack, PyFrameObject, f_valuestack);
+	MEMBER(FrameTop, PyFrameObject, f_stackdepth);
+	MEMBER(GeneratorFrame, PyGenObject, gi_frame);
+	_Static_assert(offsetof(PyCodeObject, co_code) == 48, "bytecode");
 #else
+	MEMBER(FrameStack, _PyInterpreterFrame, localsplus);
+#if PY_MINOR_VERSION >= 14
+	MEMBER(FrameTop, _PyInterpreterFrame, stackpointer);
+#else
+	MEMBER(FrameTop, _PyInterpreterFrame, stacktop);
+#endif
+	MEMBER(GeneratorFrame, PyGenObject, gi_iframe);
+	MEMBER(GeneratorState, PyGenObject, gi_frame_state);
 	MEMBER(InterpreterThreads, PyInterpreterState, threads.head);
 	MEMBER(FramePrevious, _PyInterpreterFrame, previous);
 	MEMBER(FrameOwner, _PyInterpreterFrame, owner);
