@@ -66,6 +66,9 @@ func (c *commandLine) readTool() (*diag.File, error) {
 }
 
 func (c *commandLine) toolHas(parameter string) bool {
+	if c.tool == "" {
+		return false
+	}
 	tool, _ := findTool(c.tool)
 	return slices.ContainsFunc(tool.Parameters(), func(p tools.Parameter) bool { return p.Name == parameter })
 }
