@@ -73,8 +73,7 @@ func (a *attacher) attach(u *Unit) error {
 			return err
 		}
 	}
-	var err error
-	a.log.ShowProgress("Attaching probes: %d done", u.attachment.Live.Load, func() { err = a.probes.Attach(inKernel, &u.attachment) })
+	err := a.probes.Attach(inKernel, &u.attachment)
 	if err != nil {
 		return err
 	}

@@ -135,7 +135,8 @@ func (s *stopper) awaitDetached() {
 		}
 		return links
 	}
-	s.log.ShowProgress("Detaching probes: %d left", left, s.detaching.Wait)
+	defer s.log.ShowProgress("Detaching probes: %d left", left)()
+	s.detaching.Wait()
 }
 
 // end stops the units, handles their last events, and runs their end probes. last says that the run ends with them.

@@ -62,6 +62,7 @@ func (o *runOutput) open(service *stacks.Service, pusher *otlp.Pusher) {
 		Settings: &o.units.settings, Interactive: options.Interactive, Top: options.Top, NoWarnings: options.NoWarnings,
 		Windowed: options.hasWindows(), Every: options.Every, HasFile: options.Output != "",
 		Ring: o.ring.Reader, Kernel: o.kernel.words, Stacks: service, Symbols: o.kernel.symbols, Unwatch: o.units.unwatch,
+		Reading: func(name string) func() { return o.log.ShowProgress("Reading "+name, nil) },
 	}
 	if pusher != nil {
 		dispatching.Printf, dispatching.Spans = pusher.Printf, pusher.Span

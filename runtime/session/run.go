@@ -25,6 +25,7 @@ func CheckPrivileges() error { return features.CheckPrivileges() }
 // It prints the warnings, and declares nothing.
 func (s *Session) Check(script *diag.File) (*Unit, error) {
 	s.compiler.dumpTree(script)
+	defer s.log.ShowProgress("Finding probes", nil)()
 	u, err := s.compiler.check(script)
 	// Checking takes the command's files, so only now is it known how the command should have been started.
 	if err == nil && s.commandNeedsOwnMounts(u.checked) {
@@ -65,6 +66,7 @@ func (s *Session) Attach(u *Unit) error {
 	if err := s.resetForSettings(u.checked.Config); err != nil {
 		return err
 	}
+	defer s.log.ShowProgress("Attaching probes: %d done", u.attachment.Live.Load)()
 	if err := s.compiler.compile(u); err != nil {
 		return err
 	}
@@ -130,7 +132,9 @@ func (s *Session) Until(ctx context.Context, duration time.Duration) context.Con
 
 // Start runs a unit's begin probes, makes its other probes live, and resumes the command.
 func (s *Session) Start(u *Unit) error {
+	done := s.log.ShowProgress("Reading unwind rules", nil)
 	s.stacks.awaitRules()
+	done()
 	s.output.startWindows()
 	s.collectors.start()
 	s.units.anyStarted, u.started = true, true

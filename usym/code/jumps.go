@@ -148,6 +148,7 @@ func (d *Decoder) findCalls() {
 			d.callers[to] = append(d.callers[to], returnAddress)
 		}
 	}
+	stubNames := map[uint64]string{}
 	for _, segment := range d.file.Segments {
 		if segment.Type != elf.PT_LOAD || segment.Flags&elf.PF_X == 0 {
 			continue
@@ -164,7 +165,10 @@ func (d *Decoder) findCalls() {
 						target.Address = 0
 					}
 					note(callee{target.Address, target.Name}, call.next)
+				} else if name, known := stubNames[call.target]; known {
+					note(callee{name: name}, call.next)
 				} else if stub, ok := d.stubs.Find(call.target); ok {
+					stubNames[call.target] = stub.Target.Name
 					note(callee{name: stub.Target.Name}, call.next)
 				} else if call.target-segment.Vaddr < segment.Filesz {
 					note(callee{address: call.target}, call.next)

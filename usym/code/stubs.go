@@ -19,20 +19,22 @@ type Stub struct {
 // Stubs finds the stubs of one file.
 type Stubs struct {
 	processor
-	file  *elffile.File
-	slots func() slots
+	file   *elffile.File
+	slots  func() slots
+	tables func() []*elffile.Section
 }
 
 // NewStubs reads nothing until an address lies in a stub.
 func NewStubs(f *elffile.File) *Stubs {
 	p := processorOf(f)
-	return &Stubs{p, f, sync.OnceValue(func() slots { return readSlots(f, &p.Relocations) })}
+	return &Stubs{p, f, sync.OnceValue(func() slots { return readSlots(f, &p.Relocations) }), sync.OnceValue(func() []*elffile.Section {
+		return []*elffile.Section{f.Section(".plt"), f.Section(".plt.sec"), f.Section(".plt.got"), f.Section(".iplt")}
+	})}
 }
 
 // Find returns the stub that holds an address. A stub jumps through a slot that a relocation fills.
 func (s *Stubs) Find(address uint64) (Stub, bool) {
-	for _, name := range []string{".plt", ".plt.sec", ".plt.got", ".iplt"} {
-		section := s.file.Section(name)
+	for _, section := range s.tables() {
 		if section == nil || address-section.Addr >= section.Size {
 			continue
 		}

@@ -15,6 +15,8 @@ type Log struct {
 	Stderr                     io.Writer
 	Quiet, Verbose, NoWarnings bool
 	*Dumps
+
+	progress progressLine
 }
 
 // Warn gives a warning, which may quote a traced file's path or symbols.
@@ -37,4 +39,6 @@ func (l *Log) Notef(format string, args ...any) {
 }
 
 // Sayf gives a line whatever the flags are. The caller escapes any traced text.
-func (l *Log) Sayf(format string, args ...any) { fmt.Fprintln(l.Stderr, fmt.Sprintf(format, args...)) }
+func (l *Log) Sayf(format string, args ...any) {
+	l.progress.without(func() { fmt.Fprintln(l.Stderr, fmt.Sprintf(format, args...)) })
+}

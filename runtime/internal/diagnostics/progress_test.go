@@ -1,6 +1,7 @@
 package diagnostics
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -10,21 +11,23 @@ func TestProgressIsShownAndErased(t *testing.T) {
 	var terminal strings.Builder
 	var asked int64
 	askedTwice := make(chan struct{})
-	count := func() int64 {
+	text := func() string {
 		if asked++; asked == 2 {
 			close(askedTwice)
 		}
-		return asked
+		return fmt.Sprint(asked, " done")
 	}
-	withProgress(&terminal, time.Millisecond, "%d done", count, func() { <-askedTwice })
-	if got := terminal.String(); !strings.HasPrefix(got, eraseLine+"1 done"+eraseLine+"2 done") || !strings.HasSuffix(got, eraseLine) {
+	done := new(progressLine).show(&terminal, time.Millisecond, text)
+	<-askedTwice
+	done()
+	if got := terminal.String(); !strings.HasPrefix(got, "1 done (") || !strings.Contains(got, eraseLine+"2 done") || !strings.HasSuffix(got, eraseLine) {
 		t.Errorf("got %q", got)
 	}
 }
 
 func TestQuickWorkShowsNoProgress(t *testing.T) {
 	var terminal strings.Builder
-	withProgress(&terminal, time.Hour, "%d done", func() int64 { return 0 }, func() {})
+	new(progressLine).show(&terminal, time.Hour, func() string { return "busy" })()
 	if terminal.Len() > 0 {
 		t.Errorf("got %q", terminal.String())
 	}

@@ -46,7 +46,12 @@ func (d *Dispatcher) performOn(m *maps.Map, event *plan.Event, generation uint64
 }
 
 func (d *Dispatcher) print(m *maps.Map, generation uint64, view maps.View) error {
+	done := func() {}
+	if generation == maps.Everything {
+		done = d.options.Reading(m.Name)
+	}
 	r, err := m.Read(generation, view)
+	done()
 	if err == nil {
 		d.output.Put(r, r.Size())
 	}

@@ -43,6 +43,8 @@ type Options struct {
 	Printf func(text []byte)
 	// Spans, unless nil, gets each span too. It must not wait.
 	Spans func(*report.Span)
+	// Reading is told when a map is read and named, and what it returns when that is done.
+	Reading func(name string) (done func())
 	// Unwatch removes the watchpoint at an address.
 	Unwatch func(address uint64)
 }

@@ -26,6 +26,8 @@ const (
 	maxChained = 64
 	// moreChained are prepared for at a time, since each may take a perf event while the thread waits.
 	moreChained = 4
+	// maxSearchedCode bounds the search for callers where the first call from each can wait instead, which is quicker.
+	maxSearchedCode = 4 << 20
 )
 
 // errTemplate keeps a template from being attached.
@@ -43,6 +45,9 @@ func (u uprobe) toCallers(f function, jumps []code.Jump) (places []place) {
 		places = append(places, place{location{f.binary, f.Address}, probe.Breakpoint{Role: role, Group: group}, true})
 	}
 	add := func(in *Binary, address uint64) {
+		if start, end := codeOf(in.File); waits && end-start > maxSearchedCode {
+			return
+		}
 		for _, returnAddress := range in.Code().CallsOf(address, f.Name) {
 			found, _ := aroundCall(in, returnAddress, group) // What only looked like a call has none.
 			places = append(places, found...)
