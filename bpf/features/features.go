@@ -36,6 +36,8 @@ const (
 
 	Uretprobes       Feature = "kernel_uretprobe"
 	SleepableUprobes Feature = "sleepable_uprobe"
+	EmulatedUprobes  Feature = "emulated_uprobe"
+	EmulatedCalls    Feature = "emulated_call"
 	ThreadMemory     Feature = "thread_memory"
 )
 

@@ -1,7 +1,9 @@
 package features
 
 import (
+	"bytes"
 	"errors"
+	"io"
 	"math"
 	"os"
 	"regexp"
@@ -40,6 +42,8 @@ func Trials() []Trial {
 		{UprobeMulti, "many uprobes in one link", uprobeMulti},
 		{Uretprobes, "a faster return probe for the C library's allocator", harmlessUretprobes},
 		{SleepableUprobes, "a tail call can wait for a probe in its caller", sleepableUprobes},
+		{EmulatedUprobes, "a uprobe goes on a nearby instruction that costs less", emulatedUprobes},
+		{EmulatedCalls, "which may be a call", withoutShadowStacks},
 		{ThreadMemory, "a threads probe can read its thread's memory", threadMemory},
 		{Cookies, "one program for many attach points", helper(asm.FnGetAttachCookie)},
 		{FuncIP, "the address of the probed function", helper(asm.FnGetFuncIp)},
@@ -132,6 +136,29 @@ func uprobeMulti() error {
 
 func sleepableUprobes() error {
 	return loads(ebpf.ProgramSpec{Type: ebpf.Kprobe, Flags: unix.BPF_F_SLEEPABLE})
+}
+
+// emulatedUprobes needs cookies, since each function's registers are corrected by amounts of its own.
+func emulatedUprobes() error {
+	if runtime.GOARCH != "amd64" {
+		return ebpf.ErrNotSupported
+	}
+	return helper(asm.FnGetAttachCookie)()
+}
+
+// withoutShadowStacks fails where a process may have one. When the kernel makes a call in its place, it may leave that out of step.
+func withoutShadowStacks() error {
+	const firstCPUBytes = 8 << 10
+	file, err := os.Open("/proc/cpuinfo")
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, firstCPUBytes))
+	if bytes.Contains(text, []byte("user_shstk")) {
+		return ebpf.ErrNotSupported
+	}
+	return err
 }
 
 // threadMemory tries an iterator that may sleep, which came in the same series as the helper that reads.

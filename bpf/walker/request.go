@@ -26,7 +26,7 @@ const (
 // Exactly, added to an encoded Request, has UserStack give one of these two in place of a provisional
 // identity. The snapshot is still sent, so that user space can supply what was missing.
 const (
-	Exactly = 1 << 18
+	Exactly = 1 << 13
 
 	UndecidedByTable = Provisional | uint64(AskTable)
 	UndecidedByRule  = Provisional | uint64(AskRule)
@@ -63,16 +63,23 @@ type Request struct {
 	Context  Context
 }
 
-const requestAddresses = 1 << 16
+const requestLimit, requestAddresses = 1<<11 - 1, 1 << 11
 
 // Encode returns the request as the library takes it.
 func (r Request) Encode() uint64 {
-	word := uint64(r.Probe)<<32 | uint64(r.Context)<<24 | uint64(r.Limit)
+	word := uint64(r.Probe)<<32 | uint64(r.Context)<<14 | uint64(r.Limit)
 	if r.Addresses {
 		word |= requestAddresses
 	}
 	if r.AtReturn {
-		word |= 1 << 17
+		word |= 1 << 12
 	}
 	return word
 }
+
+// MaxCorrection is the most that a Correction can add to the stack pointer.
+const MaxCorrection = 1023 * 8
+
+// Correction, added to an encoded Request, has UserStack start as if the thread's registers were higher by
+// so much: the pc by -63 to 0, and the stack pointer by whole words.
+func Correction(pc, sp int64) int64 { return -pc&63<<16 | sp/8<<22 }

@@ -35,7 +35,7 @@ func (w *Walker) GiveTask(next func(VisitedThread) *Task) error {
 	}
 	visited := VisitedThread{PID: int(thread.Pid), TID: int(thread.Tid), GlobalPID: int(thread.GlobalPid)}
 	for _, word := range thread.Requests[:thread.Tries] {
-		visited.Requests = append(visited.Requests, Request{Limit: uint16(word), Addresses: word&requestAddresses != 0})
+		visited.Requests = append(visited.Requests, Request{Limit: uint16(word & requestLimit), Addresses: word&requestAddresses != 0})
 	}
 	thread.Verdict = PassedOver
 	if task := next(visited); task != nil {

@@ -17,6 +17,8 @@ type Breakpoint struct {
 	ConfirmsJump bool
 	// Condition is that of the jump which it is on.
 	Condition Condition
+	// Added corrects the registers, by their indexes in pt_regs, if it is set on another instruction than the one that it stands for.
+	Added [MovedRegisters]int32
 	// NeedsEntry is set at an exit that counts only if the call has passed a breakpoint that Enters.
 	NeedsEntry bool
 	// Waits is set if it may sleep, as one that TracksToCaller does until sonde has probed the caller.
@@ -26,6 +28,9 @@ type Breakpoint struct {
 	// Extra is set in all but the first of the targets that make up one probe.
 	Extra bool
 }
+
+// MovedRegisters is how many x86-64 has, the one processor on which breakpoints are moved.
+const MovedRegisters = 21
 
 // A Condition says when a jump is taken. The zero value is for always.
 type Condition struct {

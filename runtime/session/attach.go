@@ -59,7 +59,7 @@ func (a *attacher) prepareOutput(u *Unit) error {
 // attach loads a prepared unit's programs, and attaches those that the kernel runs.
 func (a *attacher) attach(u *Unit) error {
 	var inKernel []probes.Program
-	for _, program := range u.plan.Programs {
+	for _, program := range a.merged(u.plan.Programs) {
 		kind := program.Probe.Kind
 		if a.probes.InKernel(kind) {
 			inKernel = append(inKernel, a.attachable(u, program))
@@ -102,7 +102,7 @@ func (a *attacher) attachExtension(u, extension *Unit) (attached bool, err error
 		return false, err
 	}
 	var programs []probes.Program
-	for _, program := range extension.plan.Programs {
+	for _, program := range a.merged(extension.plan.Programs) {
 		programs = append(programs, a.attachable(extension, program))
 	}
 	u.attachment.Lock()

@@ -23,6 +23,7 @@ func (c *compiler) compile(u *Unit) (err error) {
 		return err
 	}
 	c.warnOfHiddenSwitches(u.checked)
+	c.moveBreakpoints(u.checked)
 	if c.generator == nil {
 		if c.generator, err = c.newGenerator(); err != nil {
 			return err
@@ -45,6 +46,7 @@ func (c *compiler) compileExtension(u, extension *Unit) (err error) {
 	if err := c.checkProbeLimit(extension.checked); err != nil {
 		return err
 	}
+	c.moveBreakpoints(extension.checked)
 	if extension.plan, err = c.generator.Extend(extension.checked, u.plan.Gate); err != nil {
 		return err
 	}

@@ -62,6 +62,9 @@ type Body struct {
 	// jumps has the direct jumps to each address, and calls the call that each return address follows.
 	jumps map[uint64][]Jump
 	calls map[uint64]uint64
+	// cases are where its switches may lead. isBlind is set if one of them has a table that was not found.
+	cases   []uint64
+	isBlind bool
 	// These are set if it has a locked compare-and-exchange, and a system call.
 	locks, entersKernel bool
 	err                 error
@@ -298,6 +301,7 @@ func (s *exitSearch) jumpThrough(jump *instruction) error {
 	case s.unbounded:
 		return fmt.Errorf("the jump at %#x may lead anywhere", at)
 	case slices.ContainsFunc(cases, s.isInner):
+		s.cases = append(s.cases, cases...)
 		for _, target := range cases {
 			if !s.holds(target) && s.file.IsCode(target) {
 				s.Borrows = true // The table's length is a guess, so this may be a case of another function's.
@@ -307,6 +311,7 @@ func (s *exitSearch) jumpThrough(jump *instruction) error {
 			}
 		}
 	case jump.table.relative || s.hasFrame(at) && !s.inEpilogue:
+		s.isBlind = true
 	case jump.indexed && !slices.ContainsFunc(cases, s.startsFunction):
 		return fmt.Errorf("the jump at %#x may be a switch or a tail call", at)
 	default:

@@ -31,10 +31,12 @@ func (d *Decoder) Loops(function elffile.Symbol, entry uint64) []Jump {
 // IsBorrowed reports whether another function jumps into the middle of this one, and so ends at
 // its exits. Only assembly does that, among the functions of one source file, which lie together.
 func (d *Decoder) IsBorrowed(body *Body) bool {
+	return len(body.parts) > 0 && d.isJumpedInto(body, body.parts[0].start+1, body.parts[0].end)
+}
+
+// isJumpedInto is IsBorrowed for some of the function's addresses.
+func (d *Decoder) isJumpedInto(body *Body, start, end uint64) bool {
 	const reach = 4096
-	if len(body.parts) == 0 {
-		return false
-	}
 	own := body.parts[0]
 	from := own.start - min(reach, own.start)
 	for !d.file.IsCode(from) && from < own.start {
@@ -42,7 +44,7 @@ func (d *Decoder) IsBorrowed(body *Body) bool {
 	}
 	text, _ := d.file.ReadAddress(from, own.end+reach-from)
 	for at, target := range d.apparentJumps(text, from) {
-		if target <= own.start || target >= own.end || body.holds(at) {
+		if target < start || target >= end || body.holds(at) {
 			continue
 		}
 		if function, ok := FunctionAt(d.rules, at); ok {

@@ -10,11 +10,13 @@
 #include "sent.h"
 #include "state.h"
 
-#define REQUEST_LIMIT(request) ((u16)(request))
-#define REQUEST_ADDRESSES(request) ((request) >> 16 & 1)
-#define REQUEST_AT_RETURN(request) ((request) >> 17 & 1)
-#define REQUEST_EXACTLY(request) ((request) >> 18 & 1)
-#define REQUEST_CONTEXT(request) ((u8)((request) >> 24))
+#define REQUEST_LIMIT(request) ((request) & 0x7ff)
+#define REQUEST_ADDRESSES(request) ((request) >> 11 & 1)
+#define REQUEST_AT_RETURN(request) ((request) >> 12 & 1)
+#define REQUEST_EXACTLY(request) ((request) >> 13 & 1)
+#define REQUEST_CONTEXT(request) ((request) >> 14 & 3)
+#define REQUEST_PASSED_CODE(request) ((request) >> 16 & 0x3f)
+#define REQUEST_PASSED_WORDS(request) ((request) >> 22 & 0x3ff)
 #define REQUEST_PROBE(request) ((request) >> 32)
 
 INLINE void start_stack(struct walk *w, enum record_kind kind, u64 request)

@@ -3,6 +3,7 @@
 
 #include "mapping.h"
 #include "state.h"
+#include "store.h"
 
 #include ARCH_HEADER(uprobes.h)
 
@@ -81,8 +82,8 @@ GLOBAL int undo_uprobes(u32 slot, u64 utask)
 	return 0;
 }
 
-/* Returns WALKING once the walk stands at the innermost frame, or with at_return at its caller's. */
-INLINE enum outcome start_at_registers(u32 slot, struct walk *w, bool at_return)
+/* Returns WALKING once the walk stands at the innermost frame, or at its caller's if the request is for a return. */
+INLINE enum outcome start_at_registers(u32 slot, struct walk *w, u64 request)
 {
 	struct registers *r = &w->registers;
 
@@ -106,7 +107,9 @@ INLINE enum outcome start_at_registers(u32 slot, struct walk *w, bool at_return)
 
 	if (outcome != WALKING)
 		return outcome;
-	if (at_return)
+	r->pc -= REQUEST_PASSED_CODE(request);
+	r->sp += 8 * REQUEST_PASSED_WORDS(request);
+	if (REQUEST_AT_RETURN(request))
 		take_return(w, r);
 	w->pc = w->start.pc = r->pc;
 	w->sp = r->sp;
@@ -120,9 +123,9 @@ INLINE enum outcome start_at_registers(u32 slot, struct walk *w, bool at_return)
 }
 
 /* Without types, the caller has set the registers. */
-INLINE enum outcome start_at_task(u32 slot, struct walk *w, bool at_return)
+INLINE enum outcome start_at_task(u32 slot, struct walk *w, u64 request)
 {
 	if (settings.have_types)
 		read_task_registers(w);
-	return start_at_registers(slot, w, at_return);
+	return start_at_registers(slot, w, request);
 }

@@ -106,7 +106,7 @@ GLOBAL u64 send_thread(u32 slot, u64 request)
 {
 	WALK(slot, NO_SCRATCH);
 	ITERATED_THREAD(NO_SCRATCH);
-	enum outcome outcome = enter_space_of(w, t->task, false) ? start_at_registers(slot, w, false) : NO_SPACE;
+	enum outcome outcome = enter_space_of(w, t->task, false) ? start_at_registers(slot, w, 0) : NO_SPACE;
 
 	if (outcome == WALKING) {
 		start_stack(w, USER_STACK, request);

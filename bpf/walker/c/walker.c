@@ -20,7 +20,7 @@ INLINE void start_user_stack(u32 slot, struct walk *w, u64 request)
 
 	start_stack(w, USER_STACK, request);
 	w->snapshot = NO_SNAPSHOT;
-	w->outcome = has_space ? start_at_task(slot, w, REQUEST_AT_RETURN(request)) : NO_SPACE;
+	w->outcome = has_space ? start_at_task(slot, w, request) : NO_SPACE;
 	if (w->outcome == WALKING && settings.mode == MODE_USER)
 		w->outcome = note_first_frame(slot, w);
 }

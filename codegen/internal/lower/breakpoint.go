@@ -25,6 +25,7 @@ func byRole(targets []probe.Target) [][]probe.Target {
 	return groupBy(targets, func(t probe.Target) probe.Breakpoint {
 		b := t.Breakpoint
 		b.Group, b.Condition.Code, b.Shift, b.Extra = min(b.Group, 1), min(b.Condition.Code, 1), 0, false
+		clear(b.Added[:])
 		return b
 	})
 }
@@ -59,7 +60,7 @@ func byConstants(targets []probe.Target, needsAddress, needsName bool) [][]probe
 		name string
 	}
 	return groupBy(targets, func(t probe.Target) (c constants) {
-		c.Group, c.Condition = t.Breakpoint.Group, t.Breakpoint.Condition
+		c.Group, c.Condition, c.Added = t.Breakpoint.Group, t.Breakpoint.Condition, t.Breakpoint.Added
 		if role := t.Breakpoint.Role; needsAddress || role == probe.TracksToCallee || role == probe.TracksToCaller {
 			c.Shift = t.Breakpoint.Shift
 		}
@@ -87,9 +88,21 @@ func (l *lowerer) constantOf(of breakpointConstant) ir.Value {
 // breakpoint returns one that has the program's role.
 func (p *program) breakpoint() probe.Breakpoint { return p.plan.Targets[0].Breakpoint }
 
-// register reads one as the kernel saved it.
+// register reads one as it is at the instruction that the breakpoint stands for.
 func (l *lowerer) register(offset int) ir.Value {
-	return l.Load(l.context.Plus(offset), layout.WordSize)
+	saved := l.Load(l.context.Plus(offset), layout.WordSize)
+	if !l.isCorrected(offset) {
+		return saved
+	}
+	return l.Binary(ir.Add, saved, l.constantOf(addedTo(offset)))
+}
+
+func addedTo(offset int) breakpointConstant {
+	return func(b probe.Breakpoint) int64 { return int64(b.Added[offset/layout.WordSize]) }
+}
+
+func (l *lowerer) isCorrected(offset int) bool {
+	return offset/layout.WordSize < probe.MovedRegisters && slices.ContainsFunc(l.plan.Targets, func(t probe.Target) bool { return addedTo(offset)(t.Breakpoint) != 0 })
 }
 
 // afterReturn gives the registers that a return instruction changes, as they are about to be.

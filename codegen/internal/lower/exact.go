@@ -67,7 +67,7 @@ func (l *lowerer) userStack(call *checked.Call) ir.Value {
 		if demand.Switch.Map != "" {
 			exactly = l.Load(address(demand.Switch), layout.WordSize)
 		}
-		identity := l.Call(walker.UserStack, l.context, l.Binary(ir.Or, l.request(call.T.Stack), exactly))
+		identity := l.Call(walker.UserStack, l.context, l.Binary(ir.Or, l.walkRequest(call), exactly))
 		l.skipIf(ir.Eq, identity, uint64(walker.NoScratch), demand.noScratch)
 		l.skipIf(ir.Eq, identity, walker.UndecidedByTable, demand.noTable)
 		l.skipIf(ir.Eq, identity, walker.UndecidedByRule, demand.noRule)

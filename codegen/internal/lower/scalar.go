@@ -1,6 +1,8 @@
 package lower
 
 import (
+	"slices"
+
 	"sonde/codegen/internal/ir"
 	"sonde/lang/checked"
 	"sonde/lang/types"
@@ -83,6 +85,9 @@ func (l *lowerer) contextField(x *checked.Context) ir.Value {
 	}
 	if value, changes := l.afterReturn(x.Offset); changes {
 		return value
+	}
+	if slices.Contains(userProbes, l.plan.Probe.Kind) && l.isCorrected(x.Offset) {
+		return l.register(x.Offset)
 	}
 	return l.loadScalar(l.context.Plus(x.Offset), x.T)
 }

@@ -29,9 +29,19 @@ func (l *lowerer) request(stack types.Stack) ir.Value {
 	return ir.Const(request.Encode())
 }
 
+// walkRequest is request for a walk from the thread's registers.
+func (l *lowerer) walkRequest(call *checked.Call) ir.Value {
+	if call.Fn != checked.UStack || !l.isCorrected(instructionPointer) {
+		return l.request(call.T.Stack)
+	}
+	return l.Binary(ir.Or, l.request(call.T.Stack), l.constantOf(func(b probe.Breakpoint) int64 {
+		return walker.Correction(min(addedTo(instructionPointer)(b), 0), addedTo(stackPointer)(b))
+	}))
+}
+
 func walkedBy(function string) scalarLowering {
 	return func(l *lowerer, call *checked.Call) ir.Value {
-		return l.keptStack(call, func() ir.Value { return l.Call(function, l.context, l.request(call.T.Stack)) })
+		return l.keptStack(call, func() ir.Value { return l.Call(function, l.context, l.walkRequest(call)) })
 	}
 }
 

@@ -22,12 +22,12 @@ import (
 func (l *lowerer) trackCall() {
 	b, finish := l.breakpoint(), l.finish
 	leaveIf := func(cond ir.Cond, value ir.Value) { l.If(cond, value, ir.Value{}, func() { finish(ir.Value{}) }) }
-	if b.FaultsIn {
-		return
-	}
 	if b.Condition.Code != 0 {
 		tested := processor.Host.Offset(cmp.Or(b.Condition.Register, processor.Host.Flags))
 		leaveIf(ir.Eq, l.call32(routines.Jumps, l.constantOf(conditionOf), l.register(tested)))
+	}
+	if b.FaultsIn {
+		return
 	}
 	if b.Role == probe.Enters {
 		l.noteEntry()

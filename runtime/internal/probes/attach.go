@@ -119,7 +119,7 @@ func (s *Set) Attach(programs []Program, a *Attachment) error {
 // returnOrder puts the returns that one instruction may stand for in the order in which they happen.
 func returnOrder(p Program) int {
 	switch b := p.Targets[0].Breakpoint; {
-	case b.Role == probe.AtCaller:
+	case b.Role == probe.AtCaller, b.Role == probe.Enters:
 		return 0
 	case b.Group == 0:
 		return 1

@@ -36,7 +36,7 @@ func (u uprobe) expandEnd(binary *Binary, point probe.AttachPoint, symbol elffil
 	case !f.isGo() && !code.IsCalled(binary.Rules(), symbol):
 		return nil, fmt.Errorf("%s is not entered by a call, so it has no return", f.Name)
 	case !f.isGo() && binary.Code().BearsUretprobe(symbol) && u.Features.Has(features.Uretprobes):
-		return []probe.Target{target}, nil
+		return f.targets(target, []place{f.at(f.Address, probe.Breakpoint{})}), nil
 	case u.Suspended() && !Unfiltered(target):
 		return f.targets(target, u.returnsOf(f)), nil
 	default:
@@ -181,7 +181,11 @@ func (f function) targets(target probe.Target, places []place) []probe.Target {
 		if p.Extra = i > 0; !p.LiesElsewhere() {
 			p.Shift = int64(p.address - f.Address)
 		}
-		targets[i] = p.of(target)
+		if targets[i] = p.of(target); !p.LiesElsewhere() {
+			detail := siteOf(targets[i])
+			detail.function, detail.isEntry = &f.Symbol, p.address == f.entry()
+			targets[i].Detail = detail
+		}
 	}
 	return targets
 }
@@ -189,7 +193,7 @@ func (f function) targets(target probe.Target, places []place) []probe.Target {
 // of returns a target moved to the place.
 func (p place) of(target probe.Target) probe.Target {
 	detail := siteOf(target)
-	detail.host, detail.refusal = p.binary, nil
+	detail.host, detail.function, detail.refusal = p.binary, nil, nil
 	detail.offset, _ = p.binary.Offset(p.address)
 	if p.isTemplate {
 		detail.refusal = errTemplate

@@ -2,8 +2,10 @@ package probes
 
 import (
 	"sonde/lang/probe"
+	"sonde/lang/processor"
 	"sonde/runtime/internal/usertypes"
 	"sonde/usym/debuginfo"
+	"sonde/usym/elffile"
 	"sonde/usym/usdt"
 )
 
@@ -19,6 +21,9 @@ type site struct {
 	// host and offset place its breakpoint. A tail call may lead to another file than binary.
 	host   *Binary
 	offset uint64
+	// function, unless nil, is the probed one, if the breakpoint is in that and has yet to be moved. isEntry is set if it is on its entry.
+	function *elffile.Symbol
+	isEntry  bool
 	// refusal says why the kernel must not be asked to set it.
 	refusal error
 }
@@ -43,9 +48,13 @@ func placeInSource(target probe.Target) usertypes.Place {
 // BinaryOf returns the file of a uprobe or a USDT, or nil for another target.
 func BinaryOf(target probe.Target) *Binary { return siteOf(target).binary }
 
-// PlaceOf returns the file and the offset at which a uprobe or a USDT is attached, or nil for another target.
+// PlaceOf returns the file and the offset of the instruction that a uprobe or a USDT stands for, or nil for another target.
 func PlaceOf(target probe.Target) (*Binary, uint64) {
-	return siteOf(target).host, siteOf(target).offset
+	at := siteOf(target)
+	if pc := processor.Host.Offset(processor.Host.PC) / 8; pc < probe.MovedRegisters {
+		at.offset += uint64(target.Breakpoint.Added[pc])
+	}
+	return at.host, at.offset
 }
 
 // matched returns the target with this group and name that a point expands to.
@@ -53,4 +62,9 @@ func matched(point probe.AttachPoint, group, name string) probe.Target {
 	detail := site{fromWildcard: point.HasWildcard()}
 	point.Group, point.Name = group, name
 	return probe.Target{AttachPoint: point, Detail: detail}
+}
+
+// BreakpointOf is PlaceOf for where it is set.
+func BreakpointOf(target probe.Target) (*Binary, uint64) {
+	return siteOf(target).host, siteOf(target).offset
 }

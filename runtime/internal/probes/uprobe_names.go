@@ -32,7 +32,7 @@ func functionsIn(binary *Binary, point probe.AttachPoint) (symbols []elffile.Sym
 		isCode := symbol.IsFunction() || !hasStar && symbol.Type == elf.STT_NOTYPE
 		return !isCode || !namesSymbol(point, symbol.Name)
 	})
-	if point.Group == "" && err == nil && (len(symbols) == 0 && hasStar || strings.Contains(point.Name, "::")) {
+	if point.Group == "" && err == nil && !strings.HasPrefix(point.Name, "_Z") && (len(symbols) == 0 && hasStar || strings.Contains(point.Name, "::")) {
 		var more []elffile.Symbol
 		more, err = rustFunctionsIn(binary, point.Name)
 		symbols = append(symbols, more...)
