@@ -3,27 +3,27 @@ package codegen
 import (
 	"sonde/codegen/internal/walk"
 	"sonde/lang/checked"
+	"sonde/lang/probe"
 )
 
-// A RegisterUse is what a probe wants of its context.
-type RegisterUse struct {
-	// Offsets are those that it reads one by one.
-	Offsets []int
-	// All is set if it has the context's address, and Stack if it walks the user stack.
-	All, Stack bool
-}
-
-// RegistersUsed leaves out the pc, the stack pointer and the goroutine, which sonde's own code may read too.
-func RegistersUsed(p *checked.Probe) (use RegisterUse) {
-	note := func(node walk.Node) bool {
-		if read, ok := node.(*checked.Context); ok {
-			use.Offsets = append(use.Offsets, read.Offset)
+// NoteRegisters adds what a probe reads at its own place, and at its function's entry.
+// It leaves out the pc, the stack pointer and the goroutine, which sonde's own code may read too.
+func NoteRegisters(p *checked.Probe, own, onEntry *probe.RegisterUse) {
+	var noteIn func(use *probe.RegisterUse) func(walk.Node) bool
+	noteIn = func(use *probe.RegisterUse) func(walk.Node) bool {
+		return func(node walk.Node) bool {
+			switch n := node.(type) {
+			case *checked.Context:
+				use.Offsets[n.Offset] = true
+			case *checked.AtEntry:
+				walk.Each(n.X, noteIn(onEntry))
+			case *checked.Call:
+				use.All, use.Stack = use.All || n.Fn == checked.ContextAddress, use.Stack || n.Fn == checked.UStack
+			}
+			return true
 		}
-		return true
 	}
-	if walk.Each(p.Body, note); p.CallID != nil {
-		walk.Each(p.CallID, note)
+	if walk.Each(p.Body, noteIn(own)); p.CallID != nil {
+		walk.Each(p.CallID, noteIn(own))
 	}
-	use.All, use.Stack = walk.Calls(p.Body, checked.ContextAddress), walk.Calls(p.Body, checked.UStack)
-	return use
 }

@@ -69,3 +69,11 @@ func (b Breakpoint) LiesElsewhere() bool {
 func (b Breakpoint) InCaller() bool {
 	return b.Role == AtCaller || b.Role == AtCall || b.Role == JumpsPastCall
 }
+
+// A RegisterUse is what some blocks read of the registers.
+type RegisterUse struct {
+	// Offsets are in pt_regs.
+	Offsets map[int]bool
+	// All is set if they have the context's address, and Stack if they walk the user stack.
+	All, Stack bool
+}

@@ -58,7 +58,7 @@ func main() {
 
 	var missed []string
 	fmt.Printf("%-24s %-26s %10s %10s %-4s %7s %7s\n", "", "against", "sonde", "other", "", "ratio", "target")
-	for _, b := range slices.Concat(races(work, sonde, bpftrace), perfRaces(work, sonde, *perf), frameCosts(work, sonde, bpftrace), growth(work, sonde, bpftrace), steadyState(work, sonde)) {
+	for _, b := range slices.Concat(races(work, sonde, bpftrace), perfRaces(work, sonde, *perf), frameCosts(work, sonde, bpftrace), growth(work, sonde, bpftrace), toolCosts(work, sonde), steadyState(work, sonde)) {
 		if chosen.MatchString(b.name) && !b.report(*rounds) {
 			missed = append(missed, b.name)
 		}

@@ -24,6 +24,7 @@ func init() {
 		checked.InitTID:       halfOf(asm.FnGetCurrentPidTgid, lowHalf),
 		checked.ChildPID:      (*lowerer).childPID,
 		checked.GoID:          (*lowerer).goroutineID,
+		checked.TaskWord:      (*lowerer).taskWord,
 		checked.UID:           halfOf(asm.FnGetCurrentUidGid, lowHalf),
 		checked.GID:           halfOf(asm.FnGetCurrentUidGid, highHalf),
 		checked.Task:          fromHelper(asm.FnGetCurrentTask),

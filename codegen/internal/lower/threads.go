@@ -74,6 +74,10 @@ func (l *lowerer) enterTask() {
 	l.finish = func(ir.Value) { l.yield() }
 }
 
+func (l *lowerer) taskWord(call *checked.Call) ir.Value {
+	return l.Call(walker.TaskWord, l.scalar(call.Args[0]))
+}
+
 // mustFollowYield reports whether a node needs a stack, or may not run twice.
 func mustFollowYield(node walk.Node) bool {
 	if call, ok := node.(*checked.Call); ok {
@@ -100,8 +104,6 @@ func (l *lowerer) iteratedScalar(call *checked.Call) (value ir.Value, differs bo
 	case checked.UStack:
 		value = l.Call(walker.IteratedUserStack, ir.Const(slices.Index(l.threadStacks, call.T.Stack)))
 		l.skipUnlessFinal(call, value)
-	case checked.TaskWord:
-		value = l.Call(walker.TaskWord, l.scalar(call.Args[0]))
 	case checked.KStack:
 		if l.plan.Probe.Kind == probe.Tasks {
 			l.fail("A goroutine or a task has no kstack: a threads probe has those of the threads")

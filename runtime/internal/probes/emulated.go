@@ -22,20 +22,13 @@ var dwarfRegisters = []string{"ax", "dx", "cx", "bx", "si", "di", "bp", "sp", "r
 // savedRegisters are those that a caller's unwind rules may use.
 var savedRegisters = []string{"bx", "bp", "r12", "r13", "r14", "r15"}
 
-// Needs is what blocks read at their entries, or at their returns.
-type Needs struct {
-	// Offsets are in pt_regs.
-	Offsets    map[int]bool
-	All, Stack bool
-}
-
 type move struct {
 	target   *probe.Target
 	standIns []code.StandIn
 }
 
 // MoveToEmulated changes the lists, which together have all the uprobes and USDTs of a unit.
-func (s *Set) MoveToEmulated(lists []*[]probe.Target, onEntry, onReturn Needs) {
+func (s *Set) MoveToEmulated(lists []*[]probe.Target, onEntry, onReturn probe.RegisterUse) {
 	if len(lists) == 0 || !s.Features.Has(features.EmulatedUprobes) {
 		return
 	}
@@ -83,7 +76,7 @@ func isKernelReturn(t *probe.Target) bool {
 	return t.Kind == probe.Uretprobe && t.Breakpoint.Role == probe.Usual
 }
 
-func (s *Set) standInsOf(target *probe.Target, onEntry, onReturn Needs) (found []code.StandIn) {
+func (s *Set) standInsOf(target *probe.Target, onEntry, onReturn probe.RegisterUse) (found []code.StandIn) {
 	at, needs := siteOf(*target), onEntry
 	switch b := target.Breakpoint; {
 	case at.function == nil || at.host.Foreign:
@@ -96,7 +89,7 @@ func (s *Set) standInsOf(target *probe.Target, onEntry, onReturn Needs) (found [
 	}
 	for _, standIn := range found {
 		// The kernel takes the return address from the top of the stack.
-		if !needs.allow(standIn, target.Convention) || standIn.IsCall && !s.Features.Has(features.EmulatedCalls) ||
+		if !allows(needs, standIn, target.Convention) || standIn.IsCall && !s.Features.Has(features.EmulatedCalls) ||
 			isKernelReturn(target) && standIn.Added[arch.Host.Frames.SP] != 0 {
 			return nil
 		}
@@ -104,7 +97,7 @@ func (s *Set) standInsOf(target *probe.Target, onEntry, onReturn Needs) (found [
 	return found
 }
 
-func (n Needs) allow(s code.StandIn, way probe.Convention) bool {
+func allows(n probe.RegisterUse, s code.StandIn, way probe.Convention) bool {
 	host, grown := processor.Host, s.Added[arch.Host.Frames.SP]
 	if n.All || s.LostFlags && n.Offsets[host.Offset(host.Flags)] || n.Stack && (grown < 0 || grown > walker.MaxCorrection || grown%8 != 0) {
 		return false
