@@ -20,13 +20,13 @@ func toolCosts(w workloads, sonde tracer) []benchmark {
 
 // requestTime returns the inverse of the throughput of a saturated Go server, which a tracer may watch. One request in 1,000 is slow.
 func (w workloads) requestTime(tracer ...string) []float64 {
-	const workMicroseconds = "330"
+	const hashedKilobytes = "450" // for about 5,000 requests a second on two cores
 	shop, socket := w.path("shop"), w.path("socket")
 	if _, err := os.Stat(shop); err != nil {
 		execute("go", "build", "-o", shop, "tests/testdata/shop.go")
 	}
 	os.Remove(socket)
-	server := startUntil("ready", shop, "serve", socket, "1000", workMicroseconds)
+	server := startUntil("ready", shop, "serve", socket, "1000", hashedKilobytes)
 	defer stop(server)
 	if tracer != nil {
 		defer stop(startUntil("Attached", append([]string{tracer[0], "-p", fmt.Sprint(server.Process.Pid)}, tracer[1:]...)...))

@@ -1,12 +1,13 @@
 // shop is an HTTP server with planted faults, and its load.
 //
-//	shop serve SOCKET N WORK   each Nth request is slow, and each computes for WORK microseconds
+//	shop serve SOCKET N WORK   each Nth request is slow, and each hashes WORK kilobytes
 //	shop load SOCKET DURATION  prints the requests a second
 //	shop crash SOCKET
 package main
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"net"
@@ -21,6 +22,7 @@ import (
 var (
 	requests    atomic.Int64
 	every, work int
+	page        [1024]byte
 )
 
 //go:noinline
@@ -44,7 +46,8 @@ func handle(w http.ResponseWriter, _ *http.Request) {
 		go notifyNobody()
 		awaitPrices()
 	}
-	for start := time.Now(); time.Since(start) < time.Duration(work)*time.Microsecond; {
+	for range work {
+		sha256.Sum256(page[:])
 	}
 	io.WriteString(w, "ok")
 }
