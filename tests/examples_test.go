@@ -71,7 +71,7 @@ func examples(ts *testscript.TestScript, pages []string) {
 			}
 			for _, line := range e.output {
 				loose := varying.ReplaceAllLiteralString(regexp.QuoteMeta(line), `( *(0x[0-9a-f]+|\d+)|\|[@ ]*\|)`)
-				at := multiline(ts, `^ *`+loose+`(@\S+)?$`).FindStringIndex(output) // A debug package adds a frame's source.
+				at := multiline(ts, `^ *`+loose+`(@\S+)? *$`).FindStringIndex(output) // A debug package adds a frame's source.
 				if at == nil {
 					ts.Fatalf("the example did not print %q", line)
 				}
