@@ -18,7 +18,7 @@ func NoteRegisters(p *checked.Probe, own, onEntry *probe.RegisterUse) {
 			case *checked.AtEntry:
 				walk.Each(n.X, noteIn(onEntry))
 			case *checked.Call:
-				use.All, use.Stack = use.All || n.Fn == checked.ContextAddress, use.Stack || n.Fn == checked.UStack
+				use.All, use.Stack = use.All || n.Fn == checked.ContextAddress || n.Fn == checked.WriteUser, use.Stack || n.Fn == checked.UStack
 			}
 			return true
 		}

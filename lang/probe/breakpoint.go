@@ -74,6 +74,6 @@ func (b Breakpoint) InCaller() bool {
 type RegisterUse struct {
 	// Offsets are in pt_regs.
 	Offsets map[int]bool
-	// All is set if they have the context's address, and Stack if they walk the user stack.
+	// All is set if they must run at their very places: they have the context's address, or write the program's memory. Stack is set if they walk the user stack.
 	All, Stack bool
 }

@@ -11,6 +11,8 @@ import (
 func (c *compiler) moveBreakpoints(program *checked.Program) {
 	var lists []*[]probe.Target
 	onEntry, onReturn := probe.RegisterUse{Offsets: map[int]bool{}}, probe.RegisterUse{Offsets: map[int]bool{}}
+	// A return may come to share its instruction with the entry, and the kernel runs the probes of a later unit first.
+	onReturn.All = c.options.Interactive
 	for _, p := range program.Probes {
 		if len(p.Targets) == 0 || probes.BinaryOf(p.Targets[0]) == nil {
 			continue

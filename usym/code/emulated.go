@@ -73,7 +73,7 @@ func (d *Decoder) EntryStandIn(function elffile.Symbol, entry uint64) (s StandIn
 		s.Added[i] = -s.Added[i]
 	}
 	body, err := d.Body(function)
-	if err != nil || !body.parts[0].holds(s.Address) || body.isBlind && s.Added[d.Frames.SP] != 0 || body.Borrows {
+	if err != nil || !body.parts[0].holds(s.Address) || body.isBlind && s.Added[d.Frames.SP] != 0 || body.Borrows || d.mayComeBack(body) {
 		return s, false
 	}
 	for at := entry + 1; at <= s.Address; at++ {
@@ -88,7 +88,7 @@ func (d *Decoder) EntryStandIn(function elffile.Symbol, entry uint64) (s StandIn
 func (d *Decoder) ReturnStandIns(function elffile.Symbol, exit uint64) (found []StandIn) {
 	set, known := d.instructionSet.(emulation)
 	body, err := d.Body(function)
-	if !known || err != nil || body.isBlind {
+	if !known || err != nil || body.isBlind || d.mayComeBack(body) {
 		return nil
 	}
 	flow := d.flowOf(body)
@@ -112,7 +112,15 @@ func (d *Decoder) ReturnStandIns(function elffile.Symbol, exit uint64) (found []
 		if before.op == opBranch {
 			add(Jump{before.at, Condition{Code: before.condition.Code ^ 1}})
 		}
-		if before.op == opBranch || before.op.leaves() || before.op == opHalt {
+		if before.op == opBranch {
+			break
+		}
+		if before.op.leaves() || before.op == opHalt {
+			// Code that nothing is known to lead to may be where an exception lands.
+			first := i + slices.IndexFunc(flow.code[i:], func(in step) bool { return in.op != opNop || body.jumps[in.at] != nil })
+			if body.jumps[flow.code[first].at] == nil {
+				return nil
+			}
 			break
 		}
 		// Additions commute, and a register that is lost anywhere stays so.
@@ -125,6 +133,17 @@ func (d *Decoder) ReturnStandIns(function elffile.Symbol, exit uint64) (found []
 		return nil
 	}
 	return found
+}
+
+// mayComeBack reports whether what looks like a tail call leads to a part of the function that has no frame, and from there back into it.
+func (d *Decoder) mayComeBack(body *Body) bool {
+	return slices.ContainsFunc(body.Exits, func(exit Exit) bool {
+		if !exit.TailCall || exit.Callee.Name != "" || exit.Callee.Address == 0 || exit.Callee.Address == body.entry {
+			return false
+		}
+		callee, err := d.Body(exit.Callee)
+		return err != nil || callee.holds(body.entry)
+	})
 }
 
 // A flow is the instructions of a function, and the ways between them.

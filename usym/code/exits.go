@@ -11,6 +11,7 @@ package code
 
 import (
 	"cmp"
+	"debug/elf"
 	"errors"
 	"fmt"
 	"iter"
@@ -62,7 +63,7 @@ type Body struct {
 	// jumps has the direct jumps to each address, and calls the call that each return address follows.
 	jumps map[uint64][]Jump
 	calls map[uint64]uint64
-	// cases are where its switches may lead. isBlind is set if one of them has a table that was not found.
+	// cases are where its switches may lead, and the labels whose addresses it takes. isBlind is set if one of them has a table that was not found.
 	cases   []uint64
 	isBlind bool
 	// These are set if it has a locked compare-and-exchange, and a system call.
@@ -218,6 +219,9 @@ func (s *exitSearch) scan(p part) error {
 		s.locks, s.pushes = s.locks || in.locks, s.pushes || in.growsStack
 		if in.hasData {
 			s.referred = append(s.referred, in.data)
+		}
+		if in.immediate && p.holds(uint64(in.constant)) && s.file.Type == elf.ET_EXEC {
+			s.cases = append(s.cases, uint64(in.constant))
 		}
 		switch s.record(in); {
 		case in.op == opReturn:
