@@ -171,7 +171,7 @@ func (c *Child) supervise() error {
 	}
 	switch status := state.Sys().(syscall.WaitStatus); {
 	case status.Signaled():
-		return fmt.Errorf("%s was ended by %s", c.name, unix.SignalName(status.Signal()))
+		return fmt.Errorf("%s was ended by %s", c.name, cmp.Or(unix.SignalName(status.Signal()), status.Signal().String()))
 	case !state.Success():
 		return fmt.Errorf("%s exited with status %d", c.name, state.ExitCode())
 	}

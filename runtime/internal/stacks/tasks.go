@@ -76,9 +76,8 @@ func (t *taskPass) list(thread walker.VisitedThread) (tasks []walker.Task) {
 			problem = cmp.Or(problem, t.listIn(mapping.File, memory, mapping.Start-mapping.Offset, visit))
 		}
 	}
-	// A plugin of Go has no goroutines of its own.
-	if memory.Err != nil || problem != nil && len(tasks) == 0 {
-		t.options.Warn(fmt.Sprintf("tasks of process %d are left out: %v", thread.PID, cmp.Or(memory.Err, problem)))
+	if problem = cmp.Or(memory.Err, problem); problem != nil {
+		t.options.Warn(fmt.Sprintf("tasks of process %d are left out: %v", thread.PID, problem))
 	}
 	return tasks
 }

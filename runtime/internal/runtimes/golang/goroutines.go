@@ -90,7 +90,9 @@ func goroutines(file *elffile.File, _ runtimes.Reader) runtimes.TaskLister {
 				p.search(p.bias+s.Vaddr&^(wordSize-1), p.bias+s.Vaddr+min(s.Memsz, maxSearchedBytes))
 			}
 		}
-		if p.learnLayout(); table == nil || p.topSP == 0 {
+		if p.learnLayout(); p.topSP == 0 && !file.IsProgram() { // A plugin has no goroutines of its own.
+			return nil
+		} else if table == nil || p.topSP == 0 {
 			return errors.New("its goroutines cannot be found: it has only just started, or is of a release of Go that sonde does not know")
 		}
 		for address := range slices.Chunk(p.all, wordSize) {
@@ -133,16 +135,21 @@ func (p *process) search(from, to uint64) {
 	}
 }
 
-// learnLayout looks at the main goroutine, which is the first, or else at the next that has a stack.
+// learnLayout looks for the goroutine that every program starts to force collections, and that never ends.
+// Where functions have other names, any goroutine with a stack gives all but startPC.
 func (p *process) learnLayout() {
-	const topFrameBytes = 48
-	for address := range slices.Chunk(p.all, wordSize) {
+	const topFrameBytes, searched = 48, 64
+	for address := range slices.Chunk(p.all[:min(len(p.all), searched*wordSize)], wordSize) {
 		words := decodeG(p.Copy(procfs.Extent{Address: binary.NativeEndian.Uint64(address), Size: gWords * wordSize}))
 		for _, index := range []int{gTopSP + 1, gTopSP} {
-			if words.holds(words[index]) && words[gStackHigh]-words[index] <= topFrameBytes {
-				p.topSP, p.startPC = index, max(slices.IndexFunc(words[:], func(word uint64) bool { return p.functionAt(word) == "runtime.main" }), 0)
-				return
+			if p.topSP == 0 && words.holds(words[index]) && words[gStackHigh]-words[index] <= topFrameBytes {
+				p.topSP = index
 			}
+		}
+		// Before it has first run, its saved pc has the same value.
+		if i := slices.IndexFunc(words[gTopSP:], func(word uint64) bool { return p.functionAt(word) == "runtime.forcegchelper" }); i >= 0 {
+			p.startPC = gTopSP + i
+			return
 		}
 	}
 }

@@ -83,20 +83,21 @@ func (r taskReader) tasks() (tasks []uint64, err error) {
 				err = errors.New("they are not of asyncio's own class Task")
 			}
 		}
-		for _, thread := range r.threads {
-			if r.Minor >= 14 {
-				tasks = append(tasks, r.listedIn(thread, class)...)
+		if r.Minor >= 14 {
+			const threadBytes, interpreterBytes = 1 << 10, 16 << 10
+			for _, thread := range r.threads {
+				tasks = append(tasks, r.listedIn(thread, threadBytes, class)...)
 			}
+			tasks = append(tasks, r.listedIn(interpreter, interpreterBytes, class)...) // those of threads that have ended
 		}
 	}
 	return tasks, err
 }
 
-// listedIn follows the ring that a thread's state heads, somewhere near its end. A task ends with its two links in that.
-func (r taskReader) listedIn(thread, class uint64) (tasks []uint64) {
-	const searchedBytes = 1 << 10
+// listedIn follows the ring that a thread's or an interpreter's state heads, somewhere in its first bytes. A task ends with its two links in that.
+func (r taskReader) listedIn(state, size, class uint64) (tasks []uint64) {
 	linksAt := r.word(class+typeBasicSize) - 2*wordSize
-	for head := thread; head < thread+searchedBytes && tasks == nil; head += wordSize {
+	for head := state; head < state+size && tasks == nil; head += wordSize {
 		if r.word(r.word(head)+wordSize) != head {
 			continue
 		}

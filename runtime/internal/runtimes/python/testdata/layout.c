@@ -59,6 +59,8 @@ int main(void)
 	MEMBER(FrameStack, _PyInterpreterFrame, localsplus);
 #if PY_MINOR_VERSION >= 14
 	MEMBER(FrameTop, _PyInterpreterFrame, stackpointer);
+	_Static_assert(offsetof(_PyThreadStateImpl, asyncio_tasks_head) < 1 << 10, "a thread's tasks");
+	_Static_assert(offsetof(PyInterpreterState, asyncio_tasks_head) < 16 << 10, "an interpreter's tasks");
 #else
 	MEMBER(FrameTop, _PyInterpreterFrame, stacktop);
 #endif
