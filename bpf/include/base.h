@@ -33,6 +33,14 @@ typedef _Bool bool;
 
 #define READ_ONCE(place) (*(volatile typeof(place) *)&(place))
 
+INLINE void *untyped(const void *address)
+{
+	return (void *)address;
+}
+
+/* A number that starts at a byte of a map's value. With a plain cast, clang would read it byte by byte. */
+#define VALUE_AT(type, byte) (*(type *)untyped(&(byte)))
+
 /*
  * On arm64, another CPU may see a program's loads and stores in any order, unless they are of one word, or one's address
  * comes from another. FENCE() keeps all that precedes it before all that follows, but for a store and a later load.

@@ -430,7 +430,12 @@ type walkerWalk struct {
 		Salt       uint64
 		Executable uint64
 	}
-	Node [32]uint64
+	Node      [32]uint64
+	LastRules [64]struct {
+		_    structs.HostLayout
+		Code uint64
+		Rule uint64
+	}
 	Step struct {
 		_             structs.HostLayout
 		Runtime       uint32

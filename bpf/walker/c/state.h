@@ -79,6 +79,12 @@ struct described_stacks {
 
 enum snapshot_state { NO_SNAPSHOT, SNAPSHOT_STARTED, SNAPSHOT_REFUSED };
 
+#define LAST_RULES 64
+
+struct last_rule {
+	u64 code, rule;
+};
+
 /* It lives in a map, so that any function can be a GLOBAL one that takes the slot's index. */
 struct walk {
 	struct scratch_claim claim;
@@ -105,6 +111,7 @@ struct walk {
 	struct mapping mapping, saved_mapping;
 	struct mapping recent[RECENT_MAPPINGS];
 	u64 node[32];
+	struct last_rule last_rules[LAST_RULES];
 
 	struct step_call step;
 	u64 rule, resume_fp;

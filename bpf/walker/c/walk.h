@@ -131,6 +131,9 @@ GLOBAL int walk_some_frames(u32 slot)
 
 #pragma nounroll
 	for (int i = 0; i < FRAMES_PER_CALL; i++) {
+		if (w->mapping.file && !w->exact)
+			walk_usual_frames(slot);
+
 		enum outcome outcome = walk_frame(slot, w);
 
 		if (outcome != WALKING)

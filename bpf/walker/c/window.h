@@ -40,6 +40,6 @@ INLINE bool read_stack(u32 slot, struct walk *w, u64 address, u64 *word)
 		at = 0;
 	}
 	OPAQUE(at);
-	*word = *(u64 *)&w->window[at % MIN_PAGE_SIZE];
+	*word = VALUE_AT(u64, w->window[at % MIN_PAGE_SIZE]);
 	return true;
 }

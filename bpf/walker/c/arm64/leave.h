@@ -7,6 +7,9 @@
 #include "rules.h"
 #include "store.h"
 
+/* Every frame takes walk_frame. */
+INLINE void walk_usual_frames(u32 slot) {}
+
 /* For RULE_SP and RULE_BP. A leaf may have no frame at all. */
 INLINE enum outcome leave_usual_frame(u32 slot, struct walk *w, u64 rule)
 {

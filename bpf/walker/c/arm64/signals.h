@@ -42,7 +42,7 @@ INLINE void find_signal_frame(struct walk *w, u64 address, u64 size)
 		OPAQUE(at);
 		if (at + sizeof(u64) > size || at > MIN_PAGE_SIZE - sizeof(u64))
 			return;
-		if (*(u32 *)&w->window[at] != FPSIMD_MAGIC)
+		if (VALUE_AT(u32, w->window[at]) != FPSIMD_MAGIC)
 			continue;
 
 		u64 frame = address + at - SIGNAL_RECORDS, base = user_word(frame + SIGNAL_STACK), length = user_word(frame + SIGNAL_STACK_SIZE);

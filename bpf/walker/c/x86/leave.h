@@ -16,6 +16,69 @@ INLINE enum outcome leave_usual_frame(u32 slot, struct walk *w, u64 rule)
 	return cfa > w->sp ? leave_frame(slot, w, cfa, RULE_SAVED_BP(rule)) : ASK_RULE;
 }
 
+#define USUAL_FRAMES_PER_CALL 48
+
+/* Returns whether a return address is in a file's code. If not, walk_frame looks again. */
+INLINE bool enter_file(u32 slot, struct walk *w, u64 pc)
+{
+	if (w->runtimes.placing || !pc || pc == w->trampoline)
+		return false;
+	if (find_mapping(slot, pc - 1) == MAPPED && w->mapping.file && w->mapping.executable)
+		return true;
+	w->mapping.size = 0;
+	return false;
+}
+
+/* Is walk_frame for a run of callers whose rules are plain and cached, and whose frames are in the window. It keeps their state in registers. */
+GLOBAL int walk_usual_frames(u32 slot)
+{
+	WALK(slot, 0);
+	u64 pc = w->pc, sp = w->sp, depth = w->header.depth;
+
+#pragma nounroll
+	for (int i = 0; i < USUAL_FRAMES_PER_CALL; i++) {
+		if (pc - 1 - w->mapping.start >= w->mapping.size && !enter_file(slot, w, pc))
+			break;
+
+		u64 offset = pc - w->mapping.bias, code = w->mapping.file + offset - 1;
+
+		OPAQUE(depth);
+
+		/* The last walk's rule at this depth can be loaded before pc is known, so the processor runs ahead while that fits. */
+		struct last_rule *last = &w->last_rules[depth % LAST_RULES];
+
+		if (last->code != code) {
+			struct cached_rule *cached = cache_entry(code);
+			u64 found = cached ? READ_ONCE(cached->rule) : 0;
+
+			if (!cached || (READ_ONCE(cached->check) ^ found) != code || RULE_KIND(found) - RULE_SP > RULE_BP - RULE_SP)
+				break;
+			*last = (struct last_rule){code, found};
+		}
+
+		u64 rule = last->rule;
+		u64 cfa = (RULE_KIND(rule) == RULE_SP ? sp : w->fp) + 8 * RULE_N(rule), at = cfa - RETURN_ADDRESS_BYTES - w->window_start;
+
+		if (cfa <= sp || at >= w->window_size || depth + 1 >= w->limit || depth + 1 == w->cut)
+			break;
+		if (RULE_SAVED_BP(rule)) {
+			u64 saved = cfa - RULE_SAVED_BP(rule) - w->window_start;
+
+			if (saved >= w->window_size)
+				break;
+			OPAQUE(saved);
+			w->fp = VALUE_AT(u64, w->window[saved % MIN_PAGE_SIZE]);
+		}
+		w->frames[depth++ % MAX_DEPTH] = (struct frame){pc, w->mapping.file, offset};
+		w->hash = mix(w->hash, (w->mapping.salt + offset) ^ (pc << 16 & w->address_mask));
+		OPAQUE(at);
+		pc = VALUE_AT(u64, w->window[at % MIN_PAGE_SIZE]);
+		sp = cfa;
+	}
+	w->pc = pc, w->sp = sp, w->header.depth = depth;
+	return 0;
+}
+
 /* At a function's first or last instruction, or in one with no frame, rbp would skip the caller. */
 INLINE bool may_be_frameless(u32 slot, struct walk *w)
 {

@@ -44,8 +44,8 @@ INLINE void find_signal_frame(struct walk *w, u64 address, u64 size)
 		if (at + UCONTEXT_ALIGNMENT > size || at > MIN_PAGE_SIZE - UCONTEXT_ALIGNMENT)
 			return;
 
-		u64 base = *(u64 *)&w->window[at + UCONTEXT_STACK], length = *(u64 *)&w->window[at + UCONTEXT_STACK_SIZE];
-		u64 flags = *(u32 *)&w->window[at + UCONTEXT_STACK_FLAGS] & ~SS_KNOWN_FLAGS;
+		u64 base = VALUE_AT(u64, w->window[at + UCONTEXT_STACK]), length = VALUE_AT(u64, w->window[at + UCONTEXT_STACK_SIZE]);
+		u64 flags = VALUE_AT(u32, w->window[at + UCONTEXT_STACK_FLAGS]) & ~SS_KNOWN_FLAGS;
 
 		/* Near the top of the stack that it names. One test, for the verifier's sake. */
 		if ((base + length - address - at) / MAX_SIGNAL_FRAME | (w->start.sp - base) >> 32 | length >> 32 | flags)

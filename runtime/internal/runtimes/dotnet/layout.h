@@ -96,7 +96,7 @@ const struct dotnet_walk *dotnet_state SEC(".data.types");
 INLINE u64 bytes_at(struct dotnet_walk *d, u64 index)
 {
 	OPAQUE(index);
-	return *(u64 *)&d->bytes[index % 256];
+	return VALUE_AT(u64, d->bytes[index % 256]);
 }
 
 /* Fills so many of d->bytes. Those in a second page that cannot be read are zero. */

@@ -154,7 +154,7 @@ const struct build *java_build SEC(".data.types");
 	({                                                                     \
 		u64 at_ = (offset);                                            \
 		OPAQUE(at_);                                                   \
-		*(type *)&(buffer)[at_ & (sizeof(buffer) - sizeof(u64) - 1)];  \
+		VALUE_AT(type, (buffer)[at_ & (sizeof(buffer) - sizeof(u64) - 1)]);  \
 	})
 
 #define READ_INTO(buffer, address, size)                                                                \

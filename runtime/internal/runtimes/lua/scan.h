@@ -78,7 +78,7 @@ INLINE u64 scanned_word(struct walk *w, struct scan *s, u64 address)
 	u64 index = address - s->chunk;
 
 	OPAQUE(index);
-	return *(u64 *)&w->window[index & (SCAN_BYTES - STACK_ALIGNMENT)];
+	return VALUE_AT(u64, w->window[index & (SCAN_BYTES - STACK_ALIGNMENT)]);
 }
 
 INLINE bool add_state(struct scan *s, u64 state)

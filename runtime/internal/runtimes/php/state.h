@@ -135,4 +135,4 @@ INLINE enum listing close_group(struct walk *w, struct php_walk *p)
 	return listing;
 }
 
-#define FUNCTION_FIELD(type, p, member) (*(type *)&(p)->function_bytes[(p)->build.member])
+#define FUNCTION_FIELD(type, p, member) (VALUE_AT(type, (p)->function_bytes[(p)->build.member]))

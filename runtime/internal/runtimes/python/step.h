@@ -104,7 +104,7 @@ struct thread_hint {
 
 ARRAY(sonde_python_threads, struct thread_hint, THREAD_HINTS);
 
-#define FIELD(type, object, offset) (*(type *)&(object)[offset])
+#define FIELD(type, object, offset) (VALUE_AT(type, (object)[offset]))
 
 INLINE bool read_object(struct python_walk *p, u64 address, u8 size)
 {

@@ -157,7 +157,7 @@ GLOBAL u64 identify_frame(u32 slot)
 	for (int part = 0; part < PART_HEADER; part++) {
 		struct text *text = &r->texts[part];
 
-		code = mix(code, *(u64 *)&r->header.literals[part]);
+		code = mix(code, VALUE_AT(u64, r->header.literals[part]));
 		code = hash_user(slot, text->address, text->size, code);
 		/* Long paths differ at their ends. */
 		if (text->size > HASHED_BYTES)

@@ -118,7 +118,7 @@ GLOBAL int search_page(u32 slot)
 		u64 at = READ_ONCE(p->cursor);
 
 		p->cursor = at - CODE_ALIGNMENT;
-		if (may_start_object(*(u64 *)&w->window[at & (MIN_PAGE_SIZE - 8)]))
+		if (may_start_object(VALUE_AT(u64, w->window[at & (MIN_PAGE_SIZE - 8)])))
 			return read_stream(p, at + HEAP_TAG);
 	}
 	return SEARCH_ON;

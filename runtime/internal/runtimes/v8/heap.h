@@ -102,7 +102,7 @@ struct v8_walk {
 	WALK(slot, otherwise);   \
 	struct v8_walk *p = TEMPORARY(struct v8_walk, w)
 
-#define FIELD(type, p, offset) (*(type *)&(p)->object[offset])
+#define FIELD(type, p, offset) (VALUE_AT(type, (p)->object[offset]))
 
 INLINE bool read_object(struct v8_walk *p, u64 object, u8 size)
 {
@@ -219,7 +219,7 @@ GLOBAL int gather_piece(u32 slot)
 		bytes = MAX_TEXT_BYTES;
 	at &= -8;
 	*(struct piece_header *)&w->window[at] = (struct piece_header){bytes, p->text.width};
-	*(u64 *)&w->window[at + ((bytes + 7) & -8)] = 0;
+	VALUE_AT(u64, w->window[at + ((bytes + 7) & -8)]) = 0;
 	if (bpf_probe_read_user(&w->window[at + 8], bytes, (void *)p->text.address))
 		return p->pending_count = p->text_bytes = 0;
 	p->text_bytes = at + 8 + ((bytes + 7) & -8);
@@ -232,7 +232,7 @@ GLOBAL u64 hash_gathered(u32 slot, u64 hash)
 
 #pragma nounroll
 	for (u32 at = 0; at < 2 * MAX_TEXT_BYTES + 8 && at < READ_ONCE(p->text_bytes); at += 8)
-		hash = mix(hash, *(u64 *)&w->window[at]);
+		hash = mix(hash, VALUE_AT(u64, w->window[at]));
 	return hash;
 }
 
