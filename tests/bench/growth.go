@@ -14,7 +14,7 @@ func growth(w workloads, sonde, bpftrace tracer) (all []benchmark) {
 		measure func(w workloads, t tracer, size int) []float64
 	}{
 		{"keys", 100_000, manyKeys}, {"processes", 100, manyProcesses}, {"megabytes", 10, largeProgram},
-		{"probes", 100, manyProbes}, {"blocks", 100, manyBlocks},
+		{"probes", 100, manyProbes}, {"blocks", 100, manyBlocks("")}, {"stack-blocks", 100, manyBlocks(", ustack")},
 	} {
 		large := 10 * kind.usual
 		name := fmt.Sprintf("grow-%d-%s", large, kind.name)
@@ -51,13 +51,15 @@ func manyProbes(w workloads, t tracer, probes int) []float64 {
 	return t.attachAll(fmt.Sprintf("uprobe:%s:padding_* { @[func] = count(); }", load), load, probes)
 }
 
-func manyBlocks(w workloads, t tracer, probes int) []float64 {
-	load := w.paddedLoad(probes)
-	var script strings.Builder
-	for i := range probes {
-		fmt.Fprintf(&script, "uprobe:%s:padding_%d { @[%[2]d] = count(); }\n", load, i)
+func manyBlocks(key string) func(workloads, tracer, int) []float64 {
+	return func(w workloads, t tracer, probes int) []float64 {
+		load := w.paddedLoad(probes)
+		var script strings.Builder
+		for i := range probes {
+			fmt.Fprintf(&script, "uprobe:%s:padding_%d { @[%[2]d%s] = count(); }\n", load, i, key)
+		}
+		return t.attachAll(script.String(), load, probes)
 	}
-	return t.attachAll(script.String(), load, probes)
 }
 
 func (t tracer) attachAll(script, load string, probes int) []float64 {

@@ -21,20 +21,22 @@ func races(w workloads, sonde, bpftrace tracer) []benchmark {
 			ours: func() []float64 { return measure(w, sonde) }, theirs: func() []float64 { return measure(w, bpftrace) },
 		}
 	}
-	framePointers := race("stack-vs-frame-pointers", stackCost, figure{"ns", 0.6})
+	framePointers := race("stack-vs-frame-pointers", stackCost, figure{"ns", 0.35})
 	framePointers.theirs = func() []float64 {
 		return bpftrace.addedCost(w.loadWithFramePointers(), 200_000, "@[ustack] = count();", `(.*?north\+){8}.*\]: 200000`)
 	}
 	return []benchmark{
-		race("start-hello", hello, figure{"ms", 0.05}, figure{"MiB", 0.15}),
+		race("start-hello", hello, figure{"ms", 0.025}, figure{"MiB", 0.1}),
 		race("start-first-stack", func(w workloads, t tracer) []float64 { return t.firstStack(w.load())[:1] }, figure{"ms", 0.15}),
-		race("event-count", countCost, figure{"ns", 1}),
-		race("event-latency", latencyCost, figure{"ns", 1}),
-		race("stack-dwarf", stackCost, figure{"ns", 0.25}),
+		race("event-count", countCost, figure{"ns", 0.95}),
+		race("event-latency", latencyCost, figure{"ns", 0.75}),
+		race("uprobe-entry", entryCost, figure{"ns", 0.2}),
+		race("stack-dwarf", stackCost, figure{"ns", 0.1}),
 		framePointers,
-		race("print-line", lineCost, figure{"ns", 0.25}),
-		race("print-stack", printedStackCost, figure{"ns", 0.1}),
-		race("big-profile", bigProfile, figure{"ms", 0.2}, figure{"MiB", 0.25}),
+		race("print-line", lineCost, figure{"ns", 0.15}),
+		race("print-stack", printedStackCost, figure{"ns", 0.02}),
+		race("print-map", func(w workloads, t tracer) []float64 { return manyKeys(w, t, 500_000)[:1] }, figure{"ms", 0.15}),
+		race("big-profile", bigProfile, figure{"ms", 0.1}, figure{"MiB", 0.2}),
 	}
 }
 
@@ -79,6 +81,13 @@ func countCost(w workloads, t tracer) []float64 {
 func latencyCost(w workloads, t tracer) []float64 {
 	const action = "if (@t[tid]) { @h = hist(nsecs - @t[tid]); delete(@t, tid); @n = count(); } else { @t[tid] = nsecs; }"
 	return t.addedCost(w.load(), 2_000_000, action, "@n: 1000000")
+}
+
+// entryCost is the time of a call of a function that starts with endbr64, under a uprobe.
+func entryCost(w workloads, t tracer) []float64 {
+	program := w.build("entries", "gcc", "-O2", "-fcf-protection", w.path("entries.c"))
+	r := execute(t.path, "-e", "uprobe:"+program+":probed_* { @ = sum(arg0); }", "-c", program).expect("@: 160000\n")
+	return []float64{number(r.stderr, `ns_per_call (\S+)`)}
 }
 
 func stackCost(w workloads, t tracer) []float64 {
