@@ -74,12 +74,18 @@ GLOBAL u64 sonde_goroutine_id(u64 g)
 	return sonde_own_goroutine_id(g) ?: sonde_own_goroutine_id(sonde_user_goroutine(g));
 }
 
+/* Is word_at for what may be no pointer. A read that fails takes a page fault, which costs as much as dozens that succeed. */
+INLINE u64 follow(u64 address, s64 index)
+{
+	return address >> 16 && !(address >> 56) && !(address % 8) ? word_at(address, index) : 0;
+}
+
 /* An m starts with the g of its system stack, which leads back to it. */
 INLINE bool is_running(u64 g)
 {
-	u64 m = g ? word_at(g, G_THREAD) : 0;
+	u64 m = follow(g, G_THREAD);
 
-	return m && word_at(word_at(m, M_SYSTEM_G), G_THREAD) == m;
+	return m && follow(follow(m, M_SYSTEM_G), G_THREAD) == m;
 }
 
 GLOBAL u64 sonde_thread_goroutine(u64 thread_pointer)

@@ -54,9 +54,9 @@ func postgres(w workloads) (*exec.Cmd, func() float64) {
 		execute("chown", "nobody", folder)
 		execute(asNobody(programs+"/initdb", "--no-sync", "-U", "postgres", "-D", folder)...)
 	}
-	usual, slow := w.repeat("usual.sql", "select count(*) from generate_series(1, 4000);", 0, ""), w.repeat("slow.sql", "select pg_sleep(0.1);", 0, "")
+	usual, slow := w.repeat("usual.sql", "select count(*) from generate_series(1, 7000);", 0, ""), w.repeat("slow.sql", "select pg_sleep(0.1);", 0, "")
 	return startUntil("ready to accept", asNobody(programs+"/postgres", "-D", folder, "-k", folder, "-h", "")...), func() float64 {
-		return number(execute("pgbench", "-n", "-h", folder, "-U", "postgres", "-c", "8", "-T", "5", "-f", usual+"@999", "-f", slow+"@1").stdout, `tps = (\S+)`)
+		return number(execute("pgbench", "-n", "-h", folder, "-U", "postgres", "-c", "8", "-T", "5", "-f", usual+"@999", "-f", slow+"@1", "postgres").stdout, `tps = (\S+)`)
 	}
 }
 
