@@ -19,6 +19,8 @@ type Breakpoint struct {
 	Condition Condition
 	// Added corrects the registers, by their indexes in pt_regs, if it is set on another instruction than the one that it stands for.
 	Added [MovedRegisters]int32
+	// FromFrame has the stack pointer's correction start from the frame pointer.
+	FromFrame bool
 	// NeedsEntry is set at an exit that counts only if the call has passed a breakpoint that Enters.
 	NeedsEntry bool
 	// Waits is set if it may sleep, as one that TracksToCaller does until sonde has probed the caller.

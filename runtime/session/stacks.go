@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"sonde/bpf/features"
 	"sonde/bpf/walker"
 	"sonde/codegen"
 	"sonde/codegen/plan"
@@ -127,7 +128,9 @@ func (s *stackSupport) prepareWalker(u *Unit) error {
 	if !usesWalker(u) {
 		return nil
 	}
-	if err := s.service.Prepare(s.exactNeeds(u)); err != nil {
+	needs := s.exactNeeds(u)
+	needs.TailCalls = !s.options.Unsafe && s.kernel.features.Has(features.TailCalls) // A program with override makes none.
+	if err := s.service.Prepare(needs); err != nil {
 		return err
 	}
 	for _, program := range u.plan.Programs {

@@ -33,6 +33,8 @@ type Effect struct {
 	// Lost has a bit for each that changes in another way.
 	Lost      uint64
 	LostFlags bool
+	// FromFrame is set if what is added to the stack pointer counts from the frame pointer instead.
+	FromFrame bool
 }
 
 // An emulation is what sonde knows of one processor's. Without it, no breakpoint is moved.
@@ -40,7 +42,7 @@ type emulation interface {
 	// isEmulated is about the first instruction of text.
 	isEmulated(text []byte) bool
 	// pass adds the effect of the first instruction, and reports whether a breakpoint may be moved past it.
-	// Only on entry may it write memory, and only below the stack pointer that the function was entered with.
+	// Instructions come last first, except on entry. Only on entry may it write memory, and only below the stack pointer that the function was entered with.
 	pass(effect *Effect, text []byte, onEntry bool) bool
 }
 
@@ -123,7 +125,6 @@ func (d *Decoder) ReturnStandIns(function elffile.Symbol, exit uint64) (found []
 			}
 			break
 		}
-		// Additions commute, and a register that is lost anywhere stays so.
 		if !set.pass(&effect, d.textAt(before.at), false) {
 			return nil
 		}

@@ -38,20 +38,30 @@ func (x86Set) pass(effect *Effect, text []byte, onEntry bool) bool {
 	to, from := inst.Args[0], inst.Args[1]
 	register, _, size := x86.Describe(to)
 	keepsFlags, isKnown := x86Passable[inst.Op]
+	address, _ := from.(x86asm.Mem)
 	switch {
 	case ok && inst.Op == x86asm.NOP:
 		const readsShadowStack = 0x48 // rdssp has that prefix, and endbr64 has none.
 		return text[0] != 0xf3 || text[1]&^1 != readsShadowStack
+	case effect.FromFrame && (size > 0 && (register == x86.RSP || register == x86.RBP) || inst.Op == x86asm.POP || inst.Op == x86asm.LEAVE):
+		return false
+	case ok && inst.Op == x86asm.LEAVE && !onEntry && inst.Len == 1:
+		effect.Added[x86.RSP] += x86.WordSize
+		effect.Lost, effect.FromFrame = effect.Lost|1<<x86.RBP, true
+		return true
+	case ok && inst.Op == x86asm.LEA && !onEntry && to == x86asm.RSP && address.Base == x86asm.RBP && address.Index == 0:
+		effect.Added[x86.RSP] += x86.Displacement(address)
+		effect.FromFrame = true
+		return true
 	case ok && inst.Op == x86asm.POP && !onEntry && size == x86.WordSize && register != x86.RSP:
 		effect.Added[x86.RSP] += x86.WordSize
 		effect.Lost |= 1 << register
 		return true
-	case !ok || !isKnown || inst.Op != x86asm.LEA && (!x86CannotFault(to) || !x86CannotFault(from)):
+	case !ok || !isKnown || inst.Op != x86asm.LEA && (!x86CannotFault(to, effect) || !x86CannotFault(from, effect)):
 		return false
 	}
 	effect.LostFlags = effect.LostFlags || !keepsFlags
 	amount, isConstant := from.(x86asm.Imm)
-	address, _ := from.(x86asm.Mem)
 	switch memory, isStore := to.(x86asm.Mem); {
 	case inst.Op == x86asm.CMP || inst.Op == x86asm.TEST, size == x86.VectorSize:
 	case isStore:
@@ -70,10 +80,11 @@ func (x86Set) pass(effect *Effect, text []byte, onEntry bool) bool {
 }
 
 // x86CannotFault holds for a register, a constant, a variable, the stack, and the thread's own record.
-func x86CannotFault(operand x86asm.Arg) bool {
+func x86CannotFault(operand x86asm.Arg, later *Effect) bool {
 	memory, isMemory := operand.(x86asm.Mem)
 	if !isMemory || memory.Index != 0 {
 		return !isMemory
 	}
-	return memory.Segment == 0 && (memory.Base == x86asm.RIP || memory.Base == x86asm.RSP) || memory.Segment == x86asm.FS && memory.Base == 0
+	return memory.Segment == 0 && (memory.Base == x86asm.RIP || memory.Base == x86asm.RSP || memory.Base == x86asm.RBP && later.FromFrame) ||
+		memory.Segment == x86asm.FS && memory.Base == 0
 }

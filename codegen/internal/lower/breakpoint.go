@@ -90,7 +90,11 @@ func (p *program) breakpoint() probe.Breakpoint { return p.plan.Targets[0].Break
 
 // register reads one as it is at the instruction that the breakpoint stands for.
 func (l *lowerer) register(offset int) ir.Value {
-	saved := l.Load(l.context.Plus(offset), layout.WordSize)
+	from := offset
+	if offset == stackPointer && l.breakpoint().FromFrame {
+		from = processor.Host.Offset("bp")
+	}
+	saved := l.Load(l.context.Plus(from), layout.WordSize)
 	if !l.isCorrected(offset) {
 		return saved
 	}

@@ -99,7 +99,7 @@ func (s *Set) standInsOf(target *probe.Target, onEntry, onReturn probe.RegisterU
 
 func allows(n probe.RegisterUse, s code.StandIn, way probe.Convention) bool {
 	host, grown := processor.Host, s.Added[arch.Host.Frames.SP]
-	if n.All || s.LostFlags && n.Offsets[host.Offset(host.Flags)] || n.Stack && (grown < 0 || grown > walker.MaxCorrection || grown%8 != 0) {
+	if n.All || s.LostFlags && n.Offsets[host.Offset(host.Flags)] || n.Stack && (s.FromFrame || grown < 0 || grown > walker.MaxCorrection || grown%8 != 0) {
 		return false
 	}
 	for number, name := range dwarfRegisters {
@@ -142,5 +142,6 @@ func movedTo(target probe.Target, s code.StandIn) probe.Target {
 		b.Added[processor.Host.Offset(name)/8] = int32(s.Added[number])
 	}
 	b.Added[processor.Host.Offset(processor.Host.PC)/8], b.Condition = int32(-distance), probe.Condition(s.Condition)
+	b.FromFrame = s.FromFrame
 	return target
 }

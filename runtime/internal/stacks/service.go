@@ -71,6 +71,8 @@ type Needs struct {
 	// Exact says that the kernel must finish walks. With OwnStacks some of those are of sonde itself,
 	// and with OtherProcesses of processes that Family does not list.
 	Exact, OwnStacks, OtherProcesses bool
+	// TailCalls says that a runtime's step can be added to the programs after they have been loaded.
+	TailCalls bool
 }
 
 // A Service is safe for concurrent use.
@@ -138,9 +140,33 @@ func New(options Options) (*Service, error) {
 // Prepare sets up what a unit needs. Call it before the unit's programs are loaded.
 func (s *Service) Prepare(needs Needs) error {
 	s.mu.Lock()
-	defer s.mu.Unlock()
+	if err := s.prepareKernel(needs); err != nil {
+		s.mu.Unlock()
+		return err
+	}
+	readFiles := func() {
+		defer s.mu.Unlock()
+		if needs.namesUserCode() && !s.processes.started() {
+			s.startProcesses()
+		}
+		if needs.UserStacks {
+			s.rules.start()
+		}
+	}
+	// That takes about as long as the verifier, and whatever needs it waits for the lock.
+	if needs.TailCalls {
+		go readFiles()
+	} else {
+		readFiles()
+	}
+	return nil
+}
+
+func (n Needs) namesUserCode() bool { return n.UserStacks || n.ThreadStacks || n.UserSymbols }
+
+func (s *Service) prepareKernel(needs Needs) error {
 	walks := needs.UserStacks || needs.ThreadStacks
-	user := walks || needs.UserSymbols
+	user := needs.namesUserCode()
 	if needs.KernelStacks {
 		s.options.KernelSymbols.Preload()
 	}
@@ -162,15 +188,7 @@ func (s *Service) Prepare(needs Needs) error {
 		}
 	}
 	if walks {
-		if err := s.runtimes.start(); err != nil {
-			return err
-		}
-	}
-	if user && !s.processes.started() {
-		s.startProcesses()
-	}
-	if needs.UserStacks {
-		s.rules.start()
+		return s.runtimes.start()
 	}
 	return nil
 }
