@@ -2,6 +2,7 @@ package unwind
 
 import (
 	"math"
+	"slices"
 	"sort"
 
 	"sonde/usym/cfi"
@@ -14,6 +15,27 @@ func Infer(table *cfi.Table, rows []cfi.Row) []cfi.Row {
 		return rows
 	}
 	return w.processor.infer(table, rows)
+}
+
+// MostlyLacksRules holds for a small file such as musl, in which nearly every sample would otherwise take a snapshot.
+func MostlyLacksRules(table *cfi.Table, rows []cfi.Row) bool {
+	const least = 8 << 10
+	var all, lacking uint64
+	for _, segment := range table.Code() {
+		end := segment.Off + segment.Filesz
+		if all += segment.Filesz; all > maxInferredBytes {
+			return false
+		}
+		for _, row := range slices.Backward(rows) {
+			if start := max(uint64(row.Offset), segment.Off); start < end {
+				if row.Rule.Kind() == cfi.Ask {
+					lacking += end - start
+				}
+				end = start
+			}
+		}
+	}
+	return lacking > max(all/2, least)
 }
 
 // A region is a gap's code, and what is known of each byte.

@@ -31,7 +31,7 @@ func (c compilation) compile() walker.Table {
 	rules := cfi.New(c.image, holdDebug, func(*elffile.File) cfi.Source { return source })
 	rows := rules.Rows()
 	// arm64's vDSO has no rules, and is too small and too busy to leave to snapshots.
-	if c.infer || c.image.Path == procfs.VDSO && c.image.Arch() == arch.ARM64 {
+	if c.infer || unwind.MostlyLacksRules(rules, rows) || c.image.Path == procfs.VDSO && c.image.Arch() == arch.ARM64 {
 		rows = unwind.Infer(rules, rows)
 	}
 	if source != nil {
