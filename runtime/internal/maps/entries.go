@@ -16,6 +16,8 @@ type entry struct {
 	// standsFor is the cgroup whose name has taken the place of a stand-in there, or 0.
 	standsFor uint64
 	tag       plan.Tag
+	// isLast says that no later entry of a pass has the same key.
+	isLast bool
 	// copies has a value for each CPU, or just one.
 	copies []byte
 }
@@ -24,8 +26,9 @@ func (e *entry) isKeyRow() bool { return e.tag.Bucket&plan.KeyRow != 0 }
 
 func (m *Map) eachIn(store *kernelMap, visit func(*entry)) error {
 	var e entry
+	isLast := store == m.stores[len(m.stores)-1] && m.TagOffset == m.KeySize && m.standIns == nil
 	return store.each(func(key, copies []byte) {
-		e = entry{kernelKey: key, copies: copies}
+		e = entry{kernelKey: key, copies: copies, isLast: isLast}
 		if m.TagOffset < m.KeySize {
 			tag := key[m.TagOffset:]
 			e.tag = plan.Tag{Generation: binary.NativeEndian.Uint32(tag), Bucket: binary.NativeEndian.Uint32(tag[4:])}
@@ -93,8 +96,9 @@ func (s *Set) TakeStandIns(cgroups map[uint64]bool) error {
 }
 
 // add merges an entry into the set.
-func (s *rowSet) add(e *entry) {
-	row := s.row(e.key)
+func (s *rowSet) add(e *entry) { s.addTo(s.row(e.key), e) }
+
+func (s *rowSet) addTo(row *row, e *entry) {
 	for value := range slices.Chunk(e.copies, s.ValueSize) {
 		s.addEntry(row, e.tag.Bucket, value)
 	}

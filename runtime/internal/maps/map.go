@@ -126,7 +126,7 @@ func (m *Map) reportSet(set *rowSet, view View) *report.Map {
 	return m.report(rows, named, view)
 }
 
-// gather merges the rows of the generations up to the given one. The caller may change the list of rows.
+// gather merges the rows of the generations up to the given one. The caller may change the list of rows, and cannot look them up.
 func (m *Map) gather(generation uint64) (*rowSet, error) {
 	set, moved := newRowSet(m.Map), m.moved.upTo(generation)
 	// A print before a clear usually has nothing to merge, and then needs no copy.
@@ -143,7 +143,9 @@ func (m *Map) gather(generation uint64) (*rowSet, error) {
 		return set, nil
 	}
 	return set, m.each(func(e *entry) {
-		if !e.isKeyRow() && m.generationOf(e) <= generation {
+		if e.isLast {
+			set.addTo(set.lastRow(e.key), e)
+		} else if !e.isKeyRow() && m.generationOf(e) <= generation {
 			set.add(e)
 		}
 	})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"slices"
+	"strings"
 
 	"sonde/codegen/plan"
 	"sonde/lang/types"
@@ -38,8 +39,9 @@ type rowSet struct {
 	*plan.Map
 	byKey map[string]*row
 	rows  []*row
-	// spare is allocated many rows at a time.
+	// spare and keys are allocated many rows at a time.
 	spare []row
+	keys  strings.Builder
 }
 
 const maxRowsAtOnce = 1024
@@ -63,12 +65,31 @@ func (s *rowSet) keep(key string) *row {
 }
 
 func (s *rowSet) insert(key string) *row {
+	added := s.appendRow(key)
+	s.byKey[key] = added
+	return added
+}
+
+// lastRow is row for a key that will not be asked for again. Indexing is most of the cost of reading a large map.
+func (s *rowSet) lastRow(key []byte) *row {
+	if known := s.byKey[string(key)]; known != nil {
+		return known
+	}
+	if s.keys.Cap()-s.keys.Len() < len(key) {
+		s.keys = strings.Builder{}
+		s.keys.Grow(min(len(s.rows)+1, maxRowsAtOnce) * len(key))
+	}
+	s.keys.Write(key)
+	return s.appendRow(s.keys.String()[s.keys.Len()-len(key):])
+}
+
+func (s *rowSet) appendRow(key string) *row {
 	if len(s.spare) == 0 {
 		s.spare = make([]row, min(len(s.rows)+1, maxRowsAtOnce))
 	}
 	added := &s.spare[0]
 	added.key, s.spare = key, s.spare[1:]
-	s.byKey[key], s.rows = added, append(s.rows, added)
+	s.rows = append(s.rows, added)
 	return added
 }
 

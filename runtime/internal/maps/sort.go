@@ -24,6 +24,7 @@ func (m *Map) sort(rows []*row, named map[*row]namedKey, byKey bool) {
 	}
 	byValue := !byKey && m.Kind != plan.TimeSeries && (m.Kind != plan.Plain || m.Value.Kind == types.Int)
 	order := make([]ranked, len(rows))
+	signed := m.Value.Signed && m.Kind != plan.Hist && m.Kind != plan.LinearHist
 	var prefix, left, right []byte
 	keyOf := func(buffer *[]byte, row *row) values.Value {
 		*buffer = append((*buffer)[:0], row.key...)
@@ -36,14 +37,20 @@ func (m *Map) sort(rows []*row, named map[*row]namedKey, byKey bool) {
 		prefix = append(prefix, make([]byte, 16)...)
 		order[i] = ranked{key: binary.BigEndian.Uint64(prefix), moreKey: binary.BigEndian.Uint64(prefix[8:]), row: row}
 		if byValue {
-			order[i].value = m.number(row)
+			if order[i].value = m.number(row); signed {
+				order[i].value ^= 1 << 63
+			}
 		}
 	}
-	signed := m.Value.Signed && m.Kind != plan.Hist && m.Kind != plan.LinearHist
+	// That leaves nearly all in order, which the sort below only has to confirm.
+	const manyRows = 1024
+	if len(order) > manyRows {
+		order = radixSort(order)
+	}
 	slices.SortFunc(order, func(a, b ranked) int {
 		switch {
 		case a.value != b.value:
-			return values.CompareWords(a.value, b.value, signed)
+			return cmp.Compare(a.value, b.value)
 		case a.key != b.key:
 			return cmp.Compare(a.key, b.key)
 		case a.moreKey != b.moreKey:
@@ -56,4 +63,34 @@ func (m *Map) sort(rows []*row, named map[*row]namedKey, byKey bool) {
 	for i := range order {
 		rows[i] = order[i].row
 	}
+}
+
+// radixSort orders rows by value and then by key, with a pass for each byte in which they differ.
+func radixSort(order []ranked) []ranked {
+	other := make([]ranked, len(order))
+	for _, word := range []func(*ranked) uint64{func(r *ranked) uint64 { return r.key }, func(r *ranked) uint64 { return r.value }} {
+		var differing uint64
+		for i := range order {
+			differing |= word(&order[i]) ^ word(&order[0])
+		}
+		for shift := 0; shift < 64; shift += 8 {
+			if uint8(differing>>shift) == 0 {
+				continue
+			}
+			var next [256]int
+			for i := range order {
+				next[uint8(word(&order[i])>>shift)]++
+			}
+			for digit, start := 0, 0; digit < len(next); digit++ {
+				next[digit], start = start, start+next[digit]
+			}
+			for i := range order {
+				place := &next[uint8(word(&order[i])>>shift)]
+				other[*place] = order[i]
+				*place++
+			}
+			order, other = other, order
+		}
+	}
+	return order
 }
