@@ -56,7 +56,7 @@ spec:
           effect: NoSchedule
       containers:
         - name: sonde
-          image: localhost/sonde:0.1.0
+          image: localhost/sonde:0.2.0
           args:
             - /etc/sonde/script.bt
             - --listen=0.0.0.0:9435 # The pod's own addresses, not the node's.

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	release = "0.1.0"
+	release = "0.2.0"
 	// language is the version of bpftrace whose scripts sonde runs.
 	language = "0.27"
 )

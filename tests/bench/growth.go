@@ -22,7 +22,11 @@ func growth(w workloads, sonde, bpftrace tracer) (all []benchmark) {
 		all = append(all, benchmark{
 			name: name, against: fmt.Sprint("sonde with ", kind.usual), figures: []figure{{"ms", 10}, {"MiB", 10}},
 			ours: ours, theirs: func() []float64 { return kind.measure(w, sonde, kind.usual) },
-		}, benchmark{
+		})
+		if kind.name == "stack-blocks" { // bpftrace takes minutes without them.
+			continue
+		}
+		all = append(all, benchmark{
 			name: name, against: "bpftrace", figures: []figure{{"ms", 1}, {"MiB", 1}}, long: true,
 			ours: ours, theirs: func() []float64 { return kind.measure(w, bpftrace, large) },
 		})

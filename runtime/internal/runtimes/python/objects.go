@@ -58,7 +58,8 @@ func (r objectReader) item(dict uint64, key string) uint64 {
 	count, first, stride := r.word(keys+24), keys+32+1<<uint8(shape>>8), uint64(2*wordSize)
 	if r.Minor == 10 {
 		indexBytes := uint64(1)
-		for ; indexBytes < wordSize && shape > 1<<(8*indexBytes)-1; indexBytes *= 2 {
+		for indexBytes < wordSize && shape > 1<<(8*indexBytes)-1 {
+			indexBytes *= 2
 		}
 		count, first = r.word(keys+32), keys+40+shape*indexBytes
 	}
