@@ -161,9 +161,13 @@ func withoutShadowStacks() error {
 	return err
 }
 
-// threadMemory tries an iterator that may sleep, which came in the same series as the helper that reads.
+// threadMemory has an iterator that may sleep read no bytes of its task.
 func threadMemory() error {
-	return loads(ebpf.ProgramSpec{Type: ebpf.Tracing, AttachType: ebpf.AttachTraceIter, AttachTo: "task", Flags: unix.BPF_F_SLEEPABLE})
+	const taskInContext, toEnd = 8, 6
+	return loads(ebpf.ProgramSpec{Type: ebpf.Tracing, AttachType: ebpf.AttachTraceIter, AttachTo: "task", Flags: unix.BPF_F_SLEEPABLE},
+		asm.LoadMem(asm.R4, asm.R1, taskInContext, asm.DWord), asm.Instruction{OpCode: asm.JEq.Op(asm.ImmSource), Dst: asm.R4, Offset: toEnd},
+		asm.Mov.Reg(asm.R1, asm.RFP), asm.Add.Imm(asm.R1, -8), asm.Mov.Imm(asm.R2, 0), asm.Mov.Imm(asm.R3, 0), asm.Mov.Imm(asm.R5, 0),
+		asm.FnCopyFromUserTask.Call())
 }
 
 func atomicFetch() error {

@@ -62,7 +62,7 @@ func (c *commandLine) table() []flagGroup {
 		{"What to trace", []flag{
 			{"cmd", "c", "COMMAND", &c.Command, "run COMMAND, limit uprobes and USDTs to it, and end with it"},
 			{"pid", "p", "PID|NAME", &c.Processes, "trace only this process, or those of this name, and end with them; repeat it for several"},
-			{"follow", "", "", &c.Follow, "trace only the target of -c or -p and all its descendants; a tool does unless --follow=false"},
+			{"follow", "", "", &c.Follow, "trace only the target of -c or -p and its descendants; this is the default for tools"},
 			{"cgroup", "", "PATH", &c.Cgroup, "trace only the processes in this cgroup"},
 			{"unit", "", "NAME", &c.SystemdUnit, "trace only the processes of this systemd unit"},
 			{"container", "", "NAME|ID", &c.Containers, "trace only these containers, also if they start later; repeat it, or use *"},

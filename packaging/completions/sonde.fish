@@ -25,7 +25,7 @@ complete -c sonde -s h -l help -d 'show this help'
 complete -c sonde -s V -l version -d 'show the version'
 complete -c sonde -s c -l cmd -d 'run COMMAND, limit uprobes and USDTs to it, and end with it' -xa '(__fish_complete_command)'
 complete -c sonde -s p -l pid -d 'trace only this process, or those of this name, and end with them; repeat it for several' -xa '(__fish_complete_pids)'
-complete -c sonde -l follow -d 'trace only the target of -c or -p and all its descendants; a tool does unless --follow=false'
+complete -c sonde -l follow -d 'trace only the target of -c or -p and its descendants; this is the default for tools'
 complete -c sonde -l cgroup -d 'trace only the processes in this cgroup' -xa '(__fish_complete_directories)'
 complete -c sonde -l unit -d 'trace only the processes of this systemd unit' -x
 complete -c sonde -l container -d 'trace only these containers, also if they start later; repeat it, or use *' -x

@@ -36,7 +36,7 @@ _arguments -s \
   '*--cmd=[run COMMAND, limit uprobes and USDTs to it, and end with it]:COMMAND:_cmdstring' \
   '*-p+[trace only this process, or those of this name, and end with them; repeat it for several]:PID|NAME:_pids' \
   '*--pid=[trace only this process, or those of this name, and end with them; repeat it for several]:PID|NAME:_pids' \
-  '*--follow[trace only the target of -c or -p and all its descendants; a tool does unless --follow=false]' \
+  '*--follow[trace only the target of -c or -p and its descendants; this is the default for tools]' \
   '*--cgroup=[trace only the processes in this cgroup]:PATH:_files -/' \
   '*--unit=[trace only the processes of this systemd unit]:NAME: ' \
   '*--container=[trace only these containers, also if they start later; repeat it, or use *]:NAME|ID: ' \

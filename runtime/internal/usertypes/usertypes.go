@@ -13,6 +13,7 @@ import (
 	"sonde/usym/arch"
 	"sonde/usym/debuginfo"
 	"sonde/usym/elffile"
+	"sonde/usym/pclntab"
 )
 
 // Binary is one ELF file's debug information. It is not safe for concurrent use.
@@ -115,6 +116,9 @@ func (b *Binary) Statements(file string, line, column int) ([]debuginfo.Statemen
 }
 
 func (b *Binary) errNoDebugInfo() error {
+	if pclntab.BuiltByGo(b.file) {
+		return fmt.Errorf("%s has no debug information: build it without -ldflags='-s -w', or read arg0, arg1 and so on in a uprobe", b.path)
+	}
 	return fmt.Errorf("%s has no debug information: build it with -g, or install its debug file", b.path)
 }
 
