@@ -1,6 +1,7 @@
 package sideband
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 
@@ -57,7 +58,13 @@ func (r *ring) close() {
 
 // read appends the ring's records.
 func (r *ring) read(records []space.Record) []space.Record {
+	var lostFrom uint64
+	before := r.last
 	room := r.buffer.Read(func(raw []byte) {
+		// Short records may still fit after a loss. One that comes first was noted by the previous read.
+		if native.Uint32(raw) == unix.PERF_RECORD_LOST && r.last != before {
+			lostFrom = cmp.Or(lostFrom, r.last)
+		}
 		r.last = native.Uint64(raw[len(raw)-8:])
 		if record, ok := decode(raw, r.last); ok {
 			records = append(records, record)
@@ -66,7 +73,7 @@ func (r *ring) read(records []space.Record) []space.Record {
 	// The kernel reports a loss only along with the CPU's next record, which may
 	// be too late. A ring that was nearly full tells as much now.
 	if room < maxRecord {
-		records = append(records, space.Record{Kind: space.Lost, Time: r.last})
+		records = append(records, space.Record{Kind: space.Lost, Time: cmp.Or(lostFrom, r.last)})
 	}
 	return records
 }
