@@ -113,8 +113,6 @@ func (d *Decoder) ReturnStandIns(function elffile.Symbol, exit uint64) (found []
 		before := &flow.code[i-1]
 		if before.op == opBranch {
 			add(Jump{before.at, Condition{Code: before.condition.Code ^ 1}})
-		}
-		if before.op == opBranch {
 			break
 		}
 		if before.op.leaves() || before.op == opHalt {

@@ -16,12 +16,6 @@ import (
 	"sonde/usym/code"
 )
 
-// dwarfRegisters has the names in pt_regs of x86-64's general registers, by their DWARF numbers.
-var dwarfRegisters = []string{"ax", "dx", "cx", "bx", "si", "di", "bp", "sp", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15"}
-
-// savedRegisters are those that a caller's unwind rules may use.
-var savedRegisters = []string{"bx", "bp", "r12", "r13", "r14", "r15"}
-
 type move struct {
 	target   *probe.Target
 	standIns []code.StandIn
@@ -102,10 +96,10 @@ func allows(n probe.RegisterUse, s code.StandIn, way probe.Convention) bool {
 	if n.All || s.LostFlags && n.Offsets[host.Offset(host.Flags)] || n.Stack && (s.FromFrame || grown < 0 || grown > walker.MaxCorrection || grown%8 != 0) {
 		return false
 	}
-	for number, name := range dwarfRegisters {
+	for number, name := range arch.Host.Calls.Names {
 		isLost, added := s.Lost>>number&1 != 0, s.Added[number]
 		if (isLost || added != int64(int32(added))) && (n.Offsets[host.Offset(name)] || name == host.SP) ||
-			(isLost || added != 0) && (n.Stack && slices.Contains(savedRegisters, name) || way != probe.C && name == host.Goroutine) {
+			(isLost || added != 0) && (n.Stack && slices.Contains(arch.Host.Calls.Preserved, arch.Register(number)) || way != probe.C && name == host.Goroutine) {
 			return false
 		}
 	}
@@ -138,7 +132,7 @@ func movedTo(target probe.Target, s code.StandIn) probe.Target {
 		b.Shift += distance
 		return target
 	}
-	for number, name := range dwarfRegisters {
+	for number, name := range arch.Host.Calls.Names {
 		b.Added[processor.Host.Offset(name)/8] = int32(s.Added[number])
 	}
 	b.Added[processor.Host.Offset(processor.Host.PC)/8], b.Condition = int32(-distance), probe.Condition(s.Condition)
